@@ -5,7 +5,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG VERSION
-RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -w -X github.com/receiptlog/receiptlog/internal/version.stamped=$VERSION" -o bin/ ./cmd/logd ./cmd/logctl
+RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -w -X github.com/receiptlog/receiptlog/internal/cli/version.stamped=$VERSION" -o bin/ ./cmd/logd ./cmd/logctl
 RUN mkdir -p /state/data
 
 FROM gcr.io/distroless/static-debian12:nonroot

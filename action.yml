@@ -91,4 +91,4 @@ runs:
         INPUT_ALLOW_PARTIAL: ${{ inputs.allow-partial }}
         INPUT_GITHUB_TOKEN: ${{ inputs.github-token }}
         INPUT_COMMENT_AUTHOR: ${{ inputs.comment-author }}
-      run: bash "$ACTION_PATH/internal/action/run.sh"
+      run: bash "$ACTION_PATH/internal/cli/action/run.sh"

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/receiptlog/receiptlog/internal/tenant"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
 

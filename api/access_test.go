@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
 )
 
 var leafA = checkpoint.LeafHash([]byte("a"))

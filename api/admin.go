@@ -8,7 +8,7 @@ import (
 
 	"github.com/gorilla/mux"
 
-	"github.com/receiptlog/receiptlog/internal/tenant"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/gorilla/mux"
 
-	"github.com/receiptlog/receiptlog/internal/database"
-	"github.com/receiptlog/receiptlog/internal/tenant"
+	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/tlog"
 	"github.com/receiptlog/receiptlog/witness/collect"
 )

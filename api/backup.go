@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/receiptlog/receiptlog/internal/backup"
+	"github.com/receiptlog/receiptlog/internal/installation/backup"
 )
 
 // backupStall is how long a backup's reader may take nothing. The whole may take any time.

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/receiptlog/receiptlog/internal/logtest"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
 // load sends appends of new leaves over a fixed number of connections.

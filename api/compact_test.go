@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/receiptlog/receiptlog/internal/tenant"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"

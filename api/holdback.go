@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/receiptlog/receiptlog/internal/admit"
+	"github.com/receiptlog/receiptlog/internal/wire/admit"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/receiptlog/receiptlog/internal/admit"
+	"github.com/receiptlog/receiptlog/internal/wire/admit"
 )
 
 func TestAClientThatIgnoresItsLimitIsHeldBack(t *testing.T) {

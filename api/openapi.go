@@ -3,7 +3,7 @@ package api
 import (
 	"net/http"
 
-	"github.com/receiptlog/receiptlog/internal/openapi"
+	"github.com/receiptlog/receiptlog/internal/wire/openapi"
 )
 
 // openAPIRoute exists at the root only: one description covers every log.

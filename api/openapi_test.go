@@ -11,12 +11,12 @@ import (
 
 	"github.com/receiptlog/receiptlog/api"
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/database"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
-	"github.com/receiptlog/receiptlog/internal/openapi/openapitest"
-	"github.com/receiptlog/receiptlog/internal/tenant"
+	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/openapitest"
+	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
 	"github.com/receiptlog/receiptlog/internal/wire"
-	"github.com/receiptlog/receiptlog/internal/witnesstest"
 	"github.com/receiptlog/receiptlog/tlog"
 	"github.com/receiptlog/receiptlog/witness/collect"
 )

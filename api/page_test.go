@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
 )
 
 // The tests in internal/page use the page in a browser.

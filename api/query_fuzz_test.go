@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
 )
 
 func FuzzPathsAndQueries(f *testing.F) {

@@ -12,8 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/admit"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/admit"
 )
 
 // maxBatchBytes leaves room for a full batch with slots, pretty-printed.

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/storage/bolt"
 	"github.com/receiptlog/receiptlog/tlog"
 )

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/tenant"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 )
 
 // secret is a token's hash, or zero if there is no token.

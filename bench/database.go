@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/pgtest"
+	"github.com/receiptlog/receiptlog/internal/test/pgtest"
 )
 
 // stockSettings undo what pgtest changes to be small and quick. They are PostgreSQL's defaults.

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/receiptlog/receiptlog/bench/internal/report"
-	"github.com/receiptlog/receiptlog/internal/pgtest"
+	"github.com/receiptlog/receiptlog/internal/test/pgtest"
 )
 
 const nodeCount = 3

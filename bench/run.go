@@ -12,7 +12,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/bench/internal/process"
 	"github.com/receiptlog/receiptlog/bench/internal/report"
-	"github.com/receiptlog/receiptlog/internal/durable"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 const (
@@ -111,7 +111,7 @@ func publish(o options, measured *report.Section) error {
 	if len(measured.Curves) > 0 {
 		svg, err := report.Plot(measured.Curves)
 		if err == nil {
-			err = durable.WriteFile(filepath.Join(o.docs, plotName), svg, 0o644)
+			err = disk.WriteFile(filepath.Join(o.docs, plotName), svg, 0o644)
 		}
 		if err != nil {
 			return err
@@ -126,5 +126,5 @@ func publish(o options, measured *report.Section) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	return durable.WriteFile(path, []byte(page), 0o644)
+	return disk.WriteFile(path, []byte(page), 0o644)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/bench/internal/process"
 	"github.com/receiptlog/receiptlog/bench/internal/report"
-	"github.com/receiptlog/receiptlog/internal/pgtest"
+	"github.com/receiptlog/receiptlog/internal/test/pgtest"
 )
 
 // tenantHost is a logd that takes tenants, on either store.

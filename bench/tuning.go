@@ -7,8 +7,7 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/bench/internal/report"
-	"github.com/receiptlog/receiptlog/internal/durable"
-	"github.com/receiptlog/receiptlog/internal/textfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 const tuningVersion = 1
@@ -21,7 +20,7 @@ type tuning struct {
 }
 
 func readTuning(path string) (t tuning, err error) {
-	text, err := textfile.Read(path, 1<<20)
+	text, err := disk.ReadText(path, 1<<20)
 	if err != nil {
 		return t, err
 	}
@@ -51,7 +50,7 @@ func (h *harness) tuneTessera(ctx context.Context) error {
 		}
 		text, err := json.MarshalIndent(t, "", "  ")
 		if err == nil {
-			err = durable.WriteFile(h.tuning, append(text, '\n'), 0o644)
+			err = disk.WriteFile(h.tuning, append(text, '\n'), 0o644)
 		}
 		if err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 	"github.com/receiptlog/receiptlog/bench/internal/load"
 	"github.com/receiptlog/receiptlog/bench/internal/report"
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/keyfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
@@ -64,11 +64,11 @@ func (h *harness) witnessed(ctx context.Context) error {
 
 func (h *harness) newKey() (key checkpoint.PublicKey, file string, err error) {
 	dir := h.newDir()
-	private, err := keyfile.Generate(dir, "log")
+	private, err := disk.GenerateKey(dir, "log")
 	if err != nil {
 		return key, "", err
 	}
-	file, _ = keyfile.Paths(dir, "log")
+	file, _ = disk.KeyPaths(dir, "log")
 	return private.Public(), file, nil
 }
 

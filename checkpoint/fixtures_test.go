@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
 const logID = "example.com/log"

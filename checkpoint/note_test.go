@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/textfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 func TestOpenNote(t *testing.T) {
@@ -69,7 +69,7 @@ func TestProofFilesAsEditorsSaveThem(t *testing.T) {
 		strings.Replace(clean, "index", "extra AAAA\nindex", 1),
 	} {
 		must(t, os.WriteFile(path, []byte(saved), 0o600))
-		text, err := textfile.Read(path, 1<<20)
+		text, err := disk.ReadText(path, 1<<20)
 		must(t, err)
 		got, err := checkpoint.ParseProofFile(text)
 		must(t, err)

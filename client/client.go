@@ -28,7 +28,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/serverurl"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
 // Config says where a log is and what to expect of it. Only URL is required.

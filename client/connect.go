@@ -11,10 +11,10 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/logstate"
-	"github.com/receiptlog/receiptlog/internal/printable"
-	"github.com/receiptlog/receiptlog/internal/serverurl"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
 // Identity returns the id and the keys that the client now trusts for the log.

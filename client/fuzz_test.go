@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
-	"github.com/receiptlog/receiptlog/internal/printable"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
 // No bytes make Append return anything but what the log signed. A patch is laid

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/printable"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 )
 
 // KeySource says why a log's key is trusted.

@@ -11,7 +11,7 @@ import (
 	"github.com/transparency-dev/merkle/proof"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/forkproof"
+	"github.com/receiptlog/receiptlog/internal/trust/forkproof"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/logstate"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
 func mirrorOf(t *testing.T, log http.Handler) *site {

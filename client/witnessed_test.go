@@ -11,10 +11,10 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/logtest"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
 	"github.com/receiptlog/receiptlog/internal/wire"
-	"github.com/receiptlog/receiptlog/internal/witnesstest"
 )
 
 func startWitnessed(t *testing.T) (*logtest.Log, *checkpoint.Policy) {

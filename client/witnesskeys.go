@@ -6,8 +6,8 @@ import (
 	"net/http"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/serverurl"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
 // PublishedWitnessKeys returns the keys that the witness at url says are its

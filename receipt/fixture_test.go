@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/custodytest"
+	"github.com/receiptlog/receiptlog/internal/test/custodytest"
 	"github.com/receiptlog/receiptlog/receipt"
 	"github.com/receiptlog/receiptlog/receipt/logfile"
 )

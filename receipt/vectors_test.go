@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/vectors"
+	"github.com/receiptlog/receiptlog/internal/test/vectors"
 	"github.com/receiptlog/receiptlog/receipt"
 	"github.com/receiptlog/receiptlog/receipt/logfile"
 )

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/judge"
-	"github.com/receiptlog/receiptlog/internal/logtest"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/judge"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )

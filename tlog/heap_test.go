@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
 // BenchmarkHeapAtTenMillionLeaves reports the most heap in use, garbage

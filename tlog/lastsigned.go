@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/durable"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 // lastSignedFormat has fixed widths and fits one sector, so that the file can be
@@ -70,7 +70,7 @@ func openLastSigned(path string, head checkpoint.Head, logger *slog.Logger) (*la
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = durable.WriteFile(path, encodeLastSigned(head), 0o600); err == nil {
+		if err = disk.WriteFile(path, encodeLastSigned(head), 0o600); err == nil {
 			file, err = os.OpenFile(path, os.O_WRONLY, 0)
 		}
 	}

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/coalesce"
+	"github.com/receiptlog/receiptlog/internal/base/coalesce"
 	"github.com/receiptlog/receiptlog/storage"
 )
 

@@ -6,13 +6,12 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/tilespan"
 	"github.com/receiptlog/receiptlog/storage"
 )
 
 const (
-	spanHeight = tilespan.Height
-	spanWidth  = tilespan.Width
+	spanHeight = storage.SpanHeight
+	spanWidth  = storage.SpanWidth
 	// An outline is a thirty-second of a tile's size.
 	outlinesPerTile = 48
 )
@@ -104,7 +103,7 @@ func (r *reader) sketched(height uint, i uint64) (checkpoint.Hash, error) {
 
 func (r *reader) readSpan(first int) (_ []checkpoint.Hash, err error) {
 	k := &r.sketch
-	if store, ok := r.tree.store.(tilespan.Reader); ok {
+	if store, ok := r.tree.store.(storage.SpanReader); ok {
 		return store.ReadSpan(r.ctx, k.id, first, spanWidth)
 	}
 	if len(k.whole) < tileWidth {

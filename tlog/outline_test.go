@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )

@@ -15,8 +15,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/chaintest"
-	"github.com/receiptlog/receiptlog/internal/proofdir"
+	"github.com/receiptlog/receiptlog/internal/files/proofdir"
+	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/receipt"
 )

@@ -12,9 +12,9 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/forkproof"
-	"github.com/receiptlog/receiptlog/internal/logstate"
-	"github.com/receiptlog/receiptlog/internal/textfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/trust/forkproof"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -177,7 +177,7 @@ func (r *AuditReport) judge(consistency []checkpoint.Hash, witnesses []checkpoin
 }
 
 func readEvidence(path string) (logstate.Evidence, error) {
-	text, err := textfile.Read(path, maxEvidenceBytes)
+	text, err := disk.ReadText(path, maxEvidenceBytes)
 	if err != nil {
 		return logstate.Evidence{}, err
 	}

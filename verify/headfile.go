@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/textfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 // A head may come in a receipt, so its file may be as large as one.
@@ -17,7 +17,7 @@ const maxHeadFileBytes = 32 << 20
 // readHead takes a file's "treeHead", else its "envelope" or the file itself if that is
 // a head, and with it any "checkpoint". A signed note or a proof file is a checkpoint alone.
 func readHead(path string) (checkpoint.SignedHead, error) {
-	text, err := textfile.Read(path, maxHeadFileBytes)
+	text, err := disk.ReadText(path, maxHeadFileBytes)
 	if err != nil {
 		return checkpoint.SignedHead{}, err
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/intake"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 

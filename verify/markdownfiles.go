@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/intake"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 

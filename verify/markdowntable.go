@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/textfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -103,7 +103,7 @@ func resultCell(r Report) string {
 
 func whyNoBundle(path string) string {
 	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() { // a pipe cannot be read again
-		if text, err := textfile.Read(path, maxJSONBytes); err == nil && !json.Valid(text) {
+		if text, err := disk.ReadText(path, maxJSONBytes); err == nil && !json.Valid(text) {
 			return "`not a JSON file`"
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/quorum"
+	"github.com/receiptlog/receiptlog/internal/trust/quorum"
 )
 
 // Values of a [Scope]'s MaxAge.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/intake"
-	"github.com/receiptlog/receiptlog/internal/logstate"
-	"github.com/receiptlog/receiptlog/internal/pack"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/files/pack"
 )
 
 const (

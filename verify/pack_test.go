@@ -7,17 +7,17 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/keyfile"
-	"github.com/receiptlog/receiptlog/internal/pack/packtest"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/test/packtest"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
 // Whatever is said of the log, a pack whose chain was cut must not verify.
 func FuzzPackOfACutChain(f *testing.F) {
-	const sample = "../internal/pack/testdata/synthetic-"
+	const sample = "../internal/files/pack/testdata/synthetic-"
 	entries := packtest.Unpack(f, must(os.ReadFile(sample+"v1.pack")))
 	config := Config{
-		Receipts: receipt.Options{IssuerKeys: []checkpoint.PublicKey{must(keyfile.ReadPublic(sample + "issuer.pub"))}},
+		Receipts: receipt.Options{IssuerKeys: []checkpoint.PublicKey{must(disk.ReadPublicKey(sample + "issuer.pub"))}},
 		Policy:   must(checkpoint.ParsePolicy(must(os.ReadFile(sample + "policy.txt")))),
 	}
 	verdict := func(t testing.TB, entries packtest.Entries) Verdict {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/quorum"
+	"github.com/receiptlog/receiptlog/internal/trust/quorum"
 )
 
 // openHeads returns all the pack's heads, each shown to be in the history of the

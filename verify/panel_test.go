@@ -13,10 +13,10 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/custodytest"
-	"github.com/receiptlog/receiptlog/internal/logtest"
-	"github.com/receiptlog/receiptlog/internal/proofdir"
-	"github.com/receiptlog/receiptlog/internal/witnesstest"
+	"github.com/receiptlog/receiptlog/internal/files/proofdir"
+	"github.com/receiptlog/receiptlog/internal/test/custodytest"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 

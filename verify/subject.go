@@ -7,7 +7,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/printable"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/logstate"
-	"github.com/receiptlog/receiptlog/internal/pack"
-	"github.com/receiptlog/receiptlog/internal/printable"
-	"github.com/receiptlog/receiptlog/internal/quorum"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/files/pack"
+	"github.com/receiptlog/receiptlog/internal/trust/quorum"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 

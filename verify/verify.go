@@ -19,8 +19,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/intake"
-	"github.com/receiptlog/receiptlog/internal/proofdir"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/internal/files/proofdir"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/custodytest"
-	"github.com/receiptlog/receiptlog/internal/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/custodytest"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/quorum"
+	"github.com/receiptlog/receiptlog/internal/trust/quorum"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 

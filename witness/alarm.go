@@ -11,7 +11,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/logstate"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/forkproof"
+	"github.com/receiptlog/receiptlog/internal/trust/forkproof"
 )
 
 // The reasons for a refusal. statusOf gives each its status.

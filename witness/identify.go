@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/serverurl"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
 const (

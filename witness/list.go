@@ -13,8 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/receiptlog/receiptlog/internal/durable"
-	"github.com/receiptlog/receiptlog/internal/textfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 const (
@@ -170,7 +169,7 @@ func parseList(text string) (entries []entry, firstErr error) {
 }
 
 func readListFile(path string) (string, error) {
-	text, err := textfile.Read(path, maxListBytes)
+	text, err := disk.ReadText(path, maxListBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return listHeader, nil
 	}
@@ -222,5 +221,5 @@ func Add(dir string, logs Logs) error {
 	if _, err := parseList(text); err != nil {
 		return fmt.Errorf("nothing was added to %s, %w", path, err)
 	}
-	return durable.WriteFile(path, []byte(text), 0o644)
+	return disk.WriteFile(path, []byte(text), 0o644)
 }

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/durable"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 func TestLogsAreAddedAtOnceAndNeverForgotten(t *testing.T) {
@@ -110,7 +110,7 @@ func TestAListPastALimitChangesNothing(t *testing.T) {
 		t.Errorf("adding too many keys gave %v", err)
 	}
 
-	check(t, durable.WriteFile(path, []byte("vkey "+other.vkey()+"\n"+list+"vkey "+extra.vkey()), 0o600))
+	check(t, disk.WriteFile(path, []byte("vkey "+other.vkey()+"\n"+list+"vkey "+extra.vkey()), 0o600))
 	f.push(404, other.request(0, honest(1)))
 	eventually(t, "the limit is reported", func() bool { return f.logged.count("line 130: the list is too long") > 0 })
 	f.list.mu.Lock()

@@ -3,7 +3,7 @@ package witness
 import (
 	"net/http"
 
-	"github.com/receiptlog/receiptlog/internal/openapi"
+	"github.com/receiptlog/receiptlog/internal/wire/openapi"
 )
 
 func serveOpenAPI(out http.ResponseWriter, _ *http.Request) error {

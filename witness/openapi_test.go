@@ -11,9 +11,9 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/logtest"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
-	"github.com/receiptlog/receiptlog/internal/openapi/openapitest"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/openapitest"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/tlog"
 )

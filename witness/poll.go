@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/forkproof"
-	"github.com/receiptlog/receiptlog/internal/serverurl"
+	"github.com/receiptlog/receiptlog/internal/trust/forkproof"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
 const (

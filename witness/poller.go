@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/receiptlog/receiptlog/internal/printable"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 )
 
 const (

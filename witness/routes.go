@@ -11,8 +11,8 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/admit"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/admit"
 )
 
 const (

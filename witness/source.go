@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/forkproof"
+	"github.com/receiptlog/receiptlog/internal/trust/forkproof"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
 

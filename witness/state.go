@@ -10,8 +10,8 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/logstate"
-	"github.com/receiptlog/receiptlog/internal/printable"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
 )
 
 // state is all that the witness knows of one log. A published one is never changed.

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/boltfile"
+	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 )
 
 const (

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/receiptlog/receiptlog/internal/logctl"
+	"github.com/receiptlog/receiptlog/internal/cli/logctl"
 )
 
 func main() { os.Exit(logctl.Main()) }

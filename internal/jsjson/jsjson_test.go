@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/vectors"
+	"github.com/receiptlog/receiptlog/internal/test/vectors"
 )
 
 func parse(t *testing.T, text string) Value {

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	versionVariable = "github.com/receiptlog/receiptlog/internal/version.stamped"
+	versionVariable = "github.com/receiptlog/receiptlog/internal/cli/version.stamped"
 	noticesName     = "THIRD-PARTY-LICENSES.txt"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
 func TestTreesAndProofsAgreeWithANaiveTree(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"io"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/jsjson"
-	"github.com/receiptlog/receiptlog/internal/textfile"
 )
 
 const maxLineBytes = 64 << 20
@@ -17,7 +17,7 @@ const maxLineBytes = 64 << 20
 // Scan passes each the leaves of a log file with their lines, and keeps none. A
 // line is valid until each returns. rest is the text after the last line end.
 func Scan(r io.Reader, each func(leaf checkpoint.Hash, line []byte) error) (rest []byte, err error) {
-	text := bufio.NewReader(textfile.NewReader(r))
+	text := bufio.NewReader(disk.NewTextReader(r))
 	var line []byte
 	for number := 1; ; {
 		part, err := text.ReadSlice('\n')

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/naivetree"
-	"github.com/receiptlog/receiptlog/internal/storetest"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/storetest"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/storage/bolt"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/receiptlog/receiptlog/internal/dirlock"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 // lockDir keeps a second process out even when log.db, which bbolt locks, has been replaced.
@@ -15,5 +15,5 @@ func lockDir(dir string) (unlock func() error, err error) {
 	if runtime.GOOS == "windows" {
 		return func() error { return nil }, nil // an open file cannot be replaced there
 	}
-	return dirlock.Take(context.Background(), dir, flock.New(dir, flock.SetFlag(os.O_RDONLY)))
+	return disk.LockDir(context.Background(), dir, flock.New(dir, flock.SetFlag(os.O_RDONLY)))
 }

@@ -9,9 +9,9 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/boltfile"
-	"github.com/receiptlog/receiptlog/internal/hashindex"
+	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 	"github.com/receiptlog/receiptlog/storage"
+	"github.com/receiptlog/receiptlog/storage/bolt/internal/hashindex"
 )
 
 var errReadOnly = fmt.Errorf("the store was opened only to be checked or copied: %w", errors.ErrUnsupported)

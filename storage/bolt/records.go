@@ -7,7 +7,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/receiptlog/receiptlog/internal/boltfile"
+	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 	"github.com/receiptlog/receiptlog/storage"
 )
 

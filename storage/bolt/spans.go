@@ -6,13 +6,12 @@ import (
 	"sync/atomic"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/tilespan"
 	"github.com/receiptlog/receiptlog/storage"
 )
 
-const spanWidth = tilespan.Width
+const spanWidth = storage.SpanWidth
 
-var _ tilespan.Reader = (*Store)(nil)
+var _ storage.SpanReader = (*Store)(nil)
 
 // span is leaves that are committed, and so never change.
 type span struct {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/naivetree"
-	"github.com/receiptlog/receiptlog/internal/storetest"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/storetest"
 	"github.com/receiptlog/receiptlog/storage"
 )
 

@@ -18,9 +18,9 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/boltfile"
-	"github.com/receiptlog/receiptlog/internal/hashindex"
+	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 	"github.com/receiptlog/receiptlog/storage"
+	"github.com/receiptlog/receiptlog/storage/bolt/internal/hashindex"
 )
 
 // FileName is the database's name in a log's directory.

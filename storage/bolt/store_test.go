@@ -11,9 +11,9 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/receiptlog/receiptlog/internal/boltfile"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
-	"github.com/receiptlog/receiptlog/internal/storetest"
+	"github.com/receiptlog/receiptlog/internal/base/boltfile"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/storetest"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/storage/bolt"
 )

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/receiptlog/receiptlog/internal/pgtest"
-	"github.com/receiptlog/receiptlog/internal/storetest"
+	"github.com/receiptlog/receiptlog/internal/test/pgtest"
+	"github.com/receiptlog/receiptlog/internal/test/storetest"
 	"github.com/receiptlog/receiptlog/storage"
 )
 

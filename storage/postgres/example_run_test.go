@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/pgtest"
+	"github.com/receiptlog/receiptlog/internal/test/pgtest"
 )
 
 // An example with an Output comment could neither start a server nor skip without one.

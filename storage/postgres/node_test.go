@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/receiptlog/receiptlog/internal/naivetree"
-	"github.com/receiptlog/receiptlog/internal/pgtest"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/pgtest"
 	"github.com/receiptlog/receiptlog/storage"
 )
 

@@ -10,8 +10,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/durable"
-	"github.com/receiptlog/receiptlog/internal/textfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 // nodeFile is a file of a node's directory: a line that names its format, and one word.
@@ -33,7 +32,7 @@ func (f nodeFile) header() string { return "receiptlog " + string(f) + " 1" }
 
 // read returns "" if there is no file.
 func (f nodeFile) read(dir string) (string, error) {
-	text, err := textfile.Read(f.path(dir), maxNodeFileBytes)
+	text, err := disk.ReadText(f.path(dir), maxNodeFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
@@ -48,7 +47,7 @@ func (f nodeFile) read(dir string) (string, error) {
 }
 
 func (f nodeFile) write(dir, word string) error {
-	return durable.WriteFile(f.path(dir), []byte(f.header()+"\n"+word+"\n"), 0o600)
+	return disk.WriteFile(f.path(dir), []byte(f.header()+"\n"+word+"\n"), 0o600)
 }
 
 // nodeID returns the directory's lasting id. A new one starts with the host's name, for people to find it by.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/tlog"
 	"github.com/receiptlog/receiptlog/witness/collect"
 )

@@ -15,8 +15,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/receiptlog/receiptlog/internal/logctl"
-	"github.com/receiptlog/receiptlog/internal/logd"
+	"github.com/receiptlog/receiptlog/internal/cli/logctl"
+	"github.com/receiptlog/receiptlog/internal/cli/logd"
 )
 
 const patience = time.Minute

@@ -13,9 +13,9 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/chaintest"
-	"github.com/receiptlog/receiptlog/internal/custodytest"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/chaintest"
+	"github.com/receiptlog/receiptlog/internal/test/custodytest"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
 func TestEachFormatIsCheckedAndLogctlRepeatsTheCheck(t *testing.T) {
@@ -140,7 +140,7 @@ func TestFilesOfManyReceiptsAlteredOnesAndThosePastALimit(t *testing.T) {
 	choose(example("receipt.json")[:400]).want(unchecked, "agent-custody receipt", "it ends too early")
 	chain := chaintest.New("demo", chaintest.NewKey()).Add(1)
 	b.choose(chaintest.WriteDatabase(t, dir, "receipts.db", chain.Receipts...)).want(unchecked, "database of receipts")
-	b.choose(must(filepath.Abs("../../../internal/pack/testdata/synthetic-v1.pack"))).want(unchecked, "This is a pack")
+	b.choose(must(filepath.Abs("../../../internal/files/pack/testdata/synthetic-v1.pack"))).want(unchecked, "This is a pack")
 	huge := chaintest.Write(t, dir, "huge", nil)
 	if err := os.Truncate(huge, 256<<20+1); err != nil {
 		t.Fatal(err)

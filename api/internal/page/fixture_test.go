@@ -18,10 +18,10 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/logtest"
-	"github.com/receiptlog/receiptlog/internal/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
 	"github.com/receiptlog/receiptlog/internal/wire"
-	"github.com/receiptlog/receiptlog/internal/witnesstest"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 

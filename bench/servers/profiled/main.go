@@ -11,7 +11,7 @@ import (
 	_ "net/http/pprof"
 	"runtime/pprof"
 
-	"github.com/receiptlog/receiptlog/internal/logd"
+	"github.com/receiptlog/receiptlog/internal/cli/logd"
 )
 
 func main() {

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/receiptlog/receiptlog/internal/chaintest"
+	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/chaintest"
+	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 

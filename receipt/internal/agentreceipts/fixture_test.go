@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/chaintest"
+	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/chaintest"
+	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/receipt"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )

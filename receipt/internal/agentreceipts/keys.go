@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/keyfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 
@@ -104,7 +104,7 @@ func ReadEarlierKeys(keyFile string) []checkpoint.PublicKey {
 		if info, err := os.Stat(dir + entry.Name()); err != nil || !info.Mode().IsRegular() {
 			continue
 		}
-		if public, err := keyfile.ReadPublic(dir + entry.Name()); err == nil {
+		if public, err := disk.ReadPublicKey(dir + entry.Name()); err == nil {
 			keys = append(keys, public)
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/jsjson"
-	"github.com/receiptlog/receiptlog/internal/textfile"
 )
 
 const maxLoneBytes = 4 << 20
@@ -23,7 +23,7 @@ func IsLone(path string) bool {
 		slices.Contains(listExtensions, strings.ToLower(filepath.Ext(path))) {
 		return false
 	}
-	text, err := textfile.Read(path, maxLoneBytes)
+	text, err := disk.ReadText(path, maxLoneBytes)
 	if err != nil {
 		return false
 	}

@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/jsjson"
-	"github.com/receiptlog/receiptlog/internal/keyfile"
-	"github.com/receiptlog/receiptlog/internal/vectors"
+	"github.com/receiptlog/receiptlog/internal/test/vectors"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -43,7 +43,7 @@ func TestVectorsOfRealTools(t *testing.T) {
 		"mcp-proxy-0.3.3-html-escaped/pub.pem":                          {"receipts.db": {escaped}, "export.json": {escaped}},
 	} {
 		keyFile = filepath.Join(dir, keyFile)
-		keyed := receipt.Options{IssuerKeys: []checkpoint.PublicKey{must(keyfile.ReadPublic(keyFile))}, EarlierIssuerKeys: receipt.ReadEarlierKeys(keyFile)}
+		keyed := receipt.Options{IssuerKeys: []checkpoint.PublicKey{must(disk.ReadPublicKey(keyFile))}, EarlierIssuerKeys: receipt.ReadEarlierKeys(keyFile)}
 		for name, want := range files {
 			for status, options := range map[receipt.Status]receipt.Options{receipt.Pass: keyed, receipt.NotChecked: {}, receipt.Fail: trusting(stranger)} {
 				var got []string
@@ -61,7 +61,7 @@ func TestVectorsOfRealTools(t *testing.T) {
 			}
 		}
 	}
-	options := receipt.Options{IssuerKeys: []checkpoint.PublicKey{must(keyfile.ReadPublic(filepath.Join(dir, "obsigna-0.26/signing.key.pub")))}}
+	options := receipt.Options{IssuerKeys: []checkpoint.PublicKey{must(disk.ReadPublicKey(filepath.Join(dir, "obsigna-0.26/signing.key.pub")))}}
 	alone := must(receipt.Read(filepath.Join(dir, "obsigna-0.26/show-demo-3.json")))
 	if got := outcome(asSlice(options), alone) + ", " + outcome(options, alone); !strings.HasPrefix(got, "pass 1/1, fail 0/1 [chain starts") {
 		t.Error(got)

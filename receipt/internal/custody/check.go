@@ -1,8 +1,8 @@
 package custody
 
 import (
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/jsjson"
-	"github.com/receiptlog/receiptlog/internal/printable"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/jsjson"
-	"github.com/receiptlog/receiptlog/internal/printable"
 )
 
 const maxGrantChain = 4

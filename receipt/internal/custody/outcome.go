@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/jsjson"
-	"github.com/receiptlog/receiptlog/internal/printable"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/jsjson"
-	"github.com/receiptlog/receiptlog/internal/printable"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/jsjson"
-	"github.com/receiptlog/receiptlog/internal/printable"
 )
 
 // stripeTolerance is how far a webhook's time may lie from the receipt's.

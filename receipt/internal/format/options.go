@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/jsjson"
-	"github.com/receiptlog/receiptlog/internal/textfile"
 	"github.com/receiptlog/receiptlog/receipt/logfile"
 )
 
@@ -79,7 +79,7 @@ type Disclosure struct{ values jsjson.Value }
 
 // ReadDisclosure reads a disclosure file.
 func ReadDisclosure(path string) (*Disclosure, error) {
-	text, err := textfile.Read(path, MaxReceiptBytes)
+	text, err := disk.ReadText(path, MaxReceiptBytes)
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/textfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 // MaxReceiptBytes bounds a file that holds one receipt.
@@ -34,7 +34,7 @@ type Source struct {
 func NewSource(path string, r io.Reader) *Source {
 	sum := sha256.New()
 	raw := io.TeeReader(r, sum)
-	return &Source{Path: path, Run: &Run{}, raw: raw, sum: sum, decoded: textfile.NewReader(raw)}
+	return &Source{Path: path, Run: &Run{}, raw: raw, sum: sum, decoded: disk.NewTextReader(raw)}
 }
 
 // Text returns up to limit bytes from the start of the file as UTF-8, and

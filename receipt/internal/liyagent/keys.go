@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/jsjson"
-	"github.com/receiptlog/receiptlog/internal/textfile"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/unpublished"
 )
@@ -29,7 +29,7 @@ func ParseFingerprint(text string) (checkpoint.Hash, error) {
 
 // ReadKeys reads a saved /.well-known/liyagent-audit-key.json.
 func ReadKeys(path string) ([]format.ListedKey, error) {
-	text, err := textfile.Read(path, maxKeyFileBytes)
+	text, err := disk.ReadText(path, maxKeyFileBytes)
 	if err != nil {
 		return nil, err
 	}

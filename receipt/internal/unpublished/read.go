@@ -12,8 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/jsjson"
-	"github.com/receiptlog/receiptlog/internal/printable"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 

@@ -1,0 +1,65 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+)
+
+const maxKeyBytes = 64 << 10
+
+// ReadPublicKey reads a .pub file.
+func ReadPublicKey(path string) (checkpoint.PublicKey, error) {
+	return readKey(path, checkpoint.ParsePublicKey)
+}
+
+// ReadPrivateKey reads a .key file.
+func ReadPrivateKey(path string) (*checkpoint.PrivateKey, error) {
+	return readKey(path, checkpoint.ParsePrivateKey)
+}
+
+func readKey[Key any](path string, parse func([]byte) (Key, error)) (key Key, err error) {
+	text, err := ReadText(path, maxKeyBytes)
+	if err != nil {
+		return key, err
+	}
+	if key, err = parse(text); err != nil {
+		return key, fmt.Errorf("%s: %w", path, err)
+	}
+	return key, nil
+}
+
+// KeyPaths returns where the pair called name lies in dir.
+func KeyPaths(dir, name string) (private, public string) {
+	return filepath.Join(dir, name+".key"), filepath.Join(dir, name+".pub")
+}
+
+// GenerateKey writes a new pair at [KeyPaths], creating dir if needed. It never
+// replaces a key.
+func GenerateKey(dir, name string) (*checkpoint.PrivateKey, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	key := checkpoint.GenerateKey()
+	private, public := KeyPaths(dir, name)
+	if err := createKey(private, "private", key.PEM(), 0o600); err != nil {
+		return nil, err
+	}
+	// A lone .pub file is someone else's key, which the user may have pinned.
+	if err := createKey(public, "public", key.Public().PEM(), 0o644); err != nil {
+		return nil, errors.Join(err, os.Remove(private))
+	}
+	return key, nil
+}
+
+func createKey(path, kind string, text []byte, perm fs.FileMode) error {
+	err := CreateFile(path, text, perm)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s exists, and a %s key is never overwritten: choose another name", path, kind)
+	}
+	return err
+}

@@ -1,0 +1,168 @@
+// Package follow logs receipts as they are written. It keeps nothing on disk:
+// the files and the log are its state, so it may be killed at any moment.
+package follow
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/receiptlog/receiptlog/internal/cli/submit"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+const (
+	pollInterval = 200 * time.Millisecond
+	// maxLoneBytes spares a second parse of each version of a long list.
+	maxLoneBytes = 64 << 10
+)
+
+// Config says what to follow, and who is told.
+type Config struct {
+	Paths     []string
+	Reader    *receipt.Reader
+	Submitter *submit.Submitter
+	// Outputs are never logged, since each line about one would change it again.
+	Outputs []fs.FileInfo
+	// Report gets each outcome that is news, and Note any other message.
+	Report func(submit.Outcome)
+	Note   func(text string)
+}
+
+type follower struct {
+	Config
+	watcher *watcher
+	news    *news
+	// unwitnessed says that a lack of witnesses has been noted.
+	unwitnessed bool
+}
+
+// Run follows until stop is closed, and then makes a last pass. Ending ctx cuts that short.
+func Run(ctx context.Context, stop <-chan struct{}, config Config) error {
+	f := &follower{Config: config, watcher: newWatcher(config.Paths, config.Outputs, config.Note), news: newNews(config.Report)}
+	defer f.news.release(0)
+	if err := f.pass(ctx, quietPerPoll); err != nil {
+		return err
+	}
+	f.news.caughtUp = true
+	f.Note("following " + strings.Join(config.Paths, ", "))
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-stop:
+			return f.pass(ctx, math.MaxInt)
+		case <-ticker.C:
+			if err := f.pass(ctx, quietPerPoll); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (f *follower) pass(ctx context.Context, quietLimit int) error {
+	began := time.Now()
+	due := f.watcher.poll(began, quietLimit)
+	files := make([]intake.File, len(due))
+	for i, e := range due {
+		files[i] = intake.Found(e.path, e.info, e.err)
+		e.content = growing // a file of chained receipts is in no batch
+	}
+	batches := f.read(ctx, files)
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case batch, more := <-batches:
+			if !more {
+				finishLone(due)
+				f.news.release(settleTime + time.Since(began))
+				return f.retryWitnesses(ctx)
+			}
+			if err := f.submit(ctx, slices.DeleteFunc(batch, f.holds)); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// read works in the background, since the reading of a large database cannot be interrupted.
+func (f *follower) read(ctx context.Context, files []intake.File) <-chan []intake.File {
+	batches := make(chan []intake.File)
+	go func() {
+		for batch := range intake.Batches(slices.Values(files), f.Reader, nil) {
+			select {
+			case batches <- batch:
+			case <-ctx.Done():
+				return
+			}
+		}
+		close(batches)
+	}()
+	return batches
+}
+
+// finishLone spares every poll the files that hold one receipt of a chain.
+func finishLone(due []*entry) {
+	intake.InParallel(len(due), func(i int) {
+		if e := due[i]; e.content == growing && e.walPath == "" && e.info.Size() < maxLoneBytes && receipt.IsLone(e.path) {
+			e.content = finished
+		}
+	})
+}
+
+// holds notes what a file was found to be, and reports whether it may be half written.
+func (f *follower) holds(file intake.File) bool {
+	if file.Err == nil && file.Items[0].Chain != nil {
+		return false
+	}
+	e := f.watcher.entries[file.Path]
+	switch {
+	case errors.Is(file.Err, receipt.ErrEmpty):
+		return true
+	case errors.Is(file.Err, receipt.ErrIncomplete):
+		if e.settled {
+			f.watcher.tell(e, "waiting for the rest of "+e.path)
+		}
+		return true
+	case file.Err != nil:
+		e.content = faulty
+	case file.Items[0].Format == receipt.Plain:
+		e.content = plainFile
+	default:
+		e.content = finished
+		return false
+	}
+	// It may have changed between the poll and the reading.
+	info, _ := e.stat()
+	_, differs := e.differs(info)
+	return !e.settled || differs || file.Err == nil && info.Size() == 0
+}
+
+func (f *follower) submit(ctx context.Context, batch []intake.File) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	outcomes, err := f.Submitter.Submit(ctx, batch)
+	for _, outcome := range outcomes {
+		f.news.add(outcome)
+	}
+	return err
+}
+
+func (f *follower) retryWitnesses(ctx context.Context) error {
+	err := f.Submitter.RetryWitnesses(ctx)
+	switch lack := f.Submitter.Unwitnessed(); {
+	case lack != nil && !f.unwitnessed:
+		f.Note("warning: " + lack.Error() + ". Logging goes on, and the witnesses are tried again until they answer")
+	case lack == nil && f.unwitnessed:
+		f.Note("the witnesses have caught up")
+	}
+	f.unwitnessed = f.Submitter.Unwitnessed() != nil
+	return err
+}

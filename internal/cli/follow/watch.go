@@ -1,0 +1,242 @@
+package follow
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/internal/files/proofdir"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+const (
+	// settleTime is how long a file must stay unchanged to count as finished.
+	// It also outlasts the coarsest clock of a file system.
+	settleTime = 2 * time.Second
+	// quietPerPoll bounds the cost of an idle poll, however many finished files there are.
+	quietPerPoll = 500
+	// maxEagerBytes is the size from which a plain file is not hashed while it still grows.
+	maxEagerBytes = 32 << 20
+)
+
+// content is what a file held when it was last read.
+type content int
+
+const (
+	unknown   content = iota
+	plainFile         // no receipt, or the start of one
+	finished          // receipts that are not expected to change
+	growing           // a database or list of chained receipts
+	faulty
+	skipped
+)
+
+// entry is a watched file or directory.
+type entry struct {
+	path string
+	// named marks a path from the command line, which is never skipped or given up.
+	named bool
+	// info is nil while there is no such file.
+	info fs.FileInfo
+	// walPath is set for a database, which may change in that file alone.
+	walPath string
+	wal     fs.FileInfo
+
+	changed time.Time
+	// settled says that it was dealt with after it had stopped changing.
+	settled   bool
+	rewritten bool
+	content   content
+	err       error
+	// told is the last thing said of it, so as not to repeat that.
+	told string
+}
+
+// isLive reports whether the entry is looked at in every poll.
+func (e *entry) isLive() bool {
+	return e.named || !e.settled || e.rewritten || e.walPath != "" || e.content == growing || e.content == faulty || e.info.IsDir()
+}
+
+func (e *entry) stat() (fs.FileInfo, error) {
+	if e.named {
+		return os.Stat(e.path)
+	}
+	return os.Lstat(e.path)
+}
+
+// differs reports whether the file is no longer as the last poll saw it.
+func (e *entry) differs(info fs.FileInfo) (wal fs.FileInfo, differs bool) {
+	if e.walPath != "" {
+		wal, _ = os.Stat(e.walPath) // nil if there is none
+	}
+	return wal, !unchanged(e.info, info) || !unchanged(e.wal, wal)
+}
+
+func unchanged(a, b fs.FileInfo) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
+}
+
+// watcher finds the files that need reading. It polls, which works on every file system.
+type watcher struct {
+	entries map[string]*entry
+	// recent were looked at in the last poll. quiet wait their turn.
+	recent, quiet []*entry
+	outputs       []fs.FileInfo
+	note          func(string)
+	started       bool
+}
+
+func newWatcher(paths []string, outputs []fs.FileInfo, note func(string)) *watcher {
+	w := &watcher{entries: map[string]*entry{}, outputs: outputs, note: note}
+	for _, path := range paths {
+		w.add(path, true)
+	}
+	return w
+}
+
+func (w *watcher) add(path string, named bool) {
+	if w.entries[path] == nil {
+		w.entries[path] = &entry{path: path, named: named}
+		w.recent = append(w.recent, w.entries[path])
+	}
+}
+
+// poll looks at the live entries, and at up to limit quiet ones.
+func (w *watcher) poll(now time.Time, limit int) (due []*entry) {
+	w.recent = slices.DeleteFunc(w.recent, func(e *entry) bool {
+		gone := w.entries[e.path] != e
+		if !gone && !e.isLive() {
+			w.quiet = append(w.quiet, e)
+		}
+		return gone || !e.isLive()
+	})
+	limit = min(limit, len(w.quiet))
+	w.recent, w.quiet = append(w.recent, w.quiet[:limit]...), w.quiet[limit:]
+	for i := 0; i < len(w.recent); i++ { //nolint:intrange // listing a directory adds more
+		if e := w.recent[i]; w.look(e, now) {
+			due = append(due, e)
+		}
+	}
+	w.started = true
+	return due
+}
+
+// look reports whether the entry must be read, or has an error.
+func (w *watcher) look(e *entry, now time.Time) bool {
+	info, err := e.stat()
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		w.lose(e)
+		return false
+	}
+	changed := w.noteChange(e, info, now)
+	if e.content == faulty && now.Sub(e.changed) >= 2*settleTime { // the fault may have passed
+		e.changed, e.settled = now.Add(-settleTime), false
+	}
+	settling := !e.settled && now.Sub(e.changed) >= settleTime
+	e.settled, e.err = e.settled || settling, err
+	switch {
+	case err != nil:
+		return settling
+	case !changed && !settling:
+		// A commit shows later than the write to the -wal file does.
+		return e.content == growing && e.wal != nil
+	case w.skips(e):
+		return false
+	case info.IsDir():
+		e.content, e.err = unknown, w.list(e)
+		return e.err != nil
+	case !info.Mode().IsRegular():
+		e.err = fmt.Errorf("%s is not a regular file, so it cannot be followed: save its content to one", e.path)
+		return true
+	case !changed:
+		return e.content != finished
+	}
+	return info.Size() > 0 && (e.content != plainFile || info.Size() < maxEagerBytes)
+}
+
+func (w *watcher) noteChange(e *entry, info fs.FileInfo, now time.Time) bool {
+	wal, differs := e.differs(info)
+	if !differs {
+		// Two entries made within one tick of the clock leave a directory with one time.
+		return info != nil && info.IsDir() && !e.settled
+	}
+	e.rewritten = e.rewritten || e.settled && e.content != skipped
+	e.info, e.walPath = info, walPath(e.path, info)
+	if wal == nil {
+		wal, _ = e.differs(info)
+	}
+	e.wal, e.changed, e.settled = wal, now, false
+	if !w.started && wal == nil && info != nil && now.Sub(info.ModTime()) > settleTime {
+		e.changed = now.Add(-settleTime)
+	}
+	return true
+}
+
+func walPath(path string, info fs.FileInfo) string {
+	const smallestPage = 512
+	if info == nil || !info.Mode().IsRegular() || info.Size() == 0 || info.Size()%smallestPage != 0 {
+		return ""
+	}
+	target, err := filepath.EvalSymlinks(path) // SQLite keeps it beside the real file
+	if _, isDatabase := receipt.SkipFile(target + "-wal"); err != nil || !isDatabase {
+		return ""
+	}
+	return target + "-wal"
+}
+
+func (w *watcher) lose(e *entry) {
+	if !e.named {
+		delete(w.entries, e.path)
+		return
+	}
+	*e = entry{path: e.path, named: true, told: e.told}
+	w.tell(e, "waiting for "+e.path+", which does not exist")
+}
+
+func (w *watcher) tell(e *entry, text string) {
+	if e.told != text {
+		e.told = text
+		w.note(text)
+	}
+}
+
+// skips is silent about what does not last, such as a writer's temporary files.
+func (w *watcher) skips(e *entry) bool {
+	var reason string
+	if slices.ContainsFunc(w.outputs, func(output fs.FileInfo) bool { return os.SameFile(output, e.info) }) {
+		reason = "it is this command's own output"
+	} else if !e.named {
+		reason = intake.SkipReason(e.path, fs.FileInfoToDirEntry(e.info))
+	}
+	if reason == "" {
+		return false
+	}
+	if e.content = skipped; e.settled {
+		w.tell(e, "skipped "+e.path+": "+reason)
+	}
+	return true
+}
+
+func (w *watcher) list(dir *entry) error {
+	names, err := os.ReadDir(dir.path)
+	if w.skips(dir) { // an issuer's working directory is known by its content, which may have just come
+		return nil
+	}
+	prefix := strings.TrimSuffix(dir.path, string(filepath.Separator)) + string(filepath.Separator)
+	for _, name := range names {
+		if name.IsDir() || !proofdir.IsProofName(name.Name()) {
+			w.add(prefix+name.Name(), false)
+		}
+	}
+	return err
+}

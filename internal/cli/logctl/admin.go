@@ -1,0 +1,157 @@
+package logctl
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/cli/admin"
+	"github.com/receiptlog/receiptlog/internal/cli/secretenv"
+	"github.com/receiptlog/receiptlog/internal/wire"
+)
+
+// adminRun is what the subcommands of admin share.
+type adminRun struct {
+	url, tokenEnv string
+	asJSON        bool
+	client        *admin.Client
+}
+
+func adminCommand() *cobra.Command {
+	a := new(adminRun)
+	cmd := &cobra.Command{
+		Use:   "admin",
+		Short: "Manage a running log's tenants, tokens and plans",
+		Long:  "Manage a running log's tenants, tokens and plans. logd must run with --admin-token-env.",
+		Example: `  logctl admin add acme --log-url http://127.0.0.1:8787 --token-env ADMIN_TOKEN
+  logctl admin mint acme --label ci --log-url http://127.0.0.1:8787 --token-env ADMIN_TOKEN`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return usageError(cmd, errors.New("name what to do")) },
+	}
+	flags := cmd.PersistentFlags()
+	flags.StringVar(&a.url, "log-url", "", "the server's `URL`")
+	flags.StringVar(&a.tokenEnv, "token-env", "", "the `NAME` of the environment variable that holds the admin token")
+	flags.BoolVar(&a.asJSON, "json", false, "print the server's answer as JSON")
+	cmd.AddCommand(a.tenantsCommand(), a.addCommand(), a.planCommand(),
+		a.switchCommand("disable", "End a tenant's appends; its proofs stay readable"), a.switchCommand("enable", "Let a disabled tenant append again"),
+		a.tokensCommand(), a.mintCommand(), a.revokeCommand(), a.usageCommand(), a.auditCommand())
+	for _, sub := range cmd.Commands() {
+		sub.PreRunE = a.connect
+	}
+	return cmd
+}
+
+func (a *adminRun) connect(cmd *cobra.Command, _ []string) error {
+	if a.url == "" || a.tokenEnv == "" {
+		return usageError(cmd, errors.New("give --log-url and --token-env"))
+	}
+	token, err := secretenv.Read("--token-env", a.tokenEnv, "token")
+	if err == nil {
+		a.client, err = admin.New(a.url, token)
+	}
+	return err
+}
+
+// show prints an answer as JSON, or else as rows, of which the first may be a heading.
+func show[Answer any](a *adminRun, cmd *cobra.Command, answer Answer, rows ...[]string) error {
+	if a.asJSON {
+		encoder := json.NewEncoder(cmd.OutOrStdout())
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(answer)
+	}
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = printable.Line(row[i])
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	return table.Flush()
+}
+
+func valueOr[Value uint64 | float64](value *Value, absent string) string {
+	if value == nil {
+		return absent
+	}
+	text, _ := json.Marshal(*value) // it came as JSON, which writes a million in full
+	return string(text)
+}
+
+func moment(t *time.Time) string {
+	if t == nil {
+		return "-"
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+// query leaves out the names whose values are empty.
+func query(values map[string]string) url.Values {
+	given := url.Values{}
+	for name, value := range values {
+		if value != "" {
+			given.Set(name, value)
+		}
+	}
+	return given
+}
+
+func (a *adminRun) usageCommand() *cobra.Command {
+	var month, name string
+	cmd := &cobra.Command{
+		Use: "usage", Short: "Count each tenant's leaves in a month", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			report, err := admin.Get[wire.UsageReport](cmd.Context(), a.client, query(map[string]string{"month": month, "tenant": name}), "usage")
+			if err != nil {
+				return err
+			}
+			rows := [][]string{{"TENANT", "MONTH", "APPENDS", "QUOTA", "LEAVES"}}
+			var unread error
+			for _, t := range report.Tenants {
+				appends, leaves := fmt.Sprint(t.Appends), fmt.Sprint(t.TotalLeaves)
+				if t.Error != "" {
+					appends, leaves, unread = "?", "?", cmp.Or(unread, fmt.Errorf("tenant %s could not be counted: %s", t.ID, t.Error))
+				}
+				rows = append(rows, []string{t.ID, t.Month, appends, valueOr(t.Quota, "-"), leaves})
+			}
+			return cmp.Or(show(a, cmd, report, rows...), unread)
+		},
+	}
+	cmd.Flags().StringVar(&month, "month", "", "the UTC month, as `YYYY-MM` (default: this one)")
+	cmd.Flags().StringVar(&name, "tenant", "", "count only the tenant `NAME`")
+	return cmd
+}
+
+func (a *adminRun) auditCommand() *cobra.Command {
+	var name string
+	var limit int
+	cmd := &cobra.Command{
+		Use: "audit", Short: "List administrative actions, newest first", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			audit, err := admin.Get[wire.Audit](cmd.Context(), a.client, query(map[string]string{"limit": strconv.Itoa(limit), "tenant": name}), "audit")
+			if err != nil {
+				return err
+			}
+			rows := [][]string{{"TIME", "ACTOR", "ACTION", "TENANT", "DETAIL"}}
+			for _, e := range audit.Entries {
+				detail, err := json.Marshal(e.Detail)
+				if err != nil {
+					return err
+				}
+				rows = append(rows, []string{moment(&e.At), e.Actor, e.Action, e.TenantID, string(detail)})
+			}
+			return show(a, cmd, audit, rows...)
+		},
+	}
+	cmd.Flags().StringVar(&name, "tenant", "", "list only those on the tenant `NAME`")
+	cmd.Flags().IntVar(&limit, "limit", 200, "list at most `N`, up to 1,000")
+	return cmd
+}

@@ -1,0 +1,80 @@
+package logctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/cli/follow"
+	"github.com/receiptlog/receiptlog/internal/cli/submit"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// lastPassTime is how long a follower that is told to stop may go on logging what is there.
+const lastPassTime = 3 * time.Second
+
+func (s submission) follow(cmd *cobra.Command, paths []string) error {
+	stopping, release := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer release()
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	context.AfterFunc(stopping, func() { time.AfterFunc(lastPassTime, cancel) })
+
+	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
+	note := func(text string) { fmt.Fprintln(stderr, printable.Line(text)) }
+	s.log = follow.ClientConfig(s.log)
+	s.config.Persist = follow.Persist(stopping.Done(), note)
+	var submitter *submit.Submitter
+	err := s.config.Persist(func() (err error) {
+		submitter, err = s.open(ctx)
+		return err
+	})
+	if err != nil {
+		return unlessStopped(stderr, err)
+	}
+	printSubmitLog(stdout, submitter.Log())
+	counts := map[submit.State]int{}
+	err = follow.Run(ctx, stopping.Done(), follow.Config{
+		Paths: paths, Reader: receipt.NewReader(s.config.Issuers), Submitter: submitter, Outputs: filesOf(stdout, stderr), Note: note,
+		Report: func(o submit.Outcome) {
+			counts[o.State]++
+			printOutcome(stdout, stderr, o)
+		},
+	})
+	if err = unlessStopped(stderr, err); err != nil {
+		return err
+	}
+	if refused, unreadable := counts[submit.Refused], counts[submit.Unreadable]; refused+unreadable > 0 {
+		fmt.Fprintf(stderr, "stopped: %d refused and %d unreadable, as reported above\n", refused, unreadable)
+	}
+	return concludeSubmit(stderr, counts, submitter)
+}
+
+// unlessStopped drops the error of work that a signal cut short.
+func unlessStopped(stderr io.Writer, err error) error {
+	if !errors.Is(err, follow.ErrStopped) && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	fmt.Fprintln(stderr, "warning: stopped before everything was logged: the next run will log the rest")
+	return nil
+}
+
+func filesOf(outputs ...io.Writer) (files []fs.FileInfo) {
+	for _, output := range outputs {
+		if file, ok := output.(*os.File); ok {
+			if info, err := file.Stat(); err == nil {
+				files = append(files, info)
+			}
+		}
+	}
+	return files
+}

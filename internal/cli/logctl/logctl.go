@@ -1,0 +1,101 @@
+// Package logctl holds the flags and the wiring of the logctl command.
+package logctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/cli/version"
+)
+
+const (
+	exitOK        = 0
+	exitFailed    = 1
+	exitUnchecked = 2
+)
+
+// exitCode ends a command that has already said why.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// Main runs the command line and returns the exit code.
+func Main() int { return run(context.Background(), os.Args[1:], os.Stdout, os.Stderr) }
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := withCompletions(rootCommand())
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitOK
+	}
+	if cmd.CalledAs() == "" { // no such command was found
+		err = usageError(root, err)
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	printError(stderr, err)
+	if errors.Is(err, client.ErrCheckFailed) {
+		return exitFailed
+	}
+	return exitUnchecked
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "logctl",
+		Short: "Submit receipts to a log, and verify them",
+		Long: `Submit receipts to a log, and verify them on the log's key rather than the issuer's alone.
+
+Exit codes: 0 verified or done, 1 a check failed, 2 could not check.`,
+		Example: `  logctl submit receipts/ --log-url http://127.0.0.1:8787
+  logctl verify receipts/ --log-url http://127.0.0.1:8787 --issuer-key issuer.pub`,
+		Version:            version.String(),
+		PersistentPreRunE:  checkFlags,
+		SilenceErrors:      true,
+		SilenceUsage:       true,
+		DisableSuggestions: true, // they span lines, and an error is one
+	}
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(adminCommand())
+	root.AddCommand(keygenCommand(), submitCommand(), verifyCommand(), auditCommand(), monitorCommand(), forgetCommand())
+	root.AddCommand(packCommand(), exportCommand(), commentCommand())
+	root.AddCommand(backupCommand(), fsckCommand(), importCommand(), resumeCommand())
+	return root
+}
+
+func checkFlags(cmd *cobra.Command, args []string) error {
+	if err := cmd.ValidateRequiredFlags(); err != nil {
+		return usageError(cmd, err)
+	}
+	return refuseEmptyFlags(cmd, args)
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())
+}
+
+func needPaths(cmd *cobra.Command, paths []string) error {
+	if len(paths) == 0 {
+		return usageError(cmd, errors.New("name at least one file or directory"))
+	}
+	return nil
+}
+
+func printError(stderr io.Writer, err error) {
+	fmt.Fprintf(stderr, "error: %s\n", printable.Line(err.Error()))
+}
+
+func printSkipped(stderr io.Writer, path, reason string) {
+	fmt.Fprintf(stderr, "skipped %s: %s\n", printable.Line(path), reason)
+}

@@ -1,0 +1,169 @@
+package logctl
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/cli/monitor"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/trust/quorum"
+)
+
+const defaultInterval = 30 * time.Second
+
+type monitorFlags struct {
+	log            logFlags
+	policy, mirror string
+	witnessURLs    []string
+	interval       time.Duration
+	once, asJSON   bool
+}
+
+func monitorCommand() *cobra.Command {
+	var f monitorFlags
+	cmd := &cobra.Command{
+		Use:   "monitor --log-url URL",
+		Short: "Follow a log, and catch it if it forks",
+		Long: `Follow a log. Each pass checks that its head extends the last, recomputes its root from the
+leaves, and compares it with what each witness last saw. A run resumes where the last one stopped.
+
+  exit 0  --once found no fault, or the monitor was told to stop
+  exit 1  a check failed. A fork leaves an evidence file for logctl audit
+  exit 2  could not check. Without --once, a log that does not answer is tried again`,
+		Example: `  logctl monitor --log-url http://127.0.0.1:8787 --once
+  logctl monitor --log-url https://log.example.com --policy policy.txt --mirror mirror/`,
+		Args: f.checkArgs,
+		RunE: f.run,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	f.log.register(flags)
+	flags.StringVar(&f.policy, "policy", "", "the policy `FILE` that names the log and its witnesses")
+	flags.StringArrayVar(&f.witnessURLs, "witness-url", nil, "the `URL` of another witness to ask (repeatable)")
+	flags.BoolVar(&f.once, "once", false, "make one pass and exit")
+	flags.DurationVar(&f.interval, "interval", defaultInterval, "wait this `DURATION` between passes")
+	flags.StringVar(&f.mirror, "mirror", "", "the `DIR` in which to keep a copy of the leaves")
+	flags.BoolVar(&f.asJSON, "json", false, "print each result as a line of JSON")
+	return cmd
+}
+
+func (f *monitorFlags) checkArgs(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) > 0:
+		return usageError(cmd, errors.New("the monitor takes no files"))
+	case f.interval <= 0:
+		return usageError(cmd, errors.New("--interval must be more than 0"))
+	}
+	return nil
+}
+
+func (f *monitorFlags) config() (monitor.Config, error) {
+	log, logErr := f.log.config()
+	policy, policyErr := readPolicy(f.policy)
+	if err := cmp.Or(logErr, policyErr); err != nil {
+		return monitor.Config{}, err
+	}
+	if log.URL == "" && policy != nil {
+		log.URL = quorum.LogURL(policy, log)
+	}
+	if log.URL == "" {
+		return monitor.Config{}, errors.New("name the log: give --log-url, or a --policy with its URL")
+	}
+	var err error
+	log.StateDir, err = logstate.DefaultDir()
+	return monitor.Config{Log: log, Policy: policy, WitnessURLs: f.witnessURLs, MirrorDir: f.mirror}, err
+}
+
+func (f *monitorFlags) run(cmd *cobra.Command, _ []string) error {
+	config, err := f.config()
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	m, err := monitor.Open(ctx, config)
+	if err == nil {
+		defer m.Close()
+		err = f.follow(ctx, m, cmd.OutOrStdout(), cmd.ErrOrStderr())
+	}
+	if ctx.Err() == nil || err == nil || errors.Is(err, client.ErrCheckFailed) {
+		return err
+	}
+	if f.once { // its exit 0 says that the log was checked
+		return errors.New("stopped before the pass was done: run it again to resume")
+	}
+	return nil
+}
+
+// follow prints a pass only if it tells something new.
+func (f *monitorFlags) follow(ctx context.Context, m *monitor.Monitor, stdout, stderr io.Writer) error {
+	var printed monitor.Report
+	for {
+		report, err := m.Pass(ctx)
+		switch {
+		case errors.Is(err, client.ErrCheckFailed):
+			return errors.Join(err, f.print(stdout, finding{Error: err.Error(), Evidence: report.Evidence}))
+		case err != nil && (f.once || ctx.Err() != nil || errors.Is(err, monitor.ErrLocal)):
+			return err
+		case err != nil:
+			printError(stderr, fmt.Errorf("%w. Trying again in %v", err, f.interval))
+			printed = monitor.Report{} // so that the recovery shows
+		case !report.Repeats(printed):
+			if err := f.print(stdout, report); err != nil || f.once {
+				return err
+			}
+			printed = report
+		}
+		select {
+		case <-time.After(f.interval):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (f *monitorFlags) print(stdout io.Writer, r result) error {
+	if !f.asJSON {
+		return printResult(stdout, r, false)
+	}
+	text, err := indented(r, "")
+	var line strings.Builder
+	for part := range strings.Lines(text) { // JSON has no raw line break within a string
+		line.WriteString(strings.TrimSpace(part))
+	}
+	if err == nil {
+		_, err = fmt.Fprintln(stdout, line.String())
+	}
+	return err
+}
+
+// finding is a pass that the log failed.
+type finding struct{ Error, Evidence string }
+
+func (f finding) String() string {
+	if f.Evidence == "" {
+		return "RESULT: NOT CONSISTENT\n"
+	}
+	return "RESULT: NOT CONSISTENT\nEVIDENCE: " + printable.Line(f.Evidence) + "\n"
+}
+
+func (f finding) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		OK       bool   `json:"ok"`
+		Error    string `json:"error"`
+		Evidence string `json:"evidence,omitempty"`
+	}{false, f.Error, f.Evidence})
+}

@@ -1,0 +1,119 @@
+package logctl
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/cli/packer"
+	"github.com/receiptlog/receiptlog/internal/files/pack"
+	"github.com/receiptlog/receiptlog/internal/trust/quorum"
+	"github.com/receiptlog/receiptlog/receipt"
+	"github.com/receiptlog/receiptlog/verify"
+)
+
+type packFlags struct {
+	// check is how the pack is verified once it is written.
+	check verifyFlags
+	out   string
+}
+
+func packCommand() *cobra.Command {
+	var f packFlags
+	cmd := &cobra.Command{
+		Use:   "pack PATH... --log-url URL --out FILE",
+		Short: "Write one file that an auditor verifies with no network",
+		Long: `Write one file that an auditor verifies with no network.
+
+It holds the receipts, the log's signed and cosigned heads, and every leaf hash of the log.
+The pack is then verified: --slice, --complete and the keys apply to that check.
+
+Exit codes: 0 written and nothing failed, 1 a check failed, 2 not written, or written without a quorum.`,
+		Example: `  logctl pack receipts.db --issuer-key signing.key.pub --log-url http://127.0.0.1:8787 --out audit.pack
+  logctl verify audit.pack --issuer-key signing.key.pub --log-key log.pub --complete`,
+		Args: needPaths,
+		RunE: f.run,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.out, "out", "", "the `FILE` to write; only an earlier pack is replaced")
+	f.check.log.register(flags)
+	flags.StringVar(&f.check.policy, "policy", "", "the tlog-policy `FILE` whose quorum the pack must have")
+	f.check.scope.register(flags)
+	f.check.receipts.register(flags)
+	flags.Lookup("scan").Hidden = true // a pack is always scanned
+	return cmd
+}
+
+func isPack(paths []string) bool { return len(paths) == 1 && pack.Is(paths[0]) }
+
+func (f *packFlags) run(cmd *cobra.Command, paths []string) error {
+	config, err := f.check.config()
+	if err != nil {
+		return err
+	}
+	if f.out == "" || config.Log.URL == "" {
+		return usageError(cmd, errors.New("give --log-url and --out"))
+	}
+	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
+	made, err := packer.Job{
+		Paths: paths, Out: f.out, Log: config.Log, Receipts: config.Receipts, Policy: config.Policy,
+		Skipped: func(path, reason string) { printSkipped(stderr, path, reason) },
+	}.Run(cmd.Context())
+	if err != nil {
+		return fmt.Errorf("no pack was written: %w", err)
+	}
+	fmt.Fprintf(stdout, "wrote %s: %s, and the whole tree (%s) of log %s\n",
+		printable.Line(f.out), printable.Count(made.Files, "file", "files"), printable.Count(made.Head.Tree.Size, "leaf", "leaves"), printable.Line(made.Log.LogID))
+	if scope := &config.Scope; len(paths) == 1 && !scope.Complete && scope.To == nil && receipt.IsLone(paths[0]) {
+		scope.Slice = true
+		fmt.Fprintln(stdout, "It holds one receipt of a chain, so verify it with --slice.")
+	}
+	config.Scope.MaxAge = cmp.Or(config.Scope.MaxAge, verify.AnyAge) // its maker accepts its moment, though the log may have grown
+	return f.verify(cmd, config, made)
+}
+
+func (f *packFlags) verify(cmd *cobra.Command, config verify.Config, made packer.Result) error {
+	stdout := cmd.OutOrStdout()
+	summary, err := verify.Paths(cmd.Context(), config, []string{f.out}, func(r verify.Report) (err error) {
+		if !r.Verdict.OK() {
+			_, err = io.WriteString(stdout, r.Brief())
+		}
+		return err
+	})
+	_, unwritten := fmt.Fprintf(stdout, "\n%v", summary)
+	switch err = cmp.Or(err, unwritten); {
+	case summary.Verdict() == verify.NotVerified:
+		cause := "the pack was written, but does not verify"
+		if made.Head.Tree.Size > made.Began {
+			cause += fmt.Sprintf(". The log grew meanwhile: if the issuer is still at work, pack again, or verify with --to %d", made.Began)
+		}
+		printError(cmd.ErrOrStderr(), errors.New(cause))
+		return exitCode(exitFailed)
+	case err != nil || summary.Verdict() == "":
+		return fmt.Errorf("the pack was written, but could not be checked: %w", cmp.Or(err, errors.New("see the errors above")))
+	case made.Unwitnessed:
+		return errors.New("the pack was written, but the log's witnesses have not cosigned all that is in it, " +
+			"so it fails under a policy. Pack again once they answer")
+	}
+	return nil
+}
+
+// guardAgainstSwap keeps a pack that was put in place of the receipts from
+// turning a check of the present into one of whatever moment its maker chose.
+func guardAgainstSwap(config *verify.Config, path string) error {
+	switch extension := strings.ToLower(filepath.Ext(path)); {
+	case slices.Contains([]string{".db", ".sqlite", ".sqlite3", ".jsonl", ".ndjson"}, extension):
+		return fmt.Errorf("%s is named as receipts, but is a pack: if that is expected, rename it to end in .pack", path)
+	case extension != ".pack" && config.Scope.To == nil && config.Policy != nil && quorum.LogURL(config.Policy, config.Log) != "":
+		config.Scope.MaxAge = cmp.Or(config.Scope.MaxAge, verify.DefaultMaxAge)
+	}
+	return nil
+}

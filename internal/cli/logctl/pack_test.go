@@ -1,0 +1,247 @@
+package logctl
+
+import (
+	"bytes"
+	"encoding/json"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/receiptlog/receiptlog/internal/test/chaintest"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/packtest"
+)
+
+const packedChains = "files/chains.jsonl"
+
+func TestPackShowsAlteredHistories(t *testing.T) {
+	s := newPackScene(t, 0)
+	demo, other := chaintest.New("demo", s.issuer).Add(24), chaintest.New("other", s.issuer).Add(120)
+	original := s.pack(0, "the whole tree (288 leaves)|RESULT: VERIFIED", s.submit(demo, other), "--complete")
+	s.verify(0, "whole as of size 288, time|by the pack, as of size 288, time|0 lie outside", original, "--complete", "--max-age=1h", "--max-delay=1h")
+	s.verify(0, "**Verified.**|2 of 2 are shown to be whole|by the pack", original, "--markdown", "--max-age=1h")
+	s.verify(2, "**Not verified.**|which its maker chose", original, "--markdown", "--complete")
+	var result struct {
+		Files []struct {
+			RestsOn struct {
+				Log struct {
+					Asked    bool
+					PackAsOf struct{ TreeSize int }
+				}
+			}
+		}
+	}
+	if err := json.Unmarshal([]byte(s.verify(0, "", original, "--json")), &result); err != nil || len(result.Files) != 2 ||
+		result.Files[0].RestsOn.Log.Asked || result.Files[0].RestsOn.Log.PackAsOf.TreeSize != 288 {
+		t.Errorf("got %+v, %v", result, err)
+	}
+
+	edited := slices.Clone(demo.Receipts)
+	edited[6] = edited[6].With(chaintest.Set("credentialSubject.outcome.status", "failure"))
+	for want, receipts := range map[string][]chaintest.Receipt{
+		"sequence 7": slices.Concat(edited, other.Receipts),
+		"chain demo ends at 18 here; the log holds 24":        slices.Concat(demo.Receipts[:18], other.Receipts),
+		"chain demo ends at 1 here; the log holds 24":         demo.Receipts[:1],
+		"another receipt for sequence 19 to 24 of chain demo": slices.Concat(demo.Fork(18).Add(6).Receipts, other.Receipts),
+		"240 leaves belong to no given receipt|48, 49":        demo.Receipts,
+	} {
+		lines := chaintest.JSONL(receipts...)
+		s.verify(1, want, s.repack(s.unpack(original).With(packedChains, lines)), "--complete")
+		s.verify(1, want, s.pack(1, want+"|written, but does not verify", s.file("c.jsonl", lines), "--complete"), "--complete")
+	}
+	s.verify(1, "288 leaves belong to no given receipt", s.repack(s.unpack(original).Without(packedChains)), "--complete")
+
+	demoOnly := s.pack(0, "", s.file("c.jsonl", chaintest.JSONL(demo.Receipts...)))
+	s.verify(0, "240 lie outside", demoOnly, "--complete", "--to=48")
+	s.verify(1, "leaves belong to no given receipt", demoOnly, "--complete", "--from=48")
+	lone := s.pack(0, "verify it with --slice", s.file("one.json", demo.Receipts[0]))
+	s.verify(0, "not whether their chain is whole", lone, "--slice")
+	s.verify(1, "ends at 1 here", lone) // a pack does not choose the question
+
+	entries := s.unpack(original)
+	leaves := entries.Get("tiles/0")
+	leaves[32*5] ^= 1
+	s.verify(1, "leaves 0 to 255", s.repack(entries.With("tiles/0", leaves)), "--complete")
+	s.verify(1, "tiles/0 has 287 hashes", s.repack(entries.With("tiles/0", entries.Get("tiles/0")[32:])))
+	s.verify(1, "tiles/1 has 0 hashes", s.repack(entries.Without("tiles/1")), "--slice")
+	s.verify(2, "inner is a pack", s.repack(entries.Plus("files/inner", s.content(original))))
+	s.verify(2, "damaged", s.file("cut.pack", s.content(original)[:2000]))
+}
+
+func TestPackWithAnOlderHeadIsOnlyAsOfThen(t *testing.T) {
+	s := newPackScene(t, 0)
+	demo := chaintest.New("demo", s.issuer)
+	demo.Time = time.Now().Add(-time.Hour)
+	older := s.unpack(s.pack(0, "", s.submit(demo.Add(18))))
+	newer := s.unpack(s.pack(0, "", s.submit(demo.Add(6))))
+	s.verify(1, "backdated, or logged late", s.repack(newer), "--max-delay=10m")
+	cut := newer.With(packedChains, older.Get(packedChains)).With("log.json", older.Get("log.json")).With("tiles/0", newer.Get("tiles/0")[:36*32])
+	path := s.repack(cut.With("heads.jsonl", nil))
+	s.verify(0, "whole as of size 36|by the pack, as of size 36", path, "--complete")
+	s.verify(1, "--max-age allows 1ns", path, "--max-age=1ns")
+	s.verify(1, "--to is 48, but the pack is as of size 36", path, "--to=48")
+	s.verify(1, "is older than one that it holds", s.repack(cut.With("heads.jsonl", newer.Get("log.json"))))
+}
+
+func TestPackTrustsNoKeyInside(t *testing.T) {
+	s := newPackScene(t, 0)
+	chains := s.submit(chaintest.New("demo", s.issuer).Add(3))
+	genuine, pin, live := s.pack(0, "", chains), "--pin="+s.log.Key.Public().ID(), "--log-url="+s.log.URL
+	s.run(2, "give --log-key, --pin", "verify", genuine, s.issuerFlag, "--allow-partial")
+	s.run(0, "pinned|no log id was given", "verify", genuine, s.issuerFlag, pin)
+	s.run(0, "remembered|the log confirmed now", "verify", genuine, s.issuerFlag, live)
+	s.run(2, "PARTLY CHECKED", "verify", genuine, s.keyFlag)
+	s.submit(chaintest.New("later", s.issuer).Add(1))
+	s.run(2, "the log now has 8 leaves", "verify", genuine, s.issuerFlag, live, "--max-age=1h")
+	content, err := os.ReadFile(genuine)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.verify(2, "named as receipts, but is a pack", write(t, t.TempDir(), "receipts.db", content))
+	s.run(0, "whole as of size 6", "verify", genuine, s.issuerFlag, live, "--to=6")
+
+	key := s.log.Key
+	for want, options := range map[string]logtest.Options{"log key is the trusted key": {LogID: "acme"}, "another log": {LogID: "other", Key: key}} {
+		s.log = logtest.Start(t, options)
+		s.run(0, "", "submit", chains, s.issuerFlag, "--log-url", s.log.URL)
+		forged := s.pack(0, "", chains)
+		s.verify(1, want, forged)
+		s.run(1, "NOT VERIFIED", "verify", forged, s.issuerFlag, pin, "--log-id=acme")
+		s.run(1, "not of the log that was named", "verify", forged, s.issuerFlag, live)
+		s.verify(1, "a head in heads.jsonl", s.repack(s.unpack(genuine).With("heads.jsonl", s.unpack(forged).Get("log.json"))))
+	}
+
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	s.log = logtest.Start(t, logtest.Options{LogID: "acme", Key: key})
+	fork := s.pack(0, "", s.submit(chaintest.New("demo", s.issuer).Add(2)))
+	s.verify(0, "", fork)
+	s.verify(1, "two histories", s.repack(s.unpack(genuine).With("heads.jsonl", s.unpack(fork).Get("log.json"))))
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	s.verify(1, "two histories|EVIDENCE", fork, live)
+}
+
+func TestPackUnderAPolicyContactsNothing(t *testing.T) {
+	s := newPackScene(t, 2)
+	demo, asked := chaintest.New("demo", s.issuer).Add(3), "--policy="+s.file("policy", s.policy("all", ""))
+	older := s.unpack(s.pack(0, "2 witnesses", s.submit(demo), asked))
+	newer := s.unpack(s.pack(0, "", s.submit(demo, chaintest.New("other", s.issuer).Add(1)), asked))
+
+	var connections atomic.Int64
+	listener := httptest.NewUnstartedServer(http.NotFoundHandler())
+	listener.Config.ConnState = func(net.Conn, http.ConnState) { connections.Add(1) }
+	listener.Start()
+	defer listener.Close()
+	policy, untouched := "--policy="+s.file("policy", s.policy("all", listener.URL)), t.TempDir()
+	verify := func(code int, phrases string, entries packtest.Entries, args ...string) {
+		t.Helper()
+		s.run(code, phrases, append([]string{"verify", s.repack(entries), s.issuerFlag, policy}, args...)...)
+	}
+	t.Setenv("XDG_STATE_HOME", untouched)
+	verify(0, "as of size 8, time|by the witnesses|2 witnesses", newer, "--complete", "--max-age=1h", "--max-delay=1h")
+	verify(1, "--max-age allows", newer, "--max-age=1ns")
+	cosignature := regexp.MustCompile(`— ` + regexp.QuoteMeta(s.witnesses[1].Name) + ` [^\\]*\\n`)
+	verify(1, "the pack is cosigned by 1 of 2 witnesses: w0", newer.With("heads.jsonl", cosignature.ReplaceAll(newer.Get("heads.jsonl"), nil)))
+	verify(1, "cosigned by none", newer.With("heads.jsonl", nil), "--slice")
+
+	// The log's newer head does not make the witnesses' word any newer.
+	behind := newer.With("heads.jsonl", older.Get("heads.jsonl"))
+	verify(1, "chain other|its leaf is cosigned by none", behind)
+	behind = behind.With(packedChains, older.Get(packedChains))
+	verify(0, "whole as of size 6|2 lie outside", behind, "--complete")
+	verify(1, "--to is 8, but the pack is as of size 6", behind, "--complete", "--to=8")
+	if written, _ := os.ReadDir(untouched); connections.Load() > 0 || len(written) > 0 {
+		t.Errorf("%d connections were made, and %v written", connections.Load(), written)
+	}
+}
+
+func TestPackSaysWhenWitnessesAreMissing(t *testing.T) {
+	s := newPackScene(t, 1)
+	policy := "--policy=" + s.file("policy", s.policy("all", ""))
+	s.run(0, "", "verify", s.pack(0, "", s.submit(chaintest.New("first", s.issuer).Add(1))), s.issuerFlag, policy)
+	if err := s.witnesses[0].Close(); err != nil {
+		t.Fatal(err)
+	}
+	chains := s.submit(chaintest.New("demo", s.issuer).Add(3))
+	t.Run("the log's", func(t *testing.T) {
+		t.Parallel()
+		s := *s
+		s.t = t
+		s.run(1, "no quorum", "verify", s.pack(2, "witnesses have not cosigned", chains), s.issuerFlag, policy)
+	})
+	t.Run("a policy's", func(t *testing.T) {
+		t.Parallel()
+		s := *s
+		s.t = t
+		if left, _ := os.ReadDir(filepath.Dir(s.pack(2, "no pack was written|no quorum", chains, policy))); len(left) > 0 {
+			t.Errorf("%v was left", left)
+		}
+	})
+}
+
+func TestPackOfALiveDatabase(t *testing.T) {
+	s := newPackScene(t, 0)
+	dir, demo := t.TempDir(), chaintest.New("demo", s.issuer).Add(5)
+	database := chaintest.OpenDatabase(t, filepath.Join(dir, "receipts.db"))
+	database.Append(t, demo.Receipts...)
+	s.submit(demo)
+	s.verify(0, "receipts.db.jsonl|5 receipts", s.pack(0, "1 file", dir), "--complete")
+	database.Append(t, demo.Add(1).Receipts[5])
+	s.pack(0, "sequence 6 of chain demo is not logged yet|PARTLY CHECKED", database.Path)
+	if _, err := database.SQL.Exec("DROP TABLE receipts"); err != nil {
+		t.Fatal(err)
+	}
+	s.pack(2, "no pack was written|no table of Agent Receipts", database.Path)
+}
+
+func TestPackLeavesOutWhatIsLoggedMeanwhile(t *testing.T) {
+	s := newPackScene(t, 0)
+	demo := chaintest.New("demo", s.issuer).Add(3)
+	chains, later := s.submit(demo), s.file("c.jsonl", chaintest.JSONL(demo.Add(1).Receipts...))
+	var output bytes.Buffer
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/lookup" && run(r.Context(), []string{"submit", later, s.issuerFlag, "--log-url", s.log.URL}, &output, &output) != 0 {
+			t.Error(&output)
+		}
+		s.log.Handler.ServeHTTP(w, r)
+	}))
+	defer front.Close()
+	s.verify(0, "whole as of size 6", s.pack(0, "", chains, "--log-url", front.URL), "--complete")
+	s.pack(1, "the log holds 4", chains)
+}
+
+func TestPackOfUnpublishedFormatsFromALogThatSignsNoLookup(t *testing.T) {
+	s := newPackScene(t, 0)
+	files := []string{"../../../examples/liyagent-bundle.json", "../../../examples/agentics-receipts.json"}
+	s.run(0, "", append([]string{"submit", "--log-url", s.log.URL}, files...)...)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/lookup" {
+			w.Header().Set("Retry-After", "3600")
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		s.log.Handler.ServeHTTP(w, r)
+	}))
+	defer front.Close()
+	out := filepath.Join(t.TempDir(), "audit.pack")
+	s.run(0, "3 partly checked", append([]string{"pack", "--log-url", front.URL, "--out", out}, files...)...)
+	s.run(0, "3 partly checked|by the pack", "verify", out, s.keyFlag, "--allow-partial")
+	const name = "files/agentics-receipts.json"
+	entries := s.unpack(out)
+	edited := bytes.Replace(entries.Get(name), []byte("synthetic-2"), []byte("synthetic-3"), 1)
+	s.run(1, "the log does not hold", "verify", s.repack(entries.With(name, edited)), s.keyFlag, "--allow-partial")
+}
+
+// The pack is synthetic, and was written by the first release of the format. Never write it again.
+func TestPackOfVersion1OpensForEver(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	const dir = "../../files/pack/testdata/"
+	(&packScene{t: t}).run(0, "chain demo: 3 receipts|whole as of size 6|1 witness|RESULT: VERIFIED",
+		"verify", dir+"synthetic-v1.pack", "--issuer-key", dir+"synthetic-issuer.pub", "--policy", dir+"synthetic-policy.txt", "--complete", "--max-delay=1h")
+}

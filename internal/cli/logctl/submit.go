@@ -1,0 +1,213 @@
+package logctl
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/cli/secretenv"
+	"github.com/receiptlog/receiptlog/internal/cli/submit"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/internal/files/proofdir"
+	"github.com/receiptlog/receiptlog/internal/trust/quorum"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+type submitFlags struct {
+	log              logFlags
+	issuerKeys       []string
+	fingerprints     []string
+	tokenEnv, proofs string
+	policy           string
+	witnessed        bool
+	follow           bool
+}
+
+func submitCommand() *cobra.Command {
+	var f submitFlags
+	cmd := &cobra.Command{
+		Use:   "submit PATH... --log-url URL",
+		Short: "Log receipts, or any other files",
+		Long: `Log receipts, or any other files. Only hashes are sent. A file that is logged already
+keeps its place, so the command may be run again at any time.
+
+A chain of Agent Receipts needs --issuer-key. It is checked, and then logged in slots,
+which let verify tell if it was later cut or rewritten.`,
+		Example: `  logctl submit receipts/ --log-url http://127.0.0.1:8787
+  logctl submit receipts/ --log-url https://log.example.com --token-env LOG_TOKEN --proofs proofs/
+  logctl submit receipts/ --log-url http://127.0.0.1:8787 --witnessed --proofs proofs/
+  logctl submit receipts.db --log-url http://127.0.0.1:8787 --issuer-key signing.key.pub --follow`,
+		Args: needPaths,
+		RunE: f.run,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	f.log.register(flags)
+	flags.StringVar(&f.tokenEnv, "token-env", "", "the variable `NAME` that holds the log's token")
+	flags.StringArrayVar(&f.issuerKeys, "issuer-key", nil, "log only receipts that verify with this public key `FILE` (repeatable)")
+	flags.StringArrayVar(&f.fingerprints, "issuer-fingerprint", nil, "log only Liyagent bundles whose key has this `FINGERPRINT` (repeatable)")
+	flags.StringVar(&f.proofs, "proofs", "", "the `DIR` in which to keep a .tlog-proof for each leaf")
+	flags.BoolVar(&f.witnessed, "witnessed", false, "wait for the log's witnesses, and keep their cosignatures in the proofs")
+	flags.StringVar(&f.policy, "policy", "", "the policy `FILE` that the log and the cosignatures must meet; implies --witnessed")
+	flags.BoolVar(&f.follow, "follow", false, "keep running, and log what is added to the paths")
+	_ = cmd.MarkFlagRequired("log-url") // fails only for an unknown flag
+	return cmd
+}
+
+// submission is what the flags ask for.
+type submission struct {
+	log       client.Config
+	config    submit.Config
+	policy    *checkpoint.Policy
+	witnessed bool
+}
+
+func (f *submitFlags) run(cmd *cobra.Command, paths []string) error {
+	s := submission{config: submit.Config{Proofs: proofdir.Dir(f.proofs)}, witnessed: f.witnessed}
+	var errs [4]error
+	s.log, errs[0] = f.log.config()
+	errs[1] = readIssuers(&s.config.Issuers, f.issuerKeys, f.fingerprints)
+	s.log.Token, errs[2] = secretenv.Read("--token-env", f.tokenEnv, "token")
+	s.policy, errs[3] = readPolicy(f.policy)
+	if err := cmp.Or(errs[:]...); err != nil {
+		return err
+	}
+	if f.follow {
+		return explainSubmit(s.follow(cmd, paths), s.log)
+	}
+	submitter, err := s.open(cmd.Context())
+	if err == nil {
+		err = submitAll(cmd, submitter, receipt.NewReader(s.config.Issuers), paths)
+	}
+	return explainSubmit(err, s.log)
+}
+
+func (s submission) open(ctx context.Context) (*submit.Submitter, error) {
+	log, err := connect(ctx, s.log, s.policy)
+	if err != nil {
+		return nil, err
+	}
+	submitter, err := submit.New(ctx, log, s.config)
+	if err == nil && (s.witnessed || s.policy != nil) {
+		err = submitter.RequireWitnesses(ctx, s.policy)
+	}
+	return submitter, err
+}
+
+// explainSubmit adds the remedy to an error, or saves the evidence of a fork.
+func explainSubmit(err error, config client.Config) error {
+	if fork, ok := errors.AsType[*client.ForkError](err); ok {
+		path, unsaved := fork.Save(config.StateDir)
+		if unsaved != nil {
+			return fmt.Errorf("%w. The evidence could not be saved: %w", err, unsaved)
+		}
+		return fmt.Errorf("%w. Both signed heads are in %s", err, path)
+	}
+	if refusal, ok := errors.AsType[*client.StatusError](err); ok && refusal.Code == http.StatusUnauthorized && config.Token == "" {
+		return fmt.Errorf("%w. Put the log's token in an environment variable, and name it with --token-env", err)
+	}
+	return err
+}
+
+// connect holds the log to being one of the policy's, if that names any.
+func connect(ctx context.Context, config client.Config, policy *checkpoint.Policy) (*client.Client, error) {
+	if policy != nil {
+		logs, err := quorum.Logs(policy, config)
+		if err == nil {
+			config, err = quorum.Choose(ctx, logs, config)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return client.New(config)
+}
+
+func submitAll(cmd *cobra.Command, submitter *submit.Submitter, reader *receipt.Reader, paths []string) error {
+	out, stderr := bufio.NewWriter(cmd.OutOrStdout()), cmd.ErrOrStderr()
+	bar := newProgress(stderr, paths)
+	defer bar.clear()
+	files := intake.Walk(paths, func(path, reason string) {
+		bar.clear()
+		printSkipped(stderr, path, reason)
+	})
+	counts := map[submit.State]int{}
+	for batch := range intake.Batches(files, reader, bar.add) {
+		outcomes, err := submitter.Submit(cmd.Context(), batch)
+		bar.clear()
+		for _, outcome := range outcomes {
+			counts[outcome.State]++
+			printOutcome(out, stderr, outcome)
+		}
+		if err := cmp.Or(err, out.Flush()); err != nil {
+			return err
+		}
+	}
+	if len(counts) == 0 {
+		return intake.ErrNoFiles
+	}
+	printTotals(out, counts, submitter.Log())
+	err := out.Flush()
+	return cmp.Or(concludeSubmit(stderr, counts, submitter), err)
+}
+
+// concludeSubmit gives the exit code for the outcomes that were printed.
+func concludeSubmit(stderr io.Writer, counts map[submit.State]int, submitter *submit.Submitter) error {
+	unwitnessed := submitter.Unwitnessed()
+	if unwitnessed != nil {
+		printError(stderr, fmt.Errorf("%w. Run the command again once the witnesses answer", unwitnessed))
+	}
+	switch {
+	case counts[submit.Refused] > 0:
+		return exitCode(exitFailed)
+	case counts[submit.Unreadable] > 0 || unwitnessed != nil:
+		return exitCode(exitUnchecked)
+	default:
+		return nil
+	}
+}
+
+func printOutcome(out, stderr io.Writer, o submit.Outcome) {
+	if o.Warning != nil {
+		fmt.Fprintf(stderr, "warning: %s: %s\n", printable.Line(o.Path), printable.Line(o.Warning.Error()))
+	}
+	place := fmt.Sprintf("leaf %d", o.Index)
+	if o.Chain != nil {
+		place = o.Chain.String()
+	}
+	switch o.State {
+	case submit.Unreadable:
+		printError(stderr, o.Err)
+	case submit.Refused:
+		fmt.Fprintf(out, "refused  %s: %s\n", printable.Line(o.Path), printable.Line(o.Err.Error()))
+	case submit.Logged:
+		fmt.Fprintf(out, "logged   %s  (%s)\n", printable.Line(o.Path), place)
+	case submit.Known:
+		fmt.Fprintf(out, "already  %s  (%s)\n", printable.Line(o.Path), place)
+	}
+}
+
+func printTotals(out io.Writer, counts map[submit.State]int, log client.Identity) {
+	fmt.Fprintf(out, "%d logged, %d already logged", counts[submit.Logged], counts[submit.Known])
+	if n := counts[submit.Refused]; n > 0 {
+		fmt.Fprintf(out, ", %d refused", n)
+	}
+	if n := counts[submit.Unreadable]; n > 0 {
+		fmt.Fprintf(out, ", %d unreadable", n)
+	}
+	fmt.Fprintln(out)
+	printSubmitLog(out, log)
+}
+
+func printSubmitLog(out io.Writer, log client.Identity) {
+	fmt.Fprintf(out, "log %s, key %s (%s)\n", cmp.Or(printable.Line(log.LogID), "with no id"), log.Keys[0].ID(), log.Source)
+}

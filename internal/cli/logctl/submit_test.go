@@ -1,0 +1,174 @@
+package logctl
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/files/proofdir"
+	"github.com/receiptlog/receiptlog/internal/test/chaintest"
+	"github.com/receiptlog/receiptlog/internal/test/custodytest"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
+)
+
+// submitScene is a log, and a synthetic issuer's chain of ten receipts.
+type submitScene struct {
+	t       *testing.T
+	log     *logtest.Log
+	client  *client.Client
+	url     string
+	key     *chaintest.Key
+	keyFlag string
+	demo    *chaintest.Chain
+}
+
+func newSubmitScene(t *testing.T) *submitScene {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	s := &submitScene{t: t, log: logtest.Start(t, logtest.Options{}), key: chaintest.NewKey()}
+	s.url, s.keyFlag, s.demo = s.log.URL, "--issuer-key="+s.key.Write(t, t.TempDir(), "issuer.pub"), chaintest.New("demo", s.key).Add(10)
+	var err error
+	if s.client, err = client.New(client.Config{URL: s.url}); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func (s *submitScene) file(parts ...[]chaintest.Receipt) string {
+	return write(s.t, s.t.TempDir(), "receipts.jsonl", chaintest.JSONL(slices.Concat(parts...)...))
+}
+
+// run requires an exit code, the log's size afterwards, and words in the output.
+func (s *submitScene) run(args []string, code int, size uint64, words ...string) string {
+	s.t.Helper()
+	got, stdout, stderr := logctl(s.t, append(args, "--log-url", s.url)...)
+	head, err := s.client.Head(s.t.Context())
+	missing := slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(stdout+stderr, word) })
+	if err != nil || got != code || head.Tree.Size != size || missing {
+		s.t.Fatalf("exit code %d and %d leaves (%v), want %d, %d and %q:\n%s%s", got, head.Tree.Size, err, code, size, words, stdout, stderr)
+	}
+	return stdout + stderr
+}
+
+func (s *submitScene) submit(path string, code int, size uint64, words ...string) {
+	s.t.Helper()
+	s.run([]string{"submit", path, s.keyFlag}, code, size, words...)
+}
+
+func TestSubmitFillsAChainsSlotsOnce(t *testing.T) {
+	s := newSubmitScene(t)
+	all, proofs := s.file(s.demo.Receipts), t.TempDir()
+	s.run([]string{"submit", all}, 1, 0, "chain demo: ", "--issuer-key")
+	s.run([]string{"submit", all, "--issuer-key", chaintest.NewKey().Write(t, t.TempDir(), "k")}, 1, 0, "chain demo, sequence 1: receipt signatures")
+	// A leaf that was logged without its slot is logged again with it.
+	if _, err := s.client.Append(t.Context(), client.Entry{Leaf: s.demo.Receipts[1].Leaf()}); err != nil {
+		t.Fatal(err)
+	}
+	s.submit(s.file(s.demo.Receipts[:6]), 0, 13, "logged   ", "(chain demo, sequence 1 to 6)")
+	s.submit(all, 0, 21, "(chain demo, sequence 1 to 10, 4 new)\n1 logged, 0 already logged\n")
+	s.run([]string{"submit", all, s.keyFlag, "--proofs", proofs}, 0, 21, "already  ", "(chain demo, sequence 1 to 10)")
+	s.run([]string{"verify", all, s.keyFlag}, 0, 21)
+	for _, r := range s.demo.Receipts {
+		proof, err := proofdir.Dir(proofs).Read(r.Leaf())
+		if head, _ := proof.Checkpoint.UnverifiedHead(); err != nil || head.Tree.VerifyInclusion(r.Leaf(), proof.Inclusion) != nil {
+			t.Fatalf("a receipt has no sound proof: %v", err)
+		}
+	}
+}
+
+func TestSubmitLogsOnlyABrokenChainsSoundPrefix(t *testing.T) {
+	for want, damage := range map[string]func(c *chaintest.Chain) []chaintest.Receipt{
+		"receipt signatures": func(c *chaintest.Chain) []chaintest.Receipt {
+			return slices.Replace(c.Receipts, 4, 5, c.Receipts[4].With(chaintest.Set("credentialSubject.outcome.status", "failure")))
+		},
+		"receipts are missing": func(c *chaintest.Chain) []chaintest.Receipt { return slices.Delete(c.Receipts, 4, 6) },
+		"one receipt at each":  func(c *chaintest.Chain) []chaintest.Receipt { return append(c.Receipts, c.Fork(4).Add(1).Receipts[4]) },
+		"nothing follows":      func(c *chaintest.Chain) []chaintest.Receipt { return c.Fork(3).Close("complete").Add(2).Receipts },
+	} {
+		s := newSubmitScene(t)
+		s.submit(s.file(damage(s.demo)), 1, 8, "chain demo, sequence 5: "+want, "logged up to sequence 4")
+	}
+}
+
+func TestSubmitLogsNothingOfASecondHistory(t *testing.T) {
+	s := newSubmitScene(t)
+	s.submit(s.file(s.demo.Receipts), 0, 20)
+	second := s.demo.Fork(6).Add(9).Receipts
+	around := slices.Concat(chaintest.New("a", s.key).Add(2).Receipts, chaintest.New("z", s.key).Add(3).Receipts)
+	s.submit(s.file(second, around), 1, 30, "chain demo, sequence 7: the log holds another", "2 logged, 0 already logged, 1 refused")
+	s.submit(s.file(second[6:]), 1, 30, "chain demo, sequence 7: the log holds another")
+	s.submit(s.file(second[10:]), 1, 30, "chain demo, sequence 10: ", "second history")
+	s.submit(s.file(second[11:]), 1, 30, "the log has no sequence 11")
+	s.run([]string{"verify", s.file(s.demo.Receipts), s.keyFlag}, 0, 30)
+}
+
+func TestSubmitGoesOnWhenARivalTakesASlotFirst(t *testing.T) {
+	s := newSubmitScene(t)
+	rival, direct := s.file(s.demo.Fork(3).Add(1).Receipts), "--log-url="+s.url
+	var once sync.Once
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "append-batch") {
+			once.Do(func() { logctl(t, "submit", rival, s.keyFlag, direct) })
+		}
+		s.log.Handler.ServeHTTP(w, r)
+	}))
+	defer front.Close()
+	s.url = front.URL
+	s.submit(s.file(s.demo.Receipts, chaintest.New("z", s.key).Add(3).Receipts), 1, 14, "chain demo, sequence 4: the log holds another", "(chain z, sequence 1 to 3)")
+}
+
+func TestSubmitLogsASliceOnlyWhereItContinuesTheLog(t *testing.T) {
+	s := newSubmitScene(t)
+	next := chaintest.NewKey()
+	all := s.demo.Rotate(next).Add(3).Receipts
+	lone := func(sequence int) string { return write(t, t.TempDir(), "r.json", all[sequence-1]) }
+	s.submit(s.file(all[3:6]), 1, 0, "chain demo, sequence 4: ", "the log has no sequence 3")
+	s.submit(lone(1), 0, 2, "(chain demo, sequence 1)")
+	s.submit(lone(3), 1, 2, "the log has no sequence 2")
+	s.submit(lone(2), 0, 4)
+	s.submit(chaintest.WriteDatabase(t, t.TempDir(), "receipts.db", all[2:6]...), 0, 12, "sequence 3 to 6")
+	s.submit(s.file(all[4:12]), 0, 24, "sequence 5 to 12, 6 new")
+	// After a rotation, the key that signed a slice is not the one that its slots follow from.
+	nextFile := next.Write(t, t.TempDir(), "issuer.pub")
+	s.keyFlag = "--issuer-key=" + nextFile
+	s.submit(s.file(all[12:]), 1, 24, "the key that signed its first receipt")
+	s.key.WriteRotated(t, nextFile)
+	s.submit(s.file(all[12:]), 0, 28)
+	s.run([]string{"verify", s.file(all), s.keyFlag, "--complete"}, 0, 28)
+}
+
+func TestSubmitScreensUnpublishedFormatsByTheirChecks(t *testing.T) {
+	const fingerprint = "--issuer-fingerprint=fb3472b6aa3efc15a6206e3b6b9644c8b71bd26cc3f9ca02316c2d1874da3f13"
+	s, example := newSubmitScene(t), func(name string) string { return filepath.Join("..", "..", "..", "examples", name) }
+	bundle, list := example("liyagent-bundle.json"), example("agentics-receipts.json")
+	s.run([]string{"submit", bundle, "--issuer-fingerprint", strings.Repeat("0", 64)}, 1, 0, "manifest attestation")
+	s.submit(bundle, 1, 0, "manifest attestation")
+	s.run([]string{"submit", example("receipt.json"), fingerprint}, 1, 0, "--issuer-key")
+	s.run([]string{"submit", bundle, list, fingerprint}, 0, 7)
+	s.run([]string{"submit", bundle, list, "--issuer-key", example("liyagent-audit-key.json")}, 0, 7, "\n0 logged")
+	s.run([]string{"verify", bundle, list, fingerprint, "--allow-partial"}, 0, 7)
+}
+
+func TestSubmitWarnsOfAHeadThatCanNeverVerify(t *testing.T) {
+	s, issuer := newSubmitScene(t), custodytest.NewIssuer()
+	for i, c := range []struct {
+		log     custodytest.Log
+		warning string
+	}{
+		{custodytest.Log{Key: issuer.Key}, ""},
+		{custodytest.Log{Key: s.log.Key, ID: s.log.LogID}, ""},
+		{custodytest.Log{Key: s.log.Key, ID: "elsewhere"}, "names another log, elsewhere"},
+		{custodytest.Log{Key: checkpoint.GenerateKey(), ID: s.log.LogID}, "is not signed by the log's key"},
+	} {
+		issuer.Append = c.log.Append
+		output := s.run([]string{"submit", issuer.SDKReceipt().Write(t, t.TempDir())}, 0, uint64(i+1), c.warning)
+		if c.warning == "" && strings.Contains(output, "warning") {
+			t.Errorf("case %d printed:\n%s", i, output)
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package logctl
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/trust/quorum"
+	"github.com/receiptlog/receiptlog/verify"
+)
+
+type verifyFlags struct {
+	log                  logFlags
+	receipts             receiptFlags
+	scope                scopeFlags
+	proofs, policy       string
+	witnessURLs          []string
+	maxDelay             time.Duration
+	allowPartial, asJSON bool
+	asMarkdown           bool
+	// packed is set for a pack, for which a policy's URLs are not used.
+	packed bool
+}
+
+func verifyCommand() *cobra.Command {
+	var f verifyFlags
+	cmd := &cobra.Command{
+		Use:   "verify PATH...",
+		Short: "Check receipts and files, and their place in a log",
+		Long: `Check receipts and files, and their place in a log.
+
+  VERIFIED        exit 0  a receipt's own checks hold, and so does the evidence of any log named
+  LOGGED          exit 0  a plain file, which is no receipt, is in the log
+  NOT VERIFIED    exit 1  a check failed
+  PARTLY CHECKED  exit 2  nothing failed, but something could not be checked
+
+An unreadable file, an unreachable log or a quorum that has not cosigned yet also exits 2.`,
+		Example: `  logctl verify receipts/ --issuer-key issuer.pub --log-url http://127.0.0.1:8787
+  logctl verify receipts/ --issuer-key issuer.pub --proofs proofs/ --log-key log.pub
+  logctl verify receipts/ --issuer-key issuer.pub --policy policy.txt --max-delay 10m
+  logctl verify receipts.db --issuer-key signing.key.pub --log-url http://127.0.0.1:8787 --complete
+  logctl verify audit.pack --issuer-key issuer.pub --log-key log.pub
+  logctl verify report.pdf --log-url http://127.0.0.1:8787 --json`,
+		Args: needPaths,
+		RunE: f.run,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	f.log.register(flags)
+	flags.StringVar(&f.policy, "policy", "", "the tlog-policy `FILE` that names the log and the witnesses who must have cosigned")
+	flags.StringArrayVar(&f.witnessURLs, "witness-url", nil, "the `URL` of a witness to ask what it has seen of the log (repeatable)")
+	flags.StringVar(&f.proofs, "proofs", "", "the `DIR` that submit --proofs wrote; without --log-url, nothing is contacted")
+	f.scope.register(flags)
+	flags.DurationVar(&f.maxDelay, "max-delay", 0, "fail a receipt that is dated more than this `DURATION`, such as 10m, before it provably existed")
+	flags.BoolVar(&f.allowPartial, "allow-partial", false, "exit 0 on PARTLY CHECKED")
+	flags.BoolVar(&f.asJSON, "json", false, "print the result as JSON")
+	flags.BoolVar(&f.asMarkdown, "markdown", false, "print a report for a pull request")
+	f.receipts.register(flags)
+	return cmd
+}
+
+func (f *verifyFlags) config() (verify.Config, error) {
+	log, logErr := f.log.config()
+	options, optionsErr := f.receipts.options()
+	policy, policyErr := readPolicy(f.policy)
+	scope, scopeErr := f.scope.scope()
+	err := cmp.Or(logErr, optionsErr, policyErr, scopeErr)
+	if err == nil && policy != nil && log.URL == "" && f.proofs == "" && !f.packed {
+		if log.URL = quorum.LogURL(policy, log); log.URL != "" {
+			log.StateDir, err = logstate.DefaultDir()
+		}
+	}
+	return verify.Config{Receipts: options, Log: log, ProofsDir: f.proofs, Policy: policy, WitnessURLs: f.witnessURLs, MaxDelay: f.maxDelay, Scope: scope}, err
+}
+
+func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
+	if cmd.Flags().Changed("max-delay") && f.maxDelay <= 0 {
+		return usageError(cmd, errors.New("--max-delay must be more than 0, such as 10m"))
+	}
+	f.packed = isPack(paths)
+	config, err := f.config()
+	if err == nil && f.packed {
+		err = guardAgainstSwap(&config, paths[0])
+	}
+	if err != nil {
+		return err
+	}
+	if f.asMarkdown {
+		return f.runMarkdown(cmd, config, paths)
+	}
+	config.Skipped = func(path, reason string) { printSkipped(cmd.ErrOrStderr(), path, reason) }
+	out := newPrinter(cmd.OutOrStdout(), paths, f.asJSON)
+	out.alone = out.alone && !config.Scope.Complete && !f.packed
+	summary, err := verify.Paths(cmd.Context(), config, paths, out.report)
+	err = cmp.Or(err, out.finish(summary))
+	switch verdict := summary.Verdict(); {
+	case verdict == verify.NotVerified:
+		if err != nil {
+			printError(cmd.ErrOrStderr(), err)
+		}
+		return exitCode(exitFailed)
+	case err != nil:
+		return err
+	case verdict.OK(), verdict == verify.PartlyChecked && f.allowPartial:
+		return nil
+	case verdict == verify.PartlyChecked:
+		return exitCode(exitUnchecked)
+	}
+	return fmt.Errorf("%d of %d files could not be checked, so there is no verdict. The first: %w", summary.Unchecked, summary.Total(), out.firstErr)
+}

@@ -1,0 +1,160 @@
+// Package logd is the logd command: its flags, and the wiring of a data
+// directory, a log and an HTTP server.
+package logd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/cli/secretenv"
+	"github.com/receiptlog/receiptlog/internal/cli/version"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
+)
+
+const (
+	defaultDataDir = "receiptlog-data"
+	defaultListen  = "127.0.0.1:8787"
+
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// Main runs logd with the process's arguments, and exits.
+func Main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	command, err := withCompletions(logCommand()).ExecuteContextC(ctx)
+	if err == nil {
+		os.Exit(0)
+	}
+	_, ran := errors.AsType[runError](err)
+	if format := command.Flags().Lookup("log-format"); ran && format != nil && format.Value.String() == "json" {
+		(&logFormat{json: true}).logger(os.Stderr).Error("logd has failed", "error", err)
+	} else {
+		fmt.Fprintln(os.Stderr, "logd:", err)
+	}
+	if ran {
+		os.Exit(exitFailed)
+	}
+	fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", command.CommandPath())
+	os.Exit(exitUsage)
+}
+
+// runError is a failure that is not the command line's fault.
+type runError struct{ error }
+
+func (e runError) Unwrap() error { return e.error }
+
+type logOptions struct {
+	dataDir   string
+	listen    listenOptions
+	logID     string
+	keyFile   string
+	init      bool
+	tokenEnv  string
+	token     string
+	open      bool
+	hashOnly  bool
+	rateLimit float64
+	logFormat logFormat
+
+	adminTokenEnv, adminToken string
+	dbEnv, postgresURL        string
+
+	policyFile  string
+	witnessURLs []string
+	policy      *checkpoint.Policy
+}
+
+func logCommand() *cobra.Command {
+	var options logOptions
+	command := &cobra.Command{
+		Use:   "logd",
+		Short: "Serve a transparency log for agents' receipts",
+		Long: "logd serves a transparency log for agents' receipts. On its first start it creates\n" +
+			"its data directory, key and log id. On SIGTERM it answers the appends it has accepted\n" +
+			"and exits within " + shutdownDeadline.String() + ".\n\n" +
+			"Each flag can be set in the environment: --log-id as LOGD_LOG_ID, and so on.",
+		Example: "  logd\n" +
+			"  logd --witness http://127.0.0.1:8788\n" +
+			"  LOG_TOKEN=... logd --listen :8787 --token-env LOG_TOKEN --hash-only\n" +
+			"  logd --data /var/lib/receiptlog --key keys/log.key --log-id example.com/receipts --init",
+		Version:           version.String(),
+		Args:              cobra.NoArgs,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: flagsFromEnvironment,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := options.validate(command.Flags()); err != nil {
+				return err
+			}
+			logger := options.logFormat.logger(command.ErrOrStderr())
+			tuneRuntime()
+			if err := runLog(command.Context(), options, command.OutOrStdout(), logger); err != nil {
+				return runError{err}
+			}
+			return nil
+		},
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&options.dataDir, "data", defaultDataDir, "keep the log in `DIR`")
+	options.listen.addFlags(flags, defaultListen)
+	flags.StringVar(&options.logID, "log-id", "", "the `ID` of a new log, fixed for ever (default: derived from the key)")
+	flags.StringVar(&options.keyFile, "key", "", "sign with the private key in `FILE` (default: log.key in the data directory)")
+	flags.BoolVar(&options.init, "init", false, "let --key start a new log; give it on the first start only")
+	flags.StringVar(&options.tokenEnv, "token-env", "", "take appends only with the token in environment variable `NAME`")
+	flags.BoolVar(&options.open, "open", false, "take appends from anyone, with no token; junk can never be removed")
+	flags.BoolVar(&options.hashOnly, "hash-only", false, "refuse appends that send a receipt instead of its hash")
+	flags.StringVar(&options.policyFile, "policy", "", "get cosignatures from the witnesses of the tlog-policy in `FILE`")
+	flags.StringArrayVar(&options.witnessURLs, "witness", nil, "get cosignatures from the witness at `URL`; of several, a majority is the quorum")
+	flags.StringVar(&options.adminTokenEnv, "admin-token-env", "", "serve the admin API to holders of the token in environment variable `NAME`")
+	flags.Float64Var(&options.rateLimit, "rate-limit", 0, "take at most `N` append requests a second for each log (default: no limit)")
+	flags.StringVar(&options.dbEnv, "db-env", "", "keep the logs in PostgreSQL, at the URL in environment variable `NAME`")
+	options.logFormat.addFlag(flags)
+	command.MarkFlagsMutuallyExclusive("token-env", "open")
+	command.MarkFlagsMutuallyExclusive("policy", "witness")
+	command.AddCommand(witnessCommand(), rotateCommand())
+	return command
+}
+
+func (o *logOptions) validate(flags *pflag.FlagSet) (err error) {
+	// An unset shell variable must not turn a token or a policy off.
+	flags.Visit(func(given *pflag.Flag) {
+		if given.Value.String() == "" {
+			err = fmt.Errorf("--%s is empty: give it a value, or leave it out", given.Name)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if o.logID != "" {
+		if err := checkpoint.CheckLogID(o.logID); err != nil {
+			return err
+		}
+	}
+	if !tenant.ValidRate(o.rateLimit) {
+		return errors.New("--rate-limit must be a number of requests a second, or 0 for no limit")
+	}
+	var tokenErr, adminErr, dbErr error
+	o.token, tokenErr = secretenv.Read("--token-env", o.tokenEnv, "token")
+	o.adminToken, adminErr = secretenv.Read("--admin-token-env", o.adminTokenEnv, "token")
+	o.postgresURL, dbErr = secretenv.Read("--db-env", o.dbEnv, "URL")
+	if err := cmp.Or(tokenErr, adminErr, dbErr, o.listen.validate()); err != nil {
+		return err
+	}
+	if o.adminToken != "" && o.adminToken == o.token {
+		return errors.New("the admin token is also the token to append with, so every issuer could administer the log: make another")
+	}
+	o.policy, err = witnessPolicy(*o)
+	return err
+}

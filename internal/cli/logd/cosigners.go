@@ -1,0 +1,106 @@
+package logd
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
+)
+
+const (
+	maxPolicyBytes      = 1 << 20
+	maxKeyDocumentBytes = 64 << 10
+)
+
+// witnessPolicy returns the policy that the flags ask for, or nil.
+func witnessPolicy(options logOptions) (*checkpoint.Policy, error) {
+	if options.policyFile != "" {
+		text, err := disk.ReadText(options.policyFile, maxPolicyBytes)
+		if err != nil {
+			return nil, fmt.Errorf("--policy: %w", err)
+		}
+		policy, err := checkpoint.ParsePolicy(text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", options.policyFile, err)
+		}
+		if len(policy.Witnesses) == 0 {
+			return nil, nil
+		}
+		return policy, nil
+	}
+	var witnesses []checkpoint.PolicyWitness
+	for _, given := range options.witnessURLs {
+		address, err := url.Parse(strings.TrimRight(given, "/"))
+		if err != nil || !serverurl.Authentic(address) {
+			return nil, fmt.Errorf("--witness %q: a witness's key is learnt only from an https:// URL or from loopback; for any other, write a --policy", given)
+		}
+		witness := checkpoint.PolicyWitness{Name: address.Host + address.Path, URL: address.String()}
+		if !slices.ContainsFunc(witnesses, func(w checkpoint.PolicyWitness) bool { return w.URL == witness.URL }) {
+			witnesses = append(witnesses, witness)
+		}
+	}
+	if witnesses == nil {
+		return nil, nil
+	}
+	return checkpoint.MajorityOf(witnesses...), nil
+}
+
+// learntKeys remembers the key that each --witness URL first showed.
+type learntKeys struct {
+	dir    string
+	logger *slog.Logger
+}
+
+func (k learntKeys) get(ctx context.Context, witnessURL string) (checkpoint.WitnessKey, error) {
+	sum := sha256.Sum256([]byte(witnessURL))
+	path := filepath.Join(k.dir, fmt.Sprintf("witness-%x.v1.vkey", sum[:8]))
+	if text, err := disk.ReadText(path, maxKeyDocumentBytes); !errors.Is(err, fs.ErrNotExist) {
+		key, parseErr := checkpoint.ParseWitnessKey(strings.TrimSpace(string(text)))
+		if err := errors.Join(err, parseErr); err != nil {
+			return key, fmt.Errorf("%s: %w; delete it to learn the key again", path, err)
+		}
+		return key, nil
+	}
+	key, err := fetchWitnessKey(ctx, witnessURL)
+	if err == nil {
+		err = disk.WriteFile(path, []byte(key.String()+"\n"), 0o644)
+	}
+	if err != nil {
+		return checkpoint.WitnessKey{}, err
+	}
+	k.logger.Info("learnt a witness's key, and will accept no other", "vkey", key.String(), "file", path)
+	return key, nil
+}
+
+func fetchWitnessKey(ctx context.Context, witnessURL string) (checkpoint.WitnessKey, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, witnessURL+wire.WitnessKeysPath, nil)
+	if err != nil {
+		return checkpoint.WitnessKey{}, err
+	}
+	direct := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := direct.Do(request)
+	if err != nil {
+		return checkpoint.WitnessKey{}, err
+	}
+	defer response.Body.Close()
+	var document wire.KeyDocument
+	err = json.NewDecoder(io.LimitReader(response.Body, maxKeyDocumentBytes)).Decode(&document)
+	if err != nil || response.StatusCode != http.StatusOK || len(document.Keys) == 0 {
+		return checkpoint.WitnessKey{}, fmt.Errorf("it publishes no key (status %d): ask its operator for the key, and write a --policy", response.StatusCode)
+	}
+	return checkpoint.ParseWitnessKey(document.Keys[0].VerifierKey)
+}

@@ -1,0 +1,118 @@
+package logd
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/receiptlog/receiptlog/internal/wire/admit"
+)
+
+// The limits on slow and oversized clients. docs/api.md states them.
+const (
+	headerTimeout  = 10 * time.Second
+	requestTimeout = 30 * time.Second
+	answerTimeout  = 60 * time.Second
+	idleTimeout    = 2 * time.Minute
+	maxHeaderBytes = 28 << 10 // net/http allows 4 KiB more
+	maxConnections = 10_000
+	maxBodyBytes   = 32 << 20 // of all open requests together
+)
+
+// After a signal, open requests get drainDeadline, and the store what is left of shutdownDeadline.
+const (
+	drainDeadline    = 6 * time.Second
+	shutdownDeadline = 8 * time.Second
+)
+
+type listenOptions struct {
+	address           string
+	certFile, keyFile string
+}
+
+func (o *listenOptions) addFlags(flags *pflag.FlagSet, defaultAddress string) {
+	flags.StringVar(&o.address, "listen", defaultAddress, "listen on `HOST:PORT`; port 0 picks a free one")
+	flags.StringVar(&o.certFile, "tls-cert", "", "serve HTTPS with the PEM certificate chain in `FILE`, read again when it is renewed")
+	flags.StringVar(&o.keyFile, "tls-key", "", "the certificate's private key, in `FILE`")
+}
+
+func (o listenOptions) validate() error {
+	if (o.certFile == "") != (o.keyFile == "") {
+		return errors.New("give --tls-cert and --tls-key together")
+	}
+	return nil
+}
+
+// listener is a socket, with the URL at which this machine reaches it.
+type listener struct {
+	net.Listener
+	url string
+}
+
+func (o listenOptions) listen(ctx context.Context, logger *slog.Logger) (listener, error) {
+	secure, err := o.tlsConfig(logger)
+	if err != nil {
+		return listener{}, err
+	}
+	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", o.address)
+	if err != nil {
+		return listener{}, fmt.Errorf("%w: if another logd is running there, stop it; otherwise choose an address with --listen HOST:PORT", err)
+	}
+	address := socket.Addr().(*net.TCPAddr).AddrPort()
+	host := address.Addr().Unmap()
+	if host.IsUnspecified() {
+		host = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	scheme := "http://"
+	if secure != nil {
+		socket, scheme = tls.NewListener(socket, secure), "https://"
+	}
+	return listener{Listener: socket, url: scheme + netip.AddrPortFrom(host, address.Port()).String()}, nil
+}
+
+// serve answers requests until ctx ends, lets the open ones finish, and calls
+// release. It returns within shutdownDeadline of the end of ctx.
+func (l listener) serve(ctx context.Context, handler http.Handler, logger *slog.Logger, release func(context.Context) error) error {
+	server := &http.Server{
+		Handler:           admit.Bodies(handler, maxBodyBytes),
+		ConnState:         admit.Connections(maxConnections),
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      answerTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(l) }()
+	var err error
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+		logger.Info("shutting down", "deadline", shutdownDeadline)
+	}
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownDeadline)
+	defer cancel()
+	drain, cancelDrain := context.WithTimeout(deadline, drainDeadline)
+	defer cancelDrain()
+	if server.Shutdown(drain) != nil {
+		logger.Warn("dropping the clients that have not finished")
+		_ = server.Close() // the listener is closed already
+	}
+	released := make(chan error, 1)
+	go func() { released <- release(deadline) }()
+	select {
+	case releaseErr := <-released:
+		return errors.Join(err, releaseErr)
+	case <-deadline.Done():
+		return errors.Join(err, errors.New("the store did not close in time; nothing that was acknowledged is lost"))
+	}
+}

@@ -1,0 +1,139 @@
+package logd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/cli/steady"
+	"github.com/receiptlog/receiptlog/witness"
+)
+
+const (
+	defaultWitnessDir    = "receiptlog-witness"
+	defaultWitnessListen = "127.0.0.1:8788"
+	shortestPoll         = 10 * time.Millisecond
+)
+
+type witnessOptions struct {
+	dataDir   string
+	listen    listenOptions
+	name      string
+	keyFile   string
+	logs      witness.Logs
+	poll      time.Duration
+	logFormat logFormat
+}
+
+func witnessCommand() *cobra.Command {
+	var options witnessOptions
+	command := &cobra.Command{
+		Use:   "witness",
+		Short: "Cosign the checkpoints of logs, so that they cannot fork",
+		Long: "logd witness cosigns each head of a log that extends the last one it saw. On its first\n" +
+			"start it creates its data directory, key and name. It remembers every log it is given.\n\n" +
+			"Each flag can be set in the environment: --log-url as LOGD_WITNESS_LOG_URL, and so on.",
+		Example: "  logd witness --log-url http://127.0.0.1:8787\n" +
+			"  logd witness --listen :8788 --name example.org/witness --log-vkey \"$LOG_VKEY\"",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := options.validate(command.Flags()); err != nil {
+				return err
+			}
+			logger := options.logFormat.logger(command.ErrOrStderr())
+			if err := runWitness(command.Context(), options, command.OutOrStdout(), logger); err != nil {
+				return runError{err}
+			}
+			return nil
+		},
+	}
+	flags := command.Flags()
+	options.addSharedFlags(flags)
+	options.listen.addFlags(flags, defaultWitnessListen)
+	flags.StringVar(&options.name, "name", "", "the `NAME` of a new witness, fixed for ever (default: derived from the key)")
+	flags.StringVar(&options.keyFile, "key", "", "sign with the private key in `FILE` (default: witness.key in the data directory)")
+	flags.DurationVar(&options.poll, "poll", witness.DefaultPoll, "wait this `DURATION` between two polls of a log")
+	options.logFormat.addFlag(flags)
+	command.AddCommand(witnessAddCommand())
+	return command
+}
+
+func witnessAddCommand() *cobra.Command {
+	options := witnessOptions{poll: witness.DefaultPoll}
+	command := &cobra.Command{
+		Use:     "add",
+		Short:   "Add logs to a witness, which may be running",
+		Example: "  logd witness add --log-url https://log.example.com\n  logd witness add --log-vkey \"$LOG_VKEY\"",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := options.validate(command.Flags()); err != nil {
+				return err
+			}
+			if err := witness.Add(options.dataDir, options.logs); err != nil {
+				return runError{err}
+			}
+			fmt.Fprintf(command.OutOrStdout(), "Added to the witness in %s. If it is running, it needs no restart.\n", options.dataDir)
+			return nil
+		},
+	}
+	options.addSharedFlags(command.Flags())
+	command.MarkFlagsOneRequired("log-url", "log-vkey")
+	return command
+}
+
+func (o *witnessOptions) addSharedFlags(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.StringVar(&o.dataDir, "data", defaultWitnessDir, "the witness's `DIR`")
+	flags.StringArrayVar(&o.logs.URLs, "log-url", nil, "poll the log at `URL`, and keep the key first seen there; may be repeated")
+	flags.StringArrayVar(&o.logs.VerifierKeys, "log-vkey", nil, "trust `VKEY` for the log that it names, or write \"VKEY ORIGIN\"; may be repeated")
+}
+
+func (o *witnessOptions) validate(flags *pflag.FlagSet) error {
+	// An unset shell variable must not start a witness with a new key, or in another place.
+	for _, name := range []string{"data", "listen", "name", "key", "tls-cert", "tls-key"} {
+		if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
+			return fmt.Errorf("--%s is empty: give it a value, or leave it out", name)
+		}
+	}
+	if o.poll < shortestPoll {
+		return fmt.Errorf("--poll must be at least %v", shortestPoll)
+	}
+	if o.name != "" {
+		if _, err := (checkpoint.PublicKey{}).WitnessKey(o.name); err != nil {
+			return err
+		}
+	}
+	return errors.Join(o.listen.validate(), o.logs.Check())
+}
+
+// runWitness serves a witness until ctx ends.
+func runWitness(ctx context.Context, options witnessOptions, stdout io.Writer, logger *slog.Logger) error {
+	clock := steady.New(logger)
+	if err := clock.CheckStart(options.dataDir); err != nil {
+		return err
+	}
+	w, publicKeyFile, err := openWitnessDir(options, clock.Now, logger)
+	if err != nil {
+		return err
+	}
+	clock.NoteRun(ctx, options.dataDir)
+	socket, err := options.listen.listen(ctx, logger)
+	if err != nil {
+		return errors.Join(err, w.Close())
+	}
+	fmt.Fprintf(stdout, `logd witness is listening on %s
+Its line for a policy file:
+witness %s %s %[1]s
+  public key    %[4]s
+  to add a log  logd witness add --data %s --log-url URL (or --log-vkey VKEY)
+Next: logd --witness %[1]s
+`, socket.url, w.Name(), w.Key(), publicKeyFile, options.dataDir)
+	return socket.serve(ctx, w, logger, func(context.Context) error { return w.Close() })
+}

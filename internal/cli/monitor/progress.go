@@ -1,0 +1,148 @@
+package monitor
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/transparency-dev/merkle/compact"
+	"github.com/transparency-dev/merkle/rfc6962"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
+)
+
+const (
+	progressVersion  = 1
+	maxProgressBytes = 8 << 20
+)
+
+// progress is how far the leaves have been read.
+type progress struct {
+	Version   int                    `json:"version"`
+	LogID     string                 `json:"log,omitempty"`
+	Keys      []checkpoint.PublicKey `json:"publicKeyPems,omitempty"`
+	Handovers []checkpoint.Envelope  `json:"handovers,omitempty"`
+	// Head is the last whose leaves were all read, and Reading one whose leaves are read in part.
+	logstate.Head
+	Reading logstate.Head `json:"reading,omitzero"`
+	// Read is the tree of the leaves so far, and Subtrees its compact range.
+	Read     checkpoint.Tree   `json:"read"`
+	Subtrees []checkpoint.Hash `json:"subtrees,omitempty"`
+
+	path string
+}
+
+func newProgress(path string) *progress {
+	return &progress{Version: progressVersion, Read: checkpoint.EmptyTree(), path: path}
+}
+
+func readProgress(path string) (*progress, error) {
+	text, err := disk.ReadText(path, maxProgressBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return newProgress(path), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	p, err := parseProgress(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s, the monitor's progress, cannot be used: %w. Restore it, or move it aside to start afresh", path, err)
+	}
+	p.path = path
+	return p, nil
+}
+
+// parseProgress refuses damage that would later look like a fault of the log's.
+func parseProgress(text []byte) (*progress, error) {
+	var p progress
+	err := json.Unmarshal(text, &p)
+	switch {
+	case p.Version > progressVersion:
+		return nil, fmt.Errorf("a newer release wrote it, in format %d", p.Version)
+	case err != nil:
+		return nil, err
+	case p.Version != progressVersion:
+		return nil, errors.New("it has no version")
+	}
+	if again, err := p.with(nil); err != nil || again.Read != p.Read {
+		return nil, errors.New("its subtrees do not give its root")
+	}
+	last := checkpoint.EmptyTree()
+	for _, signed := range p.heads() {
+		head, _, err := client.Identity{LogID: p.LogID, Keys: p.Keys}.Open(signed)
+		if err != nil {
+			return nil, errors.New("its keys, log id and head do not belong together")
+		}
+		last = head.Tree
+	}
+	if midway := p.Reading.TreeHead.Payload != ""; p.Read != last && (!midway || p.Read.Size >= last.Size || p.Read.Size < p.whole().Size) {
+		return nil, errors.New("the leaves that it counts are not those of its head")
+	}
+	return &p, nil
+}
+
+// heads returns the signed heads, the older first.
+func (p *progress) heads() (heads []checkpoint.SignedHead) {
+	for _, head := range []logstate.Head{p.Head, p.Reading} {
+		if head.TreeHead.Payload != "" || head.Checkpoint != "" {
+			heads = append(heads, head.Signed())
+		}
+	}
+	return heads
+}
+
+// whole returns the tree of Head, which is empty before the first.
+func (p *progress) whole() checkpoint.Tree {
+	head, err := p.Checkpoint.UnverifiedHead() // it was opened before it was kept
+	if err != nil {
+		return checkpoint.EmptyTree()
+	}
+	return head.Tree
+}
+
+// with returns a copy of p that has also read leaves.
+func (p *progress) with(leaves []checkpoint.Hash) (*progress, error) {
+	subtrees := make([][]byte, len(p.Subtrees))
+	for i := range subtrees {
+		subtrees[i] = p.Subtrees[i][:]
+	}
+	ranges := compact.RangeFactory{Hash: rfc6962.DefaultHasher.HashChildren}
+	read, err := ranges.NewRange(0, p.Read.Size, subtrees)
+	for i := 0; err == nil && i < len(leaves); i++ {
+		err = read.Append(leaves[i][:], nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	next := *p
+	next.Read, next.Subtrees = checkpoint.EmptyTree(), nil
+	for _, subtree := range read.Hashes() {
+		next.Subtrees = append(next.Subtrees, checkpoint.Hash(subtree))
+	}
+	root, err := read.GetRootHash(nil)
+	if root != nil {
+		next.Read = checkpoint.Tree{Size: read.End(), Root: checkpoint.Hash(root)}
+	}
+	return &next, err
+}
+
+func (p *progress) save(log client.Identity) error {
+	p.LogID, p.Keys, p.Handovers = log.LogID, log.Keys, logstate.Envelopes(log.Handovers)
+	text, err := json.MarshalIndent(p, "", "  ")
+	if err != nil {
+		return err
+	}
+	if len(text) >= maxProgressBytes {
+		return fmt.Errorf("the log's head and handovers take %d bytes, too many to read back", len(text))
+	}
+	if err := os.MkdirAll(filepath.Dir(p.path), 0o700); err != nil {
+		return err
+	}
+	return disk.WriteFile(p.path, append(text, '\n'), 0o644)
+}

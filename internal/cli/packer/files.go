@@ -1,0 +1,173 @@
+package packer
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/internal/files/pack"
+	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// input is a file, and its name in the pack, which shows nothing above the path that was given.
+type input struct{ path, name string }
+
+func (j Job) list() (inputs []input, err error) {
+	out, _ := os.Stat(j.Out) // nil if there is none
+	for _, given := range j.Paths {
+		absolute, err := filepath.Abs(given)
+		if err != nil {
+			return nil, err
+		}
+		for file := range intake.Walk([]string{given}, j.Skipped) {
+			if file.Err != nil {
+				return nil, file.Err
+			}
+			below := strings.TrimPrefix(file.Path, given)
+			if info, err := os.Stat(file.Path); err != nil || below == "" || !os.SameFile(info, out) {
+				name := path.Join("/", filepath.ToSlash(filepath.Base(absolute)), filepath.ToSlash(below))
+				inputs = append(inputs, input{file.Path, name[1:]})
+			} else if j.Skipped != nil {
+				j.Skipped(file.Path, "it is the pack that is being replaced")
+			}
+		}
+	}
+	if len(inputs) == 0 {
+		return nil, intake.ErrNoFiles
+	}
+	return inputs, nil
+}
+
+// addFiles packs the inputs, and finds where the log holds their leaves.
+func (r *recording) addFiles(ctx context.Context, w *pack.Writer, inputs []input, reader *receipt.Reader) error {
+	for _, in := range inputs {
+		items, err := in.add(w, reader)
+		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+			return err
+		}
+		if err := r.place(ctx, items); err != nil {
+			return err
+		}
+	}
+	if err := r.place(ctx, reader.Chains()); err != nil {
+		return err
+	}
+	return r.lookUp(ctx)
+}
+
+// add reads a file once, so its items are those of the very bytes that are packed.
+func (in input) add(w *pack.Writer, reader *receipt.Reader) ([]receipt.Item, error) {
+	file, err := os.Open(in.path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content := bufio.NewReader(file)
+	switch start, _ := content.Peek(pack.StartSize); { // reading reports an error
+	case pack.Starts(start) || pack.Is(in.path):
+		return nil, intake.ErrPack(in.path)
+	case strings.HasPrefix(string(start), pack.DatabaseStart):
+		return in.addDatabase(w, reader)
+	}
+	return in.copy(w, reader, content)
+}
+
+func (in input) addDatabase(w *pack.Writer, reader *receipt.Reader) ([]receipt.Item, error) {
+	lines, snapshot := io.Pipe()
+	done := make(chan error, 1)
+	go func() {
+		err := receipt.WriteJSONL(snapshot, in.path)
+		done <- err
+		snapshot.CloseWithError(err)
+	}()
+	defer lines.Close()
+	items, err := input{in.path, in.name + ".jsonl"}.copy(w, reader, lines)
+	select {
+	case unread := <-done:
+		return items, cmp.Or(unread, err)
+	default:
+		return items, err
+	}
+}
+
+func (in input) copy(w *pack.Writer, reader *receipt.Reader, content io.Reader) ([]receipt.Item, error) {
+	entry, err := w.Add(in.name)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", in.path, err)
+	}
+	items, err := reader.ReadStream(in.path, io.TeeReader(content, entry))
+	if err == nil {
+		_, err = io.Copy(entry, content)
+	}
+	return items, err
+}
+
+// sought is a leaf, or a slot, whose content follows it.
+type sought struct {
+	hash   checkpoint.Hash
+	isSlot bool
+}
+
+func (r *recording) place(ctx context.Context, items []receipt.Item) error {
+	for _, item := range items {
+		for _, leaf := range item.Leaves {
+			if leaf.Proof != nil {
+				r.reach = max(r.reach, leaf.Proof.Inclusion.TreeSize)
+			}
+			if r.unasked = append(r.unasked, sought{hash: leaf.Hash}); leaf.Slot != nil {
+				r.unasked = append(r.unasked, sought{*leaf.Slot, true})
+			}
+			if len(r.unasked) >= wire.MaxBatch-1 {
+				if err := r.lookUp(ctx); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// lookUp only chooses which heads are packed: a verifier finds the leaves by itself.
+func (r *recording) lookUp(ctx context.Context) error {
+	hashes := make([]checkpoint.Hash, len(r.unasked))
+	for i, s := range r.unasked {
+		hashes[i] = s.hash
+	}
+	indexes, err := r.find(ctx, hashes)
+	for _, s := range r.unasked {
+		index, logged := indexes[s.hash]
+		if s.isSlot {
+			index++
+		}
+		if logged {
+			r.indexes = append(r.indexes, index)
+		}
+	}
+	r.unasked = r.unasked[:0]
+	return err
+}
+
+func (r *recording) find(ctx context.Context, hashes []checkpoint.Hash) (map[checkpoint.Hash]uint64, error) {
+	found, err := r.log.Lookup(ctx, hashes)
+	if status, ok := errors.AsType[*client.StatusError](err); !ok || status.Code != http.StatusServiceUnavailable {
+		return found.Indexes, err
+	}
+	proofs, err := r.log.Proofs(ctx, hashes) // a stopped log signs no lookup, but still proves
+	indexes := make(map[checkpoint.Hash]uint64, len(proofs))
+	for leaf, proof := range proofs {
+		indexes[leaf] = proof.Inclusion.LeafIndex
+	}
+	return indexes, err
+}

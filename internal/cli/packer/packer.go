@@ -1,0 +1,178 @@
+// Package packer makes a pack from files and a live log.
+package packer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/files/pack"
+	"github.com/receiptlog/receiptlog/internal/trust/quorum"
+	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// Job says what to pack, and from which log.
+type Job struct {
+	Paths    []string
+	Out      string
+	Log      client.Config
+	Receipts receipt.Options
+	// Policy, if not nil, names the quorum without which nothing is written.
+	Policy *checkpoint.Policy
+	// Skipped, if not nil, is told of what is passed over in a directory.
+	Skipped intake.SkipFunc
+}
+
+// Result describes a pack that was written. It has not been verified.
+type Result struct {
+	Files int
+	Log   client.Identity
+	Head  checkpoint.SignedHead
+	// Began is the log's size before any file was read.
+	Began uint64
+	// Unwitnessed reports a log whose witnesses have not cosigned all that was packed.
+	Unwitnessed bool
+}
+
+// Run writes the pack. With an error, Out is left as it was.
+func (j Job) Run(ctx context.Context) (result Result, err error) {
+	if info, err := os.Stat(j.Out); err == nil && !pack.Is(j.Out) && (info.Size() > 0 || !info.Mode().IsRegular()) {
+		return result, fmt.Errorf("%s exists and is no pack, so it is not replaced: give --out another name", j.Out)
+	}
+	inputs, err := j.list()
+	if err != nil {
+		return result, err
+	}
+	r, err := j.connect(ctx)
+	if err != nil {
+		return result, err
+	}
+	err = disk.Write(j.Out, 0o600, func(out io.Writer) error {
+		w, err := pack.NewWriter(out)
+		if err != nil {
+			return err
+		}
+		if err := r.addFiles(ctx, w, inputs, receipt.NewReader(j.Receipts)); err != nil {
+			return err
+		}
+		result, err = r.finish(ctx, w)
+		return err
+	})
+	result.Files = len(inputs)
+	return result, err
+}
+
+// recording is what has been learnt of the log so far.
+type recording struct {
+	log *client.Client
+	// began is the log's head before any file was read, under that many handovers.
+	began     checkpoint.SignedHead
+	handovers int
+	witnesses
+
+	// unasked are leaves and slots yet to be looked up, and indexes where the others lie.
+	unasked []sought
+	indexes []uint64
+	// reach is the largest tree for which a receipt carries a proof.
+	reach uint64
+}
+
+func (j Job) connect(ctx context.Context) (*recording, error) {
+	config, err := j.chooseLog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &recording{}
+	if r.log, err = client.New(config); err != nil {
+		return nil, err
+	}
+	identity, err := r.log.Identity(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if r.log.Stopped(ctx) {
+		return nil, errors.New("the log has stopped signing and may have lost leaves, so a pack of it could hide receipts")
+	}
+	if r.listed, err = r.log.WitnessKeys(ctx); errors.Is(err, errors.ErrUnsupported) {
+		return nil, errors.New("this log speaks only agent-custody's protocol, which has no tiles, so it cannot be packed")
+	} else if err != nil {
+		return nil, err
+	}
+	if err := r.follow(j.Policy, slices.Concat(identity.Keys, j.Receipts.IssuerKeys)); err != nil {
+		return nil, err
+	}
+	if err := r.ask(ctx, r.log); err != nil {
+		return nil, err
+	}
+	if r.began, err = r.log.Head(ctx); err != nil {
+		return nil, err
+	}
+	r.handovers = len(identity.Handovers)
+	return r, checkSize(r.began)
+}
+
+func (j Job) chooseLog(ctx context.Context) (client.Config, error) {
+	if j.Policy == nil {
+		return j.Log, nil
+	}
+	logs, err := quorum.Logs(j.Policy, j.Log)
+	if err != nil {
+		return j.Log, err
+	}
+	return quorum.Choose(ctx, logs, j.Log)
+}
+
+func checkSize(head checkpoint.SignedHead) error {
+	if head.Tree.Size > pack.MaxLeaves {
+		return fmt.Errorf("the log has %d leaves, and a pack holds at most %d: use the proofs of `logctl submit --proofs`", head.Tree.Size, pack.MaxLeaves)
+	}
+	return nil
+}
+
+func (r *recording) finish(ctx context.Context, w *pack.Writer) (result Result, err error) {
+	var needed uint64
+	if len(r.indexes) > 0 {
+		needed = slices.Max(r.indexes) + 1
+	}
+	if err := r.await(ctx, r.log, needed, r.began.Tree.Size); err != nil {
+		return result, err
+	}
+	kept, err := r.log.KeptHeads(ctx, r.indexes, r.suffices)
+	if err != nil {
+		return result, fmt.Errorf("fetching the heads that date the receipts: %w", err)
+	}
+	if result.Head, err = r.log.Head(ctx); err != nil {
+		return result, err
+	}
+	if result.Log, err = r.log.Identity(ctx); err != nil {
+		return result, err
+	}
+	result.Began, result.Unwitnessed = r.began.Tree.Size, !r.cover(needed, result.Head.Tree.Size)
+	// A later head may hold receipts that were issued after the files were read.
+	if began := result.Began; began < result.Head.Tree.Size && began >= max(needed, r.reach) &&
+		r.cover(needed, began) && len(result.Log.Handovers) == r.handovers {
+		result.Head = r.began
+	}
+	if err := checkSize(result.Head); err != nil {
+		return result, err
+	}
+	head := result.Head
+	heads := slices.DeleteFunc(slices.Concat(r.heads, kept), func(h checkpoint.SignedHead) bool { return h.Tree.Size > head.Tree.Size })
+	log := pack.Log{
+		Head: wire.Head{TreeHead: head.TreeHead, Checkpoint: head.Checkpoint},
+		Keys: result.Log.Keys, Handovers: logstate.Envelopes(result.Log.Handovers),
+	}
+	if err := w.Finish(log, heads, r.log.Leaves(ctx, head.Tree, 0)); err != nil {
+		return result, err
+	}
+	return result, r.log.Remember(ctx)
+}

@@ -1,0 +1,148 @@
+package submit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// ErrMissing matches the refusal of a chain that lacks receipts, which may yet come.
+var ErrMissing = errors.New("receipts are missing")
+
+// Chain is how much of a chain one submission found or put in its slots.
+type Chain struct {
+	ID string
+	// First and Last are positions, and zero if there are none. They leave out
+	// what the same Submitter has reported before.
+	First, Last uint64
+	// Added counts the receipts that were not in their slots until now.
+	Added int
+	// Stopped is the position from which the chain is refused, or zero.
+	Stopped uint64
+}
+
+func (c *Chain) String() string {
+	text := fmt.Sprintf("%s, %s", c.name(), sequences(c.First, c.Last))
+	if c.Added > 0 && uint64(c.Added) <= c.Last-c.First {
+		text += fmt.Sprintf(", %d new", c.Added)
+	}
+	return text
+}
+
+func (c *Chain) name() string { return "chain " + printable.Line(fmt.Sprintf("%.200s", c.ID)) }
+
+func sequences(first, last uint64) string {
+	if first == last {
+		return fmt.Sprintf("sequence %d", first)
+	}
+	return fmt.Sprintf("sequence %d to %d", first, last)
+}
+
+// chain is one chain on its way into the log.
+type chain struct {
+	*Outcome
+	// slot is nil until the chain's first key is certain.
+	slot func(position uint64) checkpoint.Hash
+	// todo are the sound receipts that are not known to be in their slots. They have no gaps.
+	todo []receipt.Leaf
+}
+
+// stop refuses the chain from a position on.
+func (c *chain) stop(position uint64, cause error) {
+	c.todo = c.todo[:sort.Search(len(c.todo), func(i int) bool { return c.todo[i].Position >= position })]
+	c.Chain.Stopped, c.Err = position, fmt.Errorf("%s, sequence %d: %w", c.Chain.name(), position, cause)
+}
+
+// submitChains fills slots strictly in order. A verifier takes the first empty
+// slot for a chain's end, so whatever lay beyond a hole could be cut unnoticed.
+func (s *Submitter) submitChains(ctx context.Context, outcomes []Outcome) ([]Outcome, error) {
+	chains := make([]*chain, len(outcomes))
+	for i := range outcomes {
+		chains[i] = s.checkChain(&outcomes[i])
+		s.resume(chains[i])
+	}
+	err := s.anchorSlices(ctx, chains)
+	for rest := chains; err == nil && len(rest) > 0; {
+		var batch []placement
+		batch, rest = nextPlacements(rest)
+		err = s.fillSlots(ctx, batch)
+	}
+	if errors.Is(err, errors.ErrUnsupported) {
+		err = fmt.Errorf("%w, and no slots for chains: submit them to a log that logd serves", err)
+	}
+	var known []Outcome
+	for _, c := range chains {
+		if c.conclude() {
+			known = append(known, *c.Outcome)
+		}
+	}
+	return known, err
+}
+
+// conclude sets the State, and reports whether there is anything to tell.
+func (c *chain) conclude() bool {
+	switch {
+	case c.Err != nil:
+		c.State = Refused
+		if c.Chain.Last > 0 {
+			c.Err = fmt.Errorf("%w (logged up to sequence %d)", c.Err, c.Chain.Last)
+		}
+	case c.Chain.Added > 0:
+		c.State = Logged
+	default:
+		c.State = Known
+	}
+	return c.Err != nil || c.Chain.Last > 0
+}
+
+func (s *Submitter) checkChain(o *Outcome) *chain {
+	o.Chain = &Chain{ID: o.item.ID}
+	c, leaves := &chain{Outcome: o}, o.item.Leaves
+	if len(s.issuers.IssuerKeys) == 0 {
+		o.Err = fmt.Errorf("%s: its slots follow from the key that signed its first receipt: give the issuer's public key with --issuer-key", o.Chain.name())
+		return c
+	}
+	options := s.issuers
+	options.Slice = true // whether it may start late is for the log's slots to say
+	result := o.item.Check(options)
+	c.todo = leaves[:result.Sound]
+	if leaves[0].Slot != nil {
+		c.slot = o.item.Chain.Slots[0]
+	}
+	if result.Sound < len(leaves) {
+		c.stop(leaves[result.Sound].Position, failure(result))
+	}
+	// Up to the first unsound leaf no position repeats, so all after the first gap are out of step.
+	end := min(result.Sound+1, len(leaves))
+	if gap := sort.Search(end, func(i int) bool { return leaves[i].Position > leaves[0].Position+uint64(i) }); gap < end {
+		from := leaves[gap-1].Position + 1
+		c.stop(from, fmt.Errorf("%w: the chain has a gap, at %s", ErrMissing, sequences(from, leaves[gap].Position-1)))
+	}
+	return c
+}
+
+// resume skips what an earlier batch placed. One receipt stands for all before it, by their links.
+func (s *Submitter) resume(c *chain) {
+	for _, slot := range c.item.Chain.Slots {
+		reached, known := s.reached[slot(1)]
+		at, found := slices.BinarySearchFunc(c.todo, reached.Position, comparePosition)
+		if known && found && c.todo[at].Hash == reached.Hash {
+			c.slot, c.todo = slot, c.todo[at+1:]
+			break
+		}
+	}
+	if len(c.todo) > 0 && c.slot != nil && s.displaced[c.slot(c.todo[0].Position)] == c.todo[0].Hash {
+		c.stop(c.todo[0].Position, errSecondHistory)
+	}
+}
+
+func comparePosition(leaf receipt.Leaf, position uint64) int {
+	return cmp.Compare(leaf.Position, position)
+}

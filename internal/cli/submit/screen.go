@@ -1,0 +1,75 @@
+package submit
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// screen refuses what is not the issuers', if any are named.
+func (s *Submitter) screen(outcomes []Outcome) {
+	if len(s.issuers.IssuerKeys)+len(s.issuers.ListedIssuerKeys)+len(s.issuers.IssuerFingerprints) == 0 {
+		return
+	}
+	intake.InParallel(len(outcomes), func(i int) {
+		if o := &outcomes[i]; o.Err == nil {
+			if o.Err = s.objection(o.item); o.Err != nil {
+				o.State = Refused
+			}
+		}
+	})
+}
+
+func (s *Submitter) objection(item receipt.Item) error {
+	result := item.Check(s.issuers)
+	switch {
+	case result.Status() == receipt.Fail:
+		return failure(result)
+	case result.SignatureVerified:
+		return nil
+	case item.Format == receipt.Liyagent, item.Format == receipt.Agentics: // no signature is known to cover these
+		return nil
+	case item.Format == receipt.Plain:
+		return errors.New("no issuer signed it: it is in no known receipt format")
+	}
+	return errors.New("its signature cannot be checked: give its issuer's public key with --issuer-key")
+}
+
+// failure returns the first check that failed, if any did.
+func failure(result receipt.Result) error {
+	for _, check := range result.Checks {
+		if check.Status == receipt.Fail {
+			return fmt.Errorf("%s: %s", check.Name, check.Detail)
+		}
+	}
+	return nil
+}
+
+// foreignHead reports a tree head in the item that a verifier of log will refuse.
+// One that names no log is an issuer's own, which a verifier sets aside.
+func foreignHead(item receipt.Item, log client.Identity) error {
+	for _, leaf := range item.Leaves {
+		if leaf.Proof == nil {
+			continue
+		}
+		head, err := leaf.Proof.TreeHead.UnverifiedHead()
+		claimsLogKey := slices.ContainsFunc(leaf.Proof.TreeHead.Signatures, func(s checkpoint.Signature) bool {
+			return slices.ContainsFunc(log.Keys, func(key checkpoint.PublicKey) bool { return s.KeyID == key.ID() })
+		})
+		switch {
+		case err != nil || head.LogID == "":
+		case head.LogID != log.LogID:
+			return fmt.Errorf("its tree head names another log, %.200s, so it can never verify against this one: verify it against that log", head.LogID)
+		case !claimsLogKey:
+			return fmt.Errorf("its tree head names this log, but is not signed by the log's key %s, so it can never verify against this log: "+
+				"check which log its issuer appends to", printable.Short(log.Keys[0].ID()))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,231 @@
+// Package submit logs batches of receipts and keeps their proofs.
+package submit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/internal/files/proofdir"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// State is what became of an item.
+type State int
+
+const (
+	// Logged means that the log did not hold the item before.
+	Logged State = iota
+	// Known means that it did.
+	Known
+	// Refused means that the item fails its checks, or contradicts the log.
+	Refused
+	// Unreadable means that the file is missing or damaged.
+	Unreadable
+)
+
+// Outcome has the Index of the item's own leaf, or the Err that kept it out of the log.
+type Outcome struct {
+	Path  string
+	State State
+	Index uint64
+	Err   error
+	// Warning says why an item that is logged can never verify against this log.
+	Warning error
+	// Chain is nil unless the item is one. A refused chain may be logged in part.
+	Chain *Chain
+
+	item receipt.Item
+}
+
+// Config says what may be logged, and what is kept of it.
+type Config struct {
+	// Issuers, if it has keys or fingerprints, lets only their receipts be logged.
+	// Chains must have been read under the same.
+	Issuers receipt.Options
+	// Proofs, if set, gets a proof for each leaf.
+	Proofs proofdir.Dir
+	// Persist runs each exchange with the log, and may repeat one that fails. It may be nil.
+	Persist func(exchange func() error) error
+}
+
+// Submitter sends items to one log.
+type Submitter struct {
+	client  *client.Client
+	log     client.Identity
+	issuers receipt.Options
+	proofs  proofdir.Dir
+	persist func(func() error) error
+	opener  *proofdir.Opener
+	// witnesses is nil unless leaves must be witnessed.
+	witnesses *witnessing
+	// reached has the newest receipt that is known to be in its slot, by its chain's first slot.
+	reached map[checkpoint.Hash]receipt.Leaf
+	// displaced has, by slot, a receipt whose place the log has given to another.
+	displaced map[checkpoint.Hash]checkpoint.Hash
+}
+
+// New contacts the log.
+func New(ctx context.Context, log *client.Client, config Config) (*Submitter, error) {
+	s := &Submitter{
+		client: log, issuers: config.Issuers, proofs: config.Proofs, persist: config.Persist,
+		opener: proofdir.NewOpener(), reached: map[checkpoint.Hash]receipt.Leaf{}, displaced: map[checkpoint.Hash]checkpoint.Hash{},
+	}
+	if s.persist == nil {
+		s.persist = func(exchange func() error) error { return exchange() }
+	}
+	// Who signed a receipt's tree heads is not judged: they may be any log's.
+	s.issuers.TrustHead = func(receipt.Leaf) receipt.HeadTrust { return receipt.HeadTrust{} }
+	var err error
+	if s.log, err = log.Identity(ctx); err != nil {
+		return nil, err
+	}
+	for _, key := range s.log.Keys {
+		if slices.Contains(s.issuerKeys(), key) {
+			return nil, fmt.Errorf("%w: its key %s is also an issuer's, so it would add nothing to the issuer's word",
+				client.ErrCheckFailed, printable.Short(key.ID()))
+		}
+	}
+	return s, nil
+}
+
+func (s *Submitter) issuerKeys() []checkpoint.PublicKey {
+	return slices.Concat(s.issuers.IssuerKeys, s.issuers.EarlierIssuerKeys)
+}
+
+// Log returns the identity of the log.
+func (s *Submitter) Log() client.Identity { return s.log }
+
+// Submit logs one batch. Even with an error, it returns the outcomes of what the log has.
+func (s *Submitter) Submit(ctx context.Context, batch []intake.File) ([]Outcome, error) {
+	var singles, chains []Outcome
+	for _, file := range batch {
+		if file.Err != nil {
+			singles = append(singles, Outcome{Path: file.Path, State: Unreadable, Err: file.Err})
+		}
+		for _, item := range file.Items {
+			if item.Chain != nil {
+				chains = append(chains, Outcome{Path: file.Path, item: item})
+			} else {
+				singles = append(singles, Outcome{Path: file.Path, item: item})
+			}
+		}
+	}
+	outcomes, err := s.submitSingles(ctx, singles)
+	if err == nil {
+		chains, err = s.submitChains(ctx, chains)
+		outcomes = append(outcomes, chains...)
+	}
+	return outcomes, cmp.Or(err, s.client.Remember(context.WithoutCancel(ctx)))
+}
+
+// submitSingles is for the items that fill no slots.
+func (s *Submitter) submitSingles(ctx context.Context, outcomes []Outcome) ([]Outcome, error) {
+	if len(outcomes) == 0 {
+		return nil, nil
+	}
+	s.screen(outcomes)
+	var leaves []checkpoint.Hash
+	listed := map[checkpoint.Hash]bool{}
+	for _, o := range outcomes {
+		for _, leaf := range o.item.Leaves {
+			if o.Err == nil && !listed[leaf.Hash] {
+				leaves, listed[leaf.Hash] = append(leaves, leaf.Hash), true
+			}
+		}
+	}
+	indexes, added, err := s.place(ctx, leaves)
+	if err != nil {
+		return nil, err
+	}
+	err = s.keep(ctx, leaves, indexes)
+	for i := range outcomes {
+		if o := &outcomes[i]; o.Err == nil {
+			o.settle(indexes, added)
+			o.Warning = foreignHead(o.item, s.log)
+		}
+	}
+	return outcomes, err
+}
+
+// settle takes the item's leaves out of added, so that a second copy adds nothing.
+func (o *Outcome) settle(indexes map[checkpoint.Hash]uint64, added map[checkpoint.Hash]bool) {
+	o.State, o.Index = Known, indexes[o.item.Leaves[len(o.item.Leaves)-1].Hash]
+	for _, leaf := range o.item.Leaves {
+		if added[leaf.Hash] && (leaf.Role == receipt.Own || leaf.Role == receipt.Held) {
+			o.State = Logged
+			delete(added, leaf.Hash)
+		}
+	}
+}
+
+// keep does what follows the logging of leaves.
+func (s *Submitter) keep(ctx context.Context, leaves []checkpoint.Hash, indexes map[checkpoint.Hash]uint64) error {
+	return s.persist(func() (err error) {
+		if s.log, err = s.client.Identity(ctx); err != nil { // the log may have handed over to a new key
+			return err
+		}
+		return s.keepProofs(ctx, leaves, indexes)
+	})
+}
+
+// place looks the leaves up and appends the rest, so a repeated run writes nothing.
+func (s *Submitter) place(ctx context.Context, leaves []checkpoint.Hash) (indexes map[checkpoint.Hash]uint64, added map[checkpoint.Hash]bool, err error) {
+	var found client.Found
+	err = s.persist(func() (err error) {
+		found, err = s.client.Lookup(ctx, leaves)
+		return err
+	})
+	if errors.Is(err, errors.ErrUnsupported) {
+		if s.proofs != "" {
+			return nil, nil, fmt.Errorf("%w, and no checkpoints to write proofs with: leave out --proofs", err)
+		}
+		return s.placeOneByOne(ctx, leaves)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	var entries []client.Entry
+	for _, leaf := range leaves {
+		if _, known := found.Indexes[leaf]; !known {
+			entries = append(entries, client.Entry{Leaf: leaf})
+		}
+	}
+	appended, err := s.append(ctx, entries)
+	added = make(map[checkpoint.Hash]bool, len(appended))
+	for i, index := range appended {
+		found.Indexes[entries[i].Leaf], added[entries[i].Leaf] = index, true
+	}
+	return found.Indexes, added, err
+}
+
+func (s *Submitter) append(ctx context.Context, entries []client.Entry) (indexes []uint64, err error) {
+	err = s.persist(func() (err error) {
+		indexes, err = s.client.AppendBatch(ctx, entries)
+		return err
+	})
+	return indexes, err
+}
+
+// placeOneByOne is for agent-custody's own log, which cannot say what it holds.
+func (s *Submitter) placeOneByOne(ctx context.Context, leaves []checkpoint.Hash) (map[checkpoint.Hash]uint64, map[checkpoint.Hash]bool, error) {
+	indexes, added := map[checkpoint.Hash]uint64{}, map[checkpoint.Hash]bool{}
+	for _, leaf := range leaves {
+		var proof client.Proof
+		err := s.persist(func() (err error) {
+			proof, err = s.client.Append(ctx, client.Entry{Leaf: leaf})
+			return err
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		indexes[leaf], added[leaf] = proof.Inclusion.LeafIndex, true
+	}
+	return indexes, added, nil
+}

@@ -1,0 +1,49 @@
+package intake
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/receiptlog/receiptlog/internal/files/pack"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// Streamed returns a file, unread, whose content comes from open.
+func Streamed(path string, size int64, open func() (io.ReadCloser, error)) File {
+	return File{Path: path, size: size, open: open}
+}
+
+// ErrPack reports a pack where a receipt or a plain file is expected.
+func ErrPack(path string) error {
+	return fmt.Errorf("%s is a pack, which is never taken for a plain file: keep it apart, and name it alone to `logctl verify`, as a file and not a pipe", path)
+}
+
+func (f *File) items(reader *receipt.Reader) ([]receipt.Item, error) {
+	if info, err := os.Stat(f.Path); f.open == nil && err == nil && !info.Mode().IsRegular() { // a pipe can be read only once
+		f.open = func() (io.ReadCloser, error) { return os.Open(f.Path) }
+	}
+	if f.open == nil {
+		items, err := reader.Read(f.Path)
+		if (err != nil || len(items) == 1 && items[0].Format == receipt.Plain) && pack.Is(f.Path) {
+			return nil, ErrPack(f.Path)
+		}
+		return items, err
+	}
+	stream, err := f.open()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Path, err)
+	}
+	defer stream.Close()
+	content := bufio.NewReader(stream)
+	start, err := content.Peek(pack.StartSize)
+	switch {
+	case pack.Starts(start):
+		return nil, ErrPack(f.Path)
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, fmt.Errorf("%s: %w", f.Path, err)
+	}
+	return reader.ReadStream(f.Path, content)
+}

@@ -1,0 +1,129 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/installation/backup"
+	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/storage"
+	"github.com/receiptlog/receiptlog/tlog"
+)
+
+// Backup copies a site that no logd has locked into the new directory out.
+func Backup(ctx context.Context, from Site, out string) (results []Result, err error) {
+	if err := from.requireLog(); err != nil {
+		return nil, err
+	}
+	const whenInUse = "back a running log up with --log-url, or stop its logd first"
+	err = from.read(ctx, whenInUse, func(db *database.Database) error {
+		stream, sender := io.Pipe()
+		sent := make(chan struct{})
+		go func() {
+			defer close(sent)
+			sender.CloseWithError(backup.Write(ctx, db, sender))
+		}()
+		results, err = Receive(ctx, stream, out)
+		stream.Close()
+		<-sent
+		return err
+	})
+	return results, err
+}
+
+// Receive writes a backup's stream as the new directory out, which appears
+// only once every log in it has been checked against its signed heads.
+func Receive(ctx context.Context, stream io.Reader, out string) ([]Result, error) {
+	out = filepath.Clean(out)
+	if _, err := os.Lstat(out); err == nil {
+		return nil, fmt.Errorf("%s exists, and a backup overwrites nothing: name a new directory", out)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if err := disk.MakeDir(filepath.Dir(out)); err != nil {
+		return nil, err
+	}
+	draft, err := os.MkdirTemp(filepath.Dir(out), ".tmp-backup-*")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(draft)
+	r := &receiver{ctx: ctx}
+	err = Site{Dir: draft}.write(ctx, func(db *database.Database) error {
+		r.db = db
+		if err := errors.Join(backup.Read(stream, r), r.letGo()); err != nil {
+			return err
+		}
+		return r.noteLostTenants()
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Unlike rename(2), this refuses even an empty directory.
+	if err := os.Rename(draft, out); err != nil {
+		return nil, err
+	}
+	return r.results, disk.SyncDir(filepath.Dir(out))
+}
+
+// receiver is a [backup.Sink] that fills an empty database.
+type receiver struct {
+	*filler
+	ctx     context.Context
+	db      *database.Database
+	name    string
+	release func() error
+	results []Result
+}
+
+func (r *receiver) Begin(log backup.Log) error {
+	store, release, err := r.db.Borrow(log.Name)
+	if err != nil {
+		return err
+	}
+	r.name, r.release = log.Name, release
+	r.filler = &filler{ctx: r.ctx, store: store, source: "a backup", goal: log.State, records: database.SignedBefore(log.State.Stop)}
+	r.goal.Stop = stopForCopy(log.State.Stop)
+	return nil
+}
+
+func (r *receiver) End() error {
+	if err := r.finish(); err != nil {
+		return fmt.Errorf("log %s: %w", r.name, err)
+	}
+	if err := requireSound(r.ctx, r.store, r.goal); err != nil {
+		return fmt.Errorf("log %s: %w", r.name, err)
+	}
+	r.results = append(r.results, resultOf(r.name, r.goal))
+	return r.letGo()
+}
+
+func (r *receiver) letGo() error {
+	if r.release == nil {
+		return nil
+	}
+	return r.release()
+}
+
+// noteLostTenants keeps one tenant's loss from costing the others their backup.
+func (r *receiver) noteLostTenants() error {
+	lost, err := lostTenants(r.ctx, r.db, r.results)
+	for _, t := range lost {
+		r.results = append(r.results, Result{Name: t.Name, Faults: []string{lostTenantFault}})
+	}
+	return err
+}
+
+func requireSound(ctx context.Context, store storage.Store, state storage.State) error {
+	faults, err := tlog.Check(ctx, store, state)
+	if err == nil && len(faults) > 0 {
+		return fmt.Errorf("%w: %s", storage.ErrDamaged, faults[0])
+	}
+	return err
+}

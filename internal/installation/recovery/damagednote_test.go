@@ -1,0 +1,77 @@
+package recovery
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/internal/test/pgtest"
+)
+
+// movedTo returns a database with the logs of a directory, which keeps its notes.
+func movedTo(t *testing.T, url string, from Site) Site {
+	to := Site{PostgresURL: url}
+	_, err := Import{From: from, To: to, Move: true}.Run(t.Context())
+	must(t, err)
+	return to
+}
+
+// join has a node compare its notes with a server that is new to it.
+func join(t *testing.T, node, cluster Site) error {
+	db, err := database.Open(t.Context(), database.Config{Dir: node.Dir, PostgresURL: cluster.PostgresURL, Node: true, Logger: quiet})
+	if err != nil {
+		return err
+	}
+	return db.Close()
+}
+
+func withDamagedNote(t *testing.T, site Site, name string) Site {
+	node := copySite(t, site)
+	flip(t, node.files().LastSignedFile(name), []byte("size"), 0, 1)
+	return node
+}
+
+func TestADamagedNoteStopsOnlyItsTenant(t *testing.T) {
+	server, held := pgtest.Start(t), naivetree.Range(-3, 0).Tree()
+	notes := installation(t, 3)
+	ahead := copySite(t, notes)
+	must(t, appendTo(t, ahead, "acme", naivetree.Range(0, 1)))
+
+	t.Run("until it is resumed", func(t *testing.T) {
+		cluster := movedTo(t, server.NewDatabase(), copySite(t, notes))
+		must(t, errors.Join(join(t, withDamagedNote(t, notes, "acme"), cluster), join(t, copySite(t, notes), cluster)))
+		must(t, appendTo(t, cluster, database.DefaultLog, naivetree.Range(3, 4)))
+		wantError(t, appendTo(t, cluster, "acme", nil), "could not be checked")
+		must(t, resume(t, cluster, "acme", held))
+
+		// A note that is still damaged stops it again.
+		must(t, join(t, withDamagedNote(t, notes, "acme"), cluster))
+		wantError(t, appendTo(t, cluster, "acme", nil), "could not be checked")
+		must(t, resume(t, cluster, "acme", held))
+		must(t, appendTo(t, cluster, "acme", naivetree.Range(0, 1)))
+	})
+
+	for order, nodes := range map[string][]Site{
+		"and hides no sound note that comes later":  {withDamagedNote(t, notes, "acme"), copySite(t, ahead)},
+		"and hides no sound note that came earlier": {copySite(t, ahead), withDamagedNote(t, notes, "acme")},
+	} {
+		t.Run(order, func(t *testing.T) {
+			cluster := movedTo(t, server.NewDatabase(), copySite(t, notes))
+			must(t, errors.Join(join(t, nodes[0], cluster), join(t, nodes[1], cluster)))
+			wantError(t, resume(t, cluster, "acme", held), "it signed size 4")
+			wantError(t, appendTo(t, cluster, "acme", nil), "could not be checked")
+		})
+	}
+
+	t.Run("unless it is the default log's, or cannot be read at all", func(t *testing.T) {
+		cluster, node := movedTo(t, server.NewDatabase(), copySite(t, notes)), copySite(t, notes)
+		wantError(t, join(t, withDamagedNote(t, notes, database.DefaultLog), cluster), "is damaged")
+		note := node.files().LastSignedFile("acme")
+		must(t, errors.Join(os.Remove(note), os.Mkdir(note, 0o700)))
+		wantError(t, join(t, node, cluster), filepath.Join("acme", "last-signed"))
+		must(t, appendTo(t, cluster, "acme", naivetree.Range(0, 1)))
+	})
+}

@@ -1,0 +1,194 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/cli/monitor"
+	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/storage"
+	"github.com/receiptlog/receiptlog/tlog"
+)
+
+// mirrored is a mirror whose leaves give its signed head.
+type mirrored struct {
+	*monitor.Copy
+	leaves *surveyed
+}
+
+// refill adds to a log what a monitor's mirror has beyond it. It needs no
+// private key: the log's head is then the one that the monitor saw.
+func (j Import) refill(ctx context.Context) (result Result, err error) {
+	m, err := readMirror(ctx, j.From.Dir)
+	if err != nil {
+		return result, fmt.Errorf("the mirror in %s: %w", j.From.Dir, err)
+	}
+	err = j.To.write(ctx, func(db *database.Database) error {
+		if j.name() != database.DefaultLog {
+			if err := m.requireKeyOf(ctx, db); err != nil {
+				return err
+			}
+		}
+		return db.With(j.name(), func(store storage.Store) error {
+			f := &filler{ctx: ctx, store: store, source: "a mirror"}
+			added, err := m.fill(f, adopter(db, j.name()))
+			if err == nil {
+				result = resultOf(j.name(), *f.stored)
+				result.Notes = []string{fmt.Sprintf("the mirror has %d leaves, of which %d were missing here", m.Head.Tree.Size, added)}
+			}
+			return err
+		})
+	})
+	return result, err
+}
+
+func readMirror(ctx context.Context, dir string) (*mirrored, error) {
+	read, err := monitor.ReadMirror(dir)
+	if err != nil {
+		return nil, err
+	}
+	leaves, err := survey(ctx, read.Leaves)
+	if err == nil && leaves.tree != read.Head.Tree {
+		err = fmt.Errorf("%w: its tiles give %v, but its signed head has %v", ErrMismatch, leaves.tree, read.Head.Tree)
+	}
+	return &mirrored{read, leaves}, err
+}
+
+// requireKeyOf keeps another installation's log from becoming a tenant that could never sign.
+func (m *mirrored) requireKeyOf(ctx context.Context, db *database.Database) error {
+	main, err := defaultSnapshot(ctx, db)
+	if err != nil {
+		return err
+	}
+	retired := func(h checkpoint.Handover) bool { return slices.Contains(m.Keys, h.From) }
+	if !slices.Contains(m.Keys, main.State.Key) && !slices.ContainsFunc(main.Handovers, retired) {
+		return fmt.Errorf("the mirror is not of this installation, whose key is %s", main.State.Key.ID())
+	}
+	return nil
+}
+
+// defaultSnapshot is good for its head and its keys, not for reading tiles.
+func defaultSnapshot(ctx context.Context, db *database.Database) (main *tlog.Snapshot, err error) {
+	err = db.Read(ctx, database.DefaultLog, func(store storage.Store, state storage.State) error {
+		if isUnfinished(&state) {
+			return fmt.Errorf("in the default log, %s: run it again first", state.Stop.Reason)
+		}
+		main, err = tlog.ReadSnapshot(ctx, store, state)
+		return err
+	})
+	if err == nil && main == nil {
+		err = errors.New("a tenant needs a default log, and there is none here: restore a backup first, or start logd once")
+	}
+	return main, err
+}
+
+func (m *mirrored) fill(f *filler, begin func(*filler) error) (added uint64, err error) {
+	if err := f.load(); err != nil {
+		return 0, err
+	}
+	var own *tlog.Snapshot
+	if f.stored != nil && !isUnfinished(f.stored) {
+		if own, err = tlog.ReadSnapshot(f.ctx, f.store, *f.stored); err != nil {
+			return 0, err
+		}
+		if own.Head.LogID != m.Head.LogID {
+			return 0, fmt.Errorf("the mirror is of log %s, and the log here is %s: name the right one with --tenant", m.Head.LogID, own.Head.LogID)
+		}
+		if stoppedAs(f.stored.Stop, movedPrefix) {
+			return 0, errors.New("this log has been moved to another database: refill it there")
+		}
+		if m.Head.Tree.Size < own.Head.Tree.Size || (m.Head.Tree.Size == own.Head.Tree.Size && !m.retires(own.State.Key)) {
+			return 0, m.compare(f, own)
+		}
+		f.records = database.SignedBefore(f.stored.Stop)
+	}
+	if err := m.aim(f, own); err != nil {
+		return 0, err
+	}
+	added = m.Head.Tree.Size - treeOf(f.stored).Size
+	if err := f.takeLeaves(m.leaves, begin); err != nil {
+		return 0, err
+	}
+	return added, f.finish()
+}
+
+func (m *mirrored) retires(key checkpoint.PublicKey) bool {
+	return slices.ContainsFunc(m.Handovers, func(h checkpoint.Handover) bool { return h.From == key })
+}
+
+// compare deals with a mirror that has no leaf to add. It may still know of a later head.
+func (m *mirrored) compare(f *filler, own *tlog.Snapshot) error {
+	covered, err := own.Covers(f.ctx, m.Head.Tree)
+	if err == nil && !covered {
+		err = fmt.Errorf("%w: the mirror (%v) is not part of the log here (%v). Keep both: if one key signed them, they show a fork", ErrMismatch, m.Head.Tree, own.Head.Tree)
+	}
+	later := m.laterThan(own.Head.Tree, own.State.Key)
+	if err != nil || len(later) == 0 {
+		return err
+	}
+	f.goal, f.records = own.State, slices.Concat(later, database.SignedBefore(own.State.Stop))
+	f.goal.Stop = stopForCopy(own.State.Stop)
+	return f.finish()
+}
+
+// laterThan returns the records of what key and its successors signed beyond tree.
+func (m *mirrored) laterThan(tree checkpoint.Tree, key checkpoint.PublicKey) (records []storage.Record) {
+	if m.Later != nil && m.Later.Tree.Size > tree.Size {
+		keys := []checkpoint.PublicKey{key}
+		for _, h := range m.Handovers {
+			if slices.Contains(keys, h.From) {
+				keys = append(keys, h.To)
+			}
+		}
+		if _, _, err := m.Later.Checkpoint.Open(m.Head.LogID, keys...); err == nil {
+			records = append(records, database.SignedRecord(m.Later.Tree))
+		}
+	}
+	for _, h := range m.Handovers {
+		if h.From == key && h.Tree.Size > tree.Size {
+			records = append(records, database.SignedRecord(h.Tree))
+		}
+	}
+	return records
+}
+
+// aim sets the filler's goal to the mirror's head, which the stored key or a successor must have signed.
+func (m *mirrored) aim(f *filler, own *tlog.Snapshot) error {
+	f.goal = storage.State{Tree: m.Head.Tree, TreeHead: m.Head.TreeHead, Checkpoint: m.Head.Checkpoint, Stop: copiedStop()}
+	var handovers []checkpoint.Handover
+	switch {
+	case f.stored != nil:
+		f.goal.Key, f.goal.KeySince = f.stored.Key, f.stored.KeySince
+	case len(m.Handovers) > 0:
+		f.goal.Key, f.goal.KeySince = m.Handovers[0].From, m.Handovers[0].Time
+	default:
+		_, f.goal.Key, _ = m.Head.TreeHead.OpenHead(m.Keys...) // it is opened again below
+		f.goal.KeySince = m.Head.Time
+	}
+	if own != nil {
+		handovers = slices.Clone(own.Handovers)
+	}
+	for _, h := range m.Handovers {
+		// An unfinished refill wrote its handovers in its first commit.
+		if h.From != f.goal.Key || h.LogID != m.Head.LogID || h.Tree.Size > m.Head.Tree.Size || isUnfinished(f.stored) {
+			continue
+		}
+		if covered, err := m.leaves.Covers(f.ctx, h.Tree); err != nil || !covered {
+			return errors.Join(err, fmt.Errorf("%w: the mirror's leaves are not those at which key %s was retired", ErrMismatch, h.From.ID()))
+		}
+		handovers, f.goal.Key, f.goal.KeySince = append(handovers, h), h.To, h.Time
+	}
+	_, _, headErr := m.Head.TreeHead.OpenHead(f.goal.Key)
+	if _, _, err := m.Head.Checkpoint.Open(m.Head.LogID, f.goal.Key); err != nil || headErr != nil {
+		return fmt.Errorf("%w: the mirror's head is not signed by this log's key, %s", ErrMismatch, f.goal.Key.ID())
+	}
+	var kept []checkpoint.SignedHead
+	if own != nil && m.Head.Tree.Size > own.Head.Tree.Size {
+		kept = append(kept, m.Head)
+	}
+	f.records = slices.Concat(f.records, m.laterThan(m.Head.Tree, f.goal.Key), tlog.PastRecords(kept, handovers))
+	return nil
+}

@@ -1,0 +1,96 @@
+package recovery
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+)
+
+func backupOf(t *testing.T, site Site) Site {
+	copied := newSite(t)
+	_, err := Backup(t.Context(), site, copied.Dir)
+	must(t, err)
+	return copied
+}
+
+// resumeByNotes is about the default log.
+func resumeByNotes(t *testing.T, site, old Site) (notes string, refusal error) {
+	err := Resume{Site: site, Tenant: database.DefaultLog, NoteDirs: []string{old.Dir}}.Run(t.Context(), func(r Result) {
+		if notes = strings.Join(r.Notes, "\n"); len(r.Faults) > 0 {
+			refusal = errors.New(r.Faults[0])
+		}
+	})
+	return notes, errors.Join(err, refusal)
+}
+
+func TestARefusalToResumeHolds(t *testing.T) {
+	t.Parallel()
+	old, short := installation(t, 3), naivetree.Range(0, 3).Tree()
+	copies := map[string]Site{"a backup": backupOf(t, old), "resumed too early": backupOf(t, old), "plain files": copySite(t, old)}
+	must(t, resume(t, copies["resumed too early"], "", short))
+	must(t, appendTo(t, old, database.DefaultLog, naivetree.Range(3, 4)))
+	must(t, os.Remove(filepath.Join(old.Dir, "log.db")))
+	mirror := mirrorOf(t, testKey, "default", naivetree.Range(0, 4))
+	for name, site := range copies {
+		t.Run(name, func(t *testing.T) {
+			_, err := resumeByNotes(t, site, old)
+			wantError(t, err, "it signed size 4")
+			wantError(t, appendTo(t, site, database.DefaultLog, nil), "it is a copy")
+			wantError(t, resume(t, site, "", short), "it signed size 4")
+
+			_, err = Import{From: mirror, To: site}.Run(t.Context())
+			must(t, err)
+			// A mistyped head is refused, and not held against the log.
+			wantError(t, resume(t, site, "", checkpoint.Tree{Size: 40}), "it signed size 40")
+			_, err = resumeByNotes(t, site, old)
+			must(t, err)
+			must(t, appendTo(t, site, database.DefaultLog, naivetree.Range(4, 5)))
+		})
+	}
+}
+
+func TestResumeLooksAtTheDatabaseBesideTheNotes(t *testing.T) {
+	t.Parallel()
+	old := installation(t, 3)
+	copied, moved, ahead := backupOf(t, old), copySite(t, old), copySite(t, old)
+
+	running, err := database.Open(t.Context(), database.Config{Dir: old.Dir, Logger: quiet})
+	must(t, err)
+	_, err = resumeByNotes(t, copied, old)
+	must(t, running.Close())
+	wantError(t, err, "stop that logd for good")
+
+	_, err = Import{From: moved, To: newSite(t), Move: true}.Run(t.Context())
+	must(t, err)
+	_, err = resumeByNotes(t, copied, moved)
+	wantError(t, err, "was moved")
+
+	if notes, err := resumeByNotes(t, copied, old); err != nil || !strings.Contains(notes, "could sign too") {
+		t.Errorf("got %q, %v", notes, err)
+	}
+
+	// A power cut leaves the note behind the database.
+	must(t, appendTo(t, ahead, database.DefaultLog, naivetree.Range(3, 4)))
+	must(t, os.Rename(old.files().LastSignedFile(database.DefaultLog), ahead.files().LastSignedFile(database.DefaultLog)))
+	_, err = resumeByNotes(t, copied, ahead)
+	wantError(t, err, "it signed size 4")
+}
+
+func TestResumeLeavesASigningLogAlone(t *testing.T) {
+	t.Parallel()
+	site, other := installation(t, 3), newSite(t)
+	_, err := resumeByNotes(t, site, site)
+	must(t, err)
+	_, err = resumeByNotes(t, site, Site{Dir: t.TempDir()})
+	must(t, err)
+	must(t, os.CopyFS(other.Dir, os.DirFS(site.files().Dir("acme"))))
+	_, err = resumeByNotes(t, site, other)
+	wantError(t, err, "are of log acme")
+	must(t, appendTo(t, site, database.DefaultLog, nil))
+}

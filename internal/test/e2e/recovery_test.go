@@ -1,0 +1,244 @@
+package e2e
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/test/pgtest"
+)
+
+const estateAdmin = "the-admin-token"
+
+// estate is an installation with the key log.key, a default log and the tenant acme.
+type estate struct {
+	*workspace
+	log   *process
+	files int
+}
+
+func newEstate(t *testing.T) *estate {
+	e := &estate{workspace: newWorkspace(t)}
+	e.env = append(e.env, "ADMIN="+estateAdmin)
+	e.run("logctl keygen --dir . --name log", 0)
+	e.start("--data live --init")
+	e.addTenant("acme")
+	e.submit()
+	return e
+}
+
+func (e *estate) start(flags string) {
+	e.log = e.serve("logd --key log.key --admin-token-env ADMIN %s", flags)
+}
+
+// addTenant puts its token into $TOKEN_<name>.
+func (e *estate) addTenant(name string) {
+	e.t.Helper()
+	// A URL's user and password are sent as Basic authentication.
+	admin := strings.Replace(e.log.url, "//", "//admin:"+estateAdmin+"@", 1) + "/admin/tenants"
+	_, err := fetch(admin, fmt.Sprintf(`{"id":%q}`, name))
+	check(e.t, err)
+	minted, err := fetchJSON[struct{ Token string }](admin+"/"+name+"/tokens", `{"label":"test"}`)
+	check(e.t, err)
+	e.env = append(e.env, "TOKEN_"+name+"="+minted.Token)
+}
+
+// submit logs one more file in both logs, as a client that remembers their earlier heads.
+func (e *estate) submit() {
+	e.t.Helper()
+	e.files++
+	e.write(fmt.Sprint("file", e.files), fmt.Append(nil, e.files))
+	e.run(fmt.Sprintf("logctl submit file%d --log-url %s", e.files, e.log.url), 0)
+	e.run(fmt.Sprintf("logctl submit file%d --log-url %s/t/acme --token-env TOKEN_acme", e.files, e.log.url), 0)
+}
+
+func (e *estate) backUp() {
+	e.t.Helper()
+	e.run("logctl backup --token-env ADMIN --out backup --log-url "+e.log.url, 0, "copied    default", "copied    acme")
+}
+
+func (e *estate) mirror() {
+	e.t.Helper()
+	e.run("logctl monitor --once --mirror mirror --log-url "+e.log.url, 0)
+	e.run("logctl monitor --once --mirror mirror-acme --log-url "+e.log.url+"/t/acme", 0)
+}
+
+func (e *estate) restore() {
+	e.t.Helper()
+	e.run("logctl import backup --data restored", 0, "read-only: it is a copy")
+	e.run("logctl import mirror --data restored", 0, "1 were missing")
+	e.run("logctl import mirror-acme --data restored --tenant acme", 0, "1 were missing")
+	e.run("logctl fsck --data restored", 0, "RESULT: SOUND")
+}
+
+func (e *estate) head(base string) string {
+	e.t.Helper()
+	var tree checkpoint.Tree
+	check(e.t, json.Unmarshal([]byte(e.log.mustFetch(base+"/root", "")), &tree))
+	return fmt.Sprintf("%d:%s", tree.Size, tree.Root)
+}
+
+func (e *estate) wantReadOnly(reason string) {
+	e.t.Helper()
+	for _, base := range []string{"", "/t/acme"} {
+		e.log.wantRefusal(base+"/ready", "", 503, reason)
+		e.log.mustFetch(base+"/proof/"+e.leafOf("file1"), "")
+	}
+	e.log.wantRefusal("/append", `{"leaf":"new"}`, 503, reason)
+}
+
+func (e *estate) leafOf(file string) string {
+	return checkpoint.LeafHash(fmt.Appendf(nil, "sha256:%x", sha256.Sum256(e.read(file)))).String()
+}
+
+// loseDatabases leaves only the notes of the last signed heads.
+func (e *estate) loseDatabases() {
+	e.log.kill()
+	tenants, err := filepath.Glob(e.path("live/tenants/*/log.db"))
+	check(e.t, err)
+	for _, path := range append(tenants, e.path("live/log.db")) {
+		check(e.t, os.Remove(path))
+	}
+}
+
+func TestALostDiskEndsInResumingWhenTheCopyHoldsTheLastHead(t *testing.T) {
+	e := newEstate(t)
+	e.backUp()
+	e.submit()
+	e.mirror()
+	e.addTenant("late")
+	e.run("logctl submit file1 --token-env TOKEN_late --log-url "+e.log.url+"/t/late", 0)
+	e.loseDatabases()
+	e.run("logctl fsck --data live", 1, "DAMAGED   default", "DAMAGED   late", "store is missing")
+
+	e.run("logctl resume --data backup --last-signed live", 1, "READ-ONLY default", "READ-ONLY acme", "it signed size 2")
+	e.restore()
+	// Nothing contradicts this copy, and that is not enough.
+	e.start("--data restored")
+	e.wantReadOnly("it is a copy")
+	e.run("logctl resume --data restored --last-signed live", 2, "in use")
+	e.log.stop()
+
+	e.run("logctl resume --data restored --last-signed live", 0, "resumes   default", "resumes   acme", "tenant late may have begun")
+	e.start("--data restored")
+	e.submit()
+	e.mirror()
+	e.run("logctl verify file1 file2 file3 --log-url "+e.log.url+"/t/acme", 0, "LOGGED")
+	// Its id is not given to a second tree.
+	e.log.wantRefusal("/t/late/head", "", 503, "")
+}
+
+func TestALostDiskEndsInAFreezeWhenTheCopyFallsShort(t *testing.T) {
+	e := newEstate(t)
+	e.addTenant("idle")
+	e.backUp()
+	stale := e.head("")
+	e.submit()
+	e.mirror()
+	e.submit()
+	last, lastOfAcme := e.head(""), e.head("/t/acme")
+	e.loseDatabases()
+	e.restore()
+	e.run("logctl resume --data restored --last-head "+stale, 1, "not the last")
+	e.run("logctl resume --data restored --last-signed live", 1, "READ-ONLY default", "READ-ONLY acme", "it signed size 3")
+	e.run("logctl resume --data restored --last-head "+last, 1, "does not hold")
+	e.run("logctl resume --data restored --tenant acme --last-head "+lastOfAcme, 1, "does not hold")
+	e.run("logctl resume --data restored --last-head "+stale, 1, "it signed size 3")
+	e.run("logctl resume --data restored --last-signed backup", 1, "has a note")
+
+	// Even with the key, no tree begins here.
+	e.start("--data restored")
+	e.log.wantRefusal("/t/idle/head", "", 503, "")
+	e.log.stop()
+
+	// The frozen logs need no private key, and work goes on under a new id.
+	e.log = e.serve("logd --data restored")
+	e.wantReadOnly("it is a copy")
+	next := e.serve("logd --data next --log-id example.com/receipts-2")
+	e.run("logctl submit file1 file2 file3 --log-url "+next.url, 0)
+}
+
+func TestARefillFollowsAKeyHandover(t *testing.T) {
+	e := newEstate(t)
+	e.backUp()
+	e.run("logctl keygen --dir . --name next", 0)
+	e.run("logd rotate --data live --key next.key --overlap 0", 0)
+	e.log.await("has handed over")
+	e.submit()
+	e.mirror()
+	last, lastOfAcme := e.head(""), e.head("/t/acme")
+	e.log.kill()
+	check(t, os.RemoveAll(e.path("live")))
+
+	e.restore()
+	e.run("logctl resume --data restored --last-head "+last, 0, "resumes   default")
+	e.run("logctl resume --data restored --tenant acme --last-head "+lastOfAcme, 0, "resumes   acme")
+	e.run("logd --data restored --key log.key --listen 127.0.0.1:0", 1, "was retired")
+	e.log = e.serve("logd --data restored --key next.key")
+	e.submit()
+	e.mirror()
+	e.log.stop()
+	e.run("logctl fsck --data restored", 0)
+}
+
+func TestWitnessesOverruleAWrongWordOnTheLastHead(t *testing.T) {
+	n := newNetwork(t)
+	e := &estate{workspace: n.workspace, log: n.serve("%s", logCommand("live", "policy"))}
+	n.appendWitnessed(e.log, "first")
+	n.run("logctl backup --out backup --log-url "+e.log.url, 0)
+	stale := e.head("")
+	n.appendWitnessed(e.log, "second")
+	e.log.kill()
+
+	n.run("logctl resume --data backup --last-head "+stale, 0)
+	e.log = n.serve("%s", logCommand("backup", "policy"))
+	wantStopped(e.log)
+	e.log.stop()
+	n.run("logctl resume --data backup --last-head "+stale, 1, "known to lack")
+}
+
+func TestAnInstallationMovesToPostgreSQLAndBack(t *testing.T) {
+	e := newEstate(t)
+	server := pgtest.Start(t)
+	e.env = append(e.env, "DB="+server.URL(), "OTHER_DB="+server.NewDatabase())
+	for _, command := range []string{"fsck --data live", "backup --data live --out none"} {
+		e.run("logctl "+command, 2, "in use", "--log-url")
+	}
+	e.log.stop()
+	e.run("logctl import live --db-env DB --move", 0, "imported  default", "imported  acme")
+	e.run("logctl import live --data twin --move", 2, "moved already")
+	e.run("logctl resume --data live --last-signed live", 1, "it was moved")
+	e.start("--data live")
+	e.wantReadOnly("it was moved")
+	e.log.stop()
+
+	e.start("--data node --db-env DB")
+	e.submit()
+	e.run("logctl fsck --db-env DB --data node", 0, "sound     acme", "size 2")
+	e.backUp()
+	e.run("logctl backup --db-env DB --out direct", 0, "copied    acme")
+	e.run("logctl import direct --db-env OTHER_DB", 0, "read-only")
+	e.run("logctl resume --db-env OTHER_DB --last-head 1:"+e.leafOf("file1"), 1, "not the last")
+
+	// A node that was left running stops too, and the index is built anew.
+	server.Exec(`DELETE FROM receiptlog.leaves WHERE index = 1 AND log = (SELECT id FROM receiptlog.logs WHERE name = 'acme')`)
+	e.run("logctl import node --from-db-env DB --data home --move", 0)
+	e.log.wantRefusal("/append", `{"leaf":"new"}`, 503, "it was moved")
+	e.run("logctl submit log.pub --token-env TOKEN_acme --log-url "+e.log.url+"/t/acme", 2, "it was moved")
+	e.log.stop()
+	e.start("--data home")
+	e.submit()
+	e.run("logctl verify file1 file2 file3 --log-url "+e.log.url+"/t/acme", 0)
+
+	server.Exec(`UPDATE receiptlog.tiles SET hashes = set_byte(hashes, 37, get_byte(hashes, 37) # 4) WHERE log = (SELECT id FROM receiptlog.logs WHERE name = 'default')`)
+	e.run("logctl fsck --db-env DB", 1, "bit 2 of byte 5 in the hash of leaf 1", "the index lacks leaf 1")
+	e.run("logctl backup --db-env DB --out bad", 1, "log default")
+	if e.has("none") || e.has("bad") {
+		t.Error("a backup that failed left its directory")
+	}
+}

@@ -1,0 +1,233 @@
+package hashindex
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+
+	"github.com/edsrzf/mmap-go"
+
+	"github.com/receiptlog/receiptlog/internal/base/disk"
+)
+
+// A run file holds one entry for each leaf of its range, in order of
+// fingerprint and then offset, in blocks that end with a CRC-32C. The last
+// block is padded with zeros.
+const (
+	entryBytes   = 8 + 4
+	blockEntries = 21
+	blockBytes   = blockEntries*entryBytes + crc32.Size
+	// maxRunLeaves is what an entry's offset can count.
+	maxRunLeaves = 1 << 32
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+type entry struct {
+	fingerprint uint64
+	offset      uint32 // from the run's first leaf
+}
+
+func (e entry) compare(other entry) int {
+	if e.fingerprint != other.fingerprint {
+		return cmp.Compare(e.fingerprint, other.fingerprint)
+	}
+	return cmp.Compare(e.offset, other.offset)
+}
+
+// span is the leaves from..to-1.
+type span struct{ from, to uint64 }
+
+func (s span) count() uint64 { return s.to - s.from }
+
+type run struct {
+	span
+	path string
+	// seed starts each block's checksum, and ties the file to this log's leaves.
+	seed uint32
+	data mmap.MMap
+}
+
+type damagedRun struct{ run *run }
+
+func (d *damagedRun) Error() string { return "index file " + d.run.path + " is damaged" }
+
+// open maps the file, and checks that it was written for this range of this log.
+func (r *run) open() error {
+	file, err := os.Open(r.path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if r.data, err = mmap.Map(file, mmap.RDONLY, 0); err != nil {
+		return fmt.Errorf("map %s: %w", r.path, err)
+	}
+	blocks := (r.count() + blockEntries - 1) / blockEntries
+	if uint64(len(r.data)) != blocks*blockBytes {
+		err = &damagedRun{r}
+	} else {
+		err = r.guard(func() error { return r.checkBlockOf(0) })
+	}
+	if err != nil {
+		r.close()
+	}
+	return err
+}
+
+func (r *run) close() { _ = r.data.Unmap() } // fails only if it is not mapped
+
+func (r *run) guard(read func() error) error { return disk.GuardMapped(&damagedRun{r}, read) }
+
+func (r *run) checksum(block uint64, entries []byte) uint32 {
+	return crc32.Update(r.seed+uint32(block), castagnoli, entries)
+}
+
+func (r *run) checkBlockOf(position uint64) error {
+	number := position / blockEntries
+	block := r.data[number*blockBytes:][:blockBytes]
+	if r.checksum(number, block[:blockBytes-crc32.Size]) != binary.LittleEndian.Uint32(block[blockBytes-crc32.Size:]) {
+		return &damagedRun{r}
+	}
+	return nil
+}
+
+func (r *run) at(position uint64) entry {
+	b := r.data[position/blockEntries*blockBytes+position%blockEntries*entryBytes:][:entryBytes]
+	return entry{binary.LittleEndian.Uint64(b), binary.LittleEndian.Uint32(b[8:])}
+}
+
+// candidates offers the leaves that have a fingerprint, in the log's order,
+// until accept takes one. It must be called under guard.
+func (r *run) candidates(fingerprint uint64, accept func(index uint64) (bool, error)) error {
+	// The search reads unchecked bytes. Its answer rests only on the entries
+	// on both sides of where it ends, so those are checked.
+	start := r.lowerBound(fingerprint)
+	first := start - min(start, 1)
+	for p := first; p < r.count(); p++ {
+		if p == first || p%blockEntries == 0 {
+			if err := r.checkBlockOf(p); err != nil {
+				return err
+			}
+		}
+		if p < start {
+			continue
+		}
+		e := r.at(p)
+		if e.fingerprint != fingerprint {
+			return nil
+		}
+		if taken, err := accept(r.from + uint64(e.offset)); taken || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lowerBound returns the first position whose fingerprint is not below target.
+// Fingerprints are uniform, so interpolation finds it in a few reads.
+func (r *run) lowerBound(target uint64) uint64 {
+	const interpolations = 12 // then bisect, whatever the data
+	low, high := uint64(0), r.count()
+	lowValue, highValue := 0.0, float64(1<<64)
+	for step := 0; low < high; step++ {
+		probe := low + (high-low)/2
+		if step < interpolations && highValue > lowValue {
+			share := (float64(target) - lowValue) / (highValue - lowValue)
+			probe = min(low+uint64(share*float64(high-low)), high-1)
+		}
+		if value := r.at(probe).fingerprint; value < target {
+			low, lowValue = probe+1, float64(value)
+		} else {
+			high, highValue = probe, float64(value)
+		}
+	}
+	return low
+}
+
+// write encodes the run's entries, which next yields in order.
+func (r *run) write(w io.Writer, next func() (entry, error)) error {
+	out := bufio.NewWriterSize(w, 256<<10)
+	var block [blockBytes]byte
+	for start := uint64(0); start < r.count(); start += blockEntries {
+		clear(block[:])
+		for i := range min(blockEntries, r.count()-start) {
+			e, err := next()
+			if err != nil {
+				return err
+			}
+			binary.LittleEndian.PutUint64(block[i*entryBytes:], e.fingerprint)
+			binary.LittleEndian.PutUint32(block[i*entryBytes+8:], e.offset)
+		}
+		sum := r.checksum(start/blockEntries, block[:blockBytes-crc32.Size])
+		binary.LittleEndian.PutUint32(block[blockBytes-crc32.Size:], sum)
+		if _, err := out.Write(block[:]); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+// cursor reads a run in order, checking each block, with offsets counted from base.
+type cursor struct {
+	run      *run
+	base     uint64
+	position uint64
+	buffer   [blockEntries]entry
+	pending  []entry
+}
+
+// peek returns the next entry, or io.EOF.
+func (c *cursor) peek() (entry, error) {
+	if len(c.pending) == 0 {
+		if err := c.readBlock(); err != nil {
+			return entry{}, err
+		}
+	}
+	return c.pending[0], nil
+}
+
+func (c *cursor) readBlock() error {
+	if c.position == c.run.count() {
+		return io.EOF
+	}
+	return c.run.guard(func() error {
+		if err := c.run.checkBlockOf(c.position); err != nil {
+			return err
+		}
+		c.pending = c.buffer[:min(blockEntries, c.run.count()-c.position)]
+		for i := range c.pending {
+			c.pending[i] = c.run.at(c.position)
+			c.pending[i].offset += uint32(c.run.from - c.base)
+			c.position++
+		}
+		return nil
+	})
+}
+
+// popSmallest takes the next entry of the cursors' merged order.
+func popSmallest(cursors []cursor) (entry, error) {
+	var from *cursor
+	for i := range cursors {
+		e, err := cursors[i].peek()
+		if errors.Is(err, io.EOF) {
+			continue
+		}
+		if err != nil {
+			return entry{}, err
+		}
+		if from == nil || e.compare(from.pending[0]) < 0 {
+			from = &cursors[i]
+		}
+	}
+	if from == nil {
+		return entry{}, io.ErrUnexpectedEOF
+	}
+	smallest := from.pending[0]
+	from.pending = from.pending[1:]
+	return smallest, nil
+}
