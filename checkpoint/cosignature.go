@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"crypto/ed25519"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
@@ -79,8 +78,11 @@ func (k *PrivateKey) Cosign(name string, n Note, at time.Time) (Cosignature, err
 	}
 	// The library's signer reads the clock itself, and a witness's time must never go back.
 	seconds := max(at.Unix(), 1)
-	signature := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(nil, key.verifier.KeyHash()), uint64(seconds))
-	signature = append(signature, ed25519.Sign(k.secret(), fmt.Appendf(nil, "cosignature/v1\ntime %d\n%s", seconds, parsed.Text))...)
+	signed, err := k.sign(fmt.Appendf(nil, "cosignature/v1\ntime %d\n%s", seconds, parsed.Text))
+	if err != nil {
+		return Cosignature{}, err
+	}
+	signature := append(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(nil, key.verifier.KeyHash()), uint64(seconds)), signed...)
 	return Cosignature{Line: signatureLine(name, base64.StdEncoding.EncodeToString(signature)), Time: time.Unix(seconds, 0).UTC()}, nil
 }
 

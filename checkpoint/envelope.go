@@ -29,13 +29,16 @@ var ErrUnknownSigner = errors.New("no trusted key matches")
 var errMalformedEnvelope = errors.New("malformed envelope")
 
 // SignEnvelope signs payload under the given type.
-func (k *PrivateKey) SignEnvelope(payloadType string, payload []byte) Envelope {
-	sig := ed25519.Sign(k.secret(), preAuthEncoding(payloadType, payload))
+func (k *PrivateKey) SignEnvelope(payloadType string, payload []byte) (Envelope, error) {
+	sig, err := k.sign(preAuthEncoding(payloadType, payload))
+	if err != nil {
+		return Envelope{}, err
+	}
 	return Envelope{
 		PayloadType: payloadType,
 		Payload:     base64.StdEncoding.EncodeToString(payload),
 		Signatures:  []Signature{{KeyID: k.Public().ID(), Sig: base64.StdEncoding.EncodeToString(sig)}},
-	}
+	}, nil
 }
 
 // Open returns the payload and the trusted key that signed it. The first
@@ -103,6 +106,10 @@ func (k *PrivateKey) Countersign(e Envelope) (Envelope, error) {
 	if err != nil {
 		return Envelope{}, err
 	}
-	e.Signatures = slices.Concat(e.Signatures, k.SignEnvelope(e.PayloadType, payload).Signatures)
+	own, err := k.SignEnvelope(e.PayloadType, payload)
+	if err != nil {
+		return Envelope{}, err
+	}
+	e.Signatures = slices.Concat(e.Signatures, own.Signatures)
 	return e, nil
 }

@@ -34,14 +34,16 @@ type handoverPayload struct {
 }
 
 // HandOver retires k at the given head, in favour of next.
-func (k *PrivateKey) HandOver(next *PrivateKey, at Head) Handover {
+func (k *PrivateKey) HandOver(next *PrivateKey, at Head) (Handover, error) {
 	h := Handover{LogID: at.LogID, From: k.Public(), To: next.Public(), Tree: at.Tree, Time: at.Time.UTC().Truncate(time.Millisecond)}
 	payload, _ := json.Marshal(handoverPayload{ // these types always encode
 		From: &h.From, Log: h.LogID, RootHash: &h.Tree.Root, Timestamp: h.Time.Format(TimeLayout), To: &h.To, TreeSize: &h.Tree.Size,
 	})
-	h.Envelope = k.SignEnvelope(handoverType, payload)
-	h.Envelope.Signatures = append(h.Envelope.Signatures, next.SignEnvelope(handoverType, payload).Signatures...)
-	return h
+	signed, err := k.SignEnvelope(handoverType, payload)
+	if err == nil {
+		h.Envelope, err = next.Countersign(signed)
+	}
+	return h, err
 }
 
 // OpenHandover returns the handover in e if both of the keys it names signed it.

@@ -43,18 +43,22 @@ type headPayload struct {
 	TreeSize   uint64 `json:"treeSize"`
 }
 
-// Sign signs h in both forms. It fails only for a log id that [CheckLogID] refuses.
+// Sign signs h in both forms. It fails for a log id that [CheckLogID] refuses.
 func (k *PrivateKey) Sign(h Head) (SignedHead, error) {
 	h.Time = h.Time.UTC().Truncate(time.Millisecond)
 	note, err := k.signNote(h.LogID, h.Tree)
 	if err != nil {
 		return SignedHead{}, err
 	}
-	return SignedHead{Head: h, TreeHead: k.SignTreeHead(h), Checkpoint: note}, nil
+	envelope, err := k.SignTreeHead(h)
+	if err != nil {
+		return SignedHead{}, err
+	}
+	return SignedHead{Head: h, TreeHead: envelope, Checkpoint: note}, nil
 }
 
 // SignTreeHead signs h as a DSSE envelope.
-func (k *PrivateKey) SignTreeHead(h Head) Envelope {
+func (k *PrivateKey) SignTreeHead(h Head) (Envelope, error) {
 	var payload bytes.Buffer
 	encoder := json.NewEncoder(&payload)
 	encoder.SetEscapeHTML(false)

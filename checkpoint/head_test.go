@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 )
 
 func TestHeadsSurviveSigning(t *testing.T) {
@@ -16,7 +17,7 @@ func TestHeadsSurviveSigning(t *testing.T) {
 		{Tree: checkpoint.EmptyTree(), Time: head.Time},
 		{LogID: `é/<&>"`, Tree: checkpoint.Tree{Size: 1<<53 - 1}, Time: head.Time, Superseded: true},
 	} {
-		got, signer, err := logKey.SignTreeHead(want).OpenHead(otherKey.Public(), logKey.Public())
+		got, signer, err := errtest.Must(logKey.SignTreeHead(want)).OpenHead(otherKey.Public(), logKey.Public())
 		must(t, err)
 		equal(t, got, want)
 		equal(t, signer, logKey.Public())
@@ -25,8 +26,8 @@ func TestHeadsSurviveSigning(t *testing.T) {
 
 func TestOpenEnvelope(t *testing.T) {
 	const payload = "\xfb\xff\xfe?" // its base64 has +, / and padding
-	good := logKey.SignEnvelope("type", []byte(payload))
-	ours, theirs := good.Signatures[0], otherKey.SignEnvelope("type", []byte(payload)).Signatures[0]
+	good := errtest.Must(logKey.SignEnvelope("type", []byte(payload)))
+	ours, theirs := good.Signatures[0], errtest.Must(otherKey.SignEnvelope("type", []byte(payload))).Signatures[0]
 	forged := checkpoint.Signature{KeyID: ours.KeyID, Sig: theirs.Sig}
 	signedBy := func(signatures ...checkpoint.Signature) checkpoint.Envelope {
 		return checkpoint.Envelope{PayloadType: "type", Payload: good.Payload, Signatures: signatures}
@@ -63,7 +64,7 @@ func TestOpenEnvelope(t *testing.T) {
 func TestSignedPayloadThatIsNoHead(t *testing.T) {
 	open := func(payloadType, payload string) (checkpoint.Head, error) {
 		payload = strings.ReplaceAll(payload, "ROOT", `"rootHash":"`+head.Tree.Root.String()+`"`)
-		got, _, err := logKey.SignEnvelope(payloadType, []byte(payload)).OpenHead(logKey.Public())
+		got, _, err := errtest.Must(logKey.SignEnvelope(payloadType, []byte(payload))).OpenHead(logKey.Public())
 		return got, err
 	}
 	for payload, saying := range map[string]string{
@@ -109,12 +110,12 @@ func FuzzEnvelope(f *testing.F) {
 }
 
 func FuzzHeadPayload(f *testing.F) {
-	payload, err := logKey.SignTreeHead(head).UnverifiedPayload()
+	payload, err := errtest.Must(logKey.SignTreeHead(head)).UnverifiedPayload()
 	must(f, err)
 	f.Add(payload)
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		if got, err := logKey.SignEnvelope(checkpoint.HeadType, payload).UnverifiedHead(); err == nil {
-			again, err := logKey.SignTreeHead(got).UnverifiedHead()
+		if got, err := errtest.Must(logKey.SignEnvelope(checkpoint.HeadType, payload)).UnverifiedHead(); err == nil {
+			again, err := errtest.Must(logKey.SignTreeHead(got)).UnverifiedHead()
 			must(t, err)
 			again.Time = got.Time // signing rounds it
 			equal(t, again, got)

@@ -1,7 +1,9 @@
 package checkpoint
 
 import (
+	"crypto"
 	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/hex"
@@ -62,20 +64,41 @@ const spkiPrefix = "\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00"
 
 func (k PublicKey) der() []byte { return append([]byte(spkiPrefix), k[:]...) }
 
-// PrivateKey is an Ed25519 signing key. Printing one shows only its key id.
+// PrivateKey signs with an Ed25519 key, which may be held elsewhere. Printing one shows only its key id.
 type PrivateKey struct {
-	// secret is a function because fmt and other reflection cannot look into one.
-	secret func() ed25519.PrivateKey
+	public PublicKey
+	// signer is a function because fmt and other reflection cannot look into one.
+	signer func() crypto.Signer
 }
 
-func newPrivateKey(secret ed25519.PrivateKey) *PrivateKey {
-	return &PrivateKey{secret: func() ed25519.PrivateKey { return secret }}
+// NewPrivateKey returns the key that signs through signer, such as an agent or a hardware module.
+func NewPrivateKey(signer crypto.Signer) (*PrivateKey, error) {
+	public, ok := signer.Public().(ed25519.PublicKey)
+	if !ok || len(public) != ed25519.PublicKeySize {
+		return nil, fmt.Errorf("the key must be Ed25519, not %T", signer.Public())
+	}
+	return &PrivateKey{public: PublicKey(public), signer: func() crypto.Signer { return signer }}, nil
 }
 
 // GenerateKey returns a new random key.
 func GenerateKey() *PrivateKey {
 	_, secret, _ := ed25519.GenerateKey(nil) // the default random source does not fail
-	return newPrivateKey(secret)
+	key, _ := NewPrivateKey(secret)          // it is Ed25519
+	return key
+}
+
+// sign makes every signature of this package.
+func (k *PrivateKey) sign(message []byte) ([]byte, error) {
+	signer := k.signer()
+	signature, err := signer.Sign(rand.Reader, message, crypto.Hash(0))
+	if err != nil {
+		return nil, fmt.Errorf("signing with key %s: %w", short(k.public.ID()), err)
+	}
+	// A device can fail without saying so, and a log stores what it signs.
+	if _, inMemory := signer.(ed25519.PrivateKey); !inMemory && !ed25519.Verify(k.public[:], message, signature) {
+		return nil, fmt.Errorf("the signer of key %s made a signature that does not verify", short(k.public.ID()))
+	}
+	return signature, nil
 }
 
 // ParsePrivateKey reads an unencrypted PKCS#8 "PRIVATE KEY" PEM block.
@@ -92,16 +115,19 @@ func ParsePrivateKey(text []byte) (*PrivateKey, error) {
 	if !ok {
 		return nil, fmt.Errorf("the key must be Ed25519, not %T", parsed)
 	}
-	return newPrivateKey(secret), nil
+	return NewPrivateKey(secret)
 }
 
 // Public returns the key that verifies k's signatures.
-func (k *PrivateKey) Public() PublicKey { return PublicKey(k.secret()[ed25519.SeedSize:]) }
+func (k *PrivateKey) Public() PublicKey { return k.public }
 
-// PEM returns the text of a .key file. It is secret.
-func (k *PrivateKey) PEM() []byte {
-	der, _ := x509.MarshalPKCS8PrivateKey(k.secret()) // fails only for an unknown key type
-	return pem.EncodeToMemory(&pem.Block{Type: privateKeyBlock, Bytes: der})
+// PEM returns the text of a .key file, which is secret. It fails for a key that is held elsewhere.
+func (k *PrivateKey) PEM() ([]byte, error) {
+	der, err := x509.MarshalPKCS8PrivateKey(k.signer())
+	if err != nil {
+		return nil, fmt.Errorf("key %s cannot be written to a file: %w", short(k.public.ID()), err)
+	}
+	return pem.EncodeToMemory(&pem.Block{Type: privateKeyBlock, Bytes: der}), nil
 }
 
 // String keeps the secret out of anything that prints the key.

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 )
 
 func block(kind string, der []byte) string {
@@ -23,7 +24,7 @@ func TestWrongKeyFilesAreNamed(t *testing.T) {
 	must(t, err)
 	privateDER, err := x509.MarshalPKCS8PrivateKey(x25519)
 	must(t, err)
-	public, private := string(logKey.Public().PEM()), string(logKey.PEM())
+	public, private := string(logKey.Public().PEM()), string(errtest.Must(logKey.PEM()))
 	for text, saying := range map[string]string{
 		"":                                  "no PEM block",
 		public[:60]:                         "no PEM block",
@@ -71,7 +72,7 @@ func TestVerifierKey(t *testing.T) {
 }
 
 func FuzzParseKeys(f *testing.F) {
-	f.Add(logKey.PEM())
+	f.Add(errtest.Must(logKey.PEM()))
 	f.Add(logKey.Public().PEM())
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if key, err := checkpoint.ParsePublicKey(text); err == nil {
@@ -80,9 +81,9 @@ func FuzzParseKeys(f *testing.F) {
 			equal(t, again, key)
 		}
 		if key, err := checkpoint.ParsePrivateKey(text); err == nil {
-			again, err := checkpoint.ParsePrivateKey(key.PEM())
+			again, err := checkpoint.ParsePrivateKey(errtest.Must(key.PEM()))
 			must(t, err)
-			payload, _, err := again.SignEnvelope("text", text).Open(key.Public())
+			payload, _, err := errtest.Must(again.SignEnvelope("text", text)).Open(key.Public())
 			must(t, err)
 			equal(t, bytes.Equal(payload, text), true)
 		}

@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"strings"
@@ -127,14 +126,14 @@ func (k *PrivateKey) signNote(logID string, tree Tree) (Note, error) {
 		return "", err
 	}
 	body := log.Checkpoint{Origin: logID, Size: tree.Size, Hash: tree.Root[:]}.Marshal()
-	signed, err := note.Sign(&note.Note{Text: string(body)}, noteSigner{verifier, k.secret()})
+	signed, err := note.Sign(&note.Note{Text: string(body)}, noteSigner{verifier, k})
 	return Note(signed), err
 }
 
 // noteSigner takes its name and key hash from the matching verifier.
 type noteSigner struct {
 	note.Verifier
-	secret ed25519.PrivateKey
+	key *PrivateKey
 }
 
-func (s noteSigner) Sign(message []byte) ([]byte, error) { return ed25519.Sign(s.secret, message), nil }
+func (s noteSigner) Sign(message []byte) ([]byte, error) { return s.key.sign(message) }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
@@ -44,7 +45,7 @@ func TestFalseHeads(t *testing.T) {
 		"bad signature":         {func(h *wire.Head) { h.TreeHead.Signatures = other.TreeHead.Signatures }, "did not verify"},
 		"another key":           {swap(stranger), "no trusted key"},
 		"another log id":        {swap(s.sign(t, checkpoint.Head{LogID: "other", Tree: tree})), "names log other"},
-		"no log id":             {func(h *wire.Head) { h.TreeHead = s.key.SignTreeHead(checkpoint.Head{Tree: tree}) }, "names no log"},
+		"no log id":             {func(h *wire.Head) { h.TreeHead = errtest.Must(s.key.SignTreeHead(checkpoint.Head{Tree: tree})) }, "names no log"},
 		"a stranger's note":     {func(h *wire.Head) { h.Checkpoint = stranger.Checkpoint }, "no trusted key"},
 		"another tree's note":   {func(h *wire.Head) { h.Checkpoint = other.Checkpoint }, "but its checkpoint"},
 		"no note":               {func(h *wire.Head) { h.Checkpoint = "" }, "lacks"},
@@ -136,7 +137,7 @@ func TestFalseLookups(t *testing.T) {
 			_ = json.Unmarshal(payload, &statement)
 			change(&statement)
 			payload, _ = json.Marshal(statement)
-			a.Indexes, a.Signature = statement.Indexes, key.SignEnvelope(payloadType, payload)
+			a.Indexes, a.Signature = statement.Indexes, errtest.Must(key.SignEnvelope(payloadType, payload))
 		}
 	}
 	stated := func(change func(*wire.LookupStatement)) func(*wire.Lookup) {

@@ -12,6 +12,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/wire"
@@ -233,7 +234,7 @@ func TestAHandoverMustExtendWhatItsKeySigned(t *testing.T) {
 
 func TestFalseHandovers(t *testing.T) {
 	old, next, at := checkpoint.GenerateKey(), checkpoint.GenerateKey(), headAt(naivetree.Range(0, 4))
-	sound := old.HandOver(next, at).Envelope
+	sound := errtest.Must(old.HandOver(next, at)).Envelope
 	oneSided := sound
 	oneSided.Signatures = sound.Signatures[1:]
 	s, log := newSite(t, 0), startLog(t, logID, next, naivetree.Range(0, 6))
@@ -243,14 +244,14 @@ func TestFalseHandovers(t *testing.T) {
 	}{
 		{nil, "does not sign with the key"},
 		{[]checkpoint.Envelope{oneSided}, "does not sign with the key"},
-		{[]checkpoint.Envelope{old.HandOver(next, checkpoint.Head{LogID: "other", Tree: at.Tree}).Envelope}, "does not sign with the key"},
-		{[]checkpoint.Envelope{checkpoint.GenerateKey().HandOver(next, at).Envelope}, "does not sign with the key"},
-		{[]checkpoint.Envelope{sound, old.HandOver(next, headAt(naivetree.Range(0, 5))).Envelope}, "a second handover"},
-		{[]checkpoint.Envelope{sound, checkpoint.GenerateKey().HandOver(next, at).Envelope}, "one line of keys"},
-		{[]checkpoint.Envelope{sound, next.HandOver(old, at).Envelope}, "leads back"},
-		{[]checkpoint.Envelope{sound, checkpoint.GenerateKey().HandOver(old, headAt(naivetree.Range(0, 5))).Envelope}, "at the smaller"},
-		{[]checkpoint.Envelope{old.HandOver(next, headAt(rewritten(4))).Envelope}, "two histories"},
-		{[]checkpoint.Envelope{old.HandOver(next, headAt(naivetree.Range(0, 7))).Envelope}, "has shrunk"},
+		{[]checkpoint.Envelope{errtest.Must(old.HandOver(next, checkpoint.Head{LogID: "other", Tree: at.Tree})).Envelope}, "does not sign with the key"},
+		{[]checkpoint.Envelope{errtest.Must(checkpoint.GenerateKey().HandOver(next, at)).Envelope}, "does not sign with the key"},
+		{[]checkpoint.Envelope{sound, errtest.Must(old.HandOver(next, headAt(naivetree.Range(0, 5)))).Envelope}, "a second handover"},
+		{[]checkpoint.Envelope{sound, errtest.Must(checkpoint.GenerateKey().HandOver(next, at)).Envelope}, "one line of keys"},
+		{[]checkpoint.Envelope{sound, errtest.Must(next.HandOver(old, at)).Envelope}, "leads back"},
+		{[]checkpoint.Envelope{sound, errtest.Must(checkpoint.GenerateKey().HandOver(old, headAt(naivetree.Range(0, 5)))).Envelope}, "at the smaller"},
+		{[]checkpoint.Envelope{errtest.Must(old.HandOver(next, headAt(rewritten(4)))).Envelope}, "two histories"},
+		{[]checkpoint.Envelope{errtest.Must(old.HandOver(next, headAt(naivetree.Range(0, 7)))).Envelope}, "has shrunk"},
 		{slices.Repeat([]checkpoint.Envelope{sound}, 101), "at most 100"},
 		{[]checkpoint.Envelope{oneSided, sound, sound}, ""},
 	} {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
@@ -59,7 +60,7 @@ func (s *standIn) head() checkpoint.Envelope {
 		head["log"] = s.id
 	}
 	payload, _ := json.Marshal(head)
-	return s.key.SignEnvelope("application/vnd.agent-custody.treehead+json", payload)
+	return errtest.Must(s.key.SignEnvelope("application/vnd.agent-custody.treehead+json", payload))
 }
 
 func (s *standIn) keys(*http.Request) (int, object) {

@@ -181,7 +181,7 @@ var approvalScenarios = []scenario{
 func signHead(key *checkpoint.PrivateKey, b *custodytest.Bundle, logID string) {
 	head := must(b.TreeHead.UnverifiedHead())
 	head.LogID = logID
-	b.TreeHead = key.SignTreeHead(head)
+	b.TreeHead = must(key.SignTreeHead(head))
 }
 
 func issuerSignsHead(f *fixture, b *custodytest.Bundle) { signHead(f.Key, b, f.log.ID) }
@@ -200,7 +200,7 @@ var logScenarios = []scenario{
 	fails("named log set aside", "tree head signature", remoteLog, inBundle(issuerSignsHead),
 		func(f *fixture) { f.trust(receipt.HeadTrust{AllowIssuer: true, SetAside: true}) }),
 	fails("head of another type", "tree head signature|log inclusion proof", inBundle(func(f *fixture, b *custodytest.Bundle) {
-		b.TreeHead = f.Key.SignEnvelope("text/plain", must(b.TreeHead.UnverifiedPayload()))
+		b.TreeHead = must(f.Key.SignEnvelope("text/plain", must(b.TreeHead.UnverifiedPayload())))
 		spoilProof(f, b)
 	})),
 	fails("another log id", "tree head names the expected log", remoteLog, func(f *fixture) { f.log.ID = "other" }),
@@ -216,7 +216,7 @@ var logScenarios = []scenario{
 	fails("precommit by another issuer", "authorization signature (issuer key)", gateway, precommit, inPrecommit(func(f *fixture, b *custodytest.Bundle) {
 		other := checkpoint.GenerateKey()
 		f.options.IssuerKeys = public(f.Key, other)
-		b.Envelope = other.SignEnvelope(custodytest.StatementType, must(b.Envelope.UnverifiedPayload()))
+		b.Envelope = must(other.SignEnvelope(custodytest.StatementType, must(b.Envelope.UnverifiedPayload())))
 	})),
 	fails("a receipt as precommit", "authorization signature (issuer key)", gateway, func(f *fixture) { f.predicate.Set("authorization", f.Seal(f.predicate)) }),
 	fails("precommit of another call", "authorization names this call", gateway, precommit, inAuthorization("request.argsDigest", zeros)),

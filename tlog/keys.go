@@ -50,11 +50,11 @@ func (k *keyring) sign(head checkpoint.Head) (checkpoint.SignedHead, error) {
 }
 
 // countersigned adds the next key's signature, if there is one, to what the current key signed.
-func (k *keyring) countersigned(envelope checkpoint.Envelope) checkpoint.Envelope {
-	if k.next != nil {
-		envelope, _ = k.next.Countersign(envelope) // our own payload always decodes
+func (k *keyring) countersigned(envelope checkpoint.Envelope, err error) (checkpoint.Envelope, error) {
+	if err != nil || k.next == nil {
+		return envelope, err
 	}
-	return envelope
+	return k.next.Countersign(envelope)
 }
 
 func (k *keyring) signers() []checkpoint.PublicKey {
@@ -161,7 +161,10 @@ func (l *Log) HandOver(ctx context.Context) error {
 			return proposal{view: base, refusal: errors.New("there is no next key to hand over to")}, nil
 		}
 		signedAt := l.beginCommit(base.Time)
-		handover := old.current.HandOver(old.next, checkpoint.Head{LogID: l.id, Tree: base.Tree, Time: signedAt})
+		handover, err := old.current.HandOver(old.next, checkpoint.Head{LogID: l.id, Tree: base.Tree, Time: signedAt})
+		if err != nil {
+			return proposal{}, err
+		}
 		p, err := l.signAgain(base, newKeyring(old.next, old.NextSince, append(slices.Clone(old.Handovers), handover)), signedAt)
 		if err != nil {
 			return p, err

@@ -100,10 +100,15 @@ func (l *Log) Head() *View {
 	return l.View()
 }
 
+// signedAt returns v with a head of that time, or v itself if the key cannot sign now.
 func (v *View) signedAt(at time.Time) *View {
 	fresh := *v
 	fresh.Time = at
-	fresh.TreeHead = fresh.keys.countersigned(fresh.keys.current.SignTreeHead(fresh.Head))
+	var err error
+	if fresh.TreeHead, err = fresh.keys.countersigned(fresh.keys.current.SignTreeHead(fresh.Head)); err != nil {
+		v.log.logger.Error("the head keeps its earlier time", "error", err)
+		return v
+	}
 	return &fresh
 }
 
@@ -173,6 +178,9 @@ func (l *Log) Lookup(ctx context.Context, hashes []checkpoint.Hash) (Lookup, err
 	if err != nil {
 		return Lookup{}, err
 	}
-	signature := view.keys.countersigned(view.keys.current.SignEnvelope(wire.LookupType, statement))
+	signature, err := view.keys.countersigned(view.keys.current.SignEnvelope(wire.LookupType, statement))
+	if err != nil {
+		return Lookup{}, err
+	}
 	return Lookup{Indexes: indexes, Signature: signature, View: view}, nil
 }

@@ -58,7 +58,7 @@ func TestAuditWithLogFile(t *testing.T) {
 		return must(logfile.Read(write(t, dir, "log.jsonl", lines)))
 	}
 	head := func(member, logID string, size int) string {
-		signed := key.SignTreeHead(checkpoint.Head{LogID: logID, Tree: leaves[:size].Tree()})
+		signed := must(key.SignTreeHead(checkpoint.Head{LogID: logID, Tree: leaves[:size].Tree()}))
 		return write(t, t.TempDir(), "head.json", custodytest.Canon(custodytest.Object{member: signed}))
 	}
 	three, seven := head("treeHead", "", 3), head("envelope", "", 7)
@@ -110,7 +110,7 @@ func TestHeadsOfOneSizeNeedNoProof(t *testing.T) {
 func evidenceFile(key *checkpoint.PrivateKey, known, shown checkpoint.Head, proof []checkpoint.Hash) []byte {
 	return must(json.Marshal(logstate.Evidence{
 		Version: evidenceVersion, Keys: []checkpoint.PublicKey{key.Public()}, Kind: "fork", Consistency: proof,
-		Known: logstate.Head{TreeHead: key.SignTreeHead(known)}, Shown: logstate.Head{TreeHead: key.SignTreeHead(shown)},
+		Known: logstate.Head{TreeHead: must(key.SignTreeHead(known))}, Shown: logstate.Head{TreeHead: must(key.SignTreeHead(shown))},
 	}))
 }
 

@@ -236,7 +236,7 @@ func (c *chainStage) denyFrom(hidden uint64) http.HandlerFunc {
 				answer.Indexes[i], statement.Indexes[i] = nil, nil
 			}
 		}
-		answer.Signature = c.key.SignEnvelope(wire.LookupType, must(json.Marshal(statement)))
+		answer.Signature = must(c.key.SignEnvelope(wire.LookupType, must(json.Marshal(statement))))
 		_ = json.NewEncoder(w).Encode(answer)
 	}
 }

@@ -114,7 +114,7 @@ func TestARetiredKeyCannotBackdate(t *testing.T) {
 	issuer.Now = time.Now().Add(-48 * time.Hour)
 	issuer.Append = func(leaf checkpoint.Hash) (checkpoint.Envelope, checkpoint.Inclusion) {
 		proof := must(must(client.New(client.Config{URL: log.URL})).Append(t.Context(), client.Entry{Leaf: leaf}))
-		return log.Key.SignTreeHead(checkpoint.Head{LogID: log.LogID, Tree: proof.Head.Tree, Time: issuer.Now}), proof.Inclusion
+		return must(log.Key.SignTreeHead(checkpoint.Head{LogID: log.LogID, Tree: proof.Head.Tree, Time: issuer.Now})), proof.Inclusion
 	}
 	path := issuer.SDKReceipt().Write(t, t.TempDir())
 	config := (&rotated{issuer: issuer}).trusting(log.Key, log.URL, t.TempDir())

@@ -84,7 +84,7 @@ func (s signer) request(old int, leaves naivetree.Leaves) string {
 }
 
 func (s signer) handOver(to signer, at naivetree.Leaves) checkpoint.Envelope {
-	return s.keys[0].HandOver(to.keys[0], checkpoint.Head{LogID: s.id, Tree: at.Tree(), Time: time.Now()}).Envelope
+	return must(s.keys[0].HandOver(to.keys[0], checkpoint.Head{LogID: s.id, Tree: at.Tree(), Time: time.Now()})).Envelope
 }
 
 func request(old int, proof []checkpoint.Hash, signed checkpoint.Note) string {

@@ -47,7 +47,7 @@ func TestTheOpenAPIDescriptionIsTrue(t *testing.T) {
 	}
 	handOver := func(status int, from *checkpoint.PrivateKey, at checkpoint.Head) {
 		t.Helper()
-		body, err := json.Marshal(wire.Handovers{Handovers: []checkpoint.Envelope{from.HandOver(checkpoint.GenerateKey(), at).Envelope}})
+		body, err := json.Marshal(wire.Handovers{Handovers: []checkpoint.Envelope{must(from.HandOver(checkpoint.GenerateKey(), at)).Envelope}})
 		must(t, err)
 		c.Call(status, "POST "+wire.HandoverPath, "", string(body))
 	}

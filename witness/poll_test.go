@@ -76,8 +76,8 @@ func TestAnUnavailableLogRaisesNoAlarm(t *testing.T) {
 	log := newSigner(origin)
 	standIn := startStandIn(t, "", log, honest(3))
 	f := standIn.watch(t)
-	superseded := log.keys[0].SignTreeHead(checkpoint.Head{LogID: origin, Tree: honest(2).Tree(), Time: time.Now().Add(time.Hour * 1e4), Superseded: true})
-	cached := log.keys[0].SignTreeHead(checkpoint.Head{LogID: origin, Tree: honest(2).Tree(), Time: time.Now().Add(-time.Hour)})
+	superseded := must(log.keys[0].SignTreeHead(checkpoint.Head{LogID: origin, Tree: honest(2).Tree(), Time: time.Now().Add(time.Hour * 1e4), Superseded: true}))
+	cached := must(log.keys[0].SignTreeHead(checkpoint.Head{LogID: origin, Tree: honest(2).Tree(), Time: time.Now().Add(-time.Hour)}))
 	for _, fault := range []struct {
 		route, member string
 		value         any

@@ -71,7 +71,7 @@ func (l *standIn) keys(func(string) int) map[string]any {
 func (l *standIn) head(func(string) int) map[string]any {
 	l.heads.Add(1)
 	l.clock = l.clock.Add(time.Second)
-	envelope := l.signer.keys[0].SignTreeHead(checkpoint.Head{LogID: l.signer.id, Tree: l.leaves.Tree(), Time: l.clock})
+	envelope := must(l.signer.keys[0].SignTreeHead(checkpoint.Head{LogID: l.signer.id, Tree: l.leaves.Tree(), Time: l.clock}))
 	for _, key := range l.signer.keys[1:] {
 		envelope = must(key.Countersign(envelope))
 	}

@@ -66,7 +66,7 @@ func TestAPinnedKeyIsFollowedOnlyThroughHandovers(t *testing.T) {
 	b.status().want("Running", "Retired on", s.Key.Public().ID(), newest.Public().VerifierKey(logID))
 
 	handOver := func(from, to *checkpoint.PrivateKey, at naivetree.Leaves) checkpoint.Envelope {
-		return from.HandOver(to, checkpoint.Head{LogID: logID, Tree: at.Tree(), Time: time.Now()}).Envelope
+		return must(from.HandOver(to, checkpoint.Head{LogID: logID, Tree: at.Tree(), Time: time.Now()})).Envelope
 	}
 	unsigned := handOver(s.Key, newest, leaves[:3])
 	unsigned.Signatures = unsigned.Signatures[1:]

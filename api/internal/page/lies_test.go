@@ -35,7 +35,7 @@ func restates(key *checkpoint.PrivateKey, change func(*wire.LookupStatement)) li
 		var statement wire.LookupStatement
 		_ = json.Unmarshal(must(answer.Signature.UnverifiedPayload()), &statement) // the log wrote it
 		change(&statement)
-		answer.Indexes, answer.Signature = statement.Indexes, key.SignEnvelope(wire.LookupType, encode(statement))
+		answer.Indexes, answer.Signature = statement.Indexes, must(key.SignEnvelope(wire.LookupType, encode(statement)))
 	})
 }
 

@@ -44,20 +44,32 @@ func GenerateKey(dir, name string) (*checkpoint.PrivateKey, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	key := checkpoint.GenerateKey()
 	private, public := KeyPaths(dir, name)
-	if err := createKey(private, "private", key.PEM(), 0o600); err != nil {
-		return nil, err
+	key, err := CreateKey(private)
+	if err != nil {
+		return nil, neverOverwritten(err, private, "private")
 	}
 	// A lone .pub file is someone else's key, which the user may have pinned.
-	if err := createKey(public, "public", key.Public().PEM(), 0o644); err != nil {
-		return nil, errors.Join(err, os.Remove(private))
+	if err := CreateFile(public, key.Public().PEM(), 0o644); err != nil {
+		return nil, errors.Join(neverOverwritten(err, public, "public"), os.Remove(private))
 	}
 	return key, nil
 }
 
-func createKey(path, kind string, text []byte, perm fs.FileMode) error {
-	err := CreateFile(path, text, perm)
+// CreateKey writes a new private key to path, or fails with [fs.ErrExist].
+func CreateKey(path string) (*checkpoint.PrivateKey, error) {
+	key := checkpoint.GenerateKey()
+	text, err := key.PEM()
+	if err == nil {
+		err = CreateFile(path, text, 0o600)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return key, nil
+}
+
+func neverOverwritten(err error, path, kind string) error {
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s exists, and a %s key is never overwritten: choose another name", path, kind)
 	}

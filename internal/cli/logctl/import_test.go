@@ -16,6 +16,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/vectors"
@@ -88,7 +89,7 @@ func encoded[Value any](value Value) []byte {
 }
 
 func (l *oldLog) head(leaves naivetree.Leaves, age time.Duration) custodytest.Object {
-	return custodytest.Object{"treeHead": l.Key.SignTreeHead(checkpoint.Head{LogID: l.ID, Tree: leaves.Tree(), Time: time.Now().Add(-age)})}
+	return custodytest.Object{"treeHead": errtest.Must(l.Key.SignTreeHead(checkpoint.Head{LogID: l.ID, Tree: leaves.Tree(), Time: time.Now().Add(-age)}))}
 }
 
 func (l *oldLog) export(t *testing.T) string {
@@ -108,7 +109,7 @@ func TestImportContinuesAnIssuersLogUnderANewKey(t *testing.T) {
 	old, dir := newOldLog(t, ""), t.TempDir()
 	file := write(t, dir, "log.jsonl", fmt.Appendf(nil, "\ufeff%s\r\n\r\n{\"hash\":\"%s\"}\r\n{\"hash\":\"%s\",\"pruned\":\"%s\"}\n \n%s\n\"torn",
 		encoded(string(custodytest.Canon(old.bundles[0].Envelope))), old.Leaves[1], checkpoint.Hash{}, old.Leaves[2], encoded(string(custodytest.Canon(old.bundles[2].Envelope)))))
-	data, issuerKey := filepath.Join(dir, "data"), write(t, dir, "issuer.key", old.Key.PEM())
+	data, issuerKey := filepath.Join(dir, "data"), write(t, dir, "issuer.key", errtest.Must(old.Key.PEM()))
 	wantExit(t, 2, "counts as an issuer's", "import", file, "--data", data, "--key", issuerKey)
 	wantExit(t, 2, "counts as an issuer's", "import", old.export(t), "--data", data, "--key", issuerKey)
 	wantExit(t, 2, "line 2 is not a log entry", "import", write(t, dir, "bad.jsonl", []byte("\"a\"\n7\n")), "--data", data)
@@ -136,7 +137,7 @@ func TestImportContinuesAnIssuersLogUnderANewKey(t *testing.T) {
 
 func TestImportOfAnExportUnderItsOwnKeyWaitsForTheLastHead(t *testing.T) {
 	old, data := newOldLog(t, "theirs"), t.TempDir()
-	export, key, tree := old.export(t), write(t, t.TempDir(), "old.key", old.Key.PEM()), old.Leaves.Tree()
+	export, key, tree := old.export(t), write(t, t.TempDir(), "old.key", errtest.Must(old.Key.PEM())), old.Leaves.Tree()
 	wantExit(t, 0, "read-only: it is a copy", "import", export, "--data", data, "--key", key)
 	wantExit(t, 2, "is not SIZE:ROOT", "resume", "--data", data, "--last-head", "4:abc")
 	wantExit(t, 0, "resumes", "resume", "--data", data, "--last-head", "4:"+base64.StdEncoding.EncodeToString(tree.Root[:]))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
@@ -26,7 +27,7 @@ func serveMinimal(t *testing.T, log *custodytest.Log) string {
 		case wire.KeyDocumentPath:
 			answer["keys"] = []wire.PublishedKey{{KeyID: log.Key.Public().ID(), PublicKey: log.Key.Public()}}
 		case "/head":
-			answer["treeHead"] = log.Key.SignTreeHead(checkpoint.Head{LogID: log.ID, Tree: log.Leaves.Tree()})
+			answer["treeHead"] = errtest.Must(log.Key.SignTreeHead(checkpoint.Head{LogID: log.ID, Tree: log.Leaves.Tree()}))
 		case "/append":
 			var entry wire.Entry
 			_ = json.NewDecoder(r.Body).Decode(&entry) // the client would refuse a proof for another leaf

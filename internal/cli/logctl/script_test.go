@@ -27,6 +27,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/cli/logd"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
 	"github.com/receiptlog/receiptlog/receipt"
 )
@@ -67,7 +68,7 @@ type worldKey struct{}
 
 func (w *world) writeKeys(dir string) error {
 	for name, text := range map[string][]byte{
-		"issuer.key": w.issuer.Key.PEM(), "issuer.pub": w.issuer.Key.Public().PEM(), "principal.pub": w.issuer.Principal.Public().PEM(),
+		"issuer.key": errtest.Must(w.issuer.Key.PEM()), "issuer.pub": w.issuer.Key.Public().PEM(), "principal.pub": w.issuer.Principal.Public().PEM(),
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), text, 0o600); err != nil {
 			return err

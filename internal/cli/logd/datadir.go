@@ -129,8 +129,7 @@ func unusedKey(private string, stored *checkpoint.PublicKey) (*checkpoint.Privat
 	if stored != nil {
 		return nil, fmt.Errorf("%s is missing, and this log is signed by key %s: put that key back, or name its file with --key", private, stored.ID())
 	}
-	key := checkpoint.GenerateKey()
-	return key, disk.CreateFile(private+unusedSuffix, key.PEM(), 0o600)
+	return disk.CreateKey(private + unusedSuffix)
 }
 
 func writePublicKey(dir string, key checkpoint.PublicKey) error {

@@ -147,7 +147,7 @@ func newPlan(options rotateOptions, current checkpoint.PublicKey) (plan *rotatio
 	case !exists(own):
 		err = errors.New("this log's key is kept outside its data directory: make the next with logctl keygen, and name it with --key")
 	case !exists(plan.keyPath(options.dataDir)):
-		err = disk.CreateFile(plan.keyPath(options.dataDir), checkpoint.GenerateKey().PEM(), 0o600)
+		_, err = disk.CreateKey(plan.keyPath(options.dataDir))
 	}
 	if err != nil {
 		return nil, err

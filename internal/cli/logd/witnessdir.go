@@ -66,7 +66,7 @@ func witnessKey(options witnessOptions, private string, isNew bool) (key *checkp
 			return nil, false, err
 		}
 		// If the file exists, a first start was interrupted or is racing with this one.
-		if err := disk.CreateFile(private+unusedSuffix, checkpoint.GenerateKey().PEM(), 0o600); err != nil && !errors.Is(err, fs.ErrExist) {
+		if _, err := disk.CreateKey(private + unusedSuffix); err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, false, err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
@@ -162,7 +163,7 @@ func FuzzParseRecord(f *testing.F) {
 }
 
 func FuzzParseHandover(f *testing.F) {
-	sound := checkpoint.GenerateKey().HandOver(checkpoint.GenerateKey(), checkpoint.Head{LogID: "acme", Tree: naivetree.Range(0, 3).Tree()})
+	sound := errtest.Must(checkpoint.GenerateKey().HandOver(checkpoint.GenerateKey(), checkpoint.Head{LogID: "acme", Tree: naivetree.Range(0, 3).Tree()}))
 	seed, err := json.Marshal(storedHandover{Version: version, Handover: sound.Envelope})
 	if _, unread := parseHandover(seed); err != nil || unread != nil {
 		f.Fatal(err, unread)

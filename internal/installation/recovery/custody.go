@@ -160,8 +160,8 @@ func (t *takeover) keyFromDirectory(hasLog bool) (err error) {
 	if err := disk.MakeDir(t.To.Dir); err != nil {
 		return err
 	}
-	t.key = checkpoint.GenerateKey()
-	return disk.CreateFile(t.unusedKey, t.key.PEM(), 0o600)
+	t.key, err = disk.CreateKey(t.unusedKey)
+	return err
 }
 
 func (t *takeover) putKeyInPlace() error {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
@@ -63,7 +64,7 @@ func TestFsckNamesThePlaceAndChangesNothing(t *testing.T) {
 			must(t, err)
 			records := tlog.PastRecords([]checkpoint.SignedHead{signed}, nil)
 			if handOver {
-				records = tlog.PastRecords(nil, []checkpoint.Handover{key.HandOver(checkpoint.GenerateKey(), head)})
+				records = tlog.PastRecords(nil, []checkpoint.Handover{errtest.Must(key.HandOver(checkpoint.GenerateKey(), head))})
 			}
 			rewrite(t, s, func(c *storage.Change) { c.Records = records })
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
@@ -65,7 +66,7 @@ type Log struct {
 func (l *Log) Append(leaf checkpoint.Hash) (checkpoint.Envelope, checkpoint.Inclusion) {
 	l.Leaves = append(l.Leaves, leaf)
 	head := checkpoint.Head{LogID: l.ID, Tree: l.Leaves.Tree(), Time: time.Now()}
-	return l.Key.SignTreeHead(head), l.Leaves.Inclusion(len(l.Leaves) - 1)
+	return errtest.Must(l.Key.SignTreeHead(head)), l.Leaves.Inclusion(len(l.Leaves) - 1)
 }
 
 // Issuer makes receipts. Its fields may be changed between them.

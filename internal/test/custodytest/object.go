@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 )
 
 // Object is a JSON object. It is untyped so that a test can put anything anywhere.
@@ -66,7 +67,7 @@ func Digest(value any, salt []byte) string {
 
 // Sign returns an envelope around a value.
 func Sign(key *checkpoint.PrivateKey, payloadType string, value any) checkpoint.Envelope {
-	return key.SignEnvelope(payloadType, Canon(value))
+	return errtest.Must(key.SignEnvelope(payloadType, Canon(value)))
 }
 
 func marshal(value any) []byte {

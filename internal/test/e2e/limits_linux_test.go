@@ -19,6 +19,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/judge"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/packtest"
@@ -130,7 +131,7 @@ func oversizedFiles(t *testing.T) []oversized {
 	}
 	grants := string(issuer.Seal(issuer.Gateway().Set("delegation.envelope", grant)).JSON())
 	deep := issuer.SDKReceipt()
-	deep.Envelope = issuer.Key.SignEnvelope(deep.Envelope.PayloadType, bytes.Repeat([]byte("["), 1001))
+	deep.Envelope = errtest.Must(issuer.Key.SignEnvelope(deep.Envelope.PayloadType, bytes.Repeat([]byte("["), 1001)))
 	evidence := `{"version":1,"publicKeyPems":[` + jsonOf(t, issuer.Key.Public()) + `],"handovers":` + emptyObjects(101) + "}"
 	kibibyte, verify := strings.Repeat("a", 1024), "logctl verify %s"
 	files := []oversized{

@@ -9,6 +9,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 
@@ -57,7 +58,7 @@ func FuzzStatement(f *testing.F) {
 	}
 	options := format.Options{IssuerKeys: []checkpoint.PublicKey{issuer.Key.Public()}, StripeSecret: "x", CaptureKey: new(format.CaptureKey)}
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		b := custodytest.Bundle{Envelope: issuer.Key.SignEnvelope(statementType, payload)}
+		b := custodytest.Bundle{Envelope: errtest.Must(issuer.Key.SignEnvelope(statementType, payload))}
 		b.TreeHead, b.Inclusion = (&custodytest.Log{Key: issuer.Key}).Append(b.Leaf())
 		items, err := readBytes(b.JSON())
 		if err != nil || len(items) != 1 {
