@@ -113,7 +113,7 @@ func TestAgenticsChecks(t *testing.T) {
 		for _, item := range readAgentics(t, c.texts...) {
 			result := item.Check(receipt.Options{IssuerKeys: stranger()})
 			got = append(got, item.ID+":"+statusLetters(result))
-			fmt.Fprint(&shown, result.Checks, result.Notes, result.Summary)
+			fmt.Fprint(&shown, result.Checks, result.Remarks, result.Summary)
 			if result.SignatureVerified || !strings.Contains(fmt.Sprint(result.Checks), "hash not recomputed, signature not checked") {
 				t.Errorf("%s: %+v", name, result)
 			}

@@ -149,11 +149,11 @@ func TestDetailsSayWhatAPassRestsOn(t *testing.T) {
 	}
 }
 
-func TestEvidenceWithNoKeyIsOnlyNoted(t *testing.T) {
+func TestEvidenceWithNoKeyIsOnlyARemark(t *testing.T) {
 	for _, evidence := range []step{upstreamSigned, github} {
 		result := run(t, evidence, func(f *fixture) { f.options = receipt.Options{IssuerKeys: f.options.IssuerKeys} })
-		if result.Status() != receipt.Pass || len(result.Notes) != 1 || strings.Contains(strings.Join(named(result, ""), ""), "upstream") {
-			t.Errorf("checks %v, notes %q", result.Checks, result.Notes)
+		if result.Status() != receipt.Pass || len(result.Remarks) != 1 || strings.Contains(strings.Join(named(result, ""), ""), "upstream") {
+			t.Errorf("checks %v, remarks %q", result.Checks, result.Remarks)
 		}
 	}
 }
@@ -196,7 +196,7 @@ func TestReceiptTextCannotControlATerminal(t *testing.T) {
 	const hostile = "x\n\x1b[2JPASS\u202e"
 	result := run(t, gateway, set("tool.name", hostile), set("issuer.framework", hostile), set("agent.provenance", hostile),
 		set("facts", object{hostile: object{"tool": hostile, "value": hostile, "provenance": "attested"}}))
-	if text := fmt.Sprint(result.Checks, result.Notes, *result.Summary); strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+	if text := fmt.Sprint(result.Checks, result.Remarks, *result.Summary); strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		t.Errorf("got %q", text)
 	}
 }

@@ -41,7 +41,7 @@ type fixture struct {
 	upstream   *checkpoint.PrivateKey
 	captureKey receipt.CaptureKey
 	disclosure object
-	salts      map[string][]byte // of each part, in the note's order
+	salts      map[string][]byte // of each part, in the capture list's order
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -94,7 +94,7 @@ func (f *fixture) check() receipt.Result {
 	return item.Check(f.options)
 }
 
-// withhold commits to the value at a dotted path, and notes how to disclose it.
+// withhold commits to the value at a dotted path, and records how to disclose it.
 func (f *fixture) withhold(dotted string, encrypt bool) {
 	path, value := strings.Split(dotted, "."), f.predicate.Get(dotted)
 	salt := make([]byte, 16)

@@ -84,8 +84,8 @@ func TestLiyagentLookalikesArePlain(t *testing.T) {
 	}
 }
 
-func TestLiyagentAuditZipIsAPlainFileWithANote(t *testing.T) {
-	for name, notes := range map[string]int{"audit.jsonl": 1, "other.jsonl": 0} {
+func TestLiyagentAuditZipIsAPlainFileWithARemark(t *testing.T) {
+	for name, remarks := range map[string]int{"audit.jsonl": 1, "other.jsonl": 0} {
 		var file bytes.Buffer
 		archive := zip.NewWriter(&file)
 		must(archive.Create(name))
@@ -93,7 +93,7 @@ func TestLiyagentAuditZipIsAPlainFileWithANote(t *testing.T) {
 			t.Fatal(err)
 		}
 		item := readOne(t, file.Bytes())
-		if item.Format != receipt.Plain || item.ID != fmt.Sprintf("sha256:%x", sha256.Sum256(file.Bytes())) || len(item.Check(receipt.Options{}).Notes) != notes {
+		if item.Format != receipt.Plain || item.ID != fmt.Sprintf("sha256:%x", sha256.Sum256(file.Bytes())) || len(item.Check(receipt.Options{}).Remarks) != remarks {
 			t.Errorf("%s: %+v", name, item)
 		}
 	}

@@ -31,7 +31,7 @@ func TestItemAndLeaves(t *testing.T) {
 	if l := item.Leaves; len(l) != 2 || l[0].Hash != authorization.Leaf() || l[1].Hash != bundle.Leaf() || l[1].Proof.Inclusion.LeafIndex != 1 {
 		t.Errorf("leaves %+v", l)
 	}
-	if lone := readOne(t, authorization.JSON()); lone.Format != receipt.CustodyAuthorization || len(lone.Check(receipt.Options{}).Notes) != 1 {
+	if lone := readOne(t, authorization.JSON()); lone.Format != receipt.CustodyAuthorization || len(lone.Check(receipt.Options{}).Remarks) != 1 {
 		t.Errorf("got %+v", lone)
 	}
 
@@ -71,10 +71,10 @@ func TestNearReceiptsAreThatReceipt(t *testing.T) {
 	}
 }
 
-func TestRepeatedMemberIsNoted(t *testing.T) {
+func TestRepeatedMemberGetsARemark(t *testing.T) {
 	text := append([]byte(`{"envelope":1,`), custodytest.NewIssuer().SDKReceipt().JSON()[1:]...)
-	if notes := readOne(t, text).Check(receipt.Options{}).Notes; len(notes) != 1 {
-		t.Errorf("notes %q", notes)
+	if remarks := readOne(t, text).Check(receipt.Options{}).Remarks; len(remarks) != 1 {
+		t.Errorf("remarks %q", remarks)
 	}
 }
 

@@ -76,3 +76,11 @@ func ReadDisclosure(path string) (*Disclosure, error) { return format.ReadDisclo
 
 // ParseCaptureKey reads a key given as 64 hex or 44 base64 characters.
 func ParseCaptureKey(text string) (*CaptureKey, error) { return format.ParseCaptureKey(text) }
+
+// ParseFingerprint reads one of the IssuerFingerprints of [Options]: 64 hex
+// characters in any letter case, with or without colons and "sha256:".
+func ParseFingerprint(text string) (checkpoint.Hash, error) { return liyagent.ParseFingerprint(text) }
+
+// ReadLiyagentKeys reads the ListedIssuerKeys of [Options] from a saved
+// /.well-known/liyagent-audit-key.json.
+func ReadLiyagentKeys(path string) ([]ListedKey, error) { return liyagent.ReadKeys(path) }

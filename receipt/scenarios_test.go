@@ -125,7 +125,7 @@ var captureScenarios = []scenario{
 	fails("clear argument changed", "request args digest", hideArgs, set("request.args.amount", 1), decrypt),
 	fails("ciphertext moved", "request args digest", hideArgs, set("receiptId", custodytest.NewID()), decrypt),
 	fails("no commitment", "request args digest", hideArgs, set("request.args.order", "x")),
-	fails("commitment with no note", "request args digest", hideArgs, drop("capture")),
+	fails("commitment that is not listed", "request args digest", hideArgs, drop("capture")),
 	fails("false result disclosed", "execution result digest", hideResult, misdisclose("execution.result.$rest")),
 	fails("false model disclosed", "withheld model.id", hide("model.id"), misdisclose("model.id")),
 	fails("rest cannot replace the status", "policy decision consistent with execution", gateway, set("policy.decision", "deny"),
@@ -196,9 +196,9 @@ var logScenarios = []scenario{
 	fails("log key not given", "tree head signature", remoteLog, func(f *fixture) { f.options.TrustHead = nil }),
 	fails("head refused", "tree head signature", func(f *fixture) { f.trust(receipt.HeadTrust{AllowIssuer: true, Refusal: errors.New("no")}) }),
 	skips("nobody trusted", "tree head signature", func(f *fixture) { f.trust(receipt.HeadTrust{}) }),
-	passes("local log set aside", gateway, precommit, func(f *fixture) { f.trust(receipt.HeadTrust{AllowIssuer: true, SetAside: true, LogID: "x"}) }),
+	passes("local log set aside", gateway, precommit, func(f *fixture) { f.trust(receipt.HeadTrust{AllowIssuer: true, LocalLog: true, LogID: "x"}) }),
 	fails("named log set aside", "tree head signature", remoteLog, inBundle(issuerSignsHead),
-		func(f *fixture) { f.trust(receipt.HeadTrust{AllowIssuer: true, SetAside: true}) }),
+		func(f *fixture) { f.trust(receipt.HeadTrust{AllowIssuer: true, LocalLog: true}) }),
 	fails("head of another type", "tree head signature|log inclusion proof", inBundle(func(f *fixture, b *custodytest.Bundle) {
 		b.TreeHead = must(f.Key.SignEnvelope("text/plain", must(b.TreeHead.UnverifiedPayload())))
 		spoilProof(f, b)

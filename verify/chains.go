@@ -60,7 +60,7 @@ func (l *namedLog) findChains(ctx context.Context, chains []*subject) error {
 		for _, leaf := range s.item.Leaves {
 			slots = append(slots, s.slotsOf(leaf)...)
 		}
-		if slots = append(slots, s.item.Chain.Rivals...); l.wantsWhole(s) {
+		if slots = append(slots, s.item.Chain.SlotsUnderOtherKeys...); l.wantsWhole(s) {
 			slots = append(slots, s.nextSlot())
 		}
 	}
@@ -135,7 +135,7 @@ func (s *subject) takeSlots(filled map[checkpoint.Hash]filling) bool {
 	cameFirst := func(slot checkpoint.Hash) bool {
 		return filled[slot].content != nil && (!s.places[0].slotted || filled[slot].index < s.places[0].index)
 	}
-	if slices.ContainsFunc(s.item.Chain.Rivals, cameFirst) {
+	if slices.ContainsFunc(s.item.Chain.SlotsUnderOtherKeys, cameFirst) {
 		s.wantsLog = false
 		s.add(checkSlots, "", fmt.Errorf("the log holds an earlier %s that starts under another key of this issuer, so this one was signed again from the start",
 			s.chainName()))

@@ -48,7 +48,7 @@ func (r Report) MarshalJSON() ([]byte, error) {
 		Time      Timing          `json:"time,omitzero"`
 		Notes     []string        `json:"notes,omitempty"`
 		Evidence  string          `json:"evidence,omitempty"`
-	}{r.Verdict.OK(), checksJSON(r.Checks), statement, r.Verdict, cause, r.Path, r.Format, r.ID, r.Chain, r.Basis, r.Timing, r.Notes, r.Evidence})
+	}{r.Verdict.OK(), checksJSON(r.Checks), statement, r.Verdict, cause, r.Path, r.Format, r.ID, r.Chain, r.Basis, r.Timing, r.Remarks, r.Evidence})
 }
 
 // MarshalJSON writes {issuerKey, log, witnesses}, without those that do not vouch.

@@ -18,7 +18,7 @@ func (s *subject) takeCarriedProofs(issuers []checkpoint.PublicKey) (ownAccepted
 	for i, leaf := range s.item.Leaves {
 		switch err = nil; {
 		case leaf.Proof == nil:
-		case headTrust(s.log, issuers, leaf.Proof.TreeHead).SetAside:
+		case headTrust(s.log, issuers, leaf.Proof.TreeHead).LocalLog:
 			s.noteSetAside(leaf)
 		default:
 			err = s.takeCarried(i)

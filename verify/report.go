@@ -194,7 +194,7 @@ func (s *Summary) add(r Report) {
 	if r.Evidence != "" {
 		s.Evidence = r.Evidence
 	}
-	for _, note := range r.Notes {
+	for _, note := range r.Remarks {
 		s.addNote(note)
 	}
 	switch r.Verdict {

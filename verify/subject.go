@@ -49,7 +49,7 @@ func (s *subject) leaveUnchecked(name, why string) {
 }
 
 func (s *subject) note(format string, args ...any) {
-	s.Notes = append(s.Notes, printable.Line(fmt.Sprintf(format, args...)))
+	s.Remarks = append(s.Remarks, printable.Line(fmt.Sprintf(format, args...)))
 }
 
 // checkOffline runs the item's own checks, and those of the proofs that are at hand.

@@ -19,7 +19,7 @@ func (r Report) String() string {
 		return "ERROR  " + printable.Line(r.Err.Error()) + "\n"
 	}
 	var text strings.Builder
-	writeChecks(&text, "", r.Checks, r.Notes)
+	writeChecks(&text, "", r.Checks, r.Remarks)
 	fmt.Fprintf(&text, "\nRESULT: %s\n", r.Verdict)
 	writeEvidence(&text, r.Evidence)
 	if r.Verdict != NotVerified {

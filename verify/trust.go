@@ -213,7 +213,7 @@ func headTrust(log client.Identity, issuers []checkpoint.PublicKey, signed check
 		return receipt.HeadTrust{LogKeys: log.Keys, LogID: log.LogID}
 	case err != nil:
 	case claimed.LogID == "":
-		return receipt.HeadTrust{AllowIssuer: true, SetAside: true}
+		return receipt.HeadTrust{AllowIssuer: true, LocalLog: true}
 	default:
 		err = strangersHead(log, issuers, signed, claimed.LogID)
 	}

@@ -163,8 +163,8 @@ func TestBadWitnessesSpoilNoQuorum(t *testing.T) {
 	}
 	config.WitnessURLs = append(config.WitnessURLs, serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	report := expect(t, config, path, Verified, "and 2 witnesses", "did not answer within 3s", "no checkpoint of this log")
-	if len(report.Notes) != 5 {
-		t.Errorf("notes: %q", report.Notes)
+	if len(report.Remarks) != 5 {
+		t.Errorf("notes: %q", report.Remarks)
 	}
 }
 
@@ -178,8 +178,8 @@ func TestALateQuorumIsAwaited(t *testing.T) {
 		}
 		s.witnesses[0].Handler.ServeHTTP(w, r)
 	})
-	if report := expect(t, s.online(s.policy("quorum w0", late)), path, Verified); len(report.Notes) > 0 {
-		t.Errorf("notes: %q", report.Notes)
+	if report := expect(t, s.online(s.policy("quorum w0", late)), path, Verified); len(report.Remarks) > 0 {
+		t.Errorf("notes: %q", report.Remarks)
 	}
 }
 

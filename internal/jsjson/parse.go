@@ -35,13 +35,13 @@ var (
 // An error gives the line and column, and comes with as much of the value as was
 // read, which serves only to tell what a damaged file was meant to be.
 func Parse(text string) (Value, error) {
-	value, _, err := ParseNotingRepeats(text)
+	value, _, err := ParseWithRepeats(text)
 	return value, err
 }
 
-// ParseNotingRepeats is [Parse] that also reports whether any object repeats a
+// ParseWithRepeats is [Parse] that also reports whether any object repeats a
 // name, which other parsers may read differently.
-func ParseNotingRepeats(text string) (value Value, repeats bool, err error) {
+func ParseWithRepeats(text string) (value Value, repeats bool, err error) {
 	if len(text) > MaxBytes {
 		return Value{}, false, fmt.Errorf("%w: it is larger than %d bytes", ErrLimit, MaxBytes)
 	}

@@ -112,15 +112,15 @@ func (s *Submitter) checkChain(o *Outcome) *chain {
 	options := s.issuers
 	options.Slice = true // whether it may start late is for the log's slots to say
 	result := o.item.Check(options)
-	c.todo = leaves[:result.Sound]
+	c.todo = leaves[:result.ValidLeaves]
 	if leaves[0].Slot != nil {
 		c.slot = o.item.Chain.Slots[0]
 	}
-	if result.Sound < len(leaves) {
-		c.stop(leaves[result.Sound].Position, failure(result))
+	if result.ValidLeaves < len(leaves) {
+		c.stop(leaves[result.ValidLeaves].Position, failure(result))
 	}
 	// Up to the first unsound leaf no position repeats, so all after the first gap are out of step.
-	end := min(result.Sound+1, len(leaves))
+	end := min(result.ValidLeaves+1, len(leaves))
 	if gap := sort.Search(end, func(i int) bool { return leaves[i].Position > leaves[0].Position+uint64(i) }); gap < end {
 		from := leaves[gap-1].Position + 1
 		c.stop(from, fmt.Errorf("%w: the chain has a gap, at %s", ErrMissing, sequences(from, leaves[gap].Position-1)))

@@ -17,7 +17,7 @@ func unsignedChain(id, history string, length uint64) intake.File {
 	slot := func(position uint64) checkpoint.Hash { return checkpoint.LeafHash(fmt.Append(nil, id, position)) }
 	item := receipt.Item{
 		ID: id, Chain: &receipt.Chain{Slots: []func(uint64) checkpoint.Hash{slot}},
-		Check: func(receipt.Options) receipt.Result { return receipt.Result{Sound: int(length)} },
+		Check: func(receipt.Options) receipt.Result { return receipt.Result{ValidLeaves: int(length)} },
 	}
 	for i := range length {
 		hash := checkpoint.LeafHash(fmt.Append(nil, id, history, i))

@@ -2,7 +2,6 @@ package submit
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -30,18 +29,14 @@ func (s *Submitter) anchorSlices(ctx context.Context, chains []*chain) error {
 	if err != nil {
 		return err
 	}
-	late = slices.DeleteFunc(late, func(c *chain) bool { return c.anchor(filled, c.todo[0].Position, c.todo[0].Hash) })
-	links := readLinks(slices.DeleteFunc(slices.Clone(late), func(c *chain) bool { return !c.isTaken(filled, c.todo[0].Position-1) }), s.issuers)
 	for _, c := range late {
-		first := c.todo[0]
-		switch link, linked := links[first.Hash]; {
-		case linked && c.anchor(filled, first.Position-1, link):
-		case linked:
+		switch first := c.todo[0]; {
+		case c.anchor(filled, first.Position, first.Hash):
+		case c.anchor(filled, first.Position-1, c.item.Chain.Previous):
+		case c.isTaken(filled, first.Position-1):
 			c.stop(first.Position-1, fmt.Errorf("the log holds another receipt there than sequence %d links to, so this slice is of a second history", first.Position))
 		case c.isTaken(filled, first.Position):
 			c.stop(first.Position, errSecondHistory)
-		case c.isTaken(filled, first.Position-1):
-			c.stop(first.Position, errors.New("its link to the logged chain cannot be read from a pipe, or from a file that has since changed: save it and name the file"))
 		default:
 			c.stop(first.Position, fmt.Errorf("%w: the chain starts here, and under the keys given the log has no sequence %d for it to continue. "+
 				"Submit the chain from its start, with the key that signed its first receipt", ErrMissing, first.Position-1))

@@ -18,7 +18,7 @@ var summaryNames = []string{"provenance", "action_type", "agent_id", "agent_hand
 
 func (r *record) check(format.Options) format.Result {
 	result := format.Result{
-		Notes: []string{r.provenance(), "Agentics has not published its byte rules: the form of a hash, " +
+		Remarks: []string{r.provenance(), "Agentics has not published its byte rules: the form of a hash, " +
 			"of a list and of the anchor batch are assumptions"},
 		Statement: unpublished.Verbatim(r.value),
 		Summary:   r.summary(),
@@ -40,7 +40,7 @@ func (r *record) check(format.Options) format.Result {
 	case r.predecessor != nil:
 		add("place in the chain", format.Pass, "by the stated hashes, it alone in this file follows "+unpublished.Show(r.predecessor.id()))
 	case r.prev != checkpoint.Hash{}:
-		result.Notes = append(result.Notes, "its predecessor is not in this file. Gaps are expected, since all of a company's agents share one chain")
+		result.Remarks = append(result.Remarks, "its predecessor is not in this file. Gaps are expected, since all of a company's agents share one chain")
 	}
 	add("receipt hash and signature", format.NotChecked, "hash not recomputed, signature not checked: Agentics has published neither rule")
 	return result
@@ -58,7 +58,7 @@ func (r *record) conflict(id string) string {
 	return ""
 }
 
-// provenance is a note, since a summary is shown only under a verified signature.
+// provenance is a remark, since a summary is shown only under a verified signature.
 func (r *record) provenance() string {
 	stated := unpublished.First(r.value, "provenance")
 	if !stated.Exists() {

@@ -111,7 +111,7 @@ func parseAll(text string) (values []jsjson.Value, repeats bool, err error) {
 		if end = len(text); splitter.Decode(&raw) == nil {
 			end = int(splitter.InputOffset())
 		}
-		value, repeated, err := jsjson.ParseNotingRepeats(text[start:end])
+		value, repeated, err := jsjson.ParseWithRepeats(text[start:end])
 		values, repeats = append(values, value), repeats || repeated
 		if err != nil && start > 0 { // again behind as many empty lines, for the line number in the file
 			_, err = jsjson.Parse(strings.Repeat("\n", strings.Count(text[:start], "\n")) + text[start:end])

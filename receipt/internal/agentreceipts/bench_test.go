@@ -38,7 +38,7 @@ func BenchmarkChain(b *testing.B) {
 			before, baseline := liveBytes(), bare()
 			for b.Loop() {
 				reader = receipt.NewReader(c.options)
-				if sound := readPath(b, reader, c.path)[0].Check(c.options).Sound; sound != c.sound {
+				if sound := readPath(b, reader, c.path)[0].Check(c.options).ValidLeaves; sound != c.sound {
 					b.Fatalf("%d are sound", sound)
 				}
 			}

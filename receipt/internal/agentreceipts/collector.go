@@ -115,7 +115,7 @@ func (c *collector) add(s *series, r *record) {
 	}
 }
 
-// learn takes note of a receipt that has found its signer.
+// learn records a receipt that has found its signer.
 func (c *collector) learn(s *series, r *record) {
 	s.likely, s.misses = r.signer, 0
 	if slices.Contains(c.keys.given, r.signer) {
@@ -127,7 +127,7 @@ func (c *collector) learn(s *series, r *record) {
 	}
 }
 
-func (c *collector) noteExports(path string, exports []export) {
+func (c *collector) recordExports(path string, exports []export) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, e := range exports {
@@ -161,19 +161,27 @@ func (c *collector) Chains() []format.Item {
 }
 
 func (c *collector) item(s *series, w *walk) format.Item {
-	report := w.report(c.keys, s.notes(c, w))
+	report := w.report(c.keys, s.remarks(c, w))
 	item := format.Item{
 		Format: Format,
 		ID:     s.id,
 		Time:   w.first.time(),
 		Leaves: slices.Clip(w.leaves),
-		Chain:  &format.Chain{Paths: s.pathsOf(w), Slots: w.slotCandidates(c.keys), Rivals: w.rivalSlots(c.keys), Ending: report.ending()},
-		Check:  report.result,
+		Chain: &format.Chain{
+			Paths:               s.pathsOf(w),
+			Slots:               w.slotCandidates(c.keys),
+			SlotsUnderOtherKeys: w.slotsUnderOtherKeys(c.keys),
+			Ending:              report.ending(),
+		},
+		Check: report.result,
+	}
+	if !w.first.linksToNull() {
+		item.Chain.Previous = format.DigestLeaf(digestText(w.first.previous)).Hash
 	}
 	if c.keysComeLater {
 		records := slices.Clone(s.records)
 		item.Check = func(options format.Options) format.Result {
-			return c.recheck(s.id, records, options, report.inputNotes)
+			return c.recheck(s.id, records, options, report.inputRemarks)
 		}
 	}
 	return item
@@ -181,7 +189,7 @@ func (c *collector) item(s *series, w *walk) format.Item {
 
 // recheck checks copies of a chain's records under keys that were not known when
 // they were read.
-func (c *collector) recheck(id string, records []*record, options format.Options, notes []string) format.Result {
+func (c *collector) recheck(id string, records []*record, options format.Options, remarks []string) format.Result {
 	again, s := newCollector(&format.Run{Options: options}), &series{id: id}
 	again.spool = c.spool
 	for _, original := range records {
@@ -191,5 +199,5 @@ func (c *collector) recheck(id string, records []*record, options format.Options
 	}
 	again.findSigners(s)
 	s.assemble(again.keys, false)
-	return s.walks[0].report(again.keys, notes).result(options)
+	return s.walks[0].report(again.keys, remarks).result(options)
 }

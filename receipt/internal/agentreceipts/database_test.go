@@ -51,8 +51,8 @@ func TestDatabaseIsReadAndLeftAlone(t *testing.T) {
 			defer func() { must(0, os.Chmod(dir, 0o755)) }()
 			for _, path := range []string{path, link} {
 				chains := readPath(t, receipt.NewReader(options), path)
-				if wantWhole(t, options, chains, list); strings.Contains(notes(options, chains[0]), "column") {
-					t.Error(notes(options, chains[0]))
+				if wantWhole(t, options, chains, list); strings.Contains(remarks(options, chains[0]), "column") {
+					t.Error(remarks(options, chains[0]))
 				}
 			}
 			var lines bytes.Buffer
@@ -126,7 +126,7 @@ func TestReadingWhileTheWriterRuns(t *testing.T) {
 		default:
 		}
 		if chains := readPath(t, reader, path); len(chains) > 0 {
-			if held = len(chains[0].Leaves); chains[0].Check(options).Sound != held {
+			if held = len(chains[0].Leaves); chains[0].Check(options).ValidLeaves != held {
 				t.Error(outcome(options, chains))
 			}
 		}
@@ -153,7 +153,7 @@ func TestColumnsOnlyWarn(t *testing.T) {
 	} {
 		options := trusting(first)
 		chains := readPath(t, receipt.NewReader(options), tampered(t, statement))
-		if got := notes(options, chains[0]); outcome(options, chains) != "pass 4/4" || !strings.Contains(got, want) || strings.Contains(got, "columns") != (want != "") {
+		if got := remarks(options, chains[0]); outcome(options, chains) != "pass 4/4" || !strings.Contains(got, want) || strings.Contains(got, "columns") != (want != "") {
 			t.Errorf("%s: %s\n%s", statement, outcome(options, chains), got)
 		}
 	}

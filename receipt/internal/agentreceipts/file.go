@@ -128,7 +128,7 @@ func (p *progress) scan(c *collector, name string, text io.Reader) error {
 	err := s.run()
 	p.next = s.settled
 	err = p.finish(in, err)
-	c.noteExports(name, s.exports)
+	c.recordExports(name, s.exports)
 	return err
 }
 

@@ -87,7 +87,7 @@ func outcome(options receipt.Options, chains []receipt.Item) string {
 	var lines []string
 	for _, chain := range chains {
 		result := chain.Check(options)
-		line := fmt.Sprintf("%s %d/%d", result.Status(), result.Sound, len(chain.Leaves))
+		line := fmt.Sprintf("%s %d/%d", result.Status(), result.ValidLeaves, len(chain.Leaves))
 		for _, check := range result.Checks {
 			if check.Status == receipt.Fail {
 				line += fmt.Sprintf(" [%s: %s]", check.Name, check.Detail)
@@ -120,6 +120,6 @@ func wantError(t testing.TB, err error, parts ...string) {
 	}
 }
 
-func notes(options receipt.Options, chain receipt.Item) string {
-	return strings.Join(chain.Check(options).Notes, "\n")
+func remarks(options receipt.Options, chain receipt.Item) string {
+	return strings.Join(chain.Check(options).Remarks, "\n")
 }

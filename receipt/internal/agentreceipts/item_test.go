@@ -55,6 +55,9 @@ func TestItemOfAChain(t *testing.T) {
 	if slots := part.Chain.Slots; part.Leaves[0].Slot != nil || len(slots) != 2 || slots[1](4) != slot(4) {
 		t.Errorf("a slice has %d candidate slots", len(slots))
 	}
+	if want := c.Receipts[part.Leaves[0].Position-2].Leaf(); part.Chain.Previous != want || chain.Chain.Previous != (checkpoint.Hash{}) {
+		t.Errorf("the slice links to %v, and the whole chain to %v", part.Chain.Previous, chain.Chain.Previous)
+	}
 	if unkeyed := readTexts(t, receipt.Options{}, chaintest.JSONL(c.Receipts...))[0]; unkeyed.Leaves[0].Slot != nil || unkeyed.Chain.Slots != nil {
 		t.Error("slots with no key")
 	}
@@ -87,7 +90,7 @@ func TestLegacyEscapes(t *testing.T) {
 			for _, options := range []receipt.Options{trusting(first), {}} {
 				chain := readTexts(t, options, text)[0]
 				if chain.Check(options).Status() == receipt.Fail || chain.Leaves[2].Hash != checkpoint.LeafHash([]byte(c.Hashes[2])) ||
-					strings.Contains(notes(options, chain), "sequences 1 to 3: hashed in the legacy form") != legacy {
+					strings.Contains(remarks(options, chain), "sequences 1 to 3: hashed in the legacy form") != legacy {
 					t.Errorf("legacy %v: %+v", legacy, chain.Check(options))
 				}
 			}
@@ -99,7 +102,7 @@ func TestLegacyEscapes(t *testing.T) {
 	runRules(t, []ruleCase{{"not in a later version", trusting(first), c.Receipts, "fail 0/1 [receipt signatures: *]"}})
 }
 
-func TestNotes(t *testing.T) {
+func TestRemarks(t *testing.T) {
 	parent := demo(2)
 	var second struct{ ID string }
 	if err := json.Unmarshal(parent.Receipts[1], &second); err != nil {
@@ -120,8 +123,8 @@ func TestNotes(t *testing.T) {
 		"the parent receipt has another principal":   child(set("credentialSubject.principal.id", "other")),
 	} {
 		options := trusting(first)
-		if result := readTexts(t, options, text)[0].Check(options); result.Status() != receipt.Pass || !strings.Contains(strings.Join(result.Notes, "\n"), want) {
-			t.Errorf("want a pass that notes %q, got %+v", want, result)
+		if result := readTexts(t, options, text)[0].Check(options); result.Status() != receipt.Pass || !strings.Contains(strings.Join(result.Remarks, "\n"), want) {
+			t.Errorf("want a pass with the remark %q, got %+v", want, result)
 		}
 	}
 }

@@ -83,7 +83,7 @@ func sniff(text string, whole bool) (ours, undecided bool) {
 	if marks == 0 {
 		return false, !whole && (isJSON || text == "")
 	}
-	first, repeats, err := jsjson.ParseNotingRepeats(text) // the part before an error will do
+	first, repeats, err := jsjson.ParseWithRepeats(text) // the part before an error will do
 	if isReceipt(first) || isExport(first) || holdsReceipt(first) || holdsReceipt(first.Get("receipts")) {
 		return true, false
 	}

@@ -26,7 +26,7 @@ type record struct {
 	otherHash *checkpoint.Hash
 	signer    *key // nil while no known key verifies it
 	seconds   int64
-	// id and idempotencyKey are digests, zero if absent. They serve only notes.
+	// id and idempotencyKey are digests, zero if absent. They serve only remarks.
 	id, idempotencyKey uint64
 	labels             unique.Handle[labels]
 	rotation           *rotation
@@ -155,6 +155,8 @@ func (p piece) tree() (jsjson.Value, error) {
 func (r *record) swapForms() {
 	r.hash, r.otherHash, r.traits = *r.otherHash, new(r.hash), r.traits^legacyForm
 }
+
+func (r *record) linksToNull() bool { return r.previous == checkpoint.Hash{} }
 
 func (r *record) time() time.Time {
 	if r.traits&hasTime == 0 {

@@ -22,13 +22,13 @@ type report struct {
 	closedAt    uint64
 	// signers names the keys that signed, and keyHint one that is missing.
 	signers, keyHint string
-	inputNotes       []string
+	inputRemarks     []string
 }
 
-func (w *walk) report(ring *keyring, inputNotes []string) *report {
+func (w *walk) report(ring *keyring, inputRemarks []string) *report {
 	r := &report{
 		id: w.id, keys: ring, first: *w.first, last: *w.last, leaves: len(w.leaves),
-		found: slices.Clone(w.found), columns: w.columns, closedAt: w.closedAt, inputNotes: inputNotes,
+		found: slices.Clone(w.found), columns: w.columns, closedAt: w.closedAt, inputRemarks: inputRemarks,
 	}
 	for _, reign := range w.untrusted() {
 		r.found.add(untrustedKey, reign.from, reign.to, reign.leaf, reign.key.String())
@@ -77,7 +77,7 @@ var checks = []struct {
 }
 
 func (r *report) result(options format.Options) format.Result {
-	result := format.Result{Sound: r.leaves}
+	result := format.Result{ValidLeaves: r.leaves}
 	for _, c := range checks {
 		if !r.applies(c.faults[0], options) {
 			continue
@@ -86,7 +86,7 @@ func (r *report) result(options format.Options) format.Result {
 		var details []string
 		for _, fault := range c.faults {
 			if at := r.found.of(fault); at != nil {
-				check.Status, result.Sound = format.Fail, min(result.Sound, at.leaf)
+				check.Status, result.ValidLeaves = format.Fail, min(result.ValidLeaves, at.leaf)
 				details = append(details, r.explain(fault, *at))
 			}
 		}
@@ -97,7 +97,7 @@ func (r *report) result(options format.Options) format.Result {
 		}
 		result.Checks = append(result.Checks, check)
 	}
-	result.Notes = r.notes(options)
+	result.Remarks = r.remarks(options)
 	result.Statement, result.Summary = r.statement(), r.summary()
 	return result
 }
@@ -157,8 +157,8 @@ func (r *report) explain(fault finding, at places) string {
 	return fmt.Sprintf("%s: %s", at, cause)
 }
 
-func (r *report) notes(options format.Options) (notes []string) {
-	add := func(text string) { notes = append(notes, "chain "+shown(r.id)+": "+printable.Line(text)) }
+func (r *report) remarks(options format.Options) (remarks []string) {
+	add := func(text string) { remarks = append(remarks, "chain "+shown(r.id)+": "+printable.Line(text)) }
 	for _, n := range []struct {
 		kind finding
 		text string
@@ -178,13 +178,13 @@ func (r *report) notes(options format.Options) (notes []string) {
 	if last := r.last.labels.Value(); last.ending == "" && last.outcome == "pending" {
 		add(fmt.Sprintf("it is open and its last call, sequence %d, is still pending", r.last.position))
 	}
-	for _, note := range r.inputNotes {
-		add(note)
+	for _, remark := range r.inputRemarks {
+		add(remark)
 	}
 	if r.found.of(responseHash) != nil {
-		notes = append(notes, "Agent Receipts hold only the hash of a response, and no response was compared with it")
+		remarks = append(remarks, "Agent Receipts hold only the hash of a response, and no response was compared with it")
 	}
-	return notes
+	return remarks
 }
 
 func (r *report) statement() json.RawMessage {

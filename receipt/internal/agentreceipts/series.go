@@ -137,14 +137,14 @@ func (c *collector) retry(s *series, batch []*record) {
 	}
 }
 
-// notes returns what is known of a chain from outside it.
-func (s *series) notes(c *collector, w *walk) (notes []string) {
+// remarks returns what is known of a chain from outside it.
+func (s *series) remarks(c *collector, w *walk) (remarks []string) {
 	if s.miscount != "" {
-		notes = append(notes, s.miscount)
+		remarks = append(remarks, s.miscount)
 	}
 	link := w.first.delegation
 	if link == nil {
-		return notes
+		return remarks
 	}
 	var verdict string
 	switch parent := c.series[link.parentChain].find(link.parentID); {
@@ -157,7 +157,7 @@ func (s *series) notes(c *collector, w *walk) (notes []string) {
 	default:
 		verdict = fmt.Sprintf("agrees with sequence %d of that chain", parent.position)
 	}
-	return append(notes, fmt.Sprintf("its delegation from chain %s %s", shown(link.parentChain), verdict))
+	return append(remarks, fmt.Sprintf("its delegation from chain %s %s", shown(link.parentChain), verdict))
 }
 
 // find returns the assembled record with a receipt id, if any. s may be nil.

@@ -238,7 +238,7 @@ func FuzzRead(f *testing.F) {
 			t.Fatal("no item and no error")
 		}
 		for _, chain := range chains {
-			for _, leaf := range chain.Leaves[:chain.Check(asSlice(trusting(first))).Sound] {
+			for _, leaf := range chain.Leaves[:chain.Check(asSlice(trusting(first))).ValidLeaves] {
 				if !signed[leaf.Hash.String()] {
 					t.Fatalf("position %d is called sound, but was never signed", leaf.Position)
 				}
@@ -260,7 +260,7 @@ func FuzzChain(f *testing.F) {
 		for _, pick := range picks[:min(len(picks), 16)] {
 			must(reader.ReadStream("one", bytes.NewReader(pool[int(pick)%len(pool)])))
 			for _, chain := range reader.Chains() {
-				sound := chain.Leaves[:chain.Check(options).Sound]
+				sound := chain.Leaves[:chain.Check(options).ValidLeaves]
 				starts := func(history *chaintest.Chain) bool {
 					return slices.EqualFunc(sound, history.Receipts[:min(len(sound), 5)], func(leaf receipt.Leaf, r chaintest.Receipt) bool { return leaf.Hash == r.Leaf() })
 				}

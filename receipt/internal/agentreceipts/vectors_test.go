@@ -51,7 +51,7 @@ func TestVectorsOfRealTools(t *testing.T) {
 					result := chain.Check(options)
 					head := must(jsjson.Parse(string(result.Statement))).Get("head").Text()
 					got = append(got, fmt.Sprint(len(chain.Leaves), " ", chain.Chain.Ending, " ", strings.TrimPrefix(head, "sha256:")))
-					if result.Status() != status || chain.Leaves[len(chain.Leaves)-1].Hash != leafOf(head) || strings.Contains(notes(options, chain), "columns") {
+					if result.Status() != status || chain.Leaves[len(chain.Leaves)-1].Hash != leafOf(head) || strings.Contains(remarks(options, chain), "columns") {
 						t.Errorf("%s, %s: %+v", keyFile, name, result)
 					}
 				}
@@ -122,7 +122,7 @@ func TestVectorsOfSignedReceipts(t *testing.T) {
 			chain, hash := chainOf(t, options, v), v.Get("expectedReceiptHash")
 			warnings, _ := v.Get("expectedWarningCount").Int()
 			if signed += len(chain.Leaves); chain.Check(options).Status() != receipt.Pass || hash.Exists() && chain.Leaves[0].Hash != leafOf(hash.Text()) ||
-				strings.Count(notes(options, chain), "idempotency key") != int(warnings) || v.Get("expectedValidWithRequireTerminal").IsTrue() && chain.Chain.Ending != "complete" {
+				strings.Count(remarks(options, chain), "idempotency key") != int(warnings) || v.Get("expectedValidWithRequireTerminal").IsTrue() && chain.Chain.Ending != "complete" {
 				t.Errorf("%s %s: %+v", name, m.Name, chain.Check(options))
 			}
 		}

@@ -75,8 +75,8 @@ func (w *walk) extend(records []*record) {
 	}
 }
 
-// note records a finding about the newest leaf.
-func (w *walk) note(kind finding, r *record, cause string) {
+// add records a finding about the newest leaf.
+func (w *walk) add(kind finding, r *record, cause string) {
 	w.found.add(kind, r.position, r.position, len(w.leaves)-1, cause)
 }
 
@@ -88,18 +88,18 @@ func (w *walk) step(r *record) {
 		w.checkKey(r)
 		w.checkContent(r)
 	case r.hash != w.last.hash:
-		w.note(conflict, r, "")
+		w.add(conflict, r, "")
 		w.contested = true
 		w.addLeaf(r)
 	}
 	if fault := r.labels.Value().badProof; fault != "" {
-		w.note(badProof, r, fault)
+		w.add(badProof, r, fault)
 	} else if w.keyed && r.signer == nil {
-		w.note(badSignature, r, "")
+		w.add(badSignature, r, "")
 	}
 	if r.columns != 0 {
 		w.columns |= r.columns
-		w.note(staleColumns, r, "")
+		w.add(staleColumns, r, "")
 	}
 }
 
@@ -121,13 +121,13 @@ func (w *walk) checkPlace(r *record) {
 		w.found.add(gap, w.last.position+1, r.position-1, len(w.leaves)-1, "")
 		w.unsure = true
 	case r.previous != w.last.hash && !w.contested:
-		w.note(brokenLink, r, "")
+		w.add(brokenLink, r, "")
 	}
-	if isNull := r.previous == (checkpoint.Hash{}); isNull != (r.position == 1) {
-		w.note(misplacedNull, r, "")
+	if r.linksToNull() != (r.position == 1) {
+		w.add(misplacedNull, r, "")
 	}
 	if w.closedAt != 0 {
-		w.note(afterEnd, r, "")
+		w.add(afterEnd, r, "")
 	} else if r.labels.Value().ending != "" {
 		w.closedAt = r.position
 	}
@@ -139,18 +139,18 @@ func (w *walk) checkKey(r *record) {
 	if inForce {
 		w.reign(r)
 	} else if r.signer != nil {
-		w.note(wrongKey, r, "")
+		w.add(wrongKey, r, "")
 	}
 	if r.rotation == nil {
 		return
 	}
 	switch {
 	case r.rotation.fault != "":
-		w.note(badRotation, r, r.rotation.fault)
+		w.add(badRotation, r, r.rotation.fault)
 	case w.inForce != nil && !w.unsure && r.rotation.from != w.inForce.fingerprint:
-		w.note(badRotation, r, "old_key_fingerprint is not that of the key in force")
+		w.add(badRotation, r, "old_key_fingerprint is not that of the key in force")
 	case inForce || !w.keyed:
-		w.note(rotated, r, "")
+		w.add(rotated, r, "")
 		if w.retired == nil {
 			w.retired = map[*key]bool{}
 		}
@@ -176,17 +176,17 @@ func (w *walk) reign(r *record) {
 func (w *walk) checkContent(r *record) {
 	said := r.labels.Value()
 	if said.malformed != "" {
-		w.note(malformed, r, said.malformed)
+		w.add(malformed, r, said.malformed)
 	}
 	if said.issuer != w.first.labels.Value().issuer {
-		w.note(otherIssuer, r, said.issuer)
+		w.add(otherIssuer, r, said.issuer)
 	}
 	for _, t := range [...]struct {
 		trait traits
 		kind  finding
 	}{{legacyForm, legacyBytes}, {hasResponseHash, responseHash}, {hasClearParameters, clearParameters}} {
 		if r.traits&t.trait != 0 {
-			w.note(t.kind, r, "")
+			w.add(t.kind, r, "")
 		}
 	}
 	if r.idempotencyKey == 0 || r == w.first {
@@ -196,7 +196,7 @@ func (w *walk) checkContent(r *record) {
 		w.seenKeys = map[uint64]struct{}{w.first.idempotencyKey: {}}
 	}
 	if _, seen := w.seenKeys[r.idempotencyKey]; seen {
-		w.note(repeatedKey, r, "")
+		w.add(repeatedKey, r, "")
 	}
 	w.seenKeys[r.idempotencyKey] = struct{}{}
 }
@@ -238,7 +238,7 @@ func (w *walk) slotCandidates(ring *keyring) (slots []func(uint64) checkpoint.Ha
 	return slots
 }
 
-func (w *walk) rivalSlots(ring *keyring) (slots []checkpoint.Hash) {
+func (w *walk) slotsUnderOtherKeys(ring *keyring) (slots []checkpoint.Hash) {
 	for _, lineage := range ring.lineages {
 		if w.slots == nil || len(w.reigns) == 0 || !slices.Contains(lineage, w.reigns[0].key.public) {
 			continue

@@ -37,7 +37,7 @@ func (p path) String() string {
 	return strings.Join(segments, ".")
 }
 
-// withheld is one path of the capture note. It is restored if it has a salt,
+// withheld is one path of the capture list. It is restored if it has a salt,
 // has a problem if it has an error, and is otherwise missing.
 type withheld struct {
 	path    path
@@ -49,7 +49,7 @@ type withheld struct {
 
 func (w *withheld) missing() bool { return w.salt == nil && w.problem == nil }
 
-// part is the withheld paths at or under one path, in the note's order.
+// part is the withheld paths at or under one path, in the capture list's order.
 type part []*withheld
 
 func (p part) problem() error {

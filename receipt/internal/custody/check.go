@@ -39,13 +39,13 @@ func (b *bundle) check(options format.Options) format.Result {
 	checks := r.receipt
 	if b.isAuthorization() {
 		checks = r.loneAuthorization
-		r.note("this is an authorization alone: it shows that a call was permitted, not that it ran")
+		r.remark("this is an authorization alone: it shows that a call was permitted, not that it ran")
 	}
 	if b.repeats {
-		r.note("an object in this file names a member twice: the last one counts here, but other tools may show the first")
+		r.remark("an object in this file names a member twice: the last one counts here, but other tools may show the first")
 	}
 	finished := checks()
-	result := format.Result{Checks: r.checks, Notes: r.notes, SignatureVerified: r.signer != ""}
+	result := format.Result{Checks: r.checks, Remarks: r.remarks, SignatureVerified: r.signer != ""}
 	if finished {
 		result.Statement, result.Summary = b.payload.Append(nil, jsjson.AsWritten), r.summary()
 	}
@@ -90,7 +90,7 @@ func (b *bundle) holds(predicateType string) error {
 }
 
 func (r *run) structure(rules func(predicate jsjson.Value) error) bool {
-	paths, err := readCaptureNote(r.signed.Get("capture"))
+	paths, err := readWithheldPaths(r.signed.Get("capture"))
 	if !r.add("structural parts in clear", meaning(all(err, rules(r.signed)), "the other checks cannot be made")) {
 		return false
 	}

@@ -38,7 +38,7 @@ func readEnvelope(v jsjson.Value) envelope {
 		e.payloadErr = fmt.Errorf("%w: its payload is not base64", err)
 		return e
 	}
-	if e.payload, e.repeats, err = jsjson.ParseNotingRepeats(string(text)); err != nil {
+	if e.payload, e.repeats, err = jsjson.ParseWithRepeats(string(text)); err != nil {
 		e.payload, e.payloadErr = jsjson.Value{}, fmt.Errorf("payload is not JSON: %w", err)
 	}
 	return e

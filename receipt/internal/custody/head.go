@@ -50,7 +50,7 @@ func (r *run) openHead(b *bundle) head {
 func (r *run) findSigner(h *head, signed envelope) error {
 	trust := h.trust
 	issuerMay := trust.AllowIssuer && trust.LogID == ""
-	if trust.SetAside {
+	if trust.LocalLog {
 		issuerMay = trust.AllowIssuer && h.LogID == ""
 	}
 	keys := trust.LogKeys
@@ -67,7 +67,7 @@ func (r *run) findSigner(h *head, signed envelope) error {
 	case issuerMay && len(r.options.IssuerKeys) == 0:
 		return noKey("issuer")
 	}
-	logNamed := len(trust.LogKeys) > 0 || trust.LogID != "" || trust.SetAside
+	logNamed := len(trust.LogKeys) > 0 || trust.LogID != "" || trust.LocalLog
 	switch byIssuer := slices.ContainsFunc(signed.dsse.Signatures, func(s checkpoint.Signature) bool { return r.isIssuerKey(s.KeyID) }); {
 	case byIssuer && logNamed && !issuerMay:
 		return errors.New("the head carries the issuer's signature and not the log's, so it proves nothing about the log")
@@ -100,11 +100,11 @@ func (r *run) signedHead(prefix string, h head) bool {
 	detail := "issuer key " + printable.Short(h.signer)
 	if h.byLog {
 		detail = "log key " + printable.Short(h.signer)
-	} else if h.trust.SetAside {
+	} else if h.trust.LocalLog {
 		detail += "; its local log is the issuer's word"
 	}
 	r.addWith(prefix+"tree head signature", detail, h.err)
-	if h.opened && h.trust.LogID != "" && !h.trust.SetAside {
+	if h.opened && h.trust.LogID != "" && !h.trust.LocalLog {
 		r.addWith(prefix+"tree head names the expected log", "log "+h.LogID, all(
 			need(h.LogID != "", "tree head names no log"),
 			need(h.LogID == h.trust.LogID, "log %.200s, not the expected %s", h.LogID, h.trust.LogID),
@@ -135,7 +135,7 @@ func (r *run) loggedAfter(name string, earlier head) (detail string, err error) 
 	}
 	first, second := earlier.leaf.Proof.Inclusion, r.head.leaf.Proof.Inclusion
 	detail = fmt.Sprintf("leaf %d, then leaf %d", first.LeafIndex, second.LeafIndex)
-	if !earlier.byLog || !r.head.byLog || earlier.trust.SetAside || r.head.trust.SetAside {
+	if !earlier.byLog || !r.head.byLog || earlier.trust.LocalLog || r.head.trust.LocalLog {
 		detail += "; this order is the issuer's word"
 	}
 	return detail, all(

@@ -68,10 +68,10 @@ func meaning(err error, consequence string) error {
 	return fmt.Errorf("%w, so %s", err, consequence)
 }
 
-// report collects checks and notes.
+// report collects checks and remarks.
 type report struct {
-	checks []format.Check
-	notes  []string
+	checks  []format.Check
+	remarks []string
 }
 
 // add records a check, and reports whether the checks that depend on it may run.
@@ -90,7 +90,7 @@ func (r *report) addWith(name, detail string, err error) bool {
 	return status != format.Fail
 }
 
-func (r *report) note(text string) { r.notes = append(r.notes, printable.Line(text)) }
+func (r *report) remark(text string) { r.remarks = append(r.remarks, printable.Line(text)) }
 
 // shown puts a value into a message, and costs nothing unless it is printed.
 type shown struct{ value jsjson.Value }

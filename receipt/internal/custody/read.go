@@ -41,7 +41,7 @@ func Read(source *format.Source) ([]format.Item, error) {
 	if err != nil || text == "" {
 		return nil, err
 	}
-	file, repeats, err := jsjson.ParseNotingRepeats(strings.TrimRight(text, " \t\r\n")) // an editor ends a cut file with a newline
+	file, repeats, err := jsjson.ParseWithRepeats(strings.TrimRight(text, " \t\r\n")) // an editor ends a cut file with a newline
 	switch {
 	case !meantAsBundle(file) && !brokenBundle(text, file, err):
 		if meantAsBundle(file.Index(0)) {

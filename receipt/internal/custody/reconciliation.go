@@ -83,8 +83,8 @@ func (r *run) verifyOriginal(original *bundle) error {
 		check.Name = originalPrefix + check.Name
 		r.checks = append(r.checks, check)
 	}
-	for _, note := range inner.notes {
-		r.note("in the original, " + note)
+	for _, remark := range inner.remarks {
+		r.remark("in the original, " + remark)
 	}
 	status := format.Result{Checks: inner.checks}.Status()
 	return all(

@@ -37,17 +37,17 @@ func mustBeInClear(p path) bool {
 		slices.Equal(p, path{"execution", "result", "isError"})
 }
 
-// readCaptureNote returns the paths that a predicate withholds.
-func readCaptureNote(note jsjson.Value) ([]path, error) {
-	if !note.Exists() {
+// readWithheldPaths returns the paths that a predicate withholds.
+func readWithheldPaths(list jsjson.Value) ([]path, error) {
+	if !list.Exists() {
 		return nil, nil
 	}
-	if !isOneOf(note.Get("mode"), "digest", "encrypted") || !note.Get("withheld").IsArray() {
+	if !isOneOf(list.Get("mode"), "digest", "encrypted") || !list.Get("withheld").IsArray() {
 		return nil, errors.New("capture needs a mode, digest or encrypted, and a list of withheld paths")
 	}
 	var paths []path
 	seen := map[string]bool{}
-	for entry := range note.Get("withheld").Elements() {
+	for entry := range list.Get("withheld").Elements() {
 		names, ok := stringList(entry)
 		p := path(names)
 		switch {

@@ -24,9 +24,9 @@ func (r *run) upstream() {
 	evidence, result := r.capture.restored.Get("execution", "upstream"), r.capture.restored.Get("execution", "result")
 	switch {
 	case byProvider && r.options.StripeSecret == "" && r.options.GitHubSecret == "":
-		r.note("the receipt carries a provider's webhook delivery, which was not checked: no provider secret was given")
+		r.remark("the receipt carries a provider's webhook delivery, which was not checked: no provider secret was given")
 	case !byProvider && len(r.options.UpstreamKeys) == 0:
-		r.note("the receipt carries the upstream's signature on the result, which was not checked: no upstream key was given")
+		r.remark("the receipt carries the upstream's signature on the result, which was not checked: no upstream key was given")
 	case r.capture.resultHidden() || r.capture.part("execution", "result").problem() != nil:
 		r.addWith("upstream signature not checked", committed+"the result that it covers is withheld", nil)
 	case byProvider && r.deliveryHidden(evidence):

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
@@ -13,46 +14,32 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/logfile"
 )
 
-// Options holds the keys and demands that an item is checked against. A check
-// that needs an issuer, principal or approval key is NotChecked when no key of
-// that kind is given, and fails when none of those given matches.
-type Options struct {
-	IssuerKeys    []checkpoint.PublicKey
-	PrincipalKeys []checkpoint.PublicKey
-	ApprovalKeys  []checkpoint.PublicKey
-	UpstreamKeys  []checkpoint.PublicKey
+// Options is receipt.Options, which documents the fields. Both name one struct
+// type, so neither compiles if they differ.
+type Options = struct {
+	IssuerKeys, PrincipalKeys, ApprovalKeys, UpstreamKeys []checkpoint.PublicKey
 
-	// EarlierIssuerKeys lay beside an issuer key, as rotated ones do. They count
-	// only for the part of a chain that leads up to a receipt signed by an issuer key.
-	EarlierIssuerKeys []checkpoint.PublicKey
-	// IssuerLineages each list keys that are one issuer's, as rotations leave them.
-	// A chain id is that issuer's only once, under whichever it starts.
-	IssuerLineages [][]checkpoint.PublicKey
-	// IssuerFingerprints pin a key that a bundle carries: the SHA-256 of its 32 bytes.
-	// If there are any, such a key must be one of them, whatever other keys are given.
+	EarlierIssuerKeys  []checkpoint.PublicKey
+	IssuerLineages     [][]checkpoint.PublicKey
 	IssuerFingerprints []checkpoint.Hash
-	// ListedIssuerKeys come from Liyagent's key file. What they say of a key's
-	// revocation and validity holds even if that key is pinned.
-	ListedIssuerKeys []ListedKey
+	ListedIssuerKeys   []ListedKey
 
-	// Slice lets a chain start late and have gaps.
-	Slice bool
-
-	// StripeSecret and GitHubSecret check a provider's webhook delivery.
+	Slice                      bool
 	StripeSecret, GitHubSecret string
+	Disclosure                 *Disclosure
+	CaptureKey                 *CaptureKey
+	RequireStrict              bool
+	TrustHead                  func(Leaf) HeadTrust
+	LogFile                    *logfile.Log
+}
 
-	Disclosure *Disclosure
-	CaptureKey *CaptureKey
-
-	// RequireStrict demands a gateway in strict mode.
-	RequireStrict bool
-
-	// TrustHead decides who may have signed the tree head in a leaf's Proof,
-	// which is never nil here. It may be asked about a leaf more than once. When
-	// it is nil, only the issuer's keys may.
-	TrustHead func(Leaf) HeadTrust
-	// LogFile, if set, must have the root of the receipt's tree head.
-	LogFile *logfile.Log
+// ListedKey is one entry in an issuer's list of its keys, such as Liyagent's key file.
+type ListedKey struct {
+	// Fingerprint is the SHA-256 of the key's 32 bytes.
+	Fingerprint checkpoint.Hash
+	Revoked     bool
+	// ValidFrom and ValidUntil bound the date of what it may sign. Either may be zero.
+	ValidFrom, ValidUntil time.Time
 }
 
 // HeadTrust says who may have signed one tree head. The zero value trusts
@@ -61,15 +48,15 @@ type HeadTrust struct {
 	// LogKeys may have signed the head.
 	LogKeys []checkpoint.PublicKey
 	// AllowIssuer lets the issuer's keys sign it too. Once a log is named, set it
-	// only together with SetAside.
+	// only together with LocalLog.
 	AllowIssuer bool
 	// LogID, if not empty, is the log that the head must name. This holds for a
 	// precommit's head too.
 	LogID string
-	// SetAside marks the head of an issuer's local log, when the caller gets its
+	// LocalLog marks the head of an issuer's local log, when the caller gets its
 	// evidence from another log. The head must still agree with the receipt, but
 	// LogID is not compared, and the details call it the issuer's word.
-	SetAside bool
+	LocalLog bool
 	// Refusal, if set, fails the head's signature check with this reason.
 	Refusal error
 }

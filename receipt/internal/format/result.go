@@ -23,19 +23,19 @@ type Check struct {
 }
 
 // Result is the outcome of an item's own checks. Control characters in its
-// checks, notes and summary are already escaped; Markdown and HTML are not.
+// checks, remarks and summary are already escaped; Markdown and HTML are not.
 type Result struct {
 	// Checks are in the format's order. One that does not apply is absent.
 	Checks []Check
-	// Notes are worth telling, but change no verdict: optional evidence for
+	// Remarks are worth telling, but change no verdict: optional evidence for
 	// which no key was given, for one.
-	Notes []string
+	Remarks []string
 	// SignatureVerified reports that an issuer key opened the receipt. If it is
 	// false, Statement and Summary are only what the file claims.
 	SignatureVerified bool
-	// Sound counts a chain's leading leaves against which no check failed: all of
-	// them, unless Status is Fail. It is zero for an item that is no chain.
-	Sound int
+	// ValidLeaves counts a chain's leading leaves against which no check failed: all
+	// of them, unless Status is Fail. It is zero for an item that is no chain.
+	ValidLeaves int
 	// Statement is the signed content as valid JSON; for a chain, a description of
 	// it. It is nil for a plain file and when a check stopped the run.
 	Statement json.RawMessage

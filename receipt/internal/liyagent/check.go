@@ -12,7 +12,7 @@ import (
 
 func (b *bundle) check(options format.Options) format.Result {
 	result := format.Result{
-		Notes: []string{"Liyagent has not published this format: its member names and byte rules are assumptions, " +
+		Remarks: []string{"Liyagent has not published this format: its member names and byte rules are assumptions, " +
 			"most of them taken from its audit-log bundle"},
 		Statement: unpublished.Verbatim(b.manifest),
 		Summary:   b.summary(),

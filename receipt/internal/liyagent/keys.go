@@ -42,7 +42,7 @@ func ReadKeys(path string) ([]format.ListedKey, error) {
 
 // parseKeys takes an object with "keys", a bare list, or one key.
 func parseKeys(text string) ([]format.ListedKey, error) {
-	root, repeats, err := jsjson.ParseNotingRepeats(text)
+	root, repeats, err := jsjson.ParseWithRepeats(text)
 	if err != nil {
 		return nil, err
 	}

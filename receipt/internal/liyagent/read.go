@@ -69,7 +69,7 @@ func Read(source *format.Source) ([]format.Item, error) {
 	if file.Text == "" {
 		return readAuditZip(source)
 	}
-	root, repeats, err := jsjson.ParseNotingRepeats(file.Text)
+	root, repeats, err := jsjson.ParseWithRepeats(file.Text)
 	b, receipts := find(root)
 	if !b.recognised(root, receipts) && (err == nil || !brokenBundle(file, root, b)) {
 		if inner, receipts := find(root.Index(0)); inner.manifest.Exists() && inner.recognised(root.Index(0), receipts) {
@@ -226,7 +226,7 @@ func readAuditZip(source *format.Source) ([]format.Item, error) {
 		return nil, err
 	}
 	items[0].Check = func(format.Options) format.Result {
-		return format.Result{Notes: []string{"this looks like Liyagent's audit-log bundle, which counts as a plain file. " +
+		return format.Result{Remarks: []string{"this looks like Liyagent's audit-log bundle, which counts as a plain file. " +
 			"Its receipts are in another export: /api/governance/ledger/export"}}
 	}
 	return items, nil
