@@ -16,9 +16,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
 	"github.com/receiptlog/receiptlog/receipt"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 func TestItemAndLeaves(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/unpublished"
 )
 

@@ -10,8 +10,8 @@ import (
 	"fmt"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/unpublished"
 )
 

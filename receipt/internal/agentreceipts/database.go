@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 var errOtherDatabase = errors.New("this SQLite database has no table of Agent Receipts")

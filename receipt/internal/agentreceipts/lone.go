@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/internal/base/disk"
-	"github.com/receiptlog/receiptlog/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 const maxLoneBytes = 4 << 20

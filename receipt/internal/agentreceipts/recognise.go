@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 // Format names this format. It is part of every slot.

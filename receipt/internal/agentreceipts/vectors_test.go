@@ -12,9 +12,9 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/internal/test/vectors"
 	"github.com/receiptlog/receiptlog/receipt"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 const crossSDK = "agent-receipts/published/cross-sdk/"

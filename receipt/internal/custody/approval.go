@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/receiptlog/receiptlog/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 // boundFields are the arguments that an approval repeats for its approver to read.

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 // rest names the commitment to all of an object's members that are not in clear.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 // Payload types.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
-	"github.com/receiptlog/receiptlog/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 const maxGrantChain = 4

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 // unchecked is the error of a check that could not be made. Any other error fails it.

@@ -16,8 +16,8 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 // The formats of this package's items.

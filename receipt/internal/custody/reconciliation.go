@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 const originalPrefix = string(format.Original) + " "

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 // wholeInClear are the members of which nothing may be withheld.

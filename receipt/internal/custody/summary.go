@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 func (r *run) summary() *format.Summary {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
-	"github.com/receiptlog/receiptlog/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 // stripeTolerance is how far a webhook's time may lie from the receipt's.

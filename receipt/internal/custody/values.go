@@ -3,8 +3,8 @@ package custody
 import (
 	"cmp"
 
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 func (r *run) disclosureID() {

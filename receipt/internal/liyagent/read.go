@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/plain"
 	"github.com/receiptlog/receiptlog/receipt/internal/unpublished"
 )

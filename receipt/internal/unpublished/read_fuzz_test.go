@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/receiptlog/receiptlog/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 func FuzzDigestAndTime(f *testing.F) {

@@ -11,8 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 // Python returns an object, less the named members, as Python's

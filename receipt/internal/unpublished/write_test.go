@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/receiptlog/receiptlog/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 func parse(t *testing.T, text string) jsjson.Value {

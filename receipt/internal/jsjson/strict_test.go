@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 func TestParseStrictRefusesWhatTheCanonicalFormHides(t *testing.T) {
