@@ -59,7 +59,7 @@ func (d *tracedDisk) finish(call string) error {
 
 // checkTrace counts a write to the disk when it has ended, and an answer as soon as it begins.
 func checkTrace(trace string) (answers int, err error) {
-	var d disk
+	var d tracedDisk
 	begun := map[string]string{}
 	for line := range strings.Lines(trace) {
 		part := tracedCall.FindStringSubmatch(strings.TrimSpace(line))
