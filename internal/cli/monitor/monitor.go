@@ -11,6 +11,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/files/mirror"
 	"github.com/receiptlog/receiptlog/internal/trust/quorum"
 	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
@@ -18,8 +19,14 @@ import (
 // ErrLocal matches a fault in the monitor's own files, which asking the log again cannot mend.
 var ErrLocal = errors.New("the monitor cannot go on")
 
-func localf(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrLocal, fmt.Errorf(format, args...))
+// idleConnections is as many as tiles are fetched at once.
+const idleConnections = 8
+
+func local(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrLocal, err)
 }
 
 // Config says which log to follow, and whom else to ask.
@@ -37,10 +44,8 @@ type Config struct {
 type Monitor struct {
 	config Config
 	// logs are the policy's.
-	logs []client.Identity
-	// mirror is nil when no leaves are kept.
-	mirror   *mirror
-	progress *progress
+	logs   []client.Identity
+	mirror *mirror.Mirror
 }
 
 // Open reads where the last run stopped, and checks the mirror. It contacts nobody.
@@ -59,7 +64,7 @@ func Open(ctx context.Context, config Config) (*Monitor, error) {
 	}
 	if standard, ok := http.DefaultTransport.(*http.Transport); ok && config.Log.Transport == nil {
 		shared := standard.Clone() // by the clients of all passes
-		shared.MaxIdleConnsPerHost = parallelTiles
+		shared.MaxIdleConnsPerHost = idleConnections
 		config.Log.Transport = shared
 	}
 	m := &Monitor{config: config}
@@ -69,9 +74,9 @@ func Open(ctx context.Context, config Config) (*Monitor, error) {
 		}
 	}
 	if config.MirrorDir != "" {
-		m.mirror, m.progress, err = openMirror(ctx, config.MirrorDir)
+		m.mirror, err = mirror.Open(ctx, config.MirrorDir)
 	} else {
-		m.progress, err = readProgress(logstate.At(config.Log.StateDir, logURL.String()).MonitorPath())
+		m.mirror, err = mirror.OpenProgress(logstate.At(config.Log.StateDir, logURL.String()).MonitorPath())
 	}
 	if err != nil {
 		return nil, err
@@ -80,12 +85,7 @@ func Open(ctx context.Context, config Config) (*Monitor, error) {
 }
 
 // Close releases the mirror.
-func (m *Monitor) Close() error {
-	if m.mirror == nil {
-		return nil
-	}
-	return m.mirror.lock.Unlock()
-}
+func (m *Monitor) Close() error { return m.mirror.Close() }
 
 // Pass checks the log once. An error that matches [client.ErrCheckFailed] is a
 // finding; for a fork, the report then has the path of its evidence.
@@ -135,11 +135,11 @@ func (m *Monitor) check(ctx context.Context, log *client.Client) (Report, error)
 		return Report{}, err
 	}
 	report := Report{Log: identity, Head: head.Head, Witnesses: witnesses, Mirror: m.config.MirrorDir}
-	if head.Checkpoint == "" && m.mirror != nil {
-		return Report{}, localf("the log speaks only agent-custody's protocol, which has no tiles to mirror: leave out --mirror")
+	if head.Checkpoint == "" && m.config.MirrorDir != "" {
+		return Report{}, local(errors.New("the log speaks only agent-custody's protocol, which has no tiles to mirror: leave out --mirror"))
 	}
 	if head.Checkpoint != "" {
-		before := m.progress.Read.Size
+		before := m.mirror.Size()
 		if err := m.readLeaves(ctx, log, identity, head); err != nil {
 			return Report{}, err
 		}
@@ -154,68 +154,37 @@ func (m *Monitor) confirmProgress(ctx context.Context, log *client.Client) error
 	if err != nil {
 		return err
 	}
-	heads := m.progress.heads()
+	heads := m.mirror.Heads()
 	for _, head := range heads {
 		_, _, err := identity.Open(head)
 		if !errors.Is(err, checkpoint.ErrUnknownSigner) && !errors.Is(err, client.ErrOtherLog) {
 			continue
 		}
-		if m.mirror != nil {
-			return localf("%s mirrors another log, %q: give this one a directory of its own", m.mirror.dir, m.progress.LogID)
-		}
 		// The user has named another log at this URL. The client still remembers the first.
-		m.progress = newProgress(m.progress.path)
-		return nil
+		return local(m.mirror.Restart())
 	}
 	_, err = log.Confirm(ctx, heads...)
 	return err
 }
 
-// readLeaves takes the progress up to head, and saves it after each run of leaves.
+// readLeaves takes the mirror up to head, a run of leaves at a time.
 func (m *Monitor) readLeaves(ctx context.Context, log *client.Client, identity client.Identity, head checkpoint.SignedHead) error {
-	p := m.progress
-	if p.Read == head.Tree && p.Checkpoint != "" && p.Keys[0] == identity.Keys[0] {
+	if m.mirror.Holds(head.Tree, identity.Keys[0]) {
 		return nil
 	}
-	// The mirror needs whole tiles, so the last one is read again if it has grown.
-	next := p.Read.Size - p.Read.Size%tileWidth
-	for leaves, err := range log.Leaves(ctx, head.Tree, next) {
+	add := func(leaves []checkpoint.Hash) error {
+		return local(m.mirror.Add(head, identity.Keys, identity.Handovers, leaves))
+	}
+	if m.mirror.Size() >= head.Tree.Size {
+		return add(nil)
+	}
+	for leaves, err := range log.Leaves(ctx, head.Tree, m.mirror.Next()) {
+		if err == nil {
+			err = add(leaves)
+		}
 		if err != nil {
 			return err
 		}
-		if m.mirror != nil {
-			if err := m.mirror.write(next, leaves); err != nil {
-				return localf("writing the mirror: %w", err)
-			}
-		}
-		if p, err = p.with(leaves[p.Read.Size-next:]); err != nil {
-			return err
-		}
-		if next += uint64(len(leaves)); next < head.Tree.Size {
-			p.Reading = logstate.HeadOf(head)
-			if err := m.commit(p, identity); err != nil {
-				return err
-			}
-		}
-	}
-	// The log has proved its tiles and its history, so only our own record can be wrong.
-	if p.Read != head.Tree {
-		return localf("the leaves recorded in %s give %v, not the log's %v: move it aside to start afresh", p.path, p.Read, head.Tree)
-	}
-	done := *p
-	done.Head, done.Reading = logstate.HeadOf(head), logstate.Head{}
-	return m.commit(&done, identity)
-}
-
-// commit is the commit point. Tiles written before it are unused until then, and
-// the partial tile that it outdates is removed only after it.
-func (m *Monitor) commit(next *progress, identity client.Identity) error {
-	if err := next.save(identity); err != nil {
-		return localf("saving its progress: %w", err)
-	}
-	before := m.progress.whole()
-	if m.progress = next; m.mirror != nil && next.whole() != before {
-		m.mirror.dropPartial(before.Size)
 	}
 	return nil
 }

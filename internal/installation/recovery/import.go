@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/cli/monitor"
+	"github.com/receiptlog/receiptlog/internal/files/mirror"
 	"github.com/receiptlog/receiptlog/internal/installation/database"
 	"github.com/receiptlog/receiptlog/storage/bolt"
 )
@@ -52,7 +52,7 @@ func (j Import) Run(ctx context.Context) ([]Result, error) {
 		isDir = info.IsDir()
 		installation = installation || (isDir && hasDatabase(j.From.Dir))
 	}
-	mirror := !installation && isDir && monitor.IsMirror(j.From.Dir)
+	isMirror := !installation && isDir && mirror.Exists(j.From.Dir)
 	switch file := filepath.Base(j.From.Dir); {
 	case !isDir && (file == bolt.FileName || file == "mirror.json" || file == exportHead):
 		return nil, fmt.Errorf("%s is only a part: name its directory, %s", j.From.Dir, filepath.Dir(j.From.Dir))
@@ -60,11 +60,11 @@ func (j Import) Run(ctx context.Context) ([]Result, error) {
 		return nil, errors.New("the source is the destination: give --data a new directory")
 	case j.Move && (!installation || j.Tenant != ""):
 		return nil, errors.New("--move takes a whole installation: name a data directory or a database, and no --tenant")
-	case (installation || mirror) && (j.Key != nil || j.LogID != "" || j.OldKeys != nil):
+	case (installation || isMirror) && (j.Key != nil || j.LogID != "" || j.OldKeys != nil):
 		return nil, errors.New("this source keeps its own key and log id: leave out --key, --log-id and --log-key")
 	case installation:
 		return j.installation(ctx)
-	case mirror:
+	case isMirror:
 		return one(j.refill(ctx))
 	}
 	if _, err := os.Stat(filepath.Join(j.From.Dir, exportHead)); isDir && err != nil {

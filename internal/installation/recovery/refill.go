@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/cli/monitor"
+	"github.com/receiptlog/receiptlog/internal/files/mirror"
 	"github.com/receiptlog/receiptlog/internal/installation/database"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
@@ -15,7 +15,7 @@ import (
 
 // mirrored is a mirror whose leaves give its signed head.
 type mirrored struct {
-	*monitor.Copy
+	*mirror.Copy
 	leaves *surveyed
 }
 
@@ -46,7 +46,7 @@ func (j Import) refill(ctx context.Context) (result Result, err error) {
 }
 
 func readMirror(ctx context.Context, dir string) (*mirrored, error) {
-	read, err := monitor.ReadMirror(dir)
+	read, err := mirror.Read(dir)
 	if err != nil {
 		return nil, err
 	}

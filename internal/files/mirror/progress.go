@@ -1,4 +1,4 @@
-package monitor
+package mirror
 
 import (
 	"encoding/json"
@@ -12,7 +12,6 @@ import (
 	"github.com/transparency-dev/merkle/rfc6962"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
 )
@@ -75,7 +74,7 @@ func parseProgress(text []byte) (*progress, error) {
 	}
 	last := checkpoint.EmptyTree()
 	for _, signed := range p.heads() {
-		head, _, err := client.Identity{LogID: p.LogID, Keys: p.Keys}.Open(signed)
+		head, err := p.open(signed)
 		if err != nil {
 			return nil, errors.New("its keys, log id and head do not belong together")
 		}
@@ -132,8 +131,21 @@ func (p *progress) with(leaves []checkpoint.Hash) (*progress, error) {
 	return &next, err
 }
 
-func (p *progress) save(log client.Identity) error {
-	p.LogID, p.Keys, p.Handovers = log.LogID, log.Keys, logstate.Envelopes(log.Handovers)
+// open checks that both forms of a recorded head are signed by one of the recorded keys.
+func (p *progress) open(signed checkpoint.SignedHead) (checkpoint.SignedHead, error) {
+	head, signer, err := signed.TreeHead.OpenHead(p.Keys...)
+	if err != nil {
+		return signed, err
+	}
+	tree, _, err := signed.Checkpoint.Open(p.LogID, signer)
+	if err == nil && (tree != head.Tree || head.LogID != p.LogID) {
+		err = errors.New("the tree head and its checkpoint differ")
+	}
+	signed.Head = head
+	return signed, err
+}
+
+func (p *progress) save() error {
 	text, err := json.MarshalIndent(p, "", "  ")
 	if err != nil {
 		return err

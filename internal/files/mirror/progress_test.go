@@ -1,4 +1,4 @@
-package monitor
+package mirror
 
 import (
 	"encoding/json"

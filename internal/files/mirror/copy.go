@@ -1,4 +1,4 @@
-package monitor
+package mirror
 
 import (
 	"errors"
@@ -7,10 +7,9 @@ import (
 	"path/filepath"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/client"
 )
 
-// Copy is what a mirror holds of a log. Nothing vouches for its keys.
+// Copy is what a mirror holds of a log. Its keys are not checked against any that are trusted.
 type Copy struct {
 	// Head is the newest whose leaves are all there.
 	Head checkpoint.SignedHead
@@ -18,17 +17,17 @@ type Copy struct {
 	Later     *checkpoint.SignedHead
 	Keys      []checkpoint.PublicKey
 	Handovers []checkpoint.Handover
-	mirror    mirror
+	tiles     tileDir
 }
 
-// IsMirror reports whether a monitor keeps its copy in dir.
-func IsMirror(dir string) bool {
+// Exists reports whether a monitor keeps its copy in dir.
+func Exists(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, mirrorFile))
 	return err == nil
 }
 
-// ReadMirror takes no lock, so a running monitor may make [Copy.Leaves] fail.
-func ReadMirror(dir string) (*Copy, error) {
+// Read takes no lock, so a running monitor may make [Copy.Leaves] fail.
+func Read(dir string) (*Copy, error) {
 	p, err := readProgress(filepath.Join(dir, mirrorFile))
 	if err != nil {
 		return nil, err
@@ -36,9 +35,9 @@ func ReadMirror(dir string) (*Copy, error) {
 	if p.Checkpoint == "" {
 		return nil, errors.New("the mirror holds no whole tree: its monitor never finished a pass")
 	}
-	c := &Copy{Keys: p.Keys, mirror: mirror{dir: dir}}
+	c := &Copy{Keys: p.Keys, tiles: tileDir(dir)}
 	for i, signed := range p.heads() {
-		head, _, err := client.Identity{LogID: p.LogID, Keys: p.Keys}.Open(signed)
+		head, err := p.open(signed)
 		if err != nil {
 			return nil, err
 		}
@@ -61,7 +60,7 @@ func ReadMirror(dir string) (*Copy, error) {
 // Leaves passes each the leaves of Head, unchecked, a tile at a time.
 func (c *Copy) Leaves(each func([]checkpoint.Hash) error) error {
 	for first := uint64(0); first < c.Head.Tree.Size; first += tileWidth {
-		leaves, err := c.mirror.readTile(first, min(c.Head.Tree.Size-first, tileWidth))
+		leaves, err := c.tiles.read(first, min(c.Head.Tree.Size-first, tileWidth))
 		if err != nil {
 			return fmt.Errorf("%w: if a monitor is using the mirror, stop it and try again", err)
 		}
