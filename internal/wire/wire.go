@@ -2,7 +2,12 @@
 // the server and the client alike.
 package wire
 
-import "github.com/receiptlog/receiptlog/checkpoint"
+import (
+	"fmt"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
+)
 
 const (
 	// KeyDocumentPath is where a server publishes its keys.
@@ -37,6 +42,11 @@ type Head struct {
 	Checkpoint checkpoint.Note     `json:"checkpoint"`
 }
 
+// Signed returns the head in the form that is opened.
+func (h Head) Signed() checkpoint.SignedHead {
+	return checkpoint.SignedHead{TreeHead: h.TreeHead, Checkpoint: h.Checkpoint}
+}
+
 // Proof answers POST append and GET proof.
 type Proof struct {
 	Inclusion checkpoint.Inclusion `json:"inclusion"`
@@ -63,6 +73,17 @@ type KeyDocument struct {
 	Keys []PublishedKey `json:"keys"`
 	// Handovers are oldest first. They, not the list of keys, say which key follows which.
 	Handovers []checkpoint.Envelope `json:"handovers,omitempty"`
+}
+
+// PublicKeys returns the listed keys. It fails if one is listed under another key's id.
+func (d KeyDocument) PublicKeys() ([]checkpoint.PublicKey, error) {
+	keys := make([]checkpoint.PublicKey, len(d.Keys))
+	for i, published := range d.Keys {
+		if keys[i] = published.PublicKey; keys[i].ID() != published.KeyID {
+			return nil, fmt.Errorf("it publishes key %s under another key id", trust.KeyName(keys[i]))
+		}
+	}
+	return keys, nil
 }
 
 // PublishedKey is one entry of a [KeyDocument].

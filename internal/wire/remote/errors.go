@@ -1,0 +1,153 @@
+package remote
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/wire"
+)
+
+const maxMessageRunes = 400
+
+// A request that the server did not refuse with a [StatusError] fails with one of these.
+var (
+	// ErrUnreachable reports that no whole answer came. The error also matches its cause.
+	ErrUnreachable = errors.New("cannot reach the server")
+	// ErrBadAnswer reports an answer that is not in the form that the route has.
+	ErrBadAnswer = errors.New("the answer is not of the expected form")
+	// ErrTooLarge reports an answer beyond [Server.MaxBytes].
+	ErrTooLarge = errors.New("the answer is too large")
+)
+
+// StatusError is a refusal by the server, or by a proxy in front of it.
+type StatusError struct {
+	URL  string
+	Code int
+	// Message is the server's own, shortened and safe to print.
+	Message string
+	// RetryAfter is the wait that came with a passing refusal, or 0.
+	RetryAfter time.Duration
+	// Body is the start of the answer as it came, and is not safe to print.
+	Body []byte
+}
+
+func (e *StatusError) Error() string {
+	text := fmt.Sprintf("%s answered %d %s", e.URL, e.Code, http.StatusText(e.Code))
+	if e.Message != "" {
+		text += ": " + e.Message
+	}
+	if e.RetryAfter > 0 {
+		text += fmt.Sprintf(" (it asks to wait %v)", e.RetryAfter.Round(time.Second))
+	}
+	return text
+}
+
+// passing reports whether the same request may succeed later.
+func (e *StatusError) passing() bool {
+	return e.Code >= 500 || e.Code == http.StatusTooManyRequests || e.Code == http.StatusRequestTimeout
+}
+
+// Status returns the status with which the server refused, or 0 for any other error.
+func Status(err error) int {
+	if status, refused := errors.AsType[*StatusError](err); refused {
+		return status.Code
+	}
+	return 0
+}
+
+// Refusal returns what a log said when it refused. It is empty for any other
+// error, and for a proxy's error page. Its text is not safe to print.
+func Refusal(err error) (body wire.Error) {
+	if status, refused := errors.AsType[*StatusError](err); refused {
+		_ = json.Unmarshal(status.Body, &body)
+	}
+	return body
+}
+
+// NotServed reports whether err shows that the server has no such route. A static
+// host may answer 403, or a page, for a file that it lacks.
+func NotServed(err error) bool {
+	status, refused := errors.AsType[*StatusError](err)
+	return errors.Is(err, ErrBadAnswer) || (refused && !status.passing())
+}
+
+func worthRetrying(err error) bool {
+	if status, refused := errors.AsType[*StatusError](err); refused {
+		return status.passing()
+	}
+	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	return errors.Is(err, ErrUnreachable) && !badCertificate && !errors.Is(err, http.ErrSchemeMismatch)
+}
+
+// Errorf returns an error that matches cause, but has only the given message.
+func Errorf(cause error, format string, args ...any) error {
+	return reworded{fmt.Sprintf(format, args...), cause}
+}
+
+type reworded struct {
+	message string
+	cause   error
+}
+
+func (e reworded) Error() string { return e.message }
+func (e reworded) Unwrap() error { return e.cause }
+
+// BadAnswer returns the [ErrBadAnswer] for a route.
+func (s Server) BadAnswer(route, fault string) error {
+	return Errorf(ErrBadAnswer, "%s did not answer %s as a %s does (%s): check the URL", s.Base, s.Quote(route), s.role(), s.Quote(fault))
+}
+
+func (s Server) unreachable(err error) error {
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	return Errorf(errors.Join(ErrUnreachable, err), "cannot reach the %s at %s: %s", s.role(), s.Base, s.Quote(err.Error()))
+}
+
+func (s Server) tooLarge(route string, limit int64) error {
+	size := fmt.Sprintf("%d bytes", limit)
+	if limit%(1<<20) == 0 {
+		size = fmt.Sprintf("%d MiB", limit>>20)
+	}
+	return Errorf(ErrTooLarge, "%s sent more than %s for %s, which no %s's answer needs", s.Base, size, s.Quote(route), s.role())
+}
+
+func (s Server) refusal(target *url.URL, response *http.Response, body []byte) error {
+	status := &StatusError{URL: target.String(), Code: response.StatusCode, Body: body}
+	status.Message = s.Quote(Refusal(status).Error)
+	if to := response.Header.Get("Location"); to != "" && status.Code/100 == 3 {
+		status.Message = fmt.Sprintf("it redirects to %s, which is not followed: if the %s has moved, give its new URL", s.Quote(to), s.role())
+	}
+	if status.passing() {
+		status.RetryAfter = max(retryAfter(response.Header.Get("Retry-After")), 0)
+	}
+	return status
+}
+
+// retryAfter reads seconds or a date. Anything else gives a wait that is not positive.
+func retryAfter(header string) time.Duration {
+	const longest = 365 * 24 * time.Hour // leaves room to add to it
+	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		return min(time.Duration(seconds)*time.Second, longest)
+	}
+	if date, err := http.ParseTime(header); err == nil {
+		return min(time.Until(date), longest)
+	}
+	return 0
+}
+
+// Quote prepares a server's words for an error message: short, on one line, and without the token.
+func (s Server) Quote(text string) string {
+	if s.Token != "" {
+		text = strings.ReplaceAll(text, s.Token, "[token]") // before the cut, which could leave half of it
+	}
+	return printable.Line(fmt.Sprintf("%.*s", maxMessageRunes, text))
+}
