@@ -73,15 +73,6 @@ type State struct {
 	Stop       *Stop                `json:"stop,omitempty"`
 }
 
-// Stop says why a log must sign nothing.
-type Stop struct {
-	Reason string    `json:"reason"`
-	Time   time.Time `json:"time"`
-	// LastSigned is the last tree that the log signed, if that is known. A sound
-	// tree that covers it may be signed again.
-	LastSigned *checkpoint.Tree `json:"lastSigned,omitempty"`
-}
-
 // Change is one commit. The store keeps no reference to its slices.
 type Change struct {
 	State State
@@ -111,4 +102,15 @@ type Record struct {
 	// Key is below 2^63.
 	Key   uint64
 	Value []byte
+}
+
+// A span is the leaves under one node halfway up a tile. A proof needs only its own span's leaves.
+const (
+	SpanHeight = 4
+	SpanWidth  = 1 << SpanHeight
+)
+
+// SpanReader is a store for which part of a tile is cheaper than all of it.
+type SpanReader interface {
+	ReadSpan(ctx context.Context, id TileID, first, count int) ([]checkpoint.Hash, error)
 }

@@ -205,7 +205,7 @@ func (v *View) History(ctx context.Context, fromSize uint64, limit int) ([]check
 	}
 	records, err := v.log.store.Records(ctx, keptKind, fromSize, limit)
 	if err != nil {
-		return nil, v.log.observe(err)
+		return nil, v.log.haltIfDamaged(err)
 	}
 	var heads []checkpoint.SignedHead
 	for _, record := range records {
@@ -215,7 +215,7 @@ func (v *View) History(ctx context.Context, fromSize uint64, limit int) ([]check
 		}
 		head, err := decodeKept(record)
 		if err != nil {
-			return nil, v.log.observe(err)
+			return nil, v.log.haltIfDamaged(err)
 		}
 		heads = append(heads, head)
 	}

@@ -178,5 +178,5 @@ func (l *Log) HandOver(ctx context.Context) error {
 func (l *Log) signAgain(base *View, keys *keyring, signedAt time.Time) (proposal, error) {
 	signed, err := keys.sign(checkpoint.Head{LogID: l.id, Tree: base.Tree, Time: signedAt})
 	view := &View{SignedHead: signed, log: l, tree: base.tree, keys: keys}
-	return proposal{view: view, change: &storage.Change{State: l.stateOf(view)}}, err
+	return proposal{view: view, change: &storage.Change{State: view.state()}}, err
 }

@@ -63,7 +63,7 @@ type Log struct {
 	unreadable bool // owned by refreshes: the last one failed
 
 	view atomic.Pointer[View]         // the newest durable head; replaced under signMu
-	stop atomic.Pointer[storage.Stop] // set once signing has stopped
+	stop atomic.Pointer[storage.Stop] // the strictest so far; nil while the log signs
 	// offered is the last key that Overlap was given, to which another node may hand over at any time.
 	offered atomic.Pointer[checkpoint.PrivateKey]
 	// fault is why the last commit failed, or nil if it succeeded.
@@ -76,10 +76,10 @@ type Log struct {
 	lastSigned *lastSignedFile
 	changed    chan struct{} // closed and replaced when a commit is published
 
-	queue        queue
-	tasks        chan func() // run by the sequencer, between commits
-	history      history
-	stopRecorded bool // owned by the sequencer
+	queue    queue
+	tasks    chan func() // run by the sequencer, between commits
+	history  history
+	recorded stopState // owned by the sequencer: what the store has been told
 
 	ctx        context.Context // ends background work and store calls
 	cancel     context.CancelFunc

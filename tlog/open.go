@@ -37,10 +37,13 @@ func (l *Log) load(ctx context.Context, config Config) error {
 		if stop == state.Stop {
 			return nil, nil
 		}
-		if stop != nil && state.Stop == nil {
+		if stop == nil {
+			return &storage.Change{State: view.state()}, nil
+		}
+		if state.Stop == nil {
 			refusal = fmt.Errorf("%w. The stop is now recorded: started again, this copy only serves reads", l.stopped())
 		}
-		return &storage.Change{State: l.stateOf(view)}, nil
+		return withStop(ctx, l.store, *state, stop), nil
 	})
 	if err := errors.Join(refusal, err); err != nil {
 		return err
@@ -89,18 +92,12 @@ func (l *Log) create(config Config, noted *checkpoint.Head) (*View, *storage.Cha
 		return nil, nil, err
 	}
 	view := &View{SignedHead: signed, log: l, tree: &tree{Tree: signed.Tree, store: l.store}, keys: newKeyring(config.Key, signed.Time, nil)}
-	return view, &storage.Change{State: l.stateOf(view)}, nil
+	return view, &storage.Change{State: view.state()}, nil
 }
 
-func (l *Log) stateOf(view *View) storage.State {
-	return storage.State{
-		Key:        view.keys.Current,
-		KeySince:   view.keys.Since,
-		Tree:       view.Tree,
-		TreeHead:   view.TreeHead,
-		Checkpoint: view.Checkpoint,
-		Stop:       l.stop.Load(),
-	}
+// state has no stop: a commit is made only on a state that has none.
+func (v *View) state() storage.State {
+	return storage.State{Key: v.keys.Current, KeySince: v.keys.Since, Tree: v.Tree, TreeHead: v.TreeHead, Checkpoint: v.Checkpoint}
 }
 
 // openState checks that a stored head is this log's, bears its signatures, and
@@ -150,8 +147,8 @@ func (l *Log) stopAtOpen(ctx context.Context, view *View, recorded *storage.Stop
 			return recorded, nil //nolint:nilerr // a stopped log serves what it can
 		}
 	}
-	if found != nil || (recorded != nil && (view.keys.current == nil || !mayResume(ctx, view.tree, recorded))) {
-		return stricter(recorded, found), nil
+	if found != nil || (recorded != nil && (view.keys.current == nil || !mayLift(ctx, view.tree, recorded))) {
+		return storage.Stricter(recorded, found), nil
 	}
 	if recorded != nil {
 		l.logger.Info("signing resumes: the tree is sound and covers the last head that the log signed")
@@ -164,21 +161,13 @@ func anotherLog(stored, noted string) error {
 	return fmt.Errorf("the store holds log %s, but log %s was last signed here: put that log's database back, or give each log its own directory", stored, noted)
 }
 
-func mayResume(ctx context.Context, t *tree, stop *storage.Stop) bool {
-	if stop.LastSigned == nil {
-		return false
-	}
-	covered, err := t.covers(ctx, *stop.LastSigned)
-	return err == nil && covered && t.check(ctx) == nil
-}
-
 func (l *Log) checkLargeTree() {
 	t := l.View().tree
 	if t.Size <= checkedAtOpen || l.stopped() != nil {
 		return
 	}
 	l.background.Go(func() {
-		if err := l.observe(t.check(l.ctx)); err != nil && l.ctx.Err() == nil {
+		if err := l.haltIfDamaged(t.check(l.ctx)); err != nil && l.ctx.Err() == nil {
 			l.logger.Error("the check of the stored tiles failed", "error", err)
 		}
 	})

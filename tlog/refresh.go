@@ -26,7 +26,7 @@ func (l *Log) refresh() error {
 	if err == nil {
 		stored, err = l.storedView(l.ctx, state, current)
 	}
-	if errors.Is(l.observe(err), storage.ErrDamaged) {
+	if errors.Is(l.haltIfDamaged(err), storage.ErrDamaged) {
 		return nil // a stopped log serves what it can
 	}
 	wasFailing := l.unreadable
@@ -56,11 +56,7 @@ func (l *Log) storedView(ctx context.Context, state *storage.State, current *Vie
 		return nil, fmt.Errorf("%w: the head is missing", storage.ErrDamaged)
 	}
 	stop := state.Stop
-	defer func() {
-		if stop != nil {
-			l.halt(stop)
-		}
-	}()
+	defer func() { l.halt(stop) }()
 	if state.Tree == current.Tree && state.Key == current.keys.Current {
 		if !l.Shared() || stop != nil || state.TreeHead.Payload == current.TreeHead.Payload {
 			return current, nil
@@ -72,7 +68,7 @@ func (l *Log) storedView(ctx context.Context, state *storage.State, current *Vie
 		return current.signedAt(head.Time), nil
 	}
 	if retirement(current.keys.Handovers, state.Key) != nil {
-		stop = &storage.Stop{Reason: "its store is from before a rotation of its key, so signing would fork the log", Time: l.now().UTC()}
+		stop = storage.Stricter(stop, l.contradictedStop("its store is from before a rotation of its key"))
 		return current, nil
 	}
 	stored, err := l.openState(ctx, state, current.keys)
@@ -81,7 +77,7 @@ func (l *Log) storedView(ctx context.Context, state *storage.State, current *Vie
 	}
 	behind, err := stopUnlessCovered(ctx, stored.tree, current.Tree, l.now())
 	if err != nil || behind != nil {
-		stop = stricter(stop, behind)
+		stop = storage.Stricter(stop, behind)
 		return current, err
 	}
 	stored.tree.cache = l.cache

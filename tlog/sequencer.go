@@ -107,7 +107,7 @@ func (l *Log) grow(ctx context.Context, base *View, requests []*request) (propos
 	}
 	view := &View{SignedHead: signed, log: l, tree: grown.tree, keys: base.keys}
 	records := l.history.recordsFor(signed, base.Tree.Size, l.now())
-	change := &storage.Change{State: l.stateOf(view), Leaves: leaves, Tiles: grown.changed, Records: records}
+	change := &storage.Change{State: view.state(), Leaves: leaves, Tiles: grown.changed, Records: records}
 	return proposal{view: view, change: change, filled: grown.filled}, nil
 }
 
@@ -166,7 +166,7 @@ func (l *Log) resume(ctx context.Context, state *storage.State) (*View, error) {
 
 // failed returns the error that the callers of a failed commit get.
 func (l *Log) failed(err error) error {
-	if errors.Is(l.observe(err), storage.ErrDamaged) || errors.Is(err, ErrStopped) {
+	if errors.Is(l.haltIfDamaged(err), storage.ErrDamaged) || errors.Is(err, ErrStopped) {
 		return l.stopped()
 	}
 	err = fmt.Errorf("%w: %w", ErrStore, err)
@@ -181,7 +181,7 @@ func (l *Log) failed(err error) error {
 func (l *Log) tidy(closing bool) {
 	switch {
 	case l.stop.Load() != nil:
-		l.stopRecorded = l.stopRecorded || l.recordStop() == nil
+		l.recordStop()
 	case l.fault.Load() != nil:
 		if !closing && l.writeRecords(storage.Record{Kind: probeKind, Value: make([]byte, probeBytes)}) == nil {
 			_ = l.writeRecords(storage.Record{Kind: probeKind})
@@ -204,7 +204,8 @@ func (l *Log) tidy(closing bool) {
 // nextChore returns how long until tidy has something to do, if it will.
 func (l *Log) nextChore() (wait time.Duration, due bool) {
 	if l.stop.Load() != nil {
-		return retryInterval, !l.stopRecorded
+		_, due = l.unrecordedStop()
+		return retryInterval, due
 	}
 	if l.fault.Load() != nil {
 		return retryInterval, true
@@ -223,5 +224,5 @@ func (l *Log) recordsOn(base *View, records []storage.Record) proposal {
 	if len(records) == 0 {
 		return proposal{view: base}
 	}
-	return proposal{view: base, change: &storage.Change{State: l.stateOf(base), Records: records}}
+	return proposal{view: base, change: &storage.Change{State: base.state(), Records: records}}
 }

@@ -41,7 +41,7 @@ func (a allowance) check(sizeBefore, sizeAfter uint64) error {
 // AddedIn returns how many leaves the log gained in the UTC month of t.
 func (v *View) AddedIn(ctx context.Context, t time.Time) (uint64, error) {
 	added, err := addedIn(ctx, v.log.store, v.Tree.Size, t)
-	return added, v.log.observe(err)
+	return added, v.log.haltIfDamaged(err)
 }
 
 // Usage is [View.AddedIn] and the size, for a log that need not be open.

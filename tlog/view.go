@@ -45,7 +45,7 @@ func (v *View) Root(ctx context.Context, size uint64) (checkpoint.Hash, error) {
 		return checkpoint.Hash{}, err
 	}
 	root, err := v.tree.reader(ctx).root(size)
-	return root, v.log.observe(err)
+	return root, v.log.haltIfDamaged(err)
 }
 
 // Inclusions proves the leaves at the given indexes under the view's head.
@@ -59,7 +59,7 @@ func (v *View) Inclusions(ctx context.Context, indexes ...uint64) ([]checkpoint.
 		}
 		hashes, err := r.proof(nodes)
 		if err != nil {
-			return nil, v.log.observe(err)
+			return nil, v.log.haltIfDamaged(err)
 		}
 		proofs[i] = checkpoint.Inclusion{LeafIndex: index, TreeSize: v.Tree.Size, Hashes: hashes}
 	}
@@ -76,7 +76,7 @@ func (v *View) Consistency(ctx context.Context, oldSize, newSize uint64) ([]chec
 		return nil, fmt.Errorf("%w: the old size %d is above the new size %d", ErrOutOfRange, oldSize, newSize)
 	}
 	hashes, err := v.tree.reader(ctx).proof(nodes)
-	return hashes, v.log.observe(err)
+	return hashes, v.log.haltIfDamaged(err)
 }
 
 // Hashes returns count hashes of a tile level, starting at from. Level 0 holds the leaves.
@@ -90,7 +90,7 @@ func (v *View) Hashes(ctx context.Context, level uint8, from, count uint64) ([]c
 	for next, end := from, from+count; next < end; next = from + uint64(len(hashes)) {
 		t, err := r.tile(storage.TileID{Level: level, Index: next / tileWidth})
 		if err != nil {
-			return nil, v.log.observe(err)
+			return nil, v.log.haltIfDamaged(err)
 		}
 		first := next % tileWidth
 		hashes = append(hashes, t[first:min(tileWidth, first+end-next)]...)
@@ -103,7 +103,7 @@ func (v *View) Hashes(ctx context.Context, level uint8, from, count uint64) ([]c
 func (v *View) Find(ctx context.Context, hashes ...checkpoint.Hash) ([]uint64, error) {
 	indexes, err := v.log.store.Find(ctx, hashes)
 	if err != nil {
-		return nil, v.log.observe(err)
+		return nil, v.log.haltIfDamaged(err)
 	}
 	for i, index := range indexes {
 		if index >= v.Tree.Size {

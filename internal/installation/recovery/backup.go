@@ -88,7 +88,7 @@ func (r *receiver) Begin(log backup.Log) error {
 		return err
 	}
 	r.name, r.release = log.Name, release
-	r.filler = &filler{ctx: r.ctx, store: store, source: "a backup", goal: log.State, records: database.SignedBefore(log.State.Stop)}
+	r.filler = &filler{ctx: r.ctx, store: store, source: "a backup", goal: log.State, records: signedBefore(log.State.Stop)}
 	r.goal.Stop = stopForCopy(log.State.Stop)
 	return nil
 }

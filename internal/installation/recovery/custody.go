@@ -239,7 +239,7 @@ func (t *takeover) continuesOldKey() bool {
 }
 
 func (t *takeover) sign() error {
-	if t.mainStop != nil && !stoppedAs(t.mainStop, resumedPrefix) && !t.continuesOldKey() {
+	if t.mainStop != nil && !t.mainStop.Is(storage.StopResumed) && !t.continuesOldKey() {
 		return fmt.Errorf("tenant %s may have a tree elsewhere, so none is begun while the default log is read-only: %s", t.name(), t.mainStop.Reason)
 	}
 	head := checkpoint.Head{LogID: t.logID, Tree: t.old.leaves.tree, Time: time.Now()}
@@ -272,7 +272,7 @@ func (t *takeover) keepCheckpoints() error {
 			continue
 		}
 		if old.Tree.Size > t.goal.Tree.Size {
-			t.records = append(t.records, database.SignedRecord(old.Tree))
+			t.records = append(t.records, tlog.SignedRecord(old.Tree))
 			continue
 		}
 		both, err := t.key.Sign(old.Head)

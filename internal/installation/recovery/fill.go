@@ -56,7 +56,7 @@ func treeOf(state *storage.State) checkpoint.Tree {
 }
 
 func isUnfinished(state *storage.State) bool {
-	return state != nil && stoppedAs(state.Stop, unfinishedPrefix)
+	return state != nil && state.Stop.Is(storage.StopUnfinished)
 }
 
 // requireExtension fails unless the goal is the stored log, with from's leaves after those that it has.
@@ -75,7 +75,7 @@ func (f *filler) requireExtension(from leafSource) error {
 	}
 	goal, _ := f.goal.Checkpoint.UnverifiedHead() // it has been opened, or just signed
 	switch same := covered && signed.LogID == goal.LogID; {
-	case isUnfinished(f.stored) && (!same || f.stored.Key != f.goal.Key || f.stored.Stop.Reason != unfinishedStop(f.source).Reason):
+	case isUnfinished(f.stored) && (!same || f.stored.Key != f.goal.Key || f.stored.Stop.Source != f.source):
 		return fmt.Errorf("%s, of log %s (%v): run that one again, or import into an empty place", f.stored.Stop.Reason, signed.LogID, signed.Tree)
 	case signed.LogID != goal.LogID:
 		return fmt.Errorf("the log here is %s, and the one to import is %s: import it into another tenant or an empty place", signed.LogID, goal.LogID)
@@ -163,6 +163,6 @@ func sameState(a, b *storage.State) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	sameStop := (a.Stop == nil) == (b.Stop == nil) && (a.Stop == nil || a.Stop.Reason == b.Stop.Reason)
+	sameStop := (a.Stop == nil) == (b.Stop == nil) && (a.Stop == nil || a.Stop.Kind == b.Stop.Kind && a.Stop.Reason == b.Stop.Reason)
 	return a.Tree == b.Tree && a.Checkpoint == b.Checkpoint && sameStop
 }

@@ -89,7 +89,7 @@ func (c *copier) begin() error {
 	names, err := c.to.Logs(c.ctx)
 	for i := 0; err == nil && i < len(names) && c.id == ""; i++ {
 		err = c.to.Read(c.ctx, names[i], func(store storage.Store, state storage.State) error {
-			if i > 0 || !isUnfinished(&state) || state.Stop.Reason != unfinishedStop(wholeSource).Reason {
+			if i > 0 || !isUnfinished(&state) || state.Stop.Source != wholeSource {
 				return fmt.Errorf("the destination holds log %s already: import into a new directory or an empty database", resultOf("", state).Head.LogID)
 			}
 			earlier, err := readMove(c.ctx, store)
@@ -169,7 +169,7 @@ func (c *copier) prepare(f *filler, name string, from storage.Store, state stora
 	case c.fencing:
 		f.goal, err = fence(c.ctx, from, c.From.files().LastSignedFile(name), c.id)
 	default:
-		f.goal, f.records = state, database.SignedBefore(state.Stop)
+		f.goal, f.records = state, signedBefore(state.Stop)
 		f.goal.Stop = stopForCopy(state.Stop)
 		err = requireSound(c.ctx, from, state)
 	}

@@ -41,7 +41,7 @@ func readMove(ctx context.Context, store storage.Store) (m move, err error) {
 
 // stopBeforeMove fails for a log that another move than id has taken.
 func stopBeforeMove(ctx context.Context, store storage.Store, state storage.State, id string) (*storage.Stop, error) {
-	if !stoppedAs(state.Stop, movedPrefix) {
+	if !state.Stop.Is(storage.StopMoved) {
 		return state.Stop, nil
 	}
 	earlier, err := readMove(ctx, store)

@@ -97,13 +97,16 @@ func (m *mirrored) fill(f *filler, begin func(*filler) error) (added uint64, err
 		if own.Head.LogID != m.Head.LogID {
 			return 0, fmt.Errorf("the mirror is of log %s, and the log here is %s: name the right one with --tenant", m.Head.LogID, own.Head.LogID)
 		}
-		if stoppedAs(f.stored.Stop, movedPrefix) {
+		if f.stored.Stop.Is(storage.StopMoved) {
 			return 0, errors.New("this log has been moved to another database: refill it there")
+		}
+		if err := requireKnown(f.stored.Stop); err != nil {
+			return 0, err
 		}
 		if m.Head.Tree.Size < own.Head.Tree.Size || (m.Head.Tree.Size == own.Head.Tree.Size && !m.retires(own.State.Key)) {
 			return 0, m.compare(f, own)
 		}
-		f.records = database.SignedBefore(f.stored.Stop)
+		f.records = signedBefore(f.stored.Stop)
 	}
 	if err := m.aim(f, own); err != nil {
 		return 0, err
@@ -129,7 +132,7 @@ func (m *mirrored) compare(f *filler, own *tlog.Snapshot) error {
 	if err != nil || len(later) == 0 {
 		return err
 	}
-	f.goal, f.records = own.State, slices.Concat(later, database.SignedBefore(own.State.Stop))
+	f.goal, f.records = own.State, slices.Concat(later, signedBefore(own.State.Stop))
 	f.goal.Stop = stopForCopy(own.State.Stop)
 	return f.finish()
 }
@@ -144,12 +147,12 @@ func (m *mirrored) laterThan(tree checkpoint.Tree, key checkpoint.PublicKey) (re
 			}
 		}
 		if _, _, err := m.Later.Checkpoint.Open(m.Head.LogID, keys...); err == nil {
-			records = append(records, database.SignedRecord(m.Later.Tree))
+			records = append(records, tlog.SignedRecord(m.Later.Tree))
 		}
 	}
 	for _, h := range m.Handovers {
 		if h.From == key && h.Tree.Size > tree.Size {
-			records = append(records, database.SignedRecord(h.Tree))
+			records = append(records, tlog.SignedRecord(h.Tree))
 		}
 	}
 	return records

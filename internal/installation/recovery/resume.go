@@ -89,7 +89,7 @@ func (r Resume) resume(ctx context.Context, db *database.Database, name string, 
 	}
 	if _, refused := errors.AsType[notProven](err); refused {
 		// The refusal must outlast this run, whatever an earlier one or a later one is told.
-		if stopErr := replaceStop(ctx, store, state, stopForCopy(state.Stop), append(database.SignedBefore(state.Stop), v.lacked...)); stopErr != nil {
+		if stopErr := replaceStop(ctx, store, state, stopForCopy(state.Stop), append(signedBefore(state.Stop), v.lacked...)); stopErr != nil {
 			return result, stopErr
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/storage/bolt"
 	"github.com/receiptlog/receiptlog/tlog"
@@ -32,10 +31,14 @@ func (v *verdict) prove(ctx context.Context) error {
 	switch stop := v.state.Stop; {
 	case isUnfinished(&v.state):
 		return notProvenf("%s: run it again", stop.Reason)
-	case stoppedAs(stop, movedPrefix) && v.LastHead == nil:
+	case stop.Is(storage.StopMoved) && v.LastHead == nil:
 		return notProvenf("%s. No note here knows what it signed there", stop.Reason)
-	case stop != nil && stop.LastSigned == nil && !stoppedAs(stop, copiedPrefix) && !stoppedAs(stop, movedPrefix) && !database.IsUnchecked(stop):
+	case stop.Is(storage.StopContradicted):
 		return notProvenf("it is known to lack what it signed, so refill it first: %s", stop.Reason)
+	case stop != nil:
+		if err := requireKnown(stop); err != nil {
+			return notProven(err.Error())
+		}
 	}
 	snapshot, err := tlog.ReadSnapshot(ctx, v.store, v.state)
 	if err != nil {
@@ -61,7 +64,7 @@ func (v *verdict) prove(ctx context.Context) error {
 		} else if !covered {
 			refusal = notProvenf("it signed %v, which this copy (%v) does not hold. Refill it from a later mirror, or go on under a new log id", signed, v.state.Tree)
 			if slices.Contains(known, signed) {
-				v.lacked = append(v.lacked, database.SignedRecord(signed))
+				v.lacked = append(v.lacked, tlog.SignedRecord(signed))
 			}
 		}
 	}
@@ -80,7 +83,7 @@ func (v *verdict) prove(ctx context.Context) error {
 
 // knownHeads can only speak against a log.
 func (v *verdict) knownHeads(ctx context.Context, logID string) ([]checkpoint.Tree, error) {
-	trees, err := database.SignedTrees(ctx, v.store)
+	trees, err := tlog.SignedTrees(ctx, v.store)
 	if err != nil {
 		return nil, err
 	}
@@ -92,9 +95,9 @@ func (v *verdict) knownHeads(ctx context.Context, logID string) ([]checkpoint.Tr
 		switch {
 		case old == nil:
 			continue
-		case stoppedAs(old.Stop, movedPrefix):
+		case old.Stop.Is(storage.StopMoved):
 			return nil, notProvenf("the log in %s was moved to another database, and the notes there do not know what it has signed since", dir)
-		case old.Stop == nil || old.Stop.LastSigned != nil:
+		case old.Stop == nil || old.Stop.LiftedAtStart():
 			file := filepath.Join(Site{Dir: dir}.files().Dir(v.name), bolt.FileName)
 			v.notes = append(v.notes, fmt.Sprintf("%s could sign too, which would fork the log: move it away before any logd starts", file))
 		}

@@ -29,7 +29,7 @@ func TestAStoppedTenantHoldsUpARotationUntilItIsDisabled(t *testing.T) {
 	must(t, h.Database().With("t0", func(store storage.Store) error {
 		return store.Update(t.Context(), func(_ context.Context, state *storage.State) (*storage.Change, error) {
 			change := &storage.Change{State: *state}
-			change.State.Stop = &storage.Stop{Reason: "it is behind", LastSigned: &checkpoint.Tree{Size: 2}}
+			change.State.Stop = &storage.Stop{Kind: storage.StopBehind, Reason: "it is behind", LastSigned: &checkpoint.Tree{Size: 2}}
 			return change, nil
 		})
 	}))

@@ -142,7 +142,7 @@ func refusedChange(t *testing.T, open Opener) {
 
 func stop(t *testing.T, open Opener) {
 	stopped := stateOfSize(0)
-	stopped.Stop = &storage.Stop{Reason: "a fork", Time: time.Unix(1e9, 0).UTC(), LastSigned: &checkpoint.Tree{Size: 9}}
+	stopped.Stop = &storage.Stop{Kind: storage.StopBehind, Reason: "a fork", Time: time.Unix(1e9, 0).UTC(), LastSigned: &checkpoint.Tree{Size: 9}}
 	for _, want := range []storage.State{stopped, stateOfSize(0)} {
 		must(t, open().Update(t.Context(), func(context.Context, *storage.State) (*storage.Change, error) {
 			return &storage.Change{State: want}, nil
@@ -167,7 +167,7 @@ func noSharedMemory(t *testing.T, open Opener) {
 	state, err := currentState(t, s)
 	must(t, err)
 	clear(state.TreeHead.Signatures)
-	state.Stop = &storage.Stop{Reason: "never committed"}
+	state.Stop = &storage.Stop{Kind: storage.StopCopy, Reason: "never committed"}
 	tile, err := s.ReadTile(t.Context(), storage.TileID{})
 	must(t, err)
 	clear(tile)
