@@ -12,6 +12,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
 const (
@@ -22,15 +23,16 @@ const (
 	kindFork     = "fork"
 	kindShrunk   = "shrunk"
 	kindHandover = "handover"
-	kindStranger = "stranger"
+	// kindOtherSigner is another key or log id at a log's URL.
+	kindOtherSigner = "stranger"
 )
 
 // conflict is a refusal that raises an alarm.
 type conflict struct {
 	refusal      error
 	kind, reason string
-	// hearsay is set if the signatures alone do not show the fault, so that it rests on what a URL answered.
-	hearsay bool
+	// unproven is set if the signatures alone do not show the fault, so that it rests on what a URL answered.
+	unproven bool
 	// subject tells a new conflict from a repeated one.
 	subject      checkpoint.Hash
 	known, shown head
@@ -41,17 +43,22 @@ type conflict struct {
 func (c *conflict) Error() string { return c.refusal.Error() }
 func (c *conflict) Unwrap() error { return c.refusal }
 
+// forkOf returns the conflict of two heads that proof does not show to be consistent.
 func forkOf(known, shown head, proof []checkpoint.Hash, refusal error) *conflict {
 	if known.Size == shown.Size {
 		proof = nil
 	}
-	return &conflict{
+	c := &conflict{
 		refusal: refusal, kind: kindFork, subject: shown.Root, known: known, shown: shown, proof: proof,
 		reason: fmt.Sprintf("the log signed %v and %v, which are not of one history", known.Tree, shown.Tree),
 	}
+	if relation, _ := trust.Compare(known.Tree, shown.Tree, proof); relation != trust.Forked {
+		c.unproven, c.reason = true, fmt.Sprintf("the log signed %v and %v, and its proof does not join them", known.Tree, shown.Tree)
+	}
+	return c
 }
 
-// alarm is at once agent-custody's ALARM file and an evidence file for logctl audit.
+// alarm is both agent-custody's ALARM file and an evidence file for logctl audit.
 type alarm struct {
 	Tenant string `json:"tenant"`
 	At     string `json:"at"`
@@ -65,7 +72,7 @@ type alarm struct {
 	Files []string `json:"files,omitempty"`
 }
 
-// alarmRef stands for the alarm that is stored under its position in the state's Alarms.
+// alarmRef lists a stored alarm. Its position in the state's Alarms is the alarm's number in the database.
 type alarmRef struct {
 	Kind    string          `json:"kind"`
 	Subject checkpoint.Hash `json:"subject"`
@@ -82,11 +89,11 @@ func (s *state) alarmFor(c *conflict, at time.Time) *alarm {
 	a := &alarm{
 		Tenant: s.directory(), At: at.UTC().Format(checkpoint.TimeLayout), Reason: c.reason, Offending: c.shown.TreeHead, Handovers: c.handovers,
 		Evidence: logstate.Evidence{
-			Version: evidenceVersion, LogID: s.Origin, Keys: s.allPlainKeys(),
-			Kind: c.kind, Known: s.exhibit(c.known), Shown: s.exhibit(c.shown), Consistency: c.proof,
+			Version: evidenceVersion, LogID: s.Origin, Keys: s.ed25519Keys(),
+			Kind: c.kind, Known: s.evidence(c.known), Shown: s.evidence(c.shown), Consistency: c.proof,
 		},
 	}
-	if c.kind == kindStranger {
+	if c.kind == kindOtherSigner {
 		a.Shown = c.shown.Head
 	}
 	if len(s.URLs) > 0 {
@@ -98,9 +105,9 @@ func (s *state) alarmFor(c *conflict, at time.Time) *alarm {
 	return a
 }
 
-// exhibit leaves on h only the log's valid signatures. A log could otherwise
+// evidence returns h with only the log's valid signatures. A log could otherwise
 // spoil the evidence with a false one in the name of a retired key.
-func (s *state) exhibit(h head) (clean logstate.Head) {
+func (s *state) evidence(h head) (clean logstate.Head) {
 	if n, err := parseNote(h.Checkpoint); err == nil {
 		clean.Checkpoint = checkpoint.Note(n.text + "\n")
 		for _, line := range n.lines {
@@ -112,7 +119,7 @@ func (s *state) exhibit(h head) (clean logstate.Head) {
 	for i := range h.TreeHead.Signatures {
 		alone := h.TreeHead
 		alone.Signatures = alone.Signatures[i : i+1]
-		_, signer, err := alone.OpenHead(s.allPlainKeys()...)
+		_, signer, err := alone.OpenHead(s.ed25519Keys()...)
 		if err != nil {
 			continue
 		}
@@ -126,8 +133,8 @@ func (s *state) exhibit(h head) (clean logstate.Head) {
 	return clean
 }
 
-// raiseFor stores an alarm if refusal is a new conflict. It returns refusal.
-func (w *Witness) raiseFor(log *knownLog, refusal error) error {
+// raiseAlarm stores an alarm if refusal is a new conflict. It returns refusal.
+func (w *Witness) raiseAlarm(log *knownLog, refusal error) error {
 	c, ok := errors.AsType[*conflict](refusal)
 	if !ok {
 		return refusal
@@ -162,11 +169,11 @@ func (s *state) withAlarm(c *conflict, now time.Time) change {
 	return change{next: next, also: []write{func(tx *bbolt.Tx) error { return put(tx, alarmsBucket, key, raised) }}}
 }
 
-// standingAlarms returns the alarms that are not stored, and last only while a URL keeps causing them.
-func (w *Witness) standingAlarms() map[*knownLog]*alarm {
+// transientAlarms returns the alarms that are not stored, and last only while a URL keeps causing them.
+func (w *Witness) transientAlarms() map[*knownLog]*alarm {
 	alarms := map[*knownLog]*alarm{}
 	for _, p := range w.pollers() {
-		if a := p.standing.Load(); a != nil {
+		if a := p.transient.Load(); a != nil {
 			alarms[p.log.Load()] = a
 		}
 	}
@@ -183,7 +190,7 @@ func (w *Witness) findAlarm(log *knownLog, file string) (*alarm, error) {
 	i := slices.Index(files, file)
 	if file == "ALARM.json" {
 		if i = len(files) - 1; i < 0 {
-			return w.standingAlarms()[log], nil
+			return w.transientAlarms()[log], nil
 		}
 	}
 	if i < 0 {

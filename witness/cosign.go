@@ -1,12 +1,14 @@
 package witness
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/trust/forkproof"
 )
 
 // The reasons for a refusal. statusOf gives each its status.
@@ -22,6 +24,41 @@ var (
 type otherSizeError uint64
 
 func (e otherSizeError) Error() string { return fmt.Sprintf("the witness is at size %d", uint64(e)) }
+
+const maxProofLines = 63
+
+// addRequest is the body of add-checkpoint.
+type addRequest struct {
+	oldSize uint64
+	proof   []checkpoint.Hash
+	note    signedNote
+}
+
+func parseAddRequest(body string) (r addRequest, err error) {
+	header, signed, whole := strings.Cut(body, "\n\n")
+	if !whole {
+		return r, fmt.Errorf("%w: send a line \"old <size>\", the proof's lines, an empty line and the checkpoint, with LF line ends", errMalformed)
+	}
+	lines := strings.SplitN(header, "\n", 1+maxProofLines+1)
+	if len(lines) > 1+maxProofLines {
+		return r, fmt.Errorf("%w: a proof has at most %d lines", errMalformed, maxProofLines)
+	}
+	r.oldSize, _ = strconv.ParseUint(strings.TrimPrefix(lines[0], "old "), 10, 64) // writing it back checks it
+	if lines[0] != "old "+strconv.FormatUint(r.oldSize, 10) {
+		return r, fmt.Errorf("%w: the first line must be \"old <size>\", in decimal with no leading zero", errMalformed)
+	}
+	for i, line := range lines[1:] {
+		hash, err := base64.StdEncoding.DecodeString(line)
+		if err != nil || len(hash) != len(checkpoint.Hash{}) || base64.StdEncoding.EncodeToString(hash) != line {
+			return r, fmt.Errorf("%w: line %d is not a SHA-256 hash in base64", errMalformed, i+2)
+		}
+		r.proof = append(r.proof, checkpoint.Hash(hash))
+	}
+	if r.note, err = parseNote(checkpoint.Note(signed)); err != nil {
+		return r, fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	return r, nil
+}
 
 // cosigned is the last checkpoint that was cosigned. The cosignature is not
 // stored, since it is made only after the commit; Ed25519 gives the same again.
@@ -42,7 +79,7 @@ func (w *Witness) addCheckpoint(r addRequest) (checkpoint.Cosignature, error) {
 		if err != nil {
 			return change{}, err
 		}
-		if err := s.admits(shown.head, r.oldSize, r.proof); err != nil {
+		if err := s.checkPushed(shown.head, r.oldSize, r.proof); err != nil {
 			return change{}, err
 		}
 		next := s.clone()
@@ -53,7 +90,7 @@ func (w *Witness) addCheckpoint(r addRequest) (checkpoint.Cosignature, error) {
 		return change{next: next}, nil
 	})
 	if err != nil {
-		return checkpoint.Cosignature{}, w.raiseFor(log, err)
+		return checkpoint.Cosignature{}, w.raiseAlarm(log, err)
 	}
 	return w.cosign(s.Cosigned)
 }
@@ -62,8 +99,8 @@ func (w *Witness) cosign(c *cosigned) (checkpoint.Cosignature, error) {
 	return w.config.Key.Cosign(w.identity.Name, c.Checkpoint, time.Unix(c.At, 0))
 }
 
-// admits checks that a pushed head extends the tip.
-func (s *state) admits(shown head, oldSize uint64, proof []checkpoint.Hash) error {
+// checkPushed checks that a pushed head extends the tip.
+func (s *state) checkPushed(shown head, oldSize uint64, proof []checkpoint.Hash) error {
 	var refusal error
 	switch {
 	case oldSize > shown.Size:
@@ -82,15 +119,15 @@ func (s *state) admits(shown head, oldSize uint64, proof []checkpoint.Hash) erro
 	// Anyone can replay a checkpoint with a bad proof. Only what the log alone
 	// could have made is a conflict: another root for the tip's size.
 	if s.Tip.Size > 0 && shown.Size >= s.Tip.Size {
-		if prefix, proved := forkproof.Prefix(s.Tip.Size, shown.Tree, proof); proved && prefix != s.Tip.Tree {
-			return forkOf(s.Tip, shown, proof, refusal)
+		if fork := forkOf(s.Tip, shown, proof, refusal); !fork.unproven {
+			return fork
 		}
 	}
 	return refusal
 }
 
 // advance makes a head, which extends the tip, the tip.
-func (s *state) advance(shown vouched, now time.Time) {
+func (s *state) advance(shown verifiedHead, now time.Time) {
 	s.Tip = shown.head
 	for _, signer := range shown.signers {
 		s.Keys[signer].Last = &shown.head

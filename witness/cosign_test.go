@@ -31,7 +31,7 @@ func spoilt(n checkpoint.Note) checkpoint.Note {
 
 func TestStatuses(t *testing.T) {
 	t.Parallel()
-	log, stranger := newSigner(origin), newSigner(origin)
+	log, unlisted := newSigner(origin), newSigner(origin)
 	f := start(t, Config{Logs: log.logs()})
 	at := func(size int) checkpoint.Note { return log.sign(honest(size).Tree()).Checkpoint }
 	proof, right := honest(9).Consistency(5), log.request(5, honest(9))
@@ -46,7 +46,7 @@ func TestStatuses(t *testing.T) {
 		{"a proof from size 0", 422, request(0, proof, at(5))},
 		{"the first tree", 200, log.request(0, honest(5))},
 		{"an unknown origin", 404, newSigner("example.com/other").request(0, honest(1))},
-		{"an unknown key", 403, stranger.request(5, honest(9))},
+		{"an unknown key", 403, unlisted.request(5, honest(9))},
 		{"a bad signature", 403, request(5, proof, spoilt(at(9)))},
 		{"a bad signature after a good one", 403, request(5, proof, at(9)+lastLine(spoilt(at(9))))},
 		{"an old size above the new", 400, request(10, nil, at(9))},
@@ -67,7 +67,7 @@ func TestStatuses(t *testing.T) {
 		{"no last newline", 400, strings.TrimSpace(right)},
 		{"no checkpoint", 400, "old 5\n\n"},
 		{"too much", 413, right + strings.Repeat("x", maxBodyBytes)},
-		{"an unknown key beside the log's", 200, stranger.and(log).request(5, honest(9))},
+		{"an unknown key beside the log's", 200, unlisted.and(log).request(5, honest(9))},
 	} {
 		t.Log(step.name)
 		f.push(step.status, step.body)
@@ -172,7 +172,7 @@ func TestOfTwoRacingForksOneIsCosigned(t *testing.T) {
 			t.Errorf("the witness is at %v", got.Tree)
 		}
 		if len(slower) == 6 {
-			f.wantConviction(originAlarm, "the fork is confirmed")
+			f.wantProven(originAlarm, "the fork is confirmed")
 		} else {
 			f.wantNoAlarm()
 		}
@@ -222,7 +222,7 @@ func TestTwoHundredRequestsOverTenLogs(t *testing.T) {
 	}
 }
 
-func TestAlarmsConvictAndAreBounded(t *testing.T) {
+func TestAlarmsAreEvidenceAndAreBounded(t *testing.T) {
 	t.Parallel()
 	log := newSigner(origin)
 	f := start(t, Config{Logs: log.logs()})
@@ -230,7 +230,7 @@ func TestAlarmsConvictAndAreBounded(t *testing.T) {
 	for range 3 {
 		f.push(422, log.request(5, forked(5)))
 	}
-	f.wantConviction(originAlarm, "the fork is confirmed")
+	f.wantProven(originAlarm, "the fork is confirmed")
 	f.wantMetric(`alarms{log="example.com/log"} 1`)
 	f.wantMetric(`conflicts_total{log="example.com/log"} 3`)
 	for size := 6; size < 30; size++ {
@@ -247,7 +247,7 @@ func TestAlarmsConvictAndAreBounded(t *testing.T) {
 		t.Fatalf("the alarms are %v", files)
 	}
 	for _, file := range files {
-		f.wantConviction(fmt.Sprintf("/%v/%s", originHash(origin), file), "the fork is confirmed")
+		f.wantProven(fmt.Sprintf("/%v/%s", originHash(origin), file), "the fork is confirmed")
 	}
 }
 

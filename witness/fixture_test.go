@@ -193,8 +193,8 @@ func read[File any](f *fixture, path string) (file File) {
 	return file
 }
 
-// wantConviction has the verifier judge an alarm, as logctl audit does.
-func (f *fixture) wantConviction(path, words string) {
+// wantProven has the verifier confirm an alarm, as logctl audit does.
+func (f *fixture) wantProven(path, words string) {
 	f.t.Helper()
 	file := filepath.Join(f.t.TempDir(), "ALARM.json")
 	check(f.t, os.WriteFile(file, []byte(f.want(http.StatusOK, path, "")), 0o600))

@@ -101,6 +101,30 @@ func TestAKeyHandsOverOnce(t *testing.T) {
 	f.push(200, b.request(0, honest(3)))
 }
 
+func TestAKeyTakesOverOnce(t *testing.T) {
+	t.Parallel()
+	a, b, c := newSigner(origin), newSigner(origin), newSigner(origin)
+	f := start(t, Config{Logs: Logs{VerifierKeys: []string{a.vkey(), b.vkey()}}})
+	f.handOvers(200, a.handOver(c, honest(3)))
+	f.handOvers(409, b.handOver(c, honest(3)))
+	if got := read[alarm](f, originAlarm); got.Kind != kindHandover || len(got.Handovers) != 2 {
+		t.Errorf("the alarm is %+v", got)
+	}
+}
+
+func TestAnOldKeyThatIsAddedLateIsRetired(t *testing.T) {
+	t.Parallel()
+	a, b, c, d := newSigner(origin), newSigner(origin), newSigner(origin), newSigner(origin)
+	ab, bc, cd := a.handOver(b, honest(3)), b.handOver(c, honest(5)), c.handOver(d, honest(7))
+	f := start(t, Config{Logs: b.logs()})
+	f.handOvers(200, ab, bc)
+	f = f.restart(a.logs())
+	f.handOvers(200, ab, bc, cd)
+	f.push(403, a.request(0, honest(9)))
+	f.push(200, d.request(0, honest(9)))
+	f.wantNoAlarm()
+}
+
 func TestAFalseSignatureOfARetiredKeyDoesNotSpoilEvidence(t *testing.T) {
 	t.Parallel()
 	a, b := newSigner(origin), newSigner(origin)
@@ -108,5 +132,5 @@ func TestAFalseSignatureOfARetiredKeyDoesNotSpoilEvidence(t *testing.T) {
 	f.handOvers(200, a.handOver(b, nil))
 	f.push(200, request(0, nil, spoilt(b.and(a).sign(honest(3).Tree()).Checkpoint)))
 	f.push(422, request(3, nil, spoilt(b.and(a).sign(forked(3).Tree()).Checkpoint)))
-	f.wantConviction(originAlarm, "the fork is confirmed")
+	f.wantProven(originAlarm, "the fork is confirmed")
 }

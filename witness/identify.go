@@ -12,13 +12,17 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
 const (
 	// unnamedKey names the key of a log whose id is missing, or cannot name a key.
 	unnamedKey = "unnamed"
+	// defaultTenant is what agent-custody's tools call a log whose URL names no tenant.
+	defaultTenant = "default"
 	// maxTreeHeadBytes bounds what is stored for each kept size.
 	maxTreeHeadBytes = 16 << 10
 )
@@ -61,7 +65,7 @@ func parsePolled(answer wire.Head) (polledHead, error) {
 func (h polledHead) hasTreeHead() bool { return h.answer.TreeHead.Payload != "" }
 
 // open verifies both forms of a polled head.
-func (s *state) open(h polledHead) (shown vouched, err error) {
+func (s *state) open(h polledHead) (shown verifiedHead, err error) {
 	if h.LogID != s.Origin {
 		return shown, fmt.Errorf("%w: the head is of log %.300q, where %q answered before", errUntrusted, h.LogID, s.Origin)
 	}
@@ -70,7 +74,7 @@ func (s *state) open(h polledHead) (shown vouched, err error) {
 			return shown, err
 		}
 	}
-	_, signer, err := h.answer.TreeHead.OpenHead(s.plainKeys()...)
+	_, signer, err := h.answer.TreeHead.OpenHead(s.currentKeys()...)
 	if err != nil {
 		return shown, fmt.Errorf("%w: %w", errUntrusted, err)
 	}
@@ -84,7 +88,7 @@ func (s *state) open(h polledHead) (shown vouched, err error) {
 		return shown, forkOf(shown.head, other, nil, refusal)
 	}
 	shown.Tree, shown.TreeHead = h.Tree, h.answer.TreeHead
-	shown.signers = append(shown.signers, slices.IndexFunc(s.Keys, func(k trustedKey) bool { return k.VKey.plain == signer }))
+	shown.signers = append(shown.signers, slices.IndexFunc(s.Keys, func(k trustedKey) bool { return k.VKey.ed25519 == signer }))
 	return shown, nil
 }
 
@@ -102,14 +106,14 @@ func (p *poller) identify(ctx context.Context, h polledHead) (log *knownLog, err
 		}
 	}
 	_, err = log.state.Load().open(h)
-	// With two keys in use, no unknown signer would show that one has retired.
-	overdue := len(log.state.Load().plainKeys()) > 1 && time.Since(p.keysRead) > refreshInterval
+	// With two keys in use, heads still verify after one has handed over to the other, so look now and then.
+	overdue := len(log.state.Load().currentKeys()) > 1 && time.Since(p.keysRead) > refreshInterval
 	if h.hasTreeHead() && (errors.Is(err, errUntrusted) || overdue) {
 		p.followPublished(ctx, log)
 		_, err = log.state.Load().open(h)
 	}
 	if bound && errors.Is(err, errUntrusted) {
-		c := &conflict{refusal: err, kind: kindStranger, reason: err.Error(), known: log.state.Load().Tip}
+		c := &conflict{refusal: err, kind: kindOtherSigner, reason: err.Error(), known: log.state.Load().Tip}
 		c.shown.TreeHead, c.shown.Checkpoint = h.answer.TreeHead, h.answer.Checkpoint
 		return log, c
 	}
@@ -122,12 +126,12 @@ func (p *poller) identify(ctx context.Context, h polledHead) (log *knownLog, err
 // learn trusts the key that signed the first head from this URL, and none that is listed beside it.
 func (p *poller) learn(ctx context.Context, h polledHead) (*knownLog, error) {
 	if !h.hasTreeHead() {
-		return nil, fmt.Errorf("log %.300q publishes no key: add its verifier key (--log-vkey)", h.LogID)
+		return nil, fmt.Errorf("log %.300q publishes no key: add its verifier key to the witness", h.LogID)
 	}
 	var candidates []checkpoint.PublicKey
-	if serverurl.Authentic(p.source.base) {
-		document, err := p.source.keyDocument(ctx)
-		if err != nil && (h.LogID != "" || !notServed(err)) {
+	if serverurl.Authentic(p.server.Base) {
+		document, err := p.server.KeyDocument(ctx, wire.KeyDocumentPath)
+		if err != nil && (h.LogID != "" || !remote.NotServed(err)) {
 			return nil, fmt.Errorf("fetching the log's key: %w", err)
 		}
 		for _, key := range document.Keys {
@@ -136,12 +140,12 @@ func (p *poller) learn(ctx context.Context, h polledHead) (*knownLog, error) {
 	}
 	if h.LogID == "" { // no verifier key can name such a log, so one of any name will do
 		for _, log := range p.logs.all() {
-			candidates = append(candidates, log.state.Load().plainKeys()...)
+			candidates = append(candidates, log.state.Load().currentKeys()...)
 		}
 	}
 	_, signer, err := h.answer.TreeHead.OpenHead(candidates...)
-	if err != nil && !serverurl.Authentic(p.source.base) {
-		return nil, errors.New("a key is not learnt over plain HTTP, where anyone on the way could swap it: use HTTPS, or add the log's verifier key (--log-vkey)")
+	if err != nil && !serverurl.Authentic(p.server.Base) {
+		return nil, errors.New("a key is not learnt over plain HTTP, where anyone on the way could swap it: use HTTPS, or add the log's verifier key to the witness")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the log's head is not signed by a key that it publishes: %w", err)
@@ -165,17 +169,13 @@ func (p *poller) learn(ctx context.Context, h polledHead) (*knownLog, error) {
 // When it fails, the head that called for it is refused.
 func (p *poller) followPublished(ctx context.Context, log *knownLog) {
 	p.keysRead = time.Now()
-	document, err := p.source.keyDocument(ctx)
+	document, err := p.server.KeyDocument(ctx, wire.KeyDocumentPath)
 	if err != nil {
 		return
 	}
-	var chain []checkpoint.Handover
-	for _, envelope := range document.Handovers {
-		if h, err := envelope.OpenHandover(); err == nil {
-			chain = append(chain, h)
-		}
+	if chain, err := trust.OpenHandovers(document.Handovers); err == nil {
+		_ = p.follow(log, chain) // a conflict has raised its alarm
 	}
-	_ = p.follow(log, chain) // a conflict has raised its alarm
 }
 
 // bind ties the URL to log, and gives the log a directory on the witness host.
@@ -184,8 +184,8 @@ func (p *poller) bind(log *knownLog) error {
 	defer p.logs.adding.Unlock()
 	_, err := p.update(log, func(s *state) (change, error) {
 		next := s.clone()
-		next.URLs = append(next.URLs, p.source.base.String())
-		for _, name := range []string{p.source.tenant(), notInTenant.ReplaceAllString(s.Origin, "_")} {
+		next.URLs = append(next.URLs, p.server.Base.String())
+		for _, name := range []string{cmp.Or(p.server.Tenant(), defaultTenant), notInTenant.ReplaceAllString(s.Origin, "_")} {
 			// A name like a hash could hide another log's directory, and one of dots cannot be asked for.
 			if _, notHash := checkpoint.ParseHash(name); notHash != nil && name != "." && name != ".." && p.logs.inDirectory(name) == nil {
 				next.Tenant = cmp.Or(next.Tenant, name)

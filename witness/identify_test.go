@@ -24,7 +24,7 @@ func TestTheFirstKeyAndIDAreKept(t *testing.T) {
 		for _, impostor := range []signer{listed, {"example.com/other", log.keys}} {
 			standIn.set(t, func() { standIn.signer, standIn.leaves = impostor, honest(5) })
 			f.wantCountersigned(latestPath, log, honest(3))
-			if got := read[alarm](f, defaultAlarm); got.Kind != kindStranger {
+			if got := read[alarm](f, defaultAlarm); got.Kind != kindOtherSigner {
 				t.Errorf("the alarm is %+v", got)
 			}
 		}
@@ -79,8 +79,8 @@ func TestAKeyIsNotLearntOverPlainHTTP(t *testing.T) {
 		standIn := startStandIn(t, "", log, honest(3))
 		f := start(t, Config{})
 		// The stand-in is the proxy for every request, so the name is never looked up.
-		viaStandIn := &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(must(url.Parse(standIn.url)))}}
-		p := &poller{Witness: f.Witness, source: source{base: must(url.Parse("http://log.invalid/")), client: viaStandIn}}
+		p := &poller{Witness: f.Witness, server: f.serverAt(must(url.Parse("http://log.invalid/")))}
+		p.server.Transport = &http.Transport{Proxy: http.ProxyURL(must(url.Parse(standIn.url)))}
 		if p.pollAndReport(t.Context(), ""); f.logged.count("not learnt over plain HTTP") != 1 || len(f.logs.all()) != 0 {
 			t.Fatal("the key was not refused")
 		}
@@ -97,7 +97,7 @@ func TestARedirectToAnotherHostIsNotFollowed(t *testing.T) {
 	redirect := httptest.NewServer(http.RedirectHandler(standIn.url+"/head", http.StatusFound))
 	t.Cleanup(redirect.Close)
 	f := start(t, Config{Logs: Logs{URLs: []string{redirect.URL}}})
-	eventually(t, "the poll fails", func() bool { return f.logged.count("(302)") > 0 })
+	eventually(t, "the poll fails", func() bool { return f.logged.count("302 Found") > 0 })
 	if standIn.heads.Load() != 0 {
 		t.Error("the redirect was followed")
 	}

@@ -26,8 +26,8 @@ var errOwnKey = errors.New("that is the witness's own key, and a log cannot witn
 type verifierKey struct {
 	text     string
 	verifier note.Verifier
-	// plain is zero unless this is a plain Ed25519 key, which alone signs tree heads and handovers.
-	plain checkpoint.PublicKey
+	// ed25519 is zero unless this is a plain Ed25519 key, which alone signs tree heads and handovers.
+	ed25519 checkpoint.PublicKey
 }
 
 func parseVerifierKey(text string) (verifierKey, error) {
@@ -40,7 +40,7 @@ func parseVerifierKey(text string) (verifierKey, error) {
 		return verifierKey{}, fmt.Errorf("%.80q is not a verifier key of the form <name>+<8 hex>+<base64>: copy it again, whole, from the log", text)
 	}
 	_, plain, _ := checkpoint.ParseVerifierKey(text) // zero for the other types
-	return verifierKey{text: text, verifier: verifier, plain: plain}, nil
+	return verifierKey{text: text, verifier: verifier, ed25519: plain}, nil
 }
 
 func (k verifierKey) MarshalText() ([]byte, error) { return []byte(k.text), nil }
@@ -50,7 +50,7 @@ func (k *verifierKey) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-func (k verifierKey) isPlain() bool { return k.plain != checkpoint.PublicKey{} }
+func (k verifierKey) isEd25519() bool { return k.ed25519 != checkpoint.PublicKey{} }
 
 func (k verifierKey) named(line note.Signature) bool {
 	return line.Name == k.verifier.Name() && line.Hash == k.verifier.KeyHash()
@@ -63,12 +63,12 @@ func (k verifierKey) verifies(text string, line note.Signature) bool {
 
 type trustedKey struct {
 	VKey verifierKey `json:"vkey"`
-	// Last is the largest head that the witness accepted on this key's word.
+	// Last is the largest accepted head that this key signed.
 	Last *head `json:"last,omitempty"`
 }
 
-// trust adds a key to the log with the given origin, which it creates if need be.
-func (w *Witness) trust(origin string, key verifierKey) error {
+// trustKey adds a key to the log with the given origin, which it creates if need be.
+func (w *Witness) trustKey(origin string, key verifierKey) error {
 	log, err := w.create(origin, key)
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func (w *Witness) trust(origin string, key verifierKey) error {
 		if added = !s.has(key); !added {
 			return change{}, nil
 		}
-		if key.plain == w.identity.Key {
+		if key.ed25519 == w.identity.Key {
 			return change{}, errOwnKey
 		}
 		next := s.clone()
@@ -102,17 +102,81 @@ func (s *state) addKey(key verifierKey) error {
 	return nil
 }
 
-// plainKeys returns the keys that may sign a tree head now.
-func (s *state) plainKeys() []checkpoint.PublicKey {
-	return slices.DeleteFunc(s.allPlainKeys(), s.retired)
+// currentKeys returns the keys that may sign a tree head.
+func (s *state) currentKeys() []checkpoint.PublicKey {
+	return slices.DeleteFunc(s.ed25519Keys(), s.retired)
 }
 
-func (s *state) allPlainKeys() []checkpoint.PublicKey {
+// ed25519Keys includes the retired ones.
+func (s *state) ed25519Keys() []checkpoint.PublicKey {
 	var keys []checkpoint.PublicKey
 	for _, key := range s.Keys {
-		if key.VKey.isPlain() {
-			keys = append(keys, key.VKey.plain)
+		if key.VKey.isEd25519() {
+			keys = append(keys, key.VKey.ed25519)
 		}
 	}
 	return keys
+}
+
+// maxUnknownLines bounds the unverified signature lines that are kept with a checkpoint.
+const maxUnknownLines = 2
+
+// signedNote is a checkpoint whose signatures are not checked yet.
+type signedNote struct {
+	origin string
+	tree   checkpoint.Tree
+	text   string
+	lines  []note.Signature
+}
+
+func parseNote(signed checkpoint.Note) (signedNote, error) {
+	stated, err := signed.UnverifiedHead()
+	if err != nil {
+		return signedNote{}, err
+	}
+	_, err = note.Open([]byte(signed), nil)
+	unverified, ok := errors.AsType[*note.UnverifiedNoteError](err)
+	if !ok {
+		return signedNote{}, fmt.Errorf("not a signed checkpoint: %w", err)
+	}
+	return signedNote{origin: stated.LogID, tree: stated.Tree, text: unverified.Note.Text, lines: unverified.Note.UnverifiedSigs}, nil
+}
+
+func signatureLine(line note.Signature) string { return "— " + line.Name + " " + line.Base64 + "\n" }
+
+// verifiedHead is a head whose signatures by trusted keys have been checked.
+type verifiedHead struct {
+	head
+	// signers are positions in the state's Keys, which only grows.
+	signers []int
+	// verified is the checkpoint, if there is one, with their lines alone.
+	verified checkpoint.Note
+}
+
+// openNote verifies every line that names a key in use, as tlog-witness demands.
+// Of the rest it keeps a few in the log's name: they may be a successor key's.
+func (s *state) openNote(n signedNote) (verifiedHead, error) {
+	var signers []int
+	var verified, unknown []string
+	for _, line := range n.lines {
+		text := signatureLine(line)
+		named := func(k trustedKey) bool { return k.VKey.named(line) && !s.retired(k.VKey.ed25519) }
+		if !slices.ContainsFunc(s.Keys, named) {
+			if line.Name == s.Origin && len(unknown) < maxUnknownLines {
+				unknown = append(unknown, text)
+			}
+			continue
+		}
+		signer := slices.IndexFunc(s.Keys, func(k trustedKey) bool { return named(k) && k.VKey.verifies(n.text, line) })
+		if signer < 0 {
+			return verifiedHead{}, fmt.Errorf("%w: the signature by key %08x does not verify", errUntrusted, line.Hash)
+		}
+		signers, verified = append(signers, signer), append(verified, text)
+	}
+	if signers == nil {
+		return verifiedHead{}, fmt.Errorf("%w: no key in use for this log signed the checkpoint. Hand over to the new key, or ask the witness's operator to add it", errUntrusted)
+	}
+	v := verifiedHead{signers: signers, verified: checkpoint.Note(n.text + "\n" + strings.Join(verified, ""))}
+	v.Tree, v.Checkpoint = n.tree, v.verified+checkpoint.Note(strings.Join(unknown, ""))
+	return v, nil
 }

@@ -127,8 +127,8 @@ func TestAFullWitnessTakesNoMoreLogs(t *testing.T) {
 	for i := range maxLogs - 1 {
 		f.logs.insert(newState(fmt.Sprint("log", i), key))
 	}
-	check(t, f.trust("last", key))
-	if err := f.trust("one more", key); err == nil || !strings.Contains(err.Error(), "10000 logs") {
+	check(t, f.trustKey("last", key))
+	if err := f.trustKey("one more", key); err == nil || !strings.Contains(err.Error(), "10000 logs") {
 		t.Errorf("got %v", err)
 	}
 }

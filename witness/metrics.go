@@ -51,14 +51,14 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			out <- metric
 		}
 	}
-	standing := m.witness.standingAlarms()
+	transient := m.witness.transientAlarms()
 	for _, log := range m.witness.logs.all() {
 		s := log.state.Load()
-		gauge(m.alarms, float64(len(s.Alarms))+oneIf(standing[log] != nil), s.label())
+		gauge(m.alarms, float64(len(s.Alarms))+oneIf(transient[log] != nil), s.label())
 		gauge(m.size, float64(s.Tip.Size), s.label())
 	}
 	for _, p := range m.witness.pollers() {
-		gauge(m.up, oneIf(p.up.Load()), p.source.base.String())
+		gauge(m.up, oneIf(p.up.Load()), p.server.Base.String())
 	}
 }
 

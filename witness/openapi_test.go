@@ -51,14 +51,14 @@ func TestTheOpenAPIDescriptionIsTrue(t *testing.T) {
 		must(t, err)
 		c.Call(status, "POST "+wire.HandoverPath, "", string(body))
 	}
-	stranger, unknown, fork := checkpoint.GenerateKey(), view.Head, view.Head
+	unlisted, unknown, fork := checkpoint.GenerateKey(), view.Head, view.Head
 	unknown.LogID, fork.Tree.Root = "example.com/unknown", naivetree.Leaf(1)
 	push(200, 1, log.Key, view.Head)
-	push(403, 1, stranger, view.Head)
+	push(403, 1, unlisted, view.Head)
 	push(404, 1, log.Key, unknown)
 	push(409, 0, log.Key, view.Head)
 	push(422, 1, log.Key, fork)
-	handOver(403, stranger, view.Head)
+	handOver(403, unlisted, view.Head)
 	handOver(404, log.Key, unknown)
 	handOver(200, log.Key, view.Head)
 	handOver(409, log.Key, view.Head)

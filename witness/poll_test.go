@@ -60,7 +60,7 @@ func TestAPolledConflictLeavesEvidence(t *testing.T) {
 			standIn.show(t, honest(12))
 			f.wantCountersigned(latestPath, log, honest(12))
 			f = f.restart(Logs{})
-			f.wantConviction(defaultAlarm, c.finding)
+			f.wantProven(defaultAlarm, c.finding)
 			got := read[alarm](f, defaultAlarm)
 			offending, _ := got.Offending.UnverifiedHead()
 			file := "ALARM-" + strings.NewReplacer(":", "-", ".", "-").Replace(got.At) + ".json"
@@ -106,6 +106,18 @@ func TestAnUnavailableLogRaisesNoAlarm(t *testing.T) {
 	f.wantMetric(fmt.Sprintf(`poll_up{url="%s/"} 0`, standIn.url))
 }
 
+func TestAFailedPollIsLoggedOnceForEachCause(t *testing.T) {
+	t.Parallel()
+	standIn := startStandIn(t, "", newSigner(origin), honest(3))
+	f := standIn.watch(t)
+	for i, status := range []int{503, 500} {
+		standIn.set(t, func() { standIn.edit = func(string, map[string]any) int { return status } })
+		if got := f.logged.count("a poll failed"); got != i+1 {
+			t.Errorf("after status %d, %d failures are logged", status, got)
+		}
+	}
+}
+
 func TestAFalseProofFromAMirrorRaisesNoLastingAlarm(t *testing.T) {
 	t.Parallel()
 	log := newSigner(origin)
@@ -129,7 +141,7 @@ func TestBothFormsShareOneState(t *testing.T) {
 	f := standIn.watch(t)
 	f.push(409, log.request(0, forked(4)))
 	f.push(422, log.request(3, forked(4)))
-	f.wantConviction(defaultAlarm, "the fork is confirmed")
+	f.wantProven(defaultAlarm, "the fork is confirmed")
 
 	standIn = startStandIn(t, "", log, honest(2))
 	f = standIn.watch(t)
@@ -137,7 +149,7 @@ func TestBothFormsShareOneState(t *testing.T) {
 	f.push(200, log.request(2, honest(5)))
 	standIn.set(t, func() { standIn.leaves, standIn.edit = forked(7), nil })
 	f.wantCountersigned(latestPath, log, honest(2))
-	f.wantConviction(defaultAlarm, "the fork is confirmed")
+	f.wantProven(defaultAlarm, "the fork is confirmed")
 }
 
 func TestAPushMayOvertakeAPoll(t *testing.T) {
@@ -176,7 +188,7 @@ func TestAPushedForkMayOvertakeAPoll(t *testing.T) {
 		}
 	})
 	f.wantCountersigned(latestPath, log, honest(2))
-	f.wantConviction(defaultAlarm, "the fork is confirmed")
+	f.wantProven(defaultAlarm, "the fork is confirmed")
 }
 
 func TestStorageIsBounded(t *testing.T) {
@@ -263,12 +275,12 @@ func TestPollingAPlainTiledLog(t *testing.T) {
 	appendLeaves(t, one, honest(5))
 	appendLeaves(t, fork, forked(700))
 	f := start(t, Config{Logs: Logs{URLs: []string{static.URL}}})
-	eventually(t, "it asks for the key", func() bool { return f.logged.count("--log-vkey") > 0 })
+	eventually(t, "it asks for the key", func() bool { return f.logged.count("add its verifier key") > 0 })
 	check(t, Add(f.config.Dir, log.logs()))
 	f.awaitCosigned(t, honest(5), time.Time{})
 	appendLeaves(t, one, honest(512)[5:])
 	f.awaitCosigned(t, honest(512), time.Time{})
 	shown.Store(fork)
 	eventually(t, "there is an alarm", func() bool { return f.do(defaultAlarm, "").Code == 200 })
-	f.wantConviction(defaultAlarm, "the fork is confirmed")
+	f.wantProven(defaultAlarm, "the fork is confirmed")
 }

@@ -2,37 +2,42 @@ package witness
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
 const (
 	// Until a log has answered, the pause between polls doubles from firstRetry to lastRetry.
 	firstRetry = 50 * time.Millisecond
 	lastRetry  = time.Second
-	// promptGap is the least time between polls that a stranger's request can bring about.
+	// promptGap is the least time between polls that a request for an unknown log can bring about.
 	promptGap = 100 * time.Millisecond
 	// promptWait is how long such a request waits for them.
-	promptWait  = 500 * time.Millisecond
-	pollTimeout = 30 * time.Second
+	promptWait = 500 * time.Millisecond
+
+	requestTimeout = 10 * time.Second
+	pollTimeout    = 30 * time.Second
 )
 
 // poller follows the log at one URL.
 type poller struct {
 	*Witness
-	source source
+	server remote.Server
 	cancel context.CancelFunc
 	// log is nil until the URL has answered with a head that the witness trusts.
 	log atomic.Pointer[knownLog]
 	// up says whether the last poll succeeded.
 	up atomic.Bool
-	// standing is an alarm that ends with the next good poll.
-	standing atomic.Pointer[alarm]
+	// transient is an alarm that ends with the next good poll.
+	transient atomic.Pointer[alarm]
 	// prompts take a channel, which is closed after the next poll.
 	prompts chan chan struct{}
 	// keysRead belongs to the poller's goroutine.
@@ -61,7 +66,7 @@ func (w *Witness) pollOnly(urls []*url.URL) (unlisted map[string]*knownLog) {
 			continue
 		}
 		ctx, cancel := context.WithCancel(w.running)
-		p := &poller{Witness: w, source: source{base: u, client: w.client}, cancel: cancel, prompts: make(chan chan struct{})}
+		p := &poller{Witness: w, server: w.serverAt(u), cancel: cancel, prompts: make(chan chan struct{})}
 		p.log.Store(bound[address])
 		w.list.pollers[address] = p
 		after, polled := previous, make(chan struct{})
@@ -77,13 +82,17 @@ func (w *Witness) pollOnly(urls []*url.URL) (unlisted map[string]*knownLog) {
 	return bound
 }
 
+func (w *Witness) serverAt(base *url.URL) remote.Server {
+	return remote.Server{Base: base, Timeout: requestTimeout, MaxBytes: maxBodyBytes, Transport: w.transport}
+}
+
 func (w *Witness) pollers() []*poller {
 	w.list.mu.Lock()
 	defer w.list.mu.Unlock()
 	return slices.Collect(maps.Values(w.list.pollers))
 }
 
-// run gives after a moment to close, and closes polled after its own first poll.
+// run polls until ctx ends. It first waits a moment for after to close, and closes polled after its first poll.
 func (p *poller) run(ctx context.Context, after, polled chan struct{}) {
 	if after != nil {
 		wait(ctx, promptWait, after)
@@ -123,22 +132,23 @@ func (p *poller) pollAndReport(ctx context.Context, reported string) string {
 	case ctx.Err() != nil:
 	case err == nil && !wasUp:
 		s := p.log.Load().state.Load()
-		p.config.Logger.Info("polling", "url", p.source.base, "log", s.label(), "size", s.Tip.Size, "served", "/"+s.directory()+"/")
+		p.config.Logger.Info("polling", "url", p.server.Base, "log", s.label(), "size", s.Tip.Size, "served", "/"+s.directory()+"/")
 		return ""
-	case err != nil && failureKind(err) != reported:
-		p.config.Logger.Warn("a poll failed, and will be tried again", "url", p.source.base, "error", printable.Line(err.Error()))
-		return failureKind(err)
+	case err != nil && p.failureKind(err) != reported:
+		p.config.Logger.Warn("a poll failed, and will be tried again", "url", p.server.Base, "error", printable.Line(err.Error()))
+		return p.failureKind(err)
 	}
 	return reported
 }
 
-// failureKind is a failure's message up to its first digit: sizes and ports vary from poll to poll.
-func failureKind(err error) string {
-	text := []rune(err.Error())
-	if end := slices.IndexFunc(text, func(r rune) bool { return '0' <= r && r <= '9' }); end > 0 {
+// failureKind is a failure's status and its message up to the first digit outside
+// the URL: sizes and ports vary from poll to poll.
+func (p *poller) failureKind(err error) string {
+	text := strings.ReplaceAll(err.Error(), p.server.Base.String(), "")
+	if end := strings.IndexAny(text, "0123456789"); end > 0 {
 		text = text[:end]
 	}
-	return string(text)
+	return fmt.Sprint(remote.Status(err), text)
 }
 
 // lookAgain is called when a request names a log or a key that is not known: it

@@ -13,6 +13,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/internal/wire/admit"
+	"github.com/receiptlog/receiptlog/internal/wire/openapi"
 )
 
 const (
@@ -127,11 +128,19 @@ func (w *Witness) serveHandover(out http.ResponseWriter, r *http.Request) error 
 		return fmt.Errorf("%w: send {\"handovers\": [...]} as in the log's key document: %w", errMalformed, err)
 	}
 	w.refreshList()
-	if err := w.handOver(request.Handovers); err != nil {
+	if err := w.followPushed(request.Handovers); err != nil {
 		return err
 	}
 	answer(out, http.StatusOK, jsonType, "{}\n")
 	return nil
+}
+
+func serveOpenAPI(out http.ResponseWriter, _ *http.Request) error {
+	document, err := openapi.Witness()
+	if err == nil {
+		answer(out, http.StatusOK, jsonType, string(document))
+	}
+	return err
 }
 
 // serveCheckpoint is the monitoring route of c2sp.org/tlog-witness.

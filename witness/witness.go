@@ -60,7 +60,8 @@ type Witness struct {
 	list     listWatcher
 	metrics  *metrics
 	routes   http.Handler
-	client   *http.Client
+	// transport is shared by the pollers.
+	transport *http.Transport
 
 	// running ends with Close, which waits for background.
 	running    context.Context
@@ -86,7 +87,7 @@ func Open(config Config) (*Witness, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Witness{config: config, store: &store{file: file}, client: newClient()}
+	w := &Witness{config: config, store: &store{file: file}, transport: &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute}}
 	w.running, w.stop = context.WithCancel(context.Background())
 	w.metrics = newMetrics(w)
 	w.routes = w.newRouter()
@@ -140,6 +141,6 @@ func (w *Witness) Close() error {
 	w.stop()
 	w.list.mu.Unlock()
 	w.background.Wait()
-	w.client.CloseIdleConnections()
+	w.transport.CloseIdleConnections()
 	return w.store.file.Close()
 }
