@@ -170,14 +170,18 @@ func (q *Quorum) Covering(heads []checkpoint.SignedHead, least, most uint64) (fo
 	return found
 }
 
-func (q *Quorum) counts(c Cosignatures, witness int) bool {
+// Excludes reports whether the witness at that index has an excluded key.
+func (q *Quorum) Excludes(witness int) bool { return q.excluded[witness] }
+
+// Counts reports whether c has a cosignature that counts by the witness at that index.
+func (q *Quorum) Counts(c Cosignatures, witness int) bool {
 	return c != nil && !q.excluded[witness] && HasCome(c[witness], q.now())
 }
 
 // Count returns how many of c count.
 func (q *Quorum) Count(c Cosignatures) (n int) {
 	for i := range c {
-		if q.counts(c, i) {
+		if q.Counts(c, i) {
 			n++
 		}
 	}
@@ -186,7 +190,7 @@ func (q *Quorum) Count(c Cosignatures) (n int) {
 
 // Met reports whether c makes a quorum.
 func (q *Quorum) Met(c Cosignatures) bool {
-	return q.enough(func(i int) bool { return q.counts(c, i) })
+	return q.enough(func(i int) bool { return q.Counts(c, i) })
 }
 
 // MetBy reports whether the cosignatures on one checkpoint make a quorum.
@@ -196,7 +200,7 @@ func (q *Quorum) MetBy(signed checkpoint.Note) bool { return q.Met(q.On(signed))
 // So no fewer witnesses than a quorum can make it earlier than it was.
 func (q *Quorum) FirstMet(c Cosignatures) time.Time {
 	for _, at := range slices.SortedFunc(slices.Values(c), time.Time.Compare) {
-		if !at.IsZero() && q.enough(func(i int) bool { return q.counts(c, i) && !c[i].After(at) }) {
+		if !at.IsZero() && q.enough(func(i int) bool { return q.Counts(c, i) && !c[i].After(at) }) {
 			return at
 		}
 	}
@@ -213,7 +217,7 @@ func (q *Quorum) LastMet(heads []checkpoint.SignedHead, least, most uint64) time
 		}
 		found := q.On(head.Checkpoint)
 		for i, at := range found {
-			if q.counts(found, i) && at.After(latest[i]) {
+			if q.Counts(found, i) && at.After(latest[i]) {
 				latest[i] = at
 			}
 		}
@@ -231,7 +235,7 @@ func (q *Quorum) LastMet(heads []checkpoint.SignedHead, least, most uint64) time
 func (q *Quorum) Merge(signed, other checkpoint.Note) checkpoint.Note {
 	had, offered := q.On(signed), q.On(other)
 	for i := range had {
-		if had[i].IsZero() && q.counts(offered, i) {
+		if had[i].IsZero() && q.Counts(offered, i) {
 			cosignature, _ := other.Cosignature(q.witnesses[i].Key) // On has just found it
 			signed += checkpoint.Note(cosignature.Line)
 		}
@@ -243,9 +247,9 @@ func (q *Quorum) Merge(signed, other checkpoint.Note) checkpoint.Note {
 func (q *Quorum) Describe(c Cosignatures) string {
 	text := "cosigned by none of the policy's witnesses"
 	if n := q.Count(c); n > 0 {
-		text = fmt.Sprintf("cosigned by %d of %d witnesses: %s", n, len(c), q.names(func(i int) bool { return q.counts(c, i) }))
+		text = fmt.Sprintf("cosigned by %d of %d witnesses: %s", n, len(c), q.names(func(i int) bool { return q.Counts(c, i) }))
 	}
-	if early := q.names(func(i int) bool { return c != nil && !c[i].IsZero() && !q.excluded[i] && !q.counts(c, i) }); early != "" {
+	if early := q.names(func(i int) bool { return c != nil && !c[i].IsZero() && !q.excluded[i] && !q.Counts(c, i) }); early != "" {
 		text += "; a cosignature from the future does not count, so check this machine's clock and that of " + early
 	}
 	return text

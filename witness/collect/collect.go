@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -20,7 +21,9 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/tlog"
 )
 
@@ -48,23 +51,27 @@ type Config struct {
 	Timeout time.Duration
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
+	// Now is the clock against which a cosignature may be in the future. It defaults to [time.Now].
+	Now func() time.Time
 }
 
 // Collector gathers cosignatures for one log. Its methods are safe for concurrent use.
 type Collector struct {
-	config   Config
-	exchange exchanger
-	answers  chan answer
-	cancel   context.CancelFunc
-	running  sync.WaitGroup
+	config    Config
+	transport http.RoundTripper
+	answers   chan answer
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
 
 	// Only the goroutine in run writes what follows.
 	mu        sync.Mutex
-	remotes   []*remote
+	members   []*member
+	quorum    *trust.Quorum
+	logKeys   []checkpoint.PublicKey // all that the log has had
 	round     *round
 	newest    *tlog.View    // the newest that meets the policy, with its cosignatures
 	published *round        // the round of newest
-	heard     chan struct{} // closed and replaced after each answer
+	progress  chan struct{} // closed and replaced after each answer
 	// quorumLost says that the loss has been reported.
 	quorumLost bool
 	// No round begins before restUntil. unrested counts those with a quorum since the last rest.
@@ -80,11 +87,16 @@ func Start(ctx context.Context, config Config) (*Collector, error) {
 	config.Refresh = cmp.Or(config.Refresh, defaultRefresh)
 	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	remotes, err := remotesOf(config)
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	transport := remote.NewTransport()
+	members, err := membersOf(config, transport)
 	if err != nil {
 		return nil, err
 	}
-	c := &Collector{config: config, exchange: newExchanger(config), remotes: remotes, answers: make(chan answer, len(remotes)), heard: make(chan struct{})}
+	c := &Collector{config: config, transport: transport, members: members, answers: make(chan answer, len(members)), progress: make(chan struct{})}
+	c.excludeLogKeys()
 	c.restore(ctx)
 	var background context.Context
 	background, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -98,29 +110,29 @@ func Start(ctx context.Context, config Config) (*Collector, error) {
 
 // restore serves the last kept head until a new round has its quorum.
 func (c *Collector) restore(ctx context.Context) {
-	if kept, ok := c.config.Log.LastKept(); ok && c.config.Policy.MetBy(kept.Checkpoint) {
+	if kept, ok := c.config.Log.LastKept(); ok && c.quorum.MetBy(kept.Checkpoint) {
 		c.newest, _ = c.config.Log.View().Past(ctx, kept) // on a failure, there is none until then
 	}
 }
 
 func (c *Collector) awaitFirstAnswers(ctx context.Context) error {
 	allAnswered := func() bool {
-		return c.stopped() || !slices.ContainsFunc(c.remotes, func(r *remote) bool { return r.url != "" && !r.answered })
+		return c.stopped() || !slices.ContainsFunc(c.members, func(m *member) bool { return m.url != "" && !m.answered })
 	}
 	if err := c.await(ctx, func() bool { return allAnswered() || (c.round != nil && c.met(c.round)) }); err != nil {
 		return err
 	}
 	grace, cancel := context.WithTimeout(ctx, startGrace)
 	defer cancel()
-	_ = c.await(grace, allAnswered) // the rest are heard later
+	_ = c.await(grace, allAnswered) // the rest are recorded later
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stopped() || c.config.Policy.Met(func(i int) bool { return c.remotes[i].url != "" && !c.remotes[i].alarmed() }) {
+	if c.stopped() || c.config.Policy.Met(func(i int) bool { return c.members[i].url != "" && !c.members[i].disputes() }) {
 		return nil
 	}
 	return fmt.Errorf("the witnesses that claim to have cosigned what this store lacks leave no quorum (%s), so nothing was signed. "+
 		"If the store is a restored backup, put back the newest copy or start a new log under a new log id. "+
-		"If they are wrong, take them out of the policy", c.failures((*remote).alarmed))
+		"If they are wrong, take them out of the policy", c.failures((*member).disputes))
 }
 
 func (c *Collector) stopped() bool { return errors.Is(c.config.Log.Ready(), tlog.ErrStopped) }
@@ -129,13 +141,13 @@ func (c *Collector) stopped() bool { return errors.Is(c.config.Log.Ready(), tlog
 func (c *Collector) await(ctx context.Context, done func() bool) error {
 	for {
 		c.mu.Lock()
-		finished, heard := done(), c.heard
+		finished, progress := done(), c.progress
 		c.mu.Unlock()
 		if finished {
 			return nil
 		}
 		select {
-		case <-heard:
+		case <-progress:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -146,7 +158,7 @@ func (c *Collector) await(ctx context.Context, done func() bool) error {
 func (c *Collector) Close() {
 	c.cancel()
 	c.running.Wait()
-	c.exchange.http.CloseIdleConnections()
+	(&http.Client{Transport: c.transport}).CloseIdleConnections()
 }
 
 // Newest returns the newest view whose checkpoint meets the policy, with its
@@ -160,20 +172,20 @@ func (c *Collector) Newest() *tlog.View {
 // Await returns [Collector.Newest] once it has at least size leaves. If ctx ends
 // first, the error matches [ErrNoQuorum] and names the witnesses at fault.
 func (c *Collector) Await(ctx context.Context, size uint64) (*tlog.View, error) {
-	err := c.await(ctx, func() bool { return c.newest != nil && c.newest.Tree.Size >= size })
+	var view *tlog.View
+	if c.await(ctx, func() bool { view = c.newest; return view != nil && view.Tree.Size >= size }) == nil {
+		return view, nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err != nil {
-		return nil, fmt.Errorf("%w (%s)", ErrNoQuorum, c.failures(func(r *remote) bool { return r.size < size || r.failure != nil }))
-	}
-	return c.newest, nil
+	return nil, fmt.Errorf("%w (%s)", ErrNoQuorum, c.failures(func(m *member) bool { return m.size < size || m.failure != nil }))
 }
 
-func (c *Collector) failures(of func(*remote) bool) string {
+func (c *Collector) failures(of func(*member) bool) string {
 	var reasons []string
-	for _, r := range c.remotes {
-		if of(r) {
-			reasons = append(reasons, printable.Line(r.name)+": "+cmp.Or(r.publicFailure(), "it has not answered yet"))
+	for _, m := range c.members {
+		if of(m) {
+			reasons = append(reasons, printable.Line(m.name)+": "+cmp.Or(m.publicFailure(), "it has not answered yet"))
 		}
 	}
 	return strings.Join(reasons, "; ")
@@ -183,10 +195,10 @@ func (c *Collector) failures(of func(*remote) bool) string {
 func (c *Collector) Status() wire.Witnesses {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	status := wire.Witnesses{Witnesses: make([]wire.WitnessStatus, len(c.remotes))}
-	status.Quorum = !c.stopped() && c.config.Policy.Met(func(i int) bool { return c.remotes[i].answered && c.remotes[i].failure == nil })
-	for i, r := range c.remotes {
-		status.Witnesses[i] = r.status()
+	status := wire.Witnesses{Witnesses: make([]wire.WitnessStatus, len(c.members))}
+	status.Quorum = !c.stopped() && c.config.Policy.Met(func(i int) bool { return c.members[i].answered && c.members[i].failure == nil })
+	for i, m := range c.members {
+		status.Witnesses[i] = m.status()
 	}
 	return status
 }

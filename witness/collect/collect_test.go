@@ -14,6 +14,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
 	"github.com/receiptlog/receiptlog/tlog"
 	"github.com/receiptlog/receiptlog/witness/collect"
 )
@@ -49,11 +50,14 @@ func signsMore(p *proxied) http.HandlerFunc {
 	}
 }
 
-func runsFast(p *proxied) http.HandlerFunc {
+func runsFast(p *proxied) http.HandlerFunc { return cosignsAs(p.Key, p.Name, time.Hour) }
+
+// cosignsAs cosigns whatever it is sent, by a clock that is ahead.
+func cosignsAs(key *checkpoint.PrivateKey, name string, ahead time.Duration) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		_, note, _ := strings.Cut(string(body), "\n\n")
-		cosignature, _ := p.Key.Cosign(p.Name, checkpoint.Note(note), time.Now().Add(time.Hour))
+		cosignature, _ := key.Cosign(name, checkpoint.Note(note), time.Now().Add(ahead))
 		fmt.Fprint(w, cosignature.Line)
 	}
 }
@@ -167,7 +171,7 @@ func TestAKeptHeadIsCosignedEvenIfTheLogHasMovedOn(t *testing.T) {
 
 	f.config.Log = logtest.Start(t, logtest.Options{Dir: f.log.Dir, Key: f.log.Key}).Log
 	kept, err := f.config.Log.View().History(t.Context(), 0, 10)
-	if err != nil || len(kept) != 2 || !f.config.Policy.MetBy(kept[0].Checkpoint) || !f.config.Policy.MetBy(kept[1].Checkpoint) {
+	if err != nil || len(kept) != 2 || !witnesstest.Meets(f.config.Policy, kept[0].Checkpoint) || !witnesstest.Meets(f.config.Policy, kept[1].Checkpoint) {
 		t.Fatalf("kept %+v, %v", kept, err)
 	}
 	for _, w := range f.witnesses {

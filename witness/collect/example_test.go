@@ -62,9 +62,11 @@ func Example() {
 	if err != nil {
 		panic(err)
 	}
-	fmt.Println("as appended, it meets the policy:", policy.MetBy(appended.Checkpoint))
-	fmt.Println("as awaited:", policy.MetBy(cosigned.Checkpoint))
+	_, before := appended.Checkpoint.Cosignature(w.Key())
+	_, after := cosigned.Checkpoint.Cosignature(w.Key())
+	fmt.Println("as appended, it is cosigned:", before)
+	fmt.Println("as awaited:", after)
 	// Output:
-	// as appended, it meets the policy: false
+	// as appended, it is cosigned: false
 	// as awaited: true
 }

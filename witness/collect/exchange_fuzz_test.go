@@ -21,7 +21,7 @@ func FuzzWitnessAnswer(f *testing.F) {
 	f.Add("", "")
 	f.Add("— other AAAAAAA=\n", "\n")
 	f.Fuzz(func(t *testing.T, before, after string) {
-		got, err := exchanger{}.cosignature(&peer{key: witness}, &tlog.View{SignedHead: signed}, before+sound.Line+after)
+		got, err := exchange{peer: &peer{key: witness}}.cosignature(&tlog.View{SignedHead: signed}, before+sound.Line+after)
 		if err != nil && before+after != "" {
 			return
 		}

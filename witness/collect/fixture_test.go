@@ -95,7 +95,7 @@ func (f *fixture) addWitnessed(leaf int) {
 	ctx, cancel := context.WithTimeout(f.t.Context(), patience)
 	defer cancel()
 	view, err := f.Await(ctx, size)
-	if err != nil || view.Tree.Size < size || !f.config.Policy.MetBy(view.Checkpoint) {
+	if err != nil || view.Tree.Size < size || !witnesstest.Meets(f.config.Policy, view.Checkpoint) {
 		f.t.Errorf("leaf %d: %+v, %v", leaf, view, err)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/tlog"
 )
 
@@ -18,8 +19,9 @@ type round struct {
 	started time.Time
 	// lines are the cosignatures so far, in the order in which they came.
 	lines checkpoint.Note
-	// By witness: whether it has cosigned, and whether it is past this checkpoint.
-	cosigned, past []bool
+	// By witness: when it cosigned, and whether it is past this checkpoint.
+	cosigned trust.Cosignatures
+	past     []bool
 	// contested says that another node has been at the witnesses since this node's last quorum.
 	contested bool
 }
@@ -43,7 +45,7 @@ func (c *Collector) run(ctx context.Context) {
 		select {
 		case a := <-c.answers:
 			if ctx.Err() == nil {
-				c.hear(a)
+				c.record(a)
 			}
 		case <-changed:
 		case <-timer.C:
@@ -61,9 +63,10 @@ func (c *Collector) step(ctx context.Context, now time.Time) time.Duration {
 	view := c.nextView(ctx, now)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.excludeLogKeys()
 	if view != nil {
 		contested := c.round != nil && c.round.contested && !c.met(c.round)
-		c.round = &round{view: view, started: now, contested: contested, cosigned: make([]bool, len(c.remotes)), past: make([]bool, len(c.remotes))}
+		c.round = &round{view: view, started: now, contested: contested, cosigned: make(trust.Cosignatures, len(c.members)), past: make([]bool, len(c.members))}
 	}
 	wait := c.config.Refresh
 	if untilRefresh := c.round.started.Add(c.config.Refresh).Sub(now); untilRefresh > 0 {
@@ -72,18 +75,18 @@ func (c *Collector) step(ctx context.Context, now time.Time) time.Duration {
 	if c.restUntil.After(now) {
 		wait = min(wait, c.restUntil.Sub(now))
 	}
-	for i, r := range c.remotes {
+	for i, m := range c.members {
 		switch {
-		case r.busy && r.overdueAt().After(now) && slices.Contains(c.round.past, true):
-			wait = min(wait, r.overdueAt().Sub(now))
-		case r.url == "" || r.busy || c.round.cosigned[i] || c.round.past[i]:
-		case r.retryAt.After(now):
-			wait = min(wait, r.retryAt.Sub(now))
+		case m.busy && m.overdueAt().After(now) && slices.Contains(c.round.past, true):
+			wait = min(wait, m.overdueAt().Sub(now))
+		case m.url == "" || m.busy || !c.round.cosigned[i].IsZero() || c.round.past[i]:
+		case m.retryAt.After(now):
+			wait = min(wait, m.retryAt.Sub(now))
 		default:
-			r.busy, r.askedAt = true, now
-			a := answer{witness: i, round: c.round, peer: r.peer}
+			m.busy, m.askedAt = true, now
+			a := answer{witness: i, round: c.round, peer: m.peer}
 			c.running.Go(func() {
-				a.cosignature, a.err = c.exchange.offer(ctx, &a.peer, a.round.view)
+				a.cosignature, a.err = exchange{c.config, &a.peer}.offer(ctx, a.round.view)
 				c.answers <- a
 			})
 		}
@@ -112,73 +115,90 @@ func (c *Collector) nextView(ctx context.Context, now time.Time) *tlog.View {
 	return nil
 }
 
-func (c *Collector) met(r *round) bool {
-	return c.config.Policy.Met(func(i int) bool { return r.cosigned[i] })
-}
+func (c *Collector) met(r *round) bool { return c.quorum.Met(r.cosigned) }
 
 // mayMeet reports whether a round is worth waiting for. Once a witness is past
 // it, the next may get its quorum without one that hangs, so that one is not awaited.
 func (c *Collector) mayMeet(r *round, now time.Time) bool {
 	anyPast := slices.Contains(r.past, true)
 	return c.config.Policy.Met(func(i int) bool {
-		switch remote := c.remotes[i]; {
-		case r.cosigned[i]:
-			return true
-		case remote.url == "" || r.past[i]:
+		switch m := c.members[i]; {
+		case !r.cosigned[i].IsZero():
+			return c.quorum.Counts(r.cosigned, i)
+		case m.url == "" || r.past[i]:
 			return false
-		case remote.busy:
-			return !anyPast || remote.overdueAt().After(now)
+		case m.busy:
+			return !anyPast || m.overdueAt().After(now)
 		default:
-			return remote.failure == nil
+			return m.failure == nil
 		}
 	})
 }
 
-func (c *Collector) hear(a answer) {
+func (c *Collector) record(a answer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	r := c.remotes[a.witness]
-	sameKey := func(other *remote) bool { return other != r && other.key.Same(a.peer.key) }
-	if r.key.String() == "" && slices.ContainsFunc(c.remotes, sameKey) {
-		a.peer, a.err = r.peer, errors.New("it has another witness's key, and one key counts only once")
+	m := c.members[a.witness]
+	sameKey := func(other *member) bool { return other != m && other.key.Same(a.peer.key) }
+	learnt := m.key.String() == "" && a.peer.key.String() != ""
+	if learnt && slices.ContainsFunc(c.members, sameKey) {
+		a.peer, a.err = m.peer, errors.New("it has another witness's key, and one key counts only once")
 	}
-	r.peer, r.busy, r.took = a.peer, false, time.Since(r.askedAt)
+	m.peer, m.busy, m.took = a.peer, false, time.Since(m.askedAt)
+	if learnt {
+		c.setQuorum()
+	}
+	c.excludeLogKeys()
+	if a.err == nil {
+		a.err = c.checkCounts(a)
+	}
 	a.round.contested = a.round.contested || a.peer.overtaken
 	switch {
 	case errors.Is(a.err, errPast):
 		a.round.past[a.witness] = true
 	case a.err != nil:
-		c.failed(r, a.err)
+		c.failed(m, a.err)
 	default:
-		c.succeeded(r, a)
+		c.succeeded(m, a)
 	}
 	c.reportQuorum()
-	close(c.heard)
-	c.heard = make(chan struct{})
+	close(c.progress)
+	c.progress = make(chan struct{})
 }
 
-func (c *Collector) failed(r *remote, err error) {
-	wasWell, wasAlarmed := r.failure == nil, r.alarmed()
-	r.answered, r.failure, r.retryAt = true, err, time.Now().Add(r.pauses.NextBackOff())
+// checkCounts says why a valid cosignature does not count, if it does not.
+func (c *Collector) checkCounts(a answer) error {
+	switch now := c.now(); {
+	case c.quorum.Excludes(a.witness):
+		return errors.New("its key is one of the log's own, so verifiers would not count it")
+	case !trust.HasCome(a.cosignature.Time, now):
+		return fmt.Errorf("its clock is %v ahead of the log's, so verifiers would not count it", a.cosignature.Time.Sub(now).Round(time.Minute))
+	}
+	return nil
+}
+
+func (c *Collector) failed(m *member, err error) {
+	wasWell, didDispute := m.failure == nil, m.disputes()
+	m.answered, m.failure, m.retryAt = true, err, time.Now().Add(m.pauses.NextBackOff())
 	switch {
-	case r.alarmed() && !wasAlarmed:
-		c.config.Logger.Error("alarm: a witness disputes the log's history", "witness", r.name, "error", err)
+	case m.disputes() && !didDispute:
+		c.config.Logger.Error("alarm: a witness disputes the log's history", "witness", m.name, "error", err)
 	case wasWell:
-		c.config.Logger.Warn("a witness did not cosign; it will be asked again", "witness", r.name, "error", err)
+		c.config.Logger.Warn("a witness did not cosign; it will be asked again", "witness", m.name, "error", err)
 	}
 }
 
-func (c *Collector) succeeded(r *remote, a answer) {
-	if r.failure != nil {
-		c.config.Logger.Info("a witness cosigns again", "witness", r.name)
+func (c *Collector) succeeded(m *member, a answer) {
+	if m.failure != nil {
+		c.config.Logger.Info("a witness cosigns again", "witness", m.name)
 	}
-	r.answered, r.failure = true, nil
-	r.pauses.Reset()
+	m.answered, m.failure = true, nil
+	m.pauses.Reset()
 	line := checkpoint.Note(a.cosignature.Line)
-	r.cosigned, r.cosignedAt = a.round.view.SignedHead, a.cosignature.Time
-	r.cosigned.Checkpoint += line
+	m.cosigned, m.cosignedAt = a.round.view.SignedHead, a.cosignature.Time
+	m.cosigned.Checkpoint += line
 	wasMet := c.met(a.round)
-	a.round.cosigned[a.witness] = true
+	a.round.cosigned[a.witness] = a.cosignature.Time
 	a.round.lines += line
 	if c.met(a.round) {
 		c.publish(a.round)
@@ -197,8 +217,8 @@ func (c *Collector) publish(r *round) {
 		return
 	}
 	// A refresh must not drop the witnesses that have yet to answer it.
-	for i, remote := range c.remotes {
-		if line, same := strings.CutPrefix(string(remote.cosigned.Checkpoint), string(r.view.Checkpoint)); same && !r.cosigned[i] {
+	for i, m := range c.members {
+		if line, same := strings.CutPrefix(string(m.cosigned.Checkpoint), string(r.view.Checkpoint)); same && r.cosigned[i].IsZero() {
 			view.Checkpoint += checkpoint.Note(line)
 		}
 	}
@@ -206,7 +226,7 @@ func (c *Collector) publish(r *round) {
 }
 
 func (c *Collector) reportQuorum() {
-	lost := !c.config.Policy.Met(func(i int) bool { return c.remotes[i].url != "" && c.remotes[i].failure == nil })
+	lost := !c.config.Policy.Met(func(i int) bool { return c.members[i].url != "" && c.members[i].failure == nil })
 	if lost && !c.quorumLost && !c.stopped() {
 		c.config.Logger.Error(fmt.Sprintf("%v: plain appends go on, witnessed ones get 503, and a restored backup may go unnoticed", ErrNoQuorum))
 	}
@@ -214,4 +234,22 @@ func (c *Collector) reportQuorum() {
 		c.config.Logger.Info("the log has its quorum of witnesses again")
 	}
 	c.quorumLost = lost
+}
+
+// A witness takes a checkpoint only from a node that knows its last one. A node
+// that offers one after another always does, while what the others learn is stale
+// by the time they use it. So a node of a shared log rests after a round that it
+// had to compete for, and now and then in case another is waiting unseen.
+const (
+	// restTrips lets another node learn the size, and then offer its checkpoint.
+	restTrips        = 3
+	longestRest      = time.Second
+	roundsBeforeRest = 6
+)
+
+// restAfter delays the next round, if it should, when r has got its quorum.
+func (c *Collector) restAfter(r *round, roundTrip time.Duration) {
+	if c.unrested++; c.config.Log.Shared() && (r.contested || c.unrested >= roundsBeforeRest) {
+		c.unrested, c.restUntil = 0, time.Now().Add(min(restTrips*roundTrip, longestRest))
+	}
 }

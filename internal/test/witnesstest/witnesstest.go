@@ -10,6 +10,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/test/servetest"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/witness"
 )
 
@@ -66,6 +67,12 @@ func Start(t testing.TB, options Options) *Witness {
 		}
 	})
 	return &Witness{URL: url, Handler: w, Name: w.Name(), Key: options.Key, WitnessKey: w.Key(), Dir: options.Dir, Close: stop, t: t}
+}
+
+// Meets reports whether the cosignatures on a checkpoint meet a policy.
+func Meets(policy *checkpoint.Policy, signed checkpoint.Note) bool {
+	quorum, err := trust.NewQuorum(policy, nil, time.Now)
+	return err == nil && quorum.MetBy(signed)
 }
 
 // AddLog lets the log with this verifier key push, from the next request on.

@@ -102,14 +102,14 @@ func (e reworded) Unwrap() error { return e.cause }
 
 // BadAnswer returns the [ErrBadAnswer] for a route.
 func (s Server) BadAnswer(route, fault string) error {
-	return Errorf(ErrBadAnswer, "%s did not answer %s as a %s does (%s): check the URL", s.Base, s.Quote(route), s.role(), s.Quote(fault))
+	return Errorf(ErrBadAnswer, "%s did not answer %s as a %s does (%s): check the URL", s.Base.Redacted(), s.Quote(route), s.role(), s.Quote(fault))
 }
 
 func (s Server) unreachable(err error) error {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
-	return Errorf(errors.Join(ErrUnreachable, err), "cannot reach the %s at %s: %s", s.role(), s.Base, s.Quote(err.Error()))
+	return Errorf(errors.Join(ErrUnreachable, err), "cannot reach the %s at %s: %s", s.role(), s.Base.Redacted(), s.Quote(err.Error()))
 }
 
 func (s Server) tooLarge(route string, limit int64) error {
@@ -117,11 +117,11 @@ func (s Server) tooLarge(route string, limit int64) error {
 	if limit%(1<<20) == 0 {
 		size = fmt.Sprintf("%d MiB", limit>>20)
 	}
-	return Errorf(ErrTooLarge, "%s sent more than %s for %s, which no %s's answer needs", s.Base, size, s.Quote(route), s.role())
+	return Errorf(ErrTooLarge, "%s sent more than %s for %s, which no %s's answer needs", s.Base.Redacted(), size, s.Quote(route), s.role())
 }
 
 func (s Server) refusal(target *url.URL, response *http.Response, body []byte) error {
-	status := &StatusError{URL: target.String(), Code: response.StatusCode, Body: body}
+	status := &StatusError{URL: target.Redacted(), Code: response.StatusCode, Body: body}
 	status.Message = s.Quote(Refusal(status).Error)
 	if to := response.Header.Get("Location"); to != "" && status.Code/100 == 3 {
 		status.Message = fmt.Sprintf("it redirects to %s, which is not followed: if the %s has moved, give its new URL", s.Quote(to), s.role())

@@ -1,0 +1,169 @@
+package collect
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
+)
+
+// A witness that has come back is asked again well within a witnessed append's wait.
+const (
+	firstPause   = 50 * time.Millisecond
+	longestPause = time.Second
+)
+
+// peer is what an exchange needs to know of a witness.
+type peer struct {
+	name   string
+	url    string // empty if the witness cannot be asked
+	server remote.Server
+	key    checkpoint.WitnessKey
+	// size is that of the last checkpoint it cosigned, as far as the log knows.
+	size          uint64
+	handoversSent int
+	// Of its last exchange: how long the last call took, and whether it named a size that was news.
+	roundTrip time.Duration
+	overtaken bool
+}
+
+// member is one witness of the policy, and how it has fared.
+type member struct {
+	peer
+	busy     bool
+	askedAt  time.Time
+	took     time.Duration // by its last exchange
+	answered bool
+	failure  error // of its last exchange
+	pauses   *backoff.ExponentialBackOff
+	retryAt  time.Time
+
+	// cosigned is the newest head that it cosigned, with that cosignature alone.
+	cosigned   checkpoint.SignedHead
+	cosignedAt time.Time
+}
+
+func membersOf(config Config, transport http.RoundTripper) ([]*member, error) {
+	var members []*member
+	for _, w := range config.Policy.Witnesses {
+		trimmed := strings.TrimRight(w.URL, "/")
+		address, err := url.Parse(trimmed + "/")
+		if w.URL != "" && (err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https")) {
+			return nil, fmt.Errorf("the URL of witness %q must start with https:// or http://", w.Name)
+		}
+		if w.Key.Is(config.Log.Keys().Current) {
+			return nil, fmt.Errorf("witness %q has the log's own key, so it would add nothing: give it a key of its own", w.Name)
+		}
+		if w.Key.String() == "" && config.LearnKey == nil {
+			return nil, fmt.Errorf("witness %q has no key", w.Name)
+		}
+		pauses := backoff.NewExponentialBackOff()
+		pauses.InitialInterval, pauses.MaxInterval = firstPause, longestPause
+		server := remote.Server{Base: address, Role: "witness", MaxBytes: maxAnswerBytes, Redirects: remote.Never, Transport: transport}
+		members = append(members, &member{peer: peer{name: w.Name, url: trimmed, server: server, key: w.Key}, pauses: pauses})
+	}
+	if !slices.ContainsFunc(members, func(m *member) bool { return m.url != "" }) || config.Policy.Met(func(int) bool { return false }) {
+		return nil, errors.New("the policy needs no witness that the log could ask: give each witness line a URL, and name a quorum other than none")
+	}
+	if !config.Policy.Met(func(i int) bool { return members[i].url != "" }) {
+		return nil, errors.New("the witnesses that have a URL cannot meet the policy's quorum: add the URL to the other witness lines")
+	}
+	return members, nil
+}
+
+// setQuorum applies the policy with the witnesses' keys that are known by now.
+func (c *Collector) setQuorum() {
+	policy := *c.config.Policy
+	policy.Witnesses = nil
+	for _, m := range c.members {
+		policy.Witnesses = append(policy.Witnesses, checkpoint.PolicyWitness{Name: m.name, Key: m.key})
+	}
+	all, _ := trust.NewQuorum(&policy, nil, c.now) // membersOf has found that the policy can be met
+	c.quorum = all.Excluding(c.logKeys...)
+}
+
+// excludeLogKeys stops counting a witness whose key the log has come to sign with.
+func (c *Collector) excludeLogKeys() {
+	keys, known := c.config.Log.Keys(), len(c.logKeys)
+	add := func(key checkpoint.PublicKey) {
+		if !slices.Contains(c.logKeys, key) {
+			c.logKeys = append(c.logKeys, key)
+		}
+	}
+	for _, handover := range keys.Handovers {
+		add(handover.From)
+	}
+	add(keys.Current)
+	if keys.Next != nil {
+		add(*keys.Next)
+	}
+	if len(c.logKeys) == known {
+		return
+	}
+	c.setQuorum()
+	if c.newest != nil && !c.quorum.MetBy(c.newest.Checkpoint) {
+		c.newest = nil
+	}
+}
+
+// now never goes back beyond a time that the log has signed, though its clock may.
+func (c *Collector) now() time.Time {
+	now, signed := c.config.Now(), c.config.Log.View().Time
+	if signed.After(now) {
+		return signed
+	}
+	return now
+}
+
+// overdueAt returns when a busy witness no longer looks like answering.
+func (m *member) overdueAt() time.Time {
+	const least = 250 * time.Millisecond
+	if m.failure != nil {
+		return m.askedAt
+	}
+	return m.askedAt.Add(max(least, 3*m.took))
+}
+
+func (m *member) disputes() bool { return errors.Is(m.failure, errOtherHistory) }
+
+// publicFailure leaves out the witness's address, which a failed request names.
+func (m *member) publicFailure() string {
+	switch {
+	case m.url == "":
+		return "the policy gives it no URL"
+	case m.failure == nil:
+		return ""
+	case errors.Is(m.failure, errKeyUnknown):
+		return errKeyUnknown.Error()
+	case errors.Is(m.failure, remote.ErrUnreachable):
+		return "it cannot be reached, or does not answer in time"
+	case errors.Is(m.failure, remote.ErrTooLarge):
+		return fmt.Sprintf("its answer is larger than %d bytes", maxAnswerBytes)
+	}
+	return m.failure.Error()
+}
+
+func (m *member) status() wire.WitnessStatus {
+	status := wire.WitnessStatus{
+		Name:        m.name,
+		VerifierKey: m.key.String(),
+		Checkpoint:  m.cosigned.Checkpoint,
+		TreeSize:    m.cosigned.Tree.Size,
+		Error:       m.publicFailure(),
+		Alarm:       m.disputes(),
+	}
+	if !m.cosignedAt.IsZero() {
+		status.CosignedAt = m.cosignedAt.Format(checkpoint.TimeLayout)
+	}
+	return status
+}
