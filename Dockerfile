@@ -1,4 +1,4 @@
-# logd and logctl as static programs, run by a user who is not root. See docs/deploying.md.
+# logd and logctl as static programs, run by a user who is not root. See docs/operating.md.
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./

@@ -1,4 +1,4 @@
-# A log on PostgreSQL, and a witness. docs/deploying.md says how to start them.
+# A log on PostgreSQL, and a witness. docs/operating.md says how to start them.
 name: receiptlog
 
 x-receiptlog: &receiptlog

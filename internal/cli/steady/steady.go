@@ -1,6 +1,6 @@
 // Package steady tells a signer the time. A signed time can never be taken back,
 // so the wall clock is checked against the monotonic one before it is believed.
-// docs/faults.md states the rules for operators.
+// docs/operating.md states the rules for operators.
 package steady
 
 import (

@@ -1,3 +1,3 @@
 // Package faults holds the fault tests that need a hand on the store or the clock.
-// docs/faults.md lists the whole suite.
+// CONTRIBUTING.md lists the whole suite.
 package faults

@@ -1,5 +1,5 @@
 // Package admit bounds what all clients together can make a server hold:
-// connections, and the bodies of open requests. docs/faults.md states the limits.
+// connections, and the bodies of open requests. docs/operating.md states the limits.
 package admit
 
 import (
