@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"path"
 
 	"github.com/receiptlog/receiptlog/bench/internal/report"
 )
@@ -52,7 +53,7 @@ func (h *harness) appends(ctx context.Context) error {
 		}
 	}
 	h.section.Curves = curves(all, len(all)/len(h.connections))
-	h.section.Note("![Median latency against appends a second, for each server](%s)", plotName)
+	h.section.Note("![Median latency against appends a second, for each server](%s)", path.Base(plotFile))
 	h.outcomeTable("Appends", all)
 	h.section.Note("receiptlog's rate over each of the others' in the same round:")
 	h.section.Table(ratios)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/receiptlog/receiptlog/bench/internal/load"
@@ -20,7 +21,7 @@ const tiny = "-rounds 1 -warmup 0 -window 20ms -idle 10ms -connections 1 -busy 2
 
 // The subtests share one build of the servers.
 func TestHarness(t *testing.T) {
-	o, err := parseOptions(append(strings.Fields(tiny), "-only", "appends,witnessed,large,tenants,limits", "-write", "-docs", t.TempDir()), io.Discard)
+	o, err := parseOptions(append(strings.Fields(tiny), "-only", "appends,witnessed,large,tenants,limits", "-write", "-root", t.TempDir()), io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,23 +29,25 @@ func TestHarness(t *testing.T) {
 	if err := h.build(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	t.Run("writes the page and the plot", func(t *testing.T) { testWrites(t, h) })
+	t.Run("writes the pages and the plot", func(t *testing.T) { testWrites(t, h) })
 	t.Run("catches wrong answers", func(t *testing.T) { testWrongAnswers(t, h) })
 }
 
 func testWrites(t *testing.T, h harness) {
 	t.Parallel()
-	if err := os.WriteFile(filepath.Join(h.docs, pageName), []byte("Prose.\n"), 0o644); err != nil {
+	prose := &fstest.MapFile{Data: []byte("Prose.\n")}
+	if err := os.CopyFS(h.root, fstest.MapFS{targetsPage: prose, figuresPage: prose}); err != nil {
 		t.Fatal(err)
 	}
 	if err := h.runSections(t.Context(), io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	for file, wanted := range map[string][]string{
-		pageName: {"Prose.", "| 1 | Tessera, checkpointed |", "at least 80×", "at most 4×", "at most 70 B", "First append to a closed tenant", "past its quota"},
-		plotName: {"<svg", "Tessera, sequenced"},
+		targetsPage: {"Prose.", "at least 80×", "at most 4×", "at most 70 B"},
+		figuresPage: {"Prose.", "](performance.svg)", "| 1 | Tessera, checkpointed |", "First append to a closed tenant", "past its quota"},
+		plotFile:    {"<svg", "Tessera, sequenced"},
 	} {
-		text, err := os.ReadFile(filepath.Join(h.docs, file))
+		text, err := os.ReadFile(filepath.Join(h.root, file))
 		for _, want := range wanted {
 			if !bytes.Contains(text, []byte(want)) {
 				t.Errorf("%s lacks %q (%v):\n%s", file, want, err, text)

@@ -21,7 +21,7 @@ type options struct {
 	leaves, postgresLeaves uint64
 
 	write, tune            bool
-	docs, tuning, profiles string
+	root, tuning, profiles string
 }
 
 // counts is a flag that lists positive numbers.
@@ -60,8 +60,8 @@ func parseOptions(args []string, stderr io.Writer) (options, error) {
 	flags.Uint64Var(&o.leaves, "leaves", 10_000_000, "the leaves of the large log; the small one has a tenth")
 	flags.Uint64Var(&o.postgresLeaves, "postgres-leaves", 500_000, "the leaves of the log on PostgreSQL")
 	flags.Var(&o.tenants, "tenants", "the `numbers` of tenants")
-	flags.BoolVar(&o.write, "write", false, "rewrite these sections' figures in "+pageName+", and the plot")
-	flags.StringVar(&o.docs, "docs", "../docs", "the `directory` that -write writes to")
+	flags.BoolVar(&o.write, "write", false, "rewrite these sections' figures in "+targetsPage+" and "+figuresPage+", and the plot")
+	flags.StringVar(&o.root, "root", "..", "the repository's `directory`, for -write")
 	flags.BoolVar(&o.tune, "tune", false, "only search for Tessera's best settings, and save them in the -tuning file")
 	flags.StringVar(&o.tuning, "tuning", "tessera.json", "the `file` of Tessera's settings")
 	flags.StringVar(&o.profiles, "profile", "", "save a CPU profile of logd for each run in this `directory`")

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/receiptlog/receiptlog/bench/internal/process"
@@ -15,9 +16,11 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
+// What -write rewrites, from the repository's root.
 const (
-	pageName = "performance.md"
-	plotName = "performance.svg"
+	targetsPage = "docs/performance.md"
+	figuresPage = "bench/README.md"
+	plotFile    = "bench/performance.svg"
 )
 
 type section struct {
@@ -111,18 +114,24 @@ func publish(o options, measured *report.Section) error {
 	if len(measured.Curves) > 0 {
 		svg, err := report.Plot(measured.Curves)
 		if err == nil {
-			err = disk.WriteFile(filepath.Join(o.docs, plotName), svg, 0o644)
+			err = disk.WriteFile(filepath.Join(o.root, plotFile), svg, 0o644)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	path := filepath.Join(o.docs, pageName)
+	return errors.Join(
+		rewrite(filepath.Join(o.root, targetsPage), func(page string) (string, error) { return measured.UpdateTargets(page, sectionNames()) }),
+		rewrite(filepath.Join(o.root, figuresPage), measured.UpdateFigures),
+	)
+}
+
+func rewrite(path string, update func(page string) (string, error)) error {
 	old, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	page, err := report.Update(string(old), measured, sectionNames())
+	page, err := update(strings.ReplaceAll(string(old), "\r\n", "\n"))
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}

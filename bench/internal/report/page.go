@@ -7,23 +7,27 @@ import (
 
 const targetsBlock = "targets"
 
-// Update returns page with the section's block, and its rows in the table of targets, replaced.
+// UpdateFigures returns page with the section's block replaced.
 // A block lies between <!-- bench:NAME --> and <!-- /bench:NAME -->; a missing one is added at the end.
-// order names every section, in the order of their targets.
-func Update(page string, section *Section, order []string) (string, error) {
-	page = strings.ReplaceAll(page, "\r\n", "\n")
-	if len(section.Targets) > 0 {
-		before, old, after, err := cutBlock(page, targetsBlock)
-		if err != nil {
-			return "", err
-		}
-		page = before + "\n\n" + targetTable(mergeRows(old, section, order)) + "\n\n" + after
-	}
-	before, _, after, err := cutBlock(page, section.Name)
+func (s *Section) UpdateFigures(page string) (string, error) {
+	before, _, after, err := cutBlock(page, s.Name)
 	if err != nil {
 		return "", err
 	}
-	return before + "\n\n" + section.Markdown() + "\n\n" + after, nil
+	return before + "\n\n" + s.Markdown() + "\n\n" + after, nil
+}
+
+// UpdateTargets returns page with the section's rows in the block of targets replaced.
+// order names every section, in the order of their targets.
+func (s *Section) UpdateTargets(page string, order []string) (string, error) {
+	if len(s.Targets) == 0 {
+		return page, nil
+	}
+	before, old, after, err := cutBlock(page, targetsBlock)
+	if err != nil {
+		return "", err
+	}
+	return before + "\n\n" + targetTable(mergeRows(old, s, order)) + "\n\n" + after, nil
 }
 
 func mergeRows(old string, section *Section, order []string) (rows []string) {

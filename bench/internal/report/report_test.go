@@ -43,7 +43,10 @@ func TestVerdicts(t *testing.T) {
 func TestUpdatingASectionKeepsTheRest(t *testing.T) {
 	update := func(page, name, text string) string {
 		section := &Section{Name: name, Paragraphs: []string{text}, Targets: []Target{{Measure: text, Measured: Series{1}}}}
-		page, err := Update(page, section, []string{"a", "b"})
+		page, err := section.UpdateTargets(page, []string{"a", "b"})
+		if err == nil {
+			page, err = section.UpdateFigures(page)
+		}
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -53,7 +56,7 @@ func TestUpdatingASectionKeepsTheRest(t *testing.T) {
 	if got, want := update(page, "a", "new"), strings.ReplaceAll(page, "old", "new"); got != want || strings.Count(got, "second") != 2 {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
-	if _, err := Update(strings.Replace(page, "<!-- /bench:b -->", "", 1), &Section{Name: "b"}, nil); err == nil {
+	if _, err := (&Section{Name: "b"}).UpdateFigures(strings.Replace(page, "<!-- /bench:b -->", "", 1)); err == nil {
 		t.Error("a block with no end was rewritten")
 	}
 }

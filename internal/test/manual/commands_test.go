@@ -39,7 +39,7 @@ func TestCommandsRun(t *testing.T) {
 	for _, p := range readPages(t) {
 		var blocks []block
 		for _, b := range p.shellBlocks() {
-			if !takeExcuse(notRun, p, b) {
+			if !takeExemption(notRun, p, b) {
 				blocks = append(blocks, b)
 			}
 		}
@@ -54,18 +54,18 @@ func TestCommandsRun(t *testing.T) {
 			runPage(t, p, blocks, scene)
 		})
 	}
-	for _, excuse := range notRun.Files {
-		t.Errorf("%s has a block that its page does not (%s):\n%s", notRunFile, excuse.Name, excuse.Data)
+	for _, exempt := range notRun.Files {
+		t.Errorf("%s has a block that its page does not (%s):\n%s", notRunFile, exempt.Name, exempt.Data)
 	}
 	for _, scene := range unusedScenes {
 		t.Errorf("%s belongs to no page with commands", scene)
 	}
 }
 
-// takeExcuse removes a block from the list, and reports whether it was there, word for word and with a reason.
-func takeExcuse(notRun *txtar.Archive, p page, b block) bool {
-	i := slices.IndexFunc(notRun.Files, func(excuse txtar.File) bool {
-		return strings.HasPrefix(excuse.Name, p.path+": ") && string(excuse.Data) == b.text
+// takeExemption removes a block from the list, and reports whether it was there, word for word and with a reason.
+func takeExemption(notRun *txtar.Archive, p page, b block) bool {
+	i := slices.IndexFunc(notRun.Files, func(exempt txtar.File) bool {
+		return strings.HasPrefix(exempt.Name, p.path+": ") && string(exempt.Data) == b.text
 	})
 	if i >= 0 {
 		notRun.Files = slices.Delete(notRun.Files, i, i+1)

@@ -25,10 +25,10 @@ var (
 )
 
 // otherTools are the folders of the other programs whose flags a page describes.
-var otherTools = map[string]string{"docs/deploying.md": "internal/release", "docs/performance.md": "bench"}
+var otherTools = map[string]string{"CONTRIBUTING.md": "internal/release"}
 
 // parents are the commands whose subcommands a page names alone.
-var parents = map[string]string{"docs/tenants.md": "logctl admin"}
+var parents = map[string]string{"docs/scaling.md": "logctl admin"}
 
 // learn adds a command and all those under it, from their --help.
 func (c commands) learn(t *testing.T, name string) {
@@ -118,7 +118,9 @@ func TestTheProgramsAndTheDocsAgree(t *testing.T) {
 	t.Run("each flag is documented", func(t *testing.T) {
 		var documented []string
 		for _, p := range pages {
-			documented = append(documented, flagsIn(strings.Join(p.codeSpans(), " "))...)
+			if path.Dir(p.path) == "docs" {
+				documented = append(documented, flagsIn(strings.Join(p.codeSpans(), " "))...)
+			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(programs)) {
 			for _, flag := range programs[name] {

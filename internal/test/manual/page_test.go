@@ -43,7 +43,7 @@ var (
 
 func readPages(t *testing.T) (pages []page) {
 	t.Helper()
-	for _, pattern := range []string{"*.md", "docs/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "bench/README.md"} {
 		paths, err := fs.Glob(repository, pattern)
 		if check(t, err); len(paths) == 0 {
 			t.Fatalf("there is no %s", pattern)

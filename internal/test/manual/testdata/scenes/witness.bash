@@ -11,3 +11,13 @@ start logd --key log.key --init --data second
 curl -d '{"leaf": "another"}' "$LOG_URL/append"
 await curl "$WITNESS_URL/default/ALARM.json"
 next_exits 1 'NOT CONSISTENT'
+stop
+stop
+
+# The monitor watches an honest log, from a machine that has not seen the fork.
+rm -r "$HOME/.local/state"
+start logd
+logctl submit examples/receipt.json --log-url "$LOG_URL"
+next
+stop
+printed 'holds 1 leaf'

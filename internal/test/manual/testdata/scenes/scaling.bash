@@ -1,3 +1,9 @@
+# Tenants
+next
+next
+stop
+
+# PostgreSQL
 dropdb receiptlog
 dropuser receiptlog
 createuser() { printf 'PASSWORD\nPASSWORD\n' | command createuser "$@"; }

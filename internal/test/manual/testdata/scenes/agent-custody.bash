@@ -1,3 +1,0 @@
-start logd
-next 'RESULT: VERIFIED'
-next 'set is complete' 'RESULT: VERIFIED'

@@ -1,4 +1,0 @@
-start logd
-next
-next 'RESULT: VERIFIED'
-next_exits 1

@@ -1,4 +1,0 @@
-export LOG_TOKEN=$(openssl rand -hex 32)
-start logd witness --log-url "$LOG_URL" --poll 50ms
-start logd --token-env LOG_TOKEN --witness "$WITNESS_URL"
-await has_quorum

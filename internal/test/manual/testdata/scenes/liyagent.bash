@@ -1,2 +1,0 @@
-start logd
-next 'RESULT: PARTLY CHECKED'
