@@ -93,7 +93,7 @@ func needPaths(cmd *cobra.Command, paths []string) error {
 }
 
 func printError(stderr io.Writer, err error) {
-	fmt.Fprintf(stderr, "error: %s\n", printable.Line(err.Error()))
+	fmt.Fprintf(stderr, "error: %s\n", printable.Line(explain(err)))
 }
 
 func printSkipped(stderr io.Writer, path, reason string) {

@@ -1,0 +1,61 @@
+// Package remedy holds, in plain words, what the library's messages tell a user
+// to set or do. A message wraps one with %w, so a command can find it with
+// [errors.Is] and put its own flags in that place.
+package remedy
+
+// Remedy is a part of a message.
+type Remedy string
+
+func (r Remedy) Error() string { return string(r) }
+
+// Settings that a message finds fault with.
+const (
+	From      Remedy = "the start of the range"
+	To        Remedy = "the chosen size"
+	MaxAge    Remedy = "the age limit"
+	LogNaming Remedy = "the log's settings"
+)
+
+// Whom to trust.
+const (
+	NameIssuer      Remedy = "name the issuer's key"
+	NameLog         Remedy = "name the log by its URL or key"
+	NameLogOrPolicy Remedy = "name the log by its key, a policy or its URL"
+	NameLogID       Remedy = "name the log's id"
+	NameLogKey      Remedy = "name the log by its key or key id"
+	NamePackLog     Remedy = "name the log by its key, its key id, or a policy with a log line"
+	NameRetiredKey  Remedy = "name it as a key of the log"
+	NameHeadSigner  Remedy = "name the log's key, or the issuer's for an issuer's local log"
+)
+
+// Where to find evidence.
+const (
+	AskLog            Remedy = "ask the log at its URL"
+	AskLogOrPack      Remedy = "ask the log at its URL, or verify a pack"
+	AskLogOrFile      Remedy = "ask the log at its URL, or name a log file"
+	AskLogOrProofs    Remedy = "ask the log at its URL, or name stored proofs and the log's key"
+	AskLogOrWitnessed Remedy = "ask the log at its URL, or name proofs that were stored with cosignatures"
+	AskLogOrPolicy    Remedy = "ask the log at its URL, or name a policy for a proof with cosignatures"
+	NameProofsDir     Remedy = "name the one that the proofs were stored in"
+	DropOtherEvidence Remedy = "name no stored proofs and no witnesses to ask"
+	DropLogURL        Remedy = "name the log by its key or key id, and not by its URL"
+	NameTwoHeads      Remedy = "name the older and the newer"
+)
+
+// What to ask.
+const (
+	AskSlice       Remedy = "ask about a slice"
+	AskComplete    Remedy = "ask that the set is complete"
+	AskOneQuestion Remedy = "ask either about a slice, or about a range or a size"
+	// ChooseSize is followed by the size.
+	ChooseSize       Remedy = "choose the size"
+	ChooseSizeOrAge  Remedy = "choose a size or an age limit"
+	ScanToChosenSize Remedy = "scan up to a chosen size"
+)
+
+// What to do first.
+const (
+	Submit            Remedy = "submit the receipts"
+	StoreWitnessed    Remedy = "store it again under the policy"
+	RepackUnderPolicy Remedy = "ask for a pack that is made under the policy"
+)

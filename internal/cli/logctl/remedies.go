@@ -1,0 +1,62 @@
+package logctl
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
+)
+
+// remedies has logctl's words for each part of a message in which the library speaks of a setting.
+var remedies = []struct {
+	plain error
+	own   string
+}{
+	{remedy.From, "--from"},
+	{remedy.To, "--to"},
+	{remedy.MaxAge, "--max-age"},
+	{remedy.LogNaming, "--log-key, --pin and --log-id"},
+
+	{remedy.NameIssuer, "give --issuer-key"},
+	{remedy.NameLog, "give --log-url or --log-key"},
+	{remedy.NameLogOrPolicy, "give --log-key, --policy or --log-url"},
+	{remedy.NameLogID, "give --log-id"},
+	{remedy.NameLogKey, "give --log-key or --pin"},
+	{remedy.NamePackLog, "give --log-key, --pin, or a --policy with a log line"},
+	{remedy.NameRetiredKey, "give it with --log-key"},
+	{remedy.NameHeadSigner, "give --log-key, or --issuer-key for an issuer's local log"},
+
+	{remedy.AskLog, "give --log-url"},
+	{remedy.AskLogOrPack, "give --log-url, or verify a pack"},
+	{remedy.AskLogOrFile, "give --log-url or --log"},
+	{remedy.AskLogOrProofs, "give --log-url, or --proofs and --log-key"},
+	{remedy.AskLogOrWitnessed, "give --log-url, or the --proofs that `logctl submit --witnessed` wrote"},
+	{remedy.AskLogOrPolicy, "give --log-url, or --policy for a proof with cosignatures"},
+	{remedy.NameProofsDir, "name the one that `logctl submit --proofs` wrote"},
+	{remedy.DropOtherEvidence, "leave out --proofs and --witness-url"},
+	{remedy.DropLogURL, "give --log-key or --pin in place of --log-url"},
+	{remedy.NameTwoHeads, "give --older and --newer"},
+
+	{remedy.AskSlice, "give --slice"},
+	{remedy.AskComplete, "give --complete"},
+	{remedy.AskOneQuestion, "leave out --slice, or --complete and --to"},
+	{remedy.ChooseSize, "give --to"},
+	{remedy.ChooseSizeOrAge, "give --to or --max-age"},
+	{remedy.ScanToChosenSize, "give --scan and --to"},
+
+	{remedy.Submit, "run logctl submit"},
+	{remedy.StoreWitnessed, "`logctl submit --policy --proofs` replaces it"},
+	{remedy.RepackUnderPolicy, "ask for a pack made with `logctl pack --policy`"},
+}
+
+// explain returns the message of err with logctl's flags and commands in it.
+func explain(err error) string {
+	text := err.Error()
+	for _, r := range remedies {
+		// The last occurrence, since a file's name at the start may hold the same words.
+		if at := strings.LastIndex(text, r.plain.Error()); at >= 0 && errors.Is(err, r.plain) {
+			text = text[:at] + r.own + text[at+len(r.plain.Error()):]
+		}
+	}
+	return text
+}
