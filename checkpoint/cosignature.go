@@ -51,6 +51,12 @@ func (k WitnessKey) String() string { return k.vkey }
 // Is reports whether the witness signs with key, under whatever name.
 func (k WitnessKey) Is(key PublicKey) bool { return keyMaterial(k.vkey) == string(key[:]) }
 
+// PublicKey returns the witness's key, if it is an Ed25519 one.
+func (k WitnessKey) PublicKey() (key PublicKey, ok bool) {
+	copy(key[:], keyMaterial(k.vkey))
+	return key, k.Is(key)
+}
+
 // keyMaterial returns the public key in a verifier key, without its name and type.
 func keyMaterial(vkey string) string {
 	parts := strings.SplitN(vkey, "+", 3)

@@ -2,12 +2,14 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
 // Entry is a leaf to append.
@@ -29,7 +31,7 @@ type Proof struct {
 // agent-custody's own log gives such a leaf a second index.
 func (c *Client) Append(ctx context.Context, entry Entry) (Proof, error) {
 	return c.appendBy(ctx, entry, func(s *session) (wire.Proof, error) {
-		return ask[wire.Proof](ctx, s.server, request{route: "append", body: wire.AppendRequest{Entry: entry.wire()}, withToken: true})
+		return remote.Ask[wire.Proof](ctx, s.server, remote.Request{Route: "append", JSON: wire.AppendRequest{Entry: entry.wire()}, WithToken: true})
 	})
 }
 
@@ -42,7 +44,7 @@ func (c *Client) appendBy(ctx context.Context, entry Entry, send func(*session) 
 	if err != nil {
 		return Proof{}, err
 	}
-	floor := s.history.newest()
+	floor := s.seen.newest()
 	answer, err := send(s)
 	if err != nil {
 		return Proof{}, slotConflict(err, []Entry{entry}, 0)
@@ -57,7 +59,7 @@ func (c *Client) appendBy(ctx context.Context, entry Entry, send func(*session) 
 			return Proof{}, err
 		}
 	}
-	if err := s.admitCurrent(ctx, proof.Head, floor, &first); err != nil {
+	if err := s.recordCurrent(ctx, proof.Head, floor, &first); err != nil {
 		return Proof{}, err
 	}
 	return proof, nil
@@ -73,7 +75,7 @@ func (s *session) proveSlot(ctx context.Context, entry Entry, leaf Proof) (check
 		}
 		return leaf.Inclusion, nil
 	}
-	answer, err := ask[wire.Proof](ctx, s.server, request{route: fmt.Sprintf("proof/%v?size=%d", entry.Slot, tree.Size)})
+	answer, err := remote.Ask[wire.Proof](ctx, s.server, remote.Request{Route: fmt.Sprintf("proof/%v?size=%d", entry.Slot, tree.Size)})
 	if err != nil && !isAbsence(err) {
 		return checkpoint.Inclusion{}, err
 	}
@@ -84,7 +86,7 @@ func (s *session) proveSlot(ctx context.Context, entry Entry, leaf Proof) (check
 }
 
 func slotMisplaced(index uint64) error {
-	return failedf("the log put the leaf at index %d, but its slot is not right before it", index)
+	return trust.Failedf("the log put the leaf at index %d, but its slot is not right before it", index)
 }
 
 // AppendBatch logs entries in order and returns their indexes. Each 10,000 are
@@ -110,8 +112,8 @@ func (s *session) appendBatch(ctx context.Context, entries []Entry) ([]uint64, e
 	for i, entry := range entries {
 		body.Leaves[i] = entry.wire()
 	}
-	floor := s.history.newest()
-	answer, err := ask[wire.Batch](ctx, s.server, request{route: "append-batch", body: body, withToken: true})
+	floor := s.seen.newest()
+	answer, err := remote.Ask[wire.Batch](ctx, s.server, remote.Request{Route: "append-batch", JSON: body, WithToken: true})
 	if err != nil {
 		return nil, err
 	}
@@ -120,9 +122,9 @@ func (s *session) appendBatch(ctx context.Context, entries []Entry) ([]uint64, e
 		return nil, err
 	}
 	if len(answer.Indexes) != len(entries) {
-		return nil, failedf("the log gave %d indexes for %d leaves", len(answer.Indexes), len(entries))
+		return nil, trust.Failedf("the log gave %d indexes for %d leaves", len(answer.Indexes), len(entries))
 	}
-	if err := s.admitCurrent(ctx, head, floor, nil); err != nil {
+	if err := s.recordCurrent(ctx, head, floor, nil); err != nil {
 		return nil, err
 	}
 	claims := make([]claim, 0, len(entries))
@@ -142,14 +144,12 @@ func (e Entry) wire() wire.Entry { return wire.Entry{LeafHash: e.Leaf, Slot: e.S
 
 // slotConflict turns a 409 for sent, which followed before other entries, into a [SlotError].
 func slotConflict(err error, sent []Entry, before int) error {
-	status, ok := errors.AsType[*StatusError](err)
-	if !ok || status.conflict == nil {
+	c := remote.Refusal(err).Conflict
+	if c == nil || remote.Status(err) != http.StatusConflict {
 		return err
 	}
-	c := *status.conflict
 	if c.Entry < 0 || c.Entry >= len(sent) || sent[c.Entry].Slot == nil || *sent[c.Entry].Slot != c.Slot || sent[c.Entry].Leaf == c.Holds {
-		return failedf("the log reports a slot conflict that does not fit the request")
+		return trust.Failedf("the log reports a slot conflict that does not fit the request")
 	}
-	c.Entry += before
-	return &c
+	return &SlotError{Entry: before + c.Entry, Slot: c.Slot, Holds: c.Holds}
 }

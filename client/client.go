@@ -16,19 +16,25 @@ package client
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/mod/sumdb/tlog"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
+	"github.com/receiptlog/receiptlog/internal/wire/tiles"
+)
+
+const (
+	defaultAttempts = 5
+	attemptTimeout  = 15 * time.Second
 )
 
 // Config says where a log is and what to expect of it. Only URL is required.
@@ -59,7 +65,8 @@ type Config struct {
 // Client is a connection to one log. It is safe for concurrent use.
 type Client struct {
 	config Config
-	server *server
+	// Every request to the log may be repeated: a repeated leaf gets its first index.
+	server remote.Server
 
 	connecting chan struct{} // held by the goroutine that makes first contact
 	session    atomic.Pointer[session]
@@ -72,13 +79,14 @@ type Client struct {
 // session is a log whose identity is established. It never changes: a key
 // handover makes a new one, with the same history.
 type session struct {
-	*server
 	client   *Client
-	identity Identity
+	server   remote.Server
+	identity trust.Identity
 	// minimal marks agent-custody's own log: no checkpoints, proofs, lookups or tiles.
 	minimal bool
-	history *history
-	tiles   *lru.Cache[tlog.Tile, []byte]
+	seen    *seenHeads
+	tiles   *tiles.Reader
+	prover  *remote.Prover
 }
 
 // New checks config. The log is first contacted when it is first needed.
@@ -89,19 +97,19 @@ func New(config Config) (*Client, error) {
 	}
 	config.Keys = slices.Clone(config.Keys)
 	if config.Pin != "" {
-		pin, err := checkpoint.ParseHash(strings.ToLower(strings.TrimSpace(config.Pin)))
-		if err != nil {
-			return nil, fmt.Errorf("the pin %.80q is not a key id: give all 64 hex characters", config.Pin)
+		if config.Pin, err = trust.ParsePin(config.Pin); err != nil {
+			return nil, err
 		}
-		config.Pin = pin.String()
 	}
 	token := strings.TrimSpace(config.Token)
 	if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r == 0x7f }) {
 		return nil, errors.New("the token holds a line break or another control character")
 	}
-	return &Client{
-		config:     config,
-		server:     newServer(base, token, cmp.Or(config.Attempts, defaultAttempts), config.Transport),
-		connecting: make(chan struct{}, 1),
-	}, nil
+	server := remote.Server{
+		Base: base, Token: token, Attempts: cmp.Or(config.Attempts, defaultAttempts), Timeout: attemptTimeout, Transport: config.Transport,
+	}
+	if server.Transport == nil {
+		server.Transport = remote.NewTransport()
+	}
+	return &Client{config: config, server: server, connecting: make(chan struct{}, 1)}, nil
 }

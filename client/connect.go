@@ -7,26 +7,15 @@ import (
 	"fmt"
 	"slices"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/mod/sumdb/tlog"
-
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
+	"github.com/receiptlog/receiptlog/internal/wire/tiles"
 )
-
-// Identity returns the id and the keys that the client now trusts for the log.
-func (c *Client) Identity(ctx context.Context) (Identity, error) {
-	s, err := c.connect(ctx)
-	if err != nil {
-		return Identity{}, err
-	}
-	identity := s.identity
-	identity.Keys, identity.Handovers = slices.Clone(identity.Keys), slices.Clone(identity.Handovers)
-	return identity, nil
-}
 
 // connect makes first contact, once. A failure is tried again by the next call.
 func (c *Client) connect(ctx context.Context) (*session, error) {
@@ -49,25 +38,40 @@ func (c *Client) connect(ctx context.Context) (*session, error) {
 	return s, err
 }
 
+// connectFor is connect for something that agent-custody's own log lacks.
+func (c *Client) connectFor(ctx context.Context, feature string) (*session, error) {
+	s, err := c.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.needs(feature)
+}
+
+func (s *session) needs(feature string) error {
+	if s.minimal {
+		return remote.Errorf(errors.ErrUnsupported, "the log at %s speaks only agent-custody's protocol, which has no %s", s.server.Base, feature)
+	}
+	return nil
+}
+
 func (c *Client) firstContact(ctx context.Context) (*session, error) {
 	expected, err := c.expectedLog()
 	if err != nil {
 		return nil, err
 	}
-	if len(c.config.Keys) == 0 && c.config.Pin == "" && expected == nil && !serverurl.Authentic(c.server.base) {
-		return nil, fmt.Errorf("a key is not learnt over plain HTTP, where anyone on the way could swap it: "+
-			"use HTTPS for %s, or give the log's key or key id (--log-key, --pin)", c.server.base)
+	if len(c.config.Keys) == 0 && c.config.Pin == "" && expected == nil && !serverurl.Authentic(c.server.Base) {
+		return nil, errPlainHTTP(c.server, remedy.NameLogKey)
 	}
-	answer, err := ask[wire.Head](ctx, c.server, request{route: "head"})
+	answer, err := remote.Ask[wire.Head](ctx, c.server, remote.Request{Route: "head"})
 	if err != nil {
 		return nil, err
 	}
 	if answer.TreeHead.Payload == "" {
-		return nil, fmt.Errorf("%s sent no tree head, so it is not a log: check the URL", c.server.base)
+		return nil, fmt.Errorf("%s sent no tree head, so it is not a log: check the URL", c.server.Base)
 	}
 	// Even a pinned key is looked up: its heads do not show that it was retired.
-	document, err := c.server.keyDocument(ctx)
-	if err != nil && (!notServed(err) || c.learnsKey(expected)) {
+	document, err := c.server.KeyDocument(ctx, wire.KeyDocumentPath)
+	if err != nil && (!remote.NotServed(err) || c.learnsKey(expected)) {
 		return nil, fmt.Errorf("fetching the log's keys: %w", err)
 	}
 	s, err := c.identify(answer.TreeHead, document, expected)
@@ -77,14 +81,17 @@ func (c *Client) firstContact(ctx context.Context) (*session, error) {
 	return s.begin(ctx, answer, expected)
 }
 
+func errPlainHTTP(server remote.Server, otherwise remedy.Remedy) error {
+	return fmt.Errorf("a key is not learnt over plain HTTP, where anyone on the way could swap it: use HTTPS for %s, or %w", server.Base, otherwise)
+}
+
 // begin holds the log's first answer to all that is remembered.
 func (s *session) begin(ctx context.Context, answer wire.Head, expected *logstate.Log) (*session, error) {
 	c, trusted := s.client, s.identity
-	s.tiles, _ = lru.New[tlog.Tile, []byte](cachedTiles) // fails only for a size below 1
 	s.minimal = answer.Checkpoint == "" && len(trusted.Handovers) == 0
 	s, head, err := s.catchUp(ctx, answer)
 	if err != nil {
-		return nil, c.explainStranger(err, trusted)
+		return nil, c.explainOtherLog(err, trusted)
 	}
 	_ = s.markShown(ctx) // before any check can fail. Remember tries again, and reports it
 	seen, _, err := s.recall()
@@ -116,7 +123,7 @@ func (s *session) startHistory(ctx context.Context, head checkpoint.SignedHead, 
 	// Another process may have remembered a larger head since this one was sent.
 	if posing || known.Tree.Size > head.Tree.Size {
 		s.minimal = s.minimal && !posing
-		answer, err := ask[wire.Head](ctx, s.server, request{route: "head"})
+		answer, err := s.askHead(ctx)
 		if err == nil {
 			s, head, err = s.catchUp(ctx, answer)
 		}
@@ -124,14 +131,18 @@ func (s *session) startHistory(ctx context.Context, head checkpoint.SignedHead, 
 			return nil, err
 		}
 	}
-	s.history = newHistory(known)
+	s.seen, s.prover = newSeenHeads(known), &remote.Prover{Server: s.server}
+	if !s.minimal {
+		s.tiles = tiles.NewReader(s.server.Tile)
+		s.prover.Tiles = s.tiles
+	}
 	if err := s.checkHandovers(ctx, known, head); err != nil {
 		return nil, err
 	}
-	if err := s.admitCurrent(ctx, head, known, nil); err != nil {
+	if err := s.recordCurrent(ctx, head, known, nil); err != nil {
 		return nil, err
 	}
-	return s, s.admitSeen(ctx, slices.DeleteFunc(slices.Clone(seen), func(other checkpoint.SignedHead) bool {
+	return s, s.checkRemembered(ctx, slices.DeleteFunc(slices.Clone(seen), func(other checkpoint.SignedHead) bool {
 		return other.TreeHead.Payload == known.TreeHead.Payload
 	}))
 }
@@ -146,23 +157,23 @@ func (c *Client) identify(head checkpoint.Envelope, document wire.KeyDocument, e
 	if source == KeyFirstSeen {
 		_, signer, err := head.OpenHead(keys...)
 		if err != nil {
-			return nil, failedf("the log's head: %w", err)
+			return nil, trust.Failedf("the log's head: %w", err)
 		}
 		keys = []checkpoint.PublicKey{signer} // no key is trusted for being listed beside it
 	}
-	trust := func(logID string) (*session, error) {
-		return (&session{server: c.server, client: c, identity: Identity{LogID: logID, Keys: keys, Source: source}}).follow(document)
+	under := func(logID string) (*session, error) {
+		return (&session{server: c.server, client: c, identity: trust.Identity{LogID: logID, Keys: keys, Source: source}}).follow(document)
 	}
 	if c.config.LogID != "" {
-		return trust(c.config.LogID)
+		return under(c.config.LogID)
 	}
 	if expected != nil {
-		if s, err := trust(expected.LogID); err != nil || slices.Contains(s.identity.Keys, expected.Key) {
+		if s, err := under(expected.LogID); err != nil || slices.Contains(s.identity.Keys, expected.Key) {
 			return s, err
 		}
 	}
 	claimed, _ := head.UnverifiedHead() // it is opened next
-	return trust(claimed.LogID)
+	return under(claimed.LogID)
 }
 
 // learnsKey reports whether only the log's key document can supply its key.
@@ -171,66 +182,39 @@ func (c *Client) learnsKey(expected *logstate.Log) bool {
 }
 
 func (c *Client) candidateKeys(document wire.KeyDocument, expected *logstate.Log) (keys []checkpoint.PublicKey, source KeySource, err error) {
-	pin := c.config.Pin
 	switch {
 	case len(c.config.Keys) > 0:
 		keys, source = c.config.Keys, KeyPinned
 	case !c.learnsKey(expected):
 		keys, source = []checkpoint.PublicKey{expected.Key}, KeyRemembered
+	case len(document.Keys) == 0:
+		return nil, "", fmt.Errorf("%s publishes no key: %w", c.server.Base, remedy.NameLogKeyItself)
 	default:
 		source = KeyFirstSeen
-		if keys, err = c.server.publishedKeys(document); err != nil {
-			return nil, "", err
+		if keys, err = document.PublicKeys(); err != nil {
+			return nil, "", trust.Failedf("the log's key document: %w", err)
 		}
 	}
-	if pin == "" {
+	if c.config.Pin == "" {
 		return keys, source, nil
 	}
-	at := slices.IndexFunc(keys, func(key checkpoint.PublicKey) bool { return key.ID() == pin })
-	if at < 0 {
-		return nil, "", failedf("%w the pin %s: the log's key is %s, so this is not the log that was pinned",
-			checkpoint.ErrUnknownSigner, printable.Short(pin), printable.Short(keys[0].ID()))
-	}
-	return keys[at : at+1], KeyPinned, nil
+	pinned, err := c.config.expected().Pinned(keys)
+	return []checkpoint.PublicKey{pinned}, KeyPinned, err
 }
 
-// explainStranger says what it means that the log is not the expected one.
-func (c *Client) explainStranger(err error, expected Identity) error {
+// explainOtherLog says what it means that the log is not the expected one.
+func (c *Client) explainOtherLog(err error, expected trust.Identity) error {
 	otherKey := errors.Is(err, checkpoint.ErrUnknownSigner)
 	switch {
 	case otherKey && expected.Source == KeyRemembered:
 		return fmt.Errorf("%s now signs with another key than the remembered %s (%w). Someone may be posing as the log. "+
-			"If its operator confirms the change, run `logctl forget %[1]s`", c.server.base, printable.Short(expected.Keys[0].ID()), err)
+			"If its operator confirms the change, run `logctl forget %[1]s`", c.server.Base, trust.KeyName(expected.Keys[0]), err)
 	case otherKey && expected.Source == KeyPinned:
 		return fmt.Errorf("%s does not sign with the key that was given, %s (%w), so it is not that log",
-			c.server.base, printable.Short(expected.Keys[0].ID()), err)
+			c.server.Base, trust.KeyName(expected.Keys[0]), err)
 	case errors.Is(err, ErrOtherLog) && c.config.LogID == "":
 		return fmt.Errorf("%s is no longer the log that is remembered (%w). If its operator confirms the change, run `logctl forget %[1]s`",
-			c.server.base, err)
+			c.server.Base, err)
 	}
 	return err
-}
-
-// keyDocument reads the one under the log's URL, or else at the origin's root,
-// the only place where agent-custody's log has it. A cached one may lack a handover.
-func (s *server) keyDocument(ctx context.Context) (wire.KeyDocument, error) {
-	document, err := ask[wire.KeyDocument](ctx, s, request{route: "." + wire.KeyDocumentPath, uncached: true})
-	// A passing failure is no reason to take the keys of whatever lives at the root.
-	if len(document.Keys) == 0 && s.base.Path != "/" && (err == nil || notServed(err)) {
-		document, err = ask[wire.KeyDocument](ctx, s, request{route: wire.KeyDocumentPath, uncached: true})
-	}
-	return document, err
-}
-
-func (s *server) publishedKeys(document wire.KeyDocument) ([]checkpoint.PublicKey, error) {
-	if len(document.Keys) == 0 {
-		return nil, fmt.Errorf("%s publishes no key: give it with --log-key", s.base)
-	}
-	keys := make([]checkpoint.PublicKey, len(document.Keys))
-	for i, published := range document.Keys {
-		if keys[i] = published.PublicKey; keys[i].ID() != published.KeyID {
-			return nil, failedf("the log publishes key %s under another key id", printable.Short(keys[i].ID()))
-		}
-	}
-	return keys, nil
 }

@@ -10,15 +10,13 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/parallel"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
-	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
-const (
-	witnessTimeout = 3 * time.Second
-	// maxListedWitnesses is more than any policy has.
-	maxListedWitnesses = 128
-)
+const witnessTimeout = 3 * time.Second
 
 // Sighting is a checkpoint that the log or a witness showed, or why it showed none.
 type Sighting struct {
@@ -68,7 +66,7 @@ func (c *Client) Cosigned(ctx context.Context, witnessURLs ...string) ([]Sightin
 	}
 	if !s.minimal {
 		asking.Go(func() { listed = s.askListed(ctx) })
-		note, err := s.once().fetch(ctx, request{route: "checkpoint"})
+		note, err := s.server.Once().Fetch(ctx, remote.Request{Route: "checkpoint"})
 		newest = append(newest, s.sighting("", checkpoint.Note(note), err))
 	}
 	asking.Wait()
@@ -95,7 +93,7 @@ func (c *Client) confirmSightings(ctx context.Context, s *session, sightings []S
 			return seen.Witness != "" && seen.Err == nil && seen.Head.Tree == fork.Known.Tree
 		})
 		if at >= 0 {
-			return fmt.Errorf("%w. The first head came from the witness at %s", err, s.quote(sightings[at].Witness))
+			return fmt.Errorf("%w. The first head came from the witness at %s", err, s.server.Quote(sightings[at].Witness))
 		}
 	}
 	return err
@@ -106,7 +104,7 @@ func (c *Client) dropRetired(ctx context.Context, sightings []Sighting) error {
 	if _, err := c.Head(ctx); err != nil {
 		return err // it may be the log's own head that a retired key signed
 	}
-	return inParallel(ctx, len(sightings), func(ctx context.Context, i int) (err error) {
+	return parallel.Each(ctx, len(sightings), func(ctx context.Context, i int) (err error) {
 		if sightings[i].Err == nil {
 			_, err = c.Confirm(ctx, sightings[i].Head)
 		}
@@ -117,23 +115,23 @@ func (c *Client) dropRetired(ctx context.Context, sightings []Sighting) error {
 	})
 }
 
-// retiredSighting has no head, so that no cosignature on it can count, and does not blame the log.
+// retiredSighting has no head, so that no cosignature on it can count, and is no failed check.
 func (s *session) retiredSighting(witness string, note checkpoint.Note, cause error) Sighting {
-	seen := Sighting{Witness: witness, Err: retold{"a retired key signed its checkpoint, so it does not count (" + cause.Error() + ")", ErrRetiredKey}}
+	seen := Sighting{Witness: witness, Err: remote.Errorf(ErrRetiredKey, "a retired key signed its checkpoint, so it does not count (%v)", cause)}
 	identity := s.latest().identity
-	head, signer, _ := identity.openSigned(checkpoint.SignedHead{Checkpoint: note}) // one that fails has the zero signer
+	head, signer, _ := identity.OpenByAnyKey(checkpoint.SignedHead{Checkpoint: note}) // one that fails has the zero signer
 	if handover, retired := identity.Retired(signer); retired {
-		seen.Disowned = s.fork(head, asHead(handover), nil)
+		seen.Disowned = &ForkError{URL: s.server.Base.String(), Log: Identity(identity), Known: head, Shown: trust.HandoverHead(handover)}
 	}
 	return seen
 }
 
 func (s *session) askListed(ctx context.Context) (sightings []Sighting) {
-	answer, err := ask[wire.Witnesses](ctx, s.once(), request{route: "witnesses"})
+	listed, err := listWitnesses(ctx, s.server.Once())
 	if err != nil {
 		return []Sighting{{Err: err}}
 	}
-	for _, witness := range answer.Witnesses[:min(len(answer.Witnesses), maxListedWitnesses)] {
+	for _, witness := range listed {
 		if witness.Checkpoint != "" {
 			sightings = append(sightings, s.sighting("", witness.Checkpoint, nil))
 		}
@@ -142,28 +140,17 @@ func (s *session) askListed(ctx context.Context) (sightings []Sighting) {
 }
 
 func (s *session) askWitness(ctx context.Context, url string) Sighting {
-	base, err := serverurl.Canonical(url)
+	witness, err := witnessAt(url, s.server.Transport)
 	if err != nil {
-		return Sighting{Witness: url, Err: errWitnessURL}
+		return Sighting{Witness: url, Err: err}
 	}
 	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
 	defer cancel()
-	witness := &server{base: base, attempts: 1, http: s.http}
-	note, err := witness.fetch(ctx, request{route: "." + wire.WitnessedCheckpointPath(s.identity.LogID)})
+	signed, err := witness.Once().Fetch(ctx, remote.Request{Route: "." + wire.WitnessedCheckpointPath(s.identity.LogID)})
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = retold{fmt.Sprintf("it did not answer within %v", witnessTimeout), err}
+		err = remote.Errorf(err, "it did not answer within %v", witnessTimeout)
 	}
-	return s.sighting(url, checkpoint.Note(note), ofWitness(err))
-}
-
-var errWitnessURL = errors.New("a witness's URL must look like https://witness.example.com, with no user name, query or fragment")
-
-// ofWitness rewords an error that [server] wrote for a log.
-func ofWitness(err error) error {
-	if err == nil {
-		return nil
-	}
-	return retold{strings.NewReplacer("the log at", "the witness at", "as a log does", "as a witness does").Replace(err.Error()), err}
+	return s.sighting(url, checkpoint.Note(signed), err)
 }
 
 func (s *session) sighting(witness string, note checkpoint.Note, err error) Sighting {
@@ -175,22 +162,7 @@ func (s *session) sighting(witness string, note checkpoint.Note, err error) Sigh
 		return s.retiredSighting(witness, note, err)
 	}
 	if err != nil { // not wrapped: anyone can send garbage, so it is no fault of the log's
-		err = fmt.Errorf("its answer is no checkpoint of this log (%s)", s.quote(err.Error()))
+		err = fmt.Errorf("its answer is no checkpoint of this log (%s)", s.server.Quote(err.Error()))
 	}
 	return Sighting{Witness: witness, Head: head, Err: err}
-}
-
-// confirmUnseen is [Client.Confirm] for opened heads, and asks nothing about those seen before.
-func (c *Client) confirmUnseen(ctx context.Context, s *session, heads []checkpoint.SignedHead) error {
-	unseen := slices.DeleteFunc(slices.Clone(heads), func(head checkpoint.SignedHead) bool { return s.history.prefixes.Contains(head.Tree) })
-	if len(unseen) == 0 {
-		return nil
-	}
-	if _, err := c.Confirm(ctx, unseen...); err != nil {
-		return err
-	}
-	for _, head := range unseen {
-		s.history.prefixes.Add(head.Tree, struct{}{})
-	}
-	return nil
 }

@@ -3,32 +3,28 @@ package client
 import (
 	"errors"
 	"fmt"
-	"net/http"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
 var (
 	// ErrCheckFailed matches every error that shows the log to be wrong: a bad
 	// signature or proof, an untrusted key, another log's id, a [ForkError].
-	ErrCheckFailed = errors.New("the log failed a check")
+	ErrCheckFailed = trust.ErrCheckFailed
 	// ErrOtherLog reports a head that a trusted key signed for another log id.
-	ErrOtherLog = errors.New("the head is of another log")
+	ErrOtherLog = trust.ErrOtherLog
 	// ErrRetiredKey reports a head that a key signed beyond its handover. It is
 	// no fault of the log's: the key may have been stolen since.
-	ErrRetiredKey = errors.New("the key was retired")
+	ErrRetiredKey = trust.ErrRetiredKey
 	// ErrNotLogged is the log's word that it does not hold a leaf.
 	ErrNotLogged = errors.New("the log does not hold this leaf")
+	// ErrNotWitnessed reports a leaf that is proved to be logged, but lacks its cosignatures.
+	ErrNotWitnessed = errors.New("logged, but not witnessed")
 )
-
-// checkError is a cause that also matches [ErrCheckFailed].
-type checkError struct{ error }
-
-func (e checkError) Unwrap() []error { return []error{e.error, ErrCheckFailed} }
-
-func failedf(format string, args ...any) error { return checkError{fmt.Errorf(format, args...)} }
 
 // ForkError holds two heads that the log signed and cannot reconcile.
 type ForkError struct {
@@ -47,16 +43,7 @@ type ForkError struct {
 }
 
 func (e *ForkError) Error() string {
-	if handover, retired := e.Log.retiredSigner(e.Known); retired && e.Shown.TreeHead.Payload == handover.Envelope.Payload {
-		return fmt.Sprintf("key %s was retired at %v, which does not extend a head of %v that was seen from that key before. "+
-			"Either the log dropped or replaced leaves, or someone else holds the key", keyName(handover.From), handover.Tree, e.Known.Tree)
-	}
-	if e.Shrunk {
-		return fmt.Sprintf("the log has shrunk: it signed a head of %v, and now shows %v. It has lost leaves, or hides them",
-			e.Known.Tree, e.Shown.Tree)
-	}
-	return fmt.Sprintf("the log shows two histories: it signed a head of %v and one of %v, and cannot prove that they agree. "+
-		"It may have dropped or replaced leaves", e.Known.Tree, e.Shown.Tree)
+	return (&trust.Fork{Log: trust.Identity(e.Log), Known: e.Known, Shown: e.Shown, Shrunk: e.Shrunk}).Error()
 }
 
 // Unwrap returns [ErrCheckFailed].
@@ -68,7 +55,7 @@ func (e *ForkError) Save(stateDir string) (string, error) {
 	evidence := logstate.Evidence{
 		URL: e.URL, LogID: e.Log.LogID, Keys: e.Log.Keys, Kind: "fork",
 		Known: logstate.HeadOf(e.Known), Shown: logstate.HeadOf(e.Shown), Consistency: e.Consistency,
-		Handovers: logstate.Envelopes(e.Log.Handovers),
+		Handovers: trust.Envelopes(e.Log.Handovers),
 	}
 	for _, witness := range e.Witnesses {
 		evidence.Witnesses = append(evidence.Witnesses, witness.String())
@@ -77,6 +64,18 @@ func (e *ForkError) Save(stateDir string) (string, error) {
 		evidence.Kind = "shrunk"
 	}
 	return evidence.Save(stateDir)
+}
+
+// public turns a [trust.Fork] into a [ForkError], and returns any other error as it is.
+func (s *session) public(err error) error {
+	fork, ok := errors.AsType[*trust.Fork](err)
+	if !ok {
+		return err
+	}
+	return &ForkError{
+		URL: s.server.Base.String(), Log: Identity(fork.Log),
+		Known: fork.Known, Shown: fork.Shown, Shrunk: fork.Shrunk, Consistency: fork.Consistency,
+	}
 }
 
 // SlotError is the log's word that a slot already holds another leaf.
@@ -90,26 +89,6 @@ func (e *SlotError) Error() string {
 	return fmt.Sprintf("slot %s already holds another leaf, %s", printable.Short(e.Slot.String()), printable.Short(e.Holds.String()))
 }
 
-// StatusError is a refusal by the log, or by a proxy in front of it.
-type StatusError struct {
-	URL  string
-	Code int
-	// Message is the server's own, shortened and safe to print.
-	Message string
-
-	stopped  bool
-	conflict *SlotError
-}
-
-func (e *StatusError) Error() string {
-	text := fmt.Sprintf("%s answered %d %s", e.URL, e.Code, http.StatusText(e.Code))
-	if e.Message != "" {
-		text += ": " + e.Message
-	}
-	return text
-}
-
-func hasStatus(err error, code int) bool {
-	status, ok := errors.AsType[*StatusError](err)
-	return ok && status.Code == code
-}
+// StatusError is a refusal by the log, or by a proxy in front of it. Its fields are
+// URL, Code, Message (the server's own, safe to print), RetryAfter and the raw Body.
+type StatusError = remote.StatusError

@@ -8,7 +8,9 @@ import (
 	"sort"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/base/parallel"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
 // Head returns the log's current head.
@@ -21,23 +23,19 @@ func (c *Client) Head(ctx context.Context) (checkpoint.SignedHead, error) {
 }
 
 func (s *session) currentHead(ctx context.Context) (checkpoint.SignedHead, error) {
-	floor := s.history.newest()
-	head, err := s.fetchHead(ctx)
+	floor := s.seen.newest()
+	answer, err := s.askHead(ctx)
+	if err != nil {
+		return checkpoint.SignedHead{}, err
+	}
+	head, err := s.open(ctx, answer)
 	if err == nil {
-		err = s.admitCurrent(ctx, head, floor, nil)
+		err = s.recordCurrent(ctx, head, floor, nil)
 	}
 	if err != nil {
 		return checkpoint.SignedHead{}, err
 	}
 	return head, nil
-}
-
-func (s *session) fetchHead(ctx context.Context) (checkpoint.SignedHead, error) {
-	answer, err := ask[wire.Head](ctx, s.server, request{route: "head"})
-	if err != nil {
-		return checkpoint.SignedHead{}, err
-	}
-	return s.open(ctx, answer)
 }
 
 // Consistency returns the proof that the larger of two of the log's heads
@@ -55,19 +53,18 @@ func (c *Client) Consistency(ctx context.Context, older, newer checkpoint.Signed
 	}
 	// Two heads that a retired key signed later may well agree with each other.
 	for _, head := range []checkpoint.SignedHead{older, newer} {
-		if handover, retired := s.latest().identity.retiredSigner(head); retired {
-			if _, err := s.join(ctx, head, asHead(handover)); err != nil {
+		if handover, retired := s.latest().identity.RetiredSigner(head); retired {
+			if _, err := s.checkConsistent(ctx, head, trust.HandoverHead(handover)); err != nil {
 				return nil, err
 			}
 		}
 	}
-	proof, err := s.join(ctx, older, newer)
-	return slices.Clone(proof), err
+	return s.checkConsistent(ctx, older, newer)
 }
 
 // Confirm checks that heads from elsewhere, such as those in receipts, are part
 // of the history that the log shows now, and returns its current head. Each
-// must pass [Identity.Open]; one that is of another history gives a [ForkError],
+// must be signed for this log. One that is of another history gives a [ForkError],
 // or [ErrRetiredKey] if only a retired key signed it.
 func (c *Client) Confirm(ctx context.Context, heads ...checkpoint.SignedHead) (checkpoint.SignedHead, error) {
 	s, err := c.connect(ctx)
@@ -84,7 +81,7 @@ func (c *Client) Confirm(ctx context.Context, heads ...checkpoint.SignedHead) (c
 	// A smaller head of another history makes better evidence than a larger one.
 	slices.SortFunc(heads, func(a, b checkpoint.SignedHead) int { return cmp.Compare(a.Tree.Size, b.Tree.Size) })
 	within := sort.Search(len(heads), func(i int) bool { return heads[i].Tree.Size > current.Tree.Size })
-	if err := s.joinAll(ctx, heads[:within], current); err != nil {
+	if err := s.checkPrefixes(ctx, heads[:within], current); err != nil {
 		return checkpoint.SignedHead{}, err
 	}
 	if err := s.latest().checkRetirement(s, heads); err != nil {
@@ -96,14 +93,37 @@ func (c *Client) Confirm(ctx context.Context, heads ...checkpoint.SignedHead) (c
 	return current, nil
 }
 
-func (s *session) joinAll(ctx context.Context, heads []checkpoint.SignedHead, current checkpoint.SignedHead) (err error) {
+// confirmUnseen is [Client.Confirm] for opened heads, and asks nothing about those seen before.
+func (c *Client) confirmUnseen(ctx context.Context, s *session, heads []checkpoint.SignedHead) error {
+	unseen := slices.DeleteFunc(slices.Clone(heads), func(head checkpoint.SignedHead) bool { return s.seen.prefixes.Contains(head.Tree) })
+	if len(unseen) == 0 {
+		return nil
+	}
+	if _, err := c.Confirm(ctx, unseen...); err != nil {
+		return err
+	}
+	for _, head := range unseen {
+		s.seen.prefixes.Add(head.Tree, struct{}{})
+	}
+	return nil
+}
+
+// checkPrefixes requires current to begin with each of heads. For more than a few,
+// the tiles show that, and only a head that they contradict costs a request of its own.
+func (s *session) checkPrefixes(ctx context.Context, heads []checkpoint.SignedHead, current checkpoint.SignedHead) error {
 	if len(heads) > few && !s.minimal {
-		if heads, err = s.notPrefixes(ctx, current.Tree, heads); err != nil {
+		sizes := make([]uint64, len(heads))
+		for i, head := range heads {
+			sizes[i] = head.Tree.Size
+		}
+		prefixes, err := s.tiles.Prefixes(ctx, current.Tree, sizes)
+		if err != nil {
 			return err
 		}
+		heads = slices.DeleteFunc(slices.Clone(heads), func(head checkpoint.SignedHead) bool { return prefixes[head.Tree.Size] == head.Tree })
 	}
-	return inParallel(ctx, len(heads), func(ctx context.Context, i int) error {
-		_, err := s.join(ctx, heads[i], current)
+	return parallel.Each(ctx, len(heads), func(ctx context.Context, i int) error {
+		_, err := s.checkConsistent(ctx, heads[i], current)
 		return err
 	})
 }
@@ -132,7 +152,7 @@ func (s *session) openGiven(ctx context.Context, head checkpoint.SignedHead) (ch
 // openDistinct checks every head's signatures, and keeps one head for each tree.
 func (s *session) openDistinct(ctx context.Context, heads []checkpoint.SignedHead) ([]checkpoint.SignedHead, error) {
 	opened := make([]checkpoint.SignedHead, len(heads))
-	err := inParallel(ctx, len(heads), func(ctx context.Context, i int) (err error) {
+	err := parallel.Each(ctx, len(heads), func(ctx context.Context, i int) (err error) {
 		opened[i], err = s.openGiven(ctx, heads[i])
 		return err
 	})
@@ -149,8 +169,7 @@ func (s *session) openDistinct(ctx context.Context, heads []checkpoint.SignedHea
 func (c *Client) Stopped(ctx context.Context) bool {
 	s, err := c.connect(ctx)
 	if err == nil && !s.minimal {
-		_, err = s.once().fetch(ctx, request{route: "ready"})
+		_, err = s.server.Once().Fetch(ctx, remote.Request{Route: "ready"})
 	}
-	refusal, refused := errors.AsType[*StatusError](err)
-	return refused && refusal.stopped
+	return remote.Refusal(err).Stopped
 }

@@ -1,21 +1,23 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
-// KeySource says why a log's key is trusted.
-type KeySource string
+// KeySource is a string that says why a log's key is trusted.
+type KeySource = trust.KeySource
 
 // The sources of a key, strongest first.
 const (
-	KeyPinned     KeySource = "pinned"
-	KeyRemembered KeySource = "remembered"
-	KeyFirstSeen  KeySource = "first seen now"
+	KeyPinned     = trust.KeyPinned
+	KeyRemembered = trust.KeyRemembered
+	KeyFirstSeen  = trust.KeyFirstSeen
 )
 
 // Identity is a log's id with the keys that may sign for it. They are trusted
@@ -27,96 +29,79 @@ type Identity struct {
 	Keys []checkpoint.PublicKey
 	// Source is that of the key from which any handovers were followed.
 	Source KeySource
-	// Handovers are oldest first. Add to them only with [Identity.Follow].
+	// Handovers are oldest first.
 	Handovers []checkpoint.Handover
 }
 
-// Open checks that head's signed forms, of which one may be missing, are this
-// log's and agree. It returns head with what they say, and the newest key that signed.
-//
-// A retired key's head fails with [ErrRetiredKey] if it is plainly not within
-// the key's handover. Only a [Client] can tell that a smaller one is.
-//
-// This is the one place that decides which key may sign a head.
+// Open checks that head is signed for this log, and returns it with the newest key that signed.
 func (id Identity) Open(head checkpoint.SignedHead) (checkpoint.SignedHead, checkpoint.PublicKey, error) {
-	head, signer, err := id.openSigned(head)
-	handover, retired := id.Retired(signer)
-	switch {
-	case err != nil || !retired:
-	case head.Tree.Size > handover.Tree.Size:
-		err = retiredError(handover, head.Tree, "is larger")
-	case head.Tree.Size == handover.Tree.Size && head.Tree != handover.Tree:
-		err = retiredError(handover, head.Tree, "is not of that history")
-	}
-	if err != nil {
-		return checkpoint.SignedHead{}, checkpoint.PublicKey{}, err
-	}
-	return head, signer, nil
+	return trust.Identity(id).Open(head)
 }
 
-// openSigned is Open, whether or not the key was retired.
-func (id Identity) openSigned(head checkpoint.SignedHead) (checkpoint.SignedHead, checkpoint.PublicKey, error) {
-	open := id.openTreeHead
-	if head.TreeHead.Payload == "" && head.Checkpoint != "" {
-		open = id.openCheckpoint
-	}
-	stated, signer, err := open(head)
-	if err != nil {
-		return checkpoint.SignedHead{}, checkpoint.PublicKey{}, checkError{err}
-	}
-	head.Head = stated
-	return head, signer, nil
+// Follow returns id with the keys that handovers tie to its own.
+func (id Identity) Follow(handovers []checkpoint.Handover) (Identity, error) {
+	followed, err := trust.Identity(id).Follow(handovers)
+	return Identity(followed), err
 }
 
-// openByNewest prefers the newer key, whose signature comes second in an overlap.
-func (id Identity) openByNewest(signed checkpoint.Envelope) (checkpoint.Head, checkpoint.PublicKey, error) {
-	if len(id.Handovers) > 0 {
-		for _, key := range id.Keys {
-			if head, _, err := signed.OpenHead(key); !errors.Is(err, checkpoint.ErrUnknownSigner) {
-				return head, key, err
-			}
+// Retired returns the handover that retired key, if there is one.
+func (id Identity) Retired(key checkpoint.PublicKey) (checkpoint.Handover, bool) {
+	return trust.Identity(id).Retired(key)
+}
+
+// Identity returns the id and the keys that the client now trusts for the log.
+func (c *Client) Identity(ctx context.Context) (Identity, error) {
+	s, err := c.connect(ctx)
+	if err != nil {
+		return Identity{}, err
+	}
+	identity := Identity(s.identity)
+	identity.Keys, identity.Handovers = slices.Clone(identity.Keys), slices.Clone(identity.Handovers)
+	return identity, nil
+}
+
+func (c Config) expected() trust.Expected {
+	return trust.Expected{LogID: c.LogID, Keys: c.Keys, Pin: c.Pin}
+}
+
+// URLIn returns the one URL that policy gives for the logs that agree with c's
+// LogID, Keys and Pin. It is empty if there is none, or more than one.
+func (c Config) URLIn(policy *checkpoint.Policy) string { return c.expected().URLIn(policy) }
+
+// ForPolicy returns c with the id and keys of a log in policy, which may be nil or list
+// none. If several agree with c, the log at c.URL is asked which of them it claims to
+// be. The [Client] that is made from the result checks that claim.
+func (c Config) ForPolicy(ctx context.Context, policy *checkpoint.Policy) (Config, error) {
+	if policy == nil {
+		return c, nil
+	}
+	logs, err := c.expected().LogsIn(policy)
+	if err != nil || len(logs) == 0 {
+		return c, err
+	}
+	chosen := 0
+	if len(logs) > 1 {
+		claimed, err := c.claimedID(ctx, trust.KeysOf(logs))
+		if err != nil {
+			return c, err
+		}
+		if chosen = slices.IndexFunc(logs, func(log trust.Identity) bool { return log.LogID == claimed }); chosen < 0 {
+			return c, fmt.Errorf("%w: %w: the policy has no log %.300q", ErrCheckFailed, ErrOtherLog, claimed)
 		}
 	}
-	return signed.OpenHead(id.Keys...)
+	c.LogID, c.Keys = logs[chosen].LogID, logs[chosen].Keys
+	return c, nil
 }
 
-func (id Identity) openTreeHead(signed checkpoint.SignedHead) (checkpoint.Head, checkpoint.PublicKey, error) {
-	head, signer, err := id.openByNewest(signed.TreeHead)
+// claimedID returns the id under which the log at c.URL signs with one of keys.
+func (c Config) claimedID(ctx context.Context, keys []checkpoint.PublicKey) (string, error) {
+	probe, err := New(Config{URL: c.URL, Keys: keys, Attempts: c.Attempts, Transport: c.Transport})
 	if err != nil {
-		return head, signer, err
+		return "", err
 	}
-	if err := id.names(head.LogID); err != nil || signed.Checkpoint == "" {
-		return head, signer, err
+	claimed, err := probe.Identity(ctx)
+	if errors.Is(err, checkpoint.ErrUnknownSigner) {
+		err = fmt.Errorf("%w: it signs with the key of none of the policy's logs", ErrCheckFailed)
 	}
-	tree, _, err := signed.Checkpoint.Open(id.LogID, signer)
-	if err == nil && tree != head.Tree {
-		err = fmt.Errorf("the tree head is for %v, but its checkpoint for %v", head.Tree, tree)
-	}
-	return head, signer, err
-}
-
-func (id Identity) openCheckpoint(signed checkpoint.SignedHead) (checkpoint.Head, checkpoint.PublicKey, error) {
-	head, err := signed.Checkpoint.UnverifiedHead()
-	if err != nil {
-		return head, checkpoint.PublicKey{}, err
-	}
-	_, signer, err := signed.Checkpoint.Open(head.LogID, id.Keys...)
-	if err == nil {
-		err = id.names(head.LogID)
-	}
-	return head, signer, err
-}
-
-func (id Identity) names(logID string) error {
-	if logID != id.LogID {
-		return fmt.Errorf("%w: it names %s, where %s is expected", ErrOtherLog, logName(logID), logName(id.LogID))
-	}
-	return nil
-}
-
-func logName(id string) string {
-	if id == "" {
-		return "no log"
-	}
-	return "log " + printable.Line(fmt.Sprintf("%.300s", id))
+	return claimed.LogID, err
 }

@@ -6,14 +6,16 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
 const (
 	keptPerLeaf = 16
 	keptPage    = 256
-	// keptReach ends a search after a week of a busy log's history.
-	keptReach = 2048
+	// maxKeptSearched ends a search after a week of a busy log's history.
+	maxKeptSearched = 2048
 )
 
 // KeptHeads returns, from the log's thinned history, the heads that date the
@@ -30,10 +32,10 @@ func (c *Client) KeptHeads(ctx context.Context, indexes []uint64, wanted func(ch
 	search := keptSearch{log: s.identity, wanted: wanted, waiting: slices.Compact(slices.Sorted(slices.Values(indexes)))}
 	for more := true; more && len(search.waiting) > 0; {
 		since, limit := max(search.since, search.waiting[0]), min(keptPerLeaf*len(search.waiting)+search.passed, keptPage)
-		page, err := ask[struct {
+		page, err := remote.Ask[struct {
 			Checkpoints []wire.KeptHead `json:"checkpoints"`
-		}](ctx, s.server, request{route: fmt.Sprintf("checkpoints?since=%d&limit=%d", since, limit)})
-		if notServed(err) {
+		}](ctx, s.server, remote.Request{Route: fmt.Sprintf("checkpoints?since=%d&limit=%d", since, limit)})
+		if remote.NotServed(err) {
 			break
 		}
 		if err != nil {
@@ -52,7 +54,7 @@ func (c *Client) KeptHeads(ctx context.Context, indexes []uint64, wanted func(ch
 
 // keptSearch walks up a log's kept heads.
 type keptSearch struct {
-	log    Identity
+	log    trust.Identity
 	wanted func(checkpoint.SignedHead) bool
 	// waiting are the indexes, in order, that have no wanted head yet.
 	waiting []uint64
@@ -73,13 +75,13 @@ func (k *keptSearch) consider(kept wire.KeptHead) {
 	if k.since = kept.Size; below == 0 {
 		return
 	}
-	head, _, err := k.log.Open(checkpoint.SignedHead{TreeHead: kept.TreeHead, Checkpoint: kept.Checkpoint})
-	sound := err == nil && head.Tree == kept.Tree
-	enough := sound && (k.wanted == nil || k.wanted(head))
-	if k.passed++; enough || (sound && below > k.covered) {
+	head, _, err := k.log.Open(kept.Signed())
+	valid := err == nil && head.Tree == kept.Tree
+	enough := valid && (k.wanted == nil || k.wanted(head))
+	if k.passed++; enough || (valid && below > k.covered) {
 		k.found, k.covered, k.passed = append(k.found, head), below, 0
 	}
-	if enough || k.passed >= keptReach {
+	if enough || k.passed >= maxKeptSearched {
 		k.waiting, k.covered, k.passed = k.waiting[below:], 0, 0
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
 // Found is the answer to [Client.Lookup].
@@ -26,7 +28,7 @@ func (c *Client) Lookup(ctx context.Context, leaves []checkpoint.Hash) (Found, e
 	if err != nil {
 		return Found{}, err
 	}
-	found := Found{Indexes: make(map[checkpoint.Hash]uint64, len(leaves)), AsOf: s.history.newest()}
+	found := Found{Indexes: make(map[checkpoint.Hash]uint64, len(leaves)), AsOf: s.seen.newest()}
 	first := true
 	err = s.lookup(ctx, leaves, func(head checkpoint.SignedHead, claims []claim) error {
 		if first {
@@ -46,8 +48,8 @@ func (c *Client) Lookup(ctx context.Context, leaves []checkpoint.Hash) (Found, e
 // lookup passes each answer's head and claims to prove, which must check the claims.
 func (s *session) lookup(ctx context.Context, leaves []checkpoint.Hash, prove func(checkpoint.SignedHead, []claim) error) error {
 	for question := range slices.Chunk(leaves, wire.MaxBatch) {
-		floor := s.history.newest()
-		answer, err := ask[wire.Lookup](ctx, s.server, request{route: "lookup", body: wire.LookupRequest{LeafHashes: question}})
+		floor := s.seen.newest()
+		answer, err := remote.Ask[wire.Lookup](ctx, s.server, remote.Request{Route: "lookup", JSON: wire.LookupRequest{LeafHashes: question}})
 		if err != nil {
 			return err
 		}
@@ -55,7 +57,7 @@ func (s *session) lookup(ctx context.Context, leaves []checkpoint.Hash, prove fu
 		if err != nil {
 			return err
 		}
-		if err := s.admitCurrent(ctx, head, floor, nil); err != nil {
+		if err := s.recordCurrent(ctx, head, floor, nil); err != nil {
 			return err
 		}
 		claims := make([]claim, 0, len(question))
@@ -83,19 +85,19 @@ func (s *session) openLookup(ctx context.Context, question []checkpoint.Hash, an
 	}
 	payload, _, err := answer.Signature.Open(signer)
 	if err != nil {
-		return head, failedf("the log's signature on a lookup: %w", err)
+		return head, trust.Failedf("the log's signature on a lookup: %w", err)
 	}
 	var signed wire.LookupStatement
 	sameIndex := func(a, b *uint64) bool { return a == b || (a != nil && b != nil && *a == *b) }
 	switch {
 	case answer.Signature.PayloadType != wire.LookupType || json.Unmarshal(payload, &signed) != nil:
-		return head, failedf("what the log signed for a lookup is not a lookup statement")
+		return head, trust.Failedf("what the log signed for a lookup is not a lookup statement")
 	case !slices.Equal(signed.LeafHashes, question):
-		return head, failedf("the log signed a lookup of other leaves than were asked for")
+		return head, trust.Failedf("the log signed a lookup of other leaves than were asked for")
 	case len(answer.Indexes) != len(question) || !slices.EqualFunc(signed.Indexes, answer.Indexes, sameIndex):
-		return head, failedf("the log's answer to a lookup is not the one that it signed")
+		return head, trust.Failedf("the log's answer to a lookup is not the one that it signed")
 	case signed.Log != head.LogID || signed.TreeSize != head.Tree.Size || signed.RootHash != head.Tree.Root:
-		return head, failedf("the log signed a lookup for another log or tree than its head's")
+		return head, trust.Failedf("the log signed a lookup for another log or tree than its head's")
 	}
 	return head, nil
 }

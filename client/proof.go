@@ -8,17 +8,15 @@ import (
 	"net/http"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/parallel"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
-const (
-	// few is how many questions are cheaper asked one by one than answered from tiles.
-	few              = 4
-	parallelRequests = 8
-)
+// few is how many questions are cheaper asked one by one than answered from tiles.
+const few = 4
 
 // Proof returns the proof for the first occurrence of leaf, or [ErrNotLogged].
 // Its head may be older than the log's newest.
@@ -27,7 +25,7 @@ func (c *Client) Proof(ctx context.Context, leaf checkpoint.Hash) (Proof, error)
 	if err != nil {
 		return Proof{}, err
 	}
-	answer, err := ask[wire.Proof](ctx, s.server, request{route: "proof/" + leaf.String()})
+	answer, err := remote.Ask[wire.Proof](ctx, s.server, remote.Request{Route: "proof/" + leaf.String()})
 	if isAbsence(err) {
 		return Proof{}, ErrNotLogged
 	}
@@ -36,7 +34,7 @@ func (c *Client) Proof(ctx context.Context, leaf checkpoint.Hash) (Proof, error)
 	}
 	proof, err := s.openProof(ctx, leaf, answer)
 	if err == nil {
-		err = s.admit(ctx, proof.Head, &proof.Inclusion)
+		err = s.record(ctx, proof.Head, &proof.Inclusion)
 	}
 	if err != nil {
 		return Proof{}, err
@@ -46,8 +44,7 @@ func (c *Client) Proof(ctx context.Context, leaf checkpoint.Hash) (Proof, error)
 
 // isAbsence tells the log's 404 from a proxy's, which has no message in the log's form.
 func isAbsence(err error) bool {
-	status, ok := errors.AsType[*StatusError](err)
-	return ok && status.Code == http.StatusNotFound && status.Message != ""
+	return remote.Status(err) == http.StatusNotFound && remote.Refusal(err).Error != ""
 }
 
 // Proofs returns a proof for each of the leaves that the log holds. It takes
@@ -62,11 +59,9 @@ func (c *Client) Proofs(ctx context.Context, leaves []checkpoint.Hash) (map[chec
 	}
 	proofs := make(map[checkpoint.Hash]Proof, len(leaves))
 	err = s.lookup(ctx, leaves, func(head checkpoint.SignedHead, claims []claim) error {
-		return s.proveClaims(ctx, head.Tree, claims, func(leaf checkpoint.Hash, inclusion checkpoint.Inclusion) {
-			proofs[leaf] = Proof{Inclusion: inclusion, Head: head}
-		})
+		return s.proveClaims(ctx, head, claims, proofs)
 	})
-	if hasStatus(err, http.StatusServiceUnavailable) {
+	if remote.Status(err) == http.StatusServiceUnavailable {
 		return c.proofsOneByOne(ctx, leaves) // a stopped log signs no lookup, but still proves
 	}
 	if err != nil {
@@ -97,10 +92,7 @@ func (c *Client) ProofsUnder(ctx context.Context, head checkpoint.SignedHead, in
 		return nil, err
 	}
 	proofs := make(map[checkpoint.Hash]Proof, len(claims))
-	err = s.proveClaims(ctx, head.Tree, claims, func(leaf checkpoint.Hash, inclusion checkpoint.Inclusion) {
-		proofs[leaf] = Proof{Inclusion: inclusion, Head: head}
-	})
-	if err != nil {
+	if err := s.proveClaims(ctx, head, claims, proofs); err != nil {
 		return nil, err
 	}
 	return proofs, nil
@@ -108,7 +100,7 @@ func (c *Client) ProofsUnder(ctx context.Context, head checkpoint.SignedHead, in
 
 func (c *Client) proofsOneByOne(ctx context.Context, leaves []checkpoint.Hash) (map[checkpoint.Hash]Proof, error) {
 	found := make([]*Proof, len(leaves))
-	err := inParallel(ctx, len(leaves), func(ctx context.Context, i int) error {
+	err := parallel.Each(ctx, len(leaves), func(ctx context.Context, i int) error {
 		proof, err := c.Proof(ctx, leaves[i])
 		if errors.Is(err, ErrNotLogged) {
 			return nil
@@ -135,36 +127,7 @@ func (s *session) openProof(ctx context.Context, leaf checkpoint.Hash, answer wi
 		return Proof{}, err
 	}
 	if err := head.Tree.VerifyInclusion(leaf, answer.Inclusion); err != nil {
-		return Proof{}, failedf("the log's proof is not for this leaf: %w", err)
+		return Proof{}, trust.Failedf("the log's proof is not for this leaf: %w", err)
 	}
 	return Proof{Inclusion: answer.Inclusion, Head: head}, nil
-}
-
-// connectFor is connect for something that agent-custody's own log lacks.
-func (c *Client) connectFor(ctx context.Context, feature string) (*session, error) {
-	s, err := c.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return s, s.needs(feature)
-}
-
-func (s *session) needs(feature string) error {
-	if s.minimal {
-		return retold{fmt.Sprintf("the log at %s speaks only agent-custody's protocol, which has no %s", s.base, feature), errors.ErrUnsupported}
-	}
-	return nil
-}
-
-// inParallel runs do for 0 to n-1, and stops at the first error.
-func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
-	group, inner := errgroup.WithContext(ctx)
-	group.SetLimit(parallelRequests)
-	for i := 0; i < n && inner.Err() == nil; i++ {
-		group.Go(func() error { return do(inner, i) })
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return context.Cause(ctx)
 }

@@ -8,7 +8,9 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
 // rotationsAtOnce is how many handovers may overtake one attempt to catch up.
@@ -29,9 +31,9 @@ func (s *session) follow(document wire.KeyDocument) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	published, err := logstate.OpenHandovers(document.Handovers)
+	published, err := trust.OpenHandovers(document.Handovers)
 	if err != nil {
-		return nil, failedf("the log's key document: %w", err)
+		return nil, trust.Failedf("the log's key document: %w", err)
 	}
 	next := *s
 	if next.identity, err = s.identity.Follow(slices.Concat(remembered, published)); err != nil {
@@ -41,8 +43,8 @@ func (s *session) follow(document wire.KeyDocument) (*session, error) {
 }
 
 func (s *session) followPublished(ctx context.Context) (*session, error) {
-	document, err := s.keyDocument(ctx)
-	if err != nil && !notServed(err) {
+	document, err := s.server.KeyDocument(ctx, wire.KeyDocumentPath)
+	if err != nil && !remote.NotServed(err) {
 		return nil, fmt.Errorf("looking for key handovers: %w", err)
 	}
 	return s.follow(document)
@@ -52,60 +54,37 @@ func (s *session) followPublished(ctx context.Context) (*session, error) {
 // that key. answer may have been sent before a handover that s knows of.
 func (s *session) catchUp(ctx context.Context, answer wire.Head) (*session, checkpoint.SignedHead, error) {
 	for tries := 0; ; tries++ {
-		head, err := s.openAnswer(answer)
+		head, err := s.openWithKnownKeys(answer)
 		if errors.Is(err, checkpoint.ErrUnknownSigner) {
 			if s, err = s.followPublished(ctx); err != nil {
 				return nil, head, err
 			}
-			head, err = s.openAnswer(answer)
+			head, err = s.openWithKnownKeys(answer)
 		}
 		if err != nil {
 			return nil, head, err
 		}
-		handover, retired := s.identity.retiredSigner(head)
+		_, retired := s.identity.RetiredSigner(head)
 		overtaken := slices.ContainsFunc(s.identity.Handovers, func(h checkpoint.Handover) bool { return h.Tree.Size > head.Tree.Size })
 		if !retired && (!overtaken || tries == rotationsAtOnce) {
 			return s, head, nil
 		}
 		if tries == rotationsAtOnce {
-			return nil, head, notCurrent(handover, head)
+			return nil, head, s.identity.CheckCurrent(head)
 		}
-		if answer, err = ask[wire.Head](ctx, s.server, request{route: "head"}); err != nil {
+		if answer, err = s.askHead(ctx); err != nil {
 			return nil, head, err
 		}
 	}
 }
 
-func notCurrent(handover checkpoint.Handover, head checkpoint.SignedHead) error {
-	return retiredError(handover, head.Tree, "was given as the log's current one")
-}
-
 // checkHandovers holds the last head seen, and the current one, to the handovers.
 func (s *session) checkHandovers(ctx context.Context, seen, current checkpoint.SignedHead) error {
-	if err := s.checkRetiredHead(ctx, seen); err != nil {
-		return err
+	err := s.history().CheckSeenBefore(ctx, seen)
+	if err == nil {
+		err = s.history().CheckHandovers(ctx, current)
 	}
-	return inParallel(ctx, len(s.identity.Handovers), func(ctx context.Context, i int) error {
-		handover := asHead(s.identity.Handovers[i])
-		if handover.Tree.Size > current.Tree.Size {
-			return s.shrunk(handover, current)
-		}
-		_, err := s.prove(ctx, handover, current)
-		return err
-	})
-}
-
-// checkRetiredHead requires that a key's handover extends a head that the log gave under that key alone.
-func (s *session) checkRetiredHead(ctx context.Context, seen checkpoint.SignedHead) error {
-	handover, retired := s.identity.retiredSigner(seen)
-	if !retired {
-		return nil
-	}
-	if seen.Tree.Size > handover.Tree.Size {
-		return s.shrunk(seen, asHead(handover))
-	}
-	_, err := s.prove(ctx, seen, asHead(handover))
-	return err
+	return s.public(err)
 }
 
 // rotate looks for the handovers that s lacks, and returns the latest session.
@@ -120,7 +99,7 @@ func (s *session) rotate(ctx context.Context) (*session, error) {
 		if s.latest() != s {
 			return nil, nil
 		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), retryWindow)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), remote.RetryWindow)
 		defer cancel()
 		return nil, s.adoptHandovers(ctx)
 	})
@@ -137,8 +116,8 @@ func (s *session) adoptHandovers(ctx context.Context) error {
 	if err != nil || len(next.identity.Handovers) == len(s.identity.Handovers) {
 		return err
 	}
-	floor := s.history.newest()
-	answer, err := ask[wire.Head](ctx, s.server, request{route: "head"})
+	floor := s.seen.newest()
+	answer, err := s.askHead(ctx)
 	if err != nil {
 		return err
 	}
@@ -151,5 +130,5 @@ func (s *session) adoptHandovers(ctx context.Context) error {
 	}
 	s.client.session.Store(next)
 	_ = next.keepKeys(ctx) // no call fails for the disk: Remember tries again, and reports it
-	return next.admitCurrent(ctx, head, floor, nil)
+	return next.recordCurrent(ctx, head, floor, nil)
 }

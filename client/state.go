@@ -8,7 +8,10 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/parallel"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
@@ -22,7 +25,7 @@ func (c *Client) Remember(ctx context.Context) error {
 	return nil
 }
 
-func (c *Client) state() logstate.Site { return logstate.At(c.config.StateDir, c.server.base.String()) }
+func (c *Client) state() logstate.Site { return logstate.At(c.config.StateDir, c.server.Base.String()) }
 
 // expectedLog returns the log that was at the URL before, or nil.
 func (c *Client) expectedLog() (*logstate.Log, error) {
@@ -46,7 +49,7 @@ func (s *session) recall() (heads []checkpoint.SignedHead, records map[checkpoin
 		if record == nil {
 			continue
 		}
-		head, _, err := s.identity.openSigned(record.Signed())
+		head, _, err := s.identity.OpenByAnyKey(record.Signed())
 		if err != nil {
 			return nil, nil, fmt.Errorf("the remembered head: %w", err)
 		}
@@ -72,7 +75,7 @@ func (s *session) remember(ctx context.Context) error {
 
 func explainUnwritable(err error) error {
 	if _, unwritable := errors.AsType[*fs.PathError](err); unwritable {
-		return fmt.Errorf("cannot remember the log (%w): set XDG_STATE_HOME to a directory that can be written", err)
+		return fmt.Errorf("cannot remember the log (%w): %w that can be written", err, remedy.NameStateDir)
 	}
 	return err
 }
@@ -96,24 +99,24 @@ func (s *session) keepURL(ctx context.Context) (done bool, err error) {
 	}
 	current := logstate.Log{LogID: s.identity.LogID, Key: known.identity.Keys[0]}
 	if len(s.identity.Keys) > len(s.identity.Handovers)+1 { // of several given keys, only the signer is this log's
-		_, current.Key, _ = known.identity.openSigned(s.history.newest()) // it was opened before it was kept
+		_, current.Key, _ = known.identity.OpenByAnyKey(s.seen.newest()) // it was opened before it was kept
 	}
 	switch {
 	case expected == nil:
 	case *expected == current:
 		return true, nil
 	case expected.LogID == current.LogID && slices.Contains(known.identity.Keys, expected.Key):
-	case c.vouchedOver(*expected, known.identity):
+	case c.namedOtherThan(*expected, known.identity):
 		return true, nil
 	default:
-		return false, failedf("%s showed another process a different key or log id. Someone may be posing as the log. "+
-			"If its operator confirms a change, run `logctl forget %[1]s`", s.base)
+		return false, trust.Failedf("%s showed another process a different key or log id. Someone may be posing as the log. "+
+			"If its operator confirms a change, run `logctl forget %[1]s`", s.server.Base)
 	}
 	return c.state().SwapLog(ctx, expected, current)
 }
 
-// vouchedOver reports whether the caller named whatever differs from expected.
-func (c *Client) vouchedOver(expected logstate.Log, trusted Identity) bool {
+// namedOtherThan reports whether the caller named whatever differs from expected.
+func (c *Client) namedOtherThan(expected logstate.Log, trusted trust.Identity) bool {
 	if slices.Contains(trusted.Keys, expected.Key) {
 		return c.config.LogID != ""
 	}
@@ -132,12 +135,12 @@ func (s *session) keepHead(ctx context.Context) (done bool, err error) {
 	}
 	seen, records, err := s.recall()
 	if err == nil {
-		err = s.admitSeen(ctx, seen)
+		err = s.checkRemembered(ctx, seen)
 	}
 	if err != nil {
 		return false, err
 	}
-	tip := s.history.newest()
+	tip := s.seen.newest()
 	if s.latest() != s {
 		return false, nil // a new key has a record of its own
 	}
@@ -158,13 +161,13 @@ func (s *session) keepHead(ctx context.Context) (done bool, err error) {
 	return s.client.state().SwapRecord(ctx, old, next)
 }
 
-// admitSeen holds the log to remembered heads.
-func (s *session) admitSeen(ctx context.Context, seen []checkpoint.SignedHead) error {
-	return inParallel(ctx, len(seen), func(ctx context.Context, i int) error {
-		if err := s.checkRetiredHead(ctx, seen[i]); err != nil {
-			return err
+// checkRemembered holds the log to remembered heads.
+func (s *session) checkRemembered(ctx context.Context, seen []checkpoint.SignedHead) error {
+	return parallel.Each(ctx, len(seen), func(ctx context.Context, i int) error {
+		if err := s.history().CheckSeenBefore(ctx, seen[i]); err != nil {
+			return s.public(err)
 		}
-		return s.admit(ctx, seen[i], nil)
+		return s.record(ctx, seen[i], nil)
 	})
 }
 

@@ -5,79 +5,81 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
+	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
-// ErrNotWitnessed reports a leaf that is proved to be logged, but lacks its cosignatures.
-var ErrNotWitnessed = errors.New("logged, but not witnessed")
+// maxListedWitnesses is more than any policy has.
+const maxListedWitnesses = 128
 
 // AppendWitnessed is [Client.Append] that waits for the log's witnesses. Its head
 // is no smaller than any seen before, so it also covers all earlier appends.
 //
 // The head's cosignatures must meet policy, whose logs are not consulted. With
 // a nil policy one by any of [Client.WitnessKeys] will do, and that it is a
-// quorum is the log's word. With [ErrNotWitnessed], the proof is returned too.
+// quorum is the log's word. A cosignature does not count if it is by a key of the
+// log, or is dated more than five minutes from now. With [ErrNotWitnessed], the proof
+// is returned too.
 func (c *Client) AppendWitnessed(ctx context.Context, entry Entry, policy *checkpoint.Policy) (Proof, error) {
-	s, err := c.connectFor(ctx, "witnessed appends")
-	if err != nil {
+	if _, err := c.connectFor(ctx, "witnessed appends"); err != nil {
 		return Proof{}, err
 	}
 	var refusal error
 	proof, err := c.appendBy(ctx, entry, func(s *session) (wire.Proof, error) {
-		r := request{route: "append", body: wire.AppendRequest{Entry: entry.wire(), Witnessed: true}, withToken: true}
-		answer, err := ask[wire.Proof](ctx, s.once(), r)
-		if err == nil || notServed(err) {
+		r := remote.Request{Route: "append", JSON: wire.AppendRequest{Entry: entry.wire(), Witnessed: true}, WithToken: true}
+		answer, err := remote.Ask[wire.Proof](ctx, s.server.Once(), r)
+		if err == nil || remote.NotServed(err) {
 			return answer, err
 		}
 		// The log has waited already. A plain append settles whether it holds the leaf.
-		if hasStatus(err, http.StatusServiceUnavailable) {
-			refusal, r.body = err, wire.AppendRequest{Entry: entry.wire()}
+		if remote.Status(err) == http.StatusServiceUnavailable {
+			refusal, r.JSON = err, wire.AppendRequest{Entry: entry.wire()}
 		}
-		return ask[wire.Proof](ctx, s.server, r)
+		return remote.Ask[wire.Proof](ctx, s.server, r)
 	})
-	switch {
-	case err != nil:
-		return Proof{}, err
-	case refusal != nil:
-		return proof, unwitnessed(refusal)
-	case policy != nil:
-		if !policy.Met(func(i int) bool { return s.cosigned(proof.Head.Checkpoint, policy.Witnesses[i].Key) }) {
-			return proof, fmt.Errorf("%w: the cosignatures in the log's answer do not meet the policy", ErrNotWitnessed)
-		}
-		return proof, nil
-	}
-	keys, err := c.WitnessKeys(ctx)
 	if err != nil {
-		return proof, fmt.Errorf("%w: %w", ErrNotWitnessed, err)
+		return Proof{}, err
 	}
-	if !slices.ContainsFunc(keys, func(key checkpoint.WitnessKey) bool { return s.cosigned(proof.Head.Checkpoint, key) }) {
-		return proof, fmt.Errorf("%w: the log's answer has no cosignature by a witness that it lists", ErrNotWitnessed)
+	if refusal == nil {
+		refusal = c.checkCosignatures(ctx, proof.Head.Checkpoint, policy)
 	}
-	return proof, nil
+	return proof, notWitnessed(refusal)
 }
 
-// unwitnessed does not repeat what the log's own message says.
-func unwitnessed(refusal error) error {
-	err := fmt.Errorf("%w: %w", ErrNotWitnessed, refusal)
-	if status, ok := errors.AsType[*StatusError](refusal); ok && strings.HasPrefix(status.Message, ErrNotWitnessed.Error()) {
-		return retold{status.Message, err}
+func (c *Client) checkCosignatures(ctx context.Context, signed checkpoint.Note, policy *checkpoint.Policy) error {
+	// The append may have met a handover, so the keys are read after it.
+	logKeys := c.session.Load().identity.Keys
+	if policy == nil {
+		listed, err := c.WitnessKeys(ctx)
+		if err == nil && !trust.AnyOf(listed, logKeys, time.Now).MetBy(signed) {
+			err = errors.New("the log's answer has no cosignature that counts by a witness that it lists")
+		}
+		return err
+	}
+	quorum, err := trust.NewQuorum(policy, logKeys, time.Now)
+	if err == nil && !quorum.MetBy(signed) {
+		err = fmt.Errorf("the cosignatures in the log's answer do not meet the policy: it is %s", quorum.Describe(quorum.On(signed)))
 	}
 	return err
 }
 
-// cosigned never takes the log for its own witness.
-func (s *session) cosigned(note checkpoint.Note, witness checkpoint.WitnessKey) bool {
-	_, cosigned := note.Cosignature(witness)
-	return cosigned && !slices.ContainsFunc(s.identity.Keys, witness.Is)
-}
-
-// once returns the same server, for requests that are not worth repeating.
-func (s *server) once() *server {
-	return &server{base: s.base, token: s.token, attempts: 1, http: s.http}
+// notWitnessed returns nil for no cause, and does not repeat what the log's own message says.
+func notWitnessed(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	err := fmt.Errorf("%w: %w", ErrNotWitnessed, cause)
+	if status, ok := errors.AsType[*StatusError](cause); ok && strings.HasPrefix(status.Message, ErrNotWitnessed.Error()) {
+		return remote.Errorf(err, "%s", status.Message)
+	}
+	return err
 }
 
 // WitnessKeys returns a key for each witness that the log says it has. One that
@@ -87,13 +89,50 @@ func (c *Client) WitnessKeys(ctx context.Context) ([]checkpoint.WitnessKey, erro
 	if err != nil {
 		return nil, err
 	}
-	answer, err := ask[wire.Witnesses](ctx, s.server, request{route: "witnesses"})
+	listed, err := listWitnesses(ctx, s.server)
+	keys := make([]checkpoint.WitnessKey, len(listed))
+	for i, witness := range listed {
+		keys[i], _ = checkpoint.ParseWitnessKey(witness.VerifierKey) // else zero
+	}
+	return keys, err
+}
+
+func listWitnesses(ctx context.Context, log remote.Server) ([]wire.WitnessStatus, error) {
+	answer, err := remote.Ask[wire.Witnesses](ctx, log, remote.Request{Route: "witnesses"})
 	if err != nil {
 		return nil, err
 	}
-	keys := make([]checkpoint.WitnessKey, min(len(answer.Witnesses), maxListedWitnesses))
-	for i := range keys {
-		keys[i], _ = checkpoint.ParseWitnessKey(answer.Witnesses[i].VerifierKey) // else zero
+	return answer.Witnesses[:min(len(answer.Witnesses), maxListedWitnesses)], nil
+}
+
+// PublishedWitnessKeys returns the keys that the witness at url says are its
+// own. They are fetched only over HTTPS or loopback. transport may be nil.
+func PublishedWitnessKeys(ctx context.Context, url string, transport http.RoundTripper) ([]checkpoint.PublicKey, error) {
+	witness, err := witnessAt(url, transport)
+	if err != nil {
+		return nil, err
+	}
+	if !serverurl.Authentic(witness.Base) {
+		return nil, errPlainHTTP(witness, remedy.NameWitnessKey)
+	}
+	document, err := witness.KeyDocument(ctx, wire.WitnessKeysPath)
+	if err != nil {
+		return nil, fmt.Errorf("fetching the witness's key: %w", err)
+	}
+	if len(document.Keys) == 0 {
+		return nil, fmt.Errorf("%s publishes no witness key: %w", witness.Base, remedy.NameWitnessKey)
+	}
+	keys, err := document.PublicKeys()
+	if err != nil {
+		return nil, fmt.Errorf("the witness at %s: %w", witness.Base, err)
 	}
 	return keys, nil
+}
+
+func witnessAt(url string, transport http.RoundTripper) (remote.Server, error) {
+	base, err := serverurl.Canonical(url)
+	if err != nil {
+		return remote.Server{}, errors.New("a witness's URL must look like https://witness.example.com, with no user name, query or fragment")
+	}
+	return remote.Server{Base: base, Role: "witness", Attempts: defaultAttempts, Timeout: attemptTimeout, Transport: transport}, nil
 }

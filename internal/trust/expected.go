@@ -8,10 +8,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 )
-
-// ErrNotInPolicy reports a policy that lists logs, but not the [Expected] one.
-var ErrNotInPolicy = errors.New("no log in the policy has the key and id that were given")
 
 // Expected is what the user has said of which log is meant. Any part may be empty.
 type Expected struct {
@@ -61,7 +59,7 @@ func (e Expected) LogsIn(policy *checkpoint.Policy) ([]Identity, error) {
 	case len(Expected{}.agreeing(policy)) == 0:
 		return nil, errors.New("no log in the policy has an Ed25519 key, so none can be this log")
 	}
-	return nil, fmt.Errorf("%w: use that log's policy, or leave them out", ErrNotInPolicy)
+	return nil, fmt.Errorf("no log in the policy has the key and id that %w give: leave those out, or use that log's policy", remedy.LogNaming)
 }
 
 // URLIn returns the one URL that the policy's logs which agree with e have, or "".

@@ -151,12 +151,23 @@ func (q *Quorum) On(signed checkpoint.Note) Cosignatures {
 	}
 	found = make(Cosignatures, len(q.witnesses))
 	for i, witness := range q.witnesses {
-		if cosignature, ok := signed.Cosignature(witness.Key); ok {
+		if cosignature, ok := signed.Cosignature(witness.Key); ok && !signedAsLog(signed, witness.Key) {
 			found[i] = cosignature.Time
 		}
 	}
 	q.verified.Add(signed, found)
 	return found
+}
+
+// signedAsLog finds out the log's next key, which signs its checkpoints before any handover names it.
+func signedAsLog(signed checkpoint.Note, witness checkpoint.WitnessKey) bool {
+	origin, _, _ := strings.Cut(string(signed), "\n")
+	key, isEd25519 := witness.PublicKey()
+	if !isEd25519 || strings.Count(string(signed), "\n— "+origin+" ") < 2 { // one such line is the current key's
+		return false
+	}
+	_, _, err := signed.Open(origin, key)
+	return err == nil
 }
 
 // Covering returns each witness's earliest cosignature on a tree of least to most

@@ -12,6 +12,10 @@ var remedies = []struct {
 	plain error
 	own   string
 }{
+	{remedy.NameLogKeyItself, "give it with --log-key"},
+	{remedy.NameWitnessKey, "give --witness-key"},
+	{remedy.NameStateDir, "set XDG_STATE_HOME to a directory"},
+
 	{remedy.From, "--from"},
 	{remedy.To, "--to"},
 	{remedy.MaxAge, "--max-age"},

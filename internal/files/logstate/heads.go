@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
 // Head is a head in the signed forms that the log gave.
@@ -48,23 +49,12 @@ func parseRecord(text []byte) (*Record, error) {
 	if err := checkVersion(record.Version, err); err != nil {
 		return nil, err
 	}
-	if !record.signed() {
+	// Both forms of the head are checked here, so that damage never passes for a fault of the log's.
+	log := trust.Identity{LogID: record.LogID, Keys: []checkpoint.PublicKey{record.Key}}
+	if _, _, err := log.Open(record.Signed()); err != nil || record.TreeHead.Payload == "" {
 		return nil, errors.New("its key, log id and head do not belong together")
 	}
 	return &record, nil
-}
-
-// signed checks both forms of the head, so that damage never passes for a fault of the log's.
-func (r Record) signed() bool {
-	head, _, err := r.TreeHead.OpenHead(r.Key)
-	if err != nil || head.LogID != r.LogID {
-		return false
-	}
-	if r.Checkpoint == "" {
-		return true
-	}
-	tree, _, err := r.Checkpoint.Open(r.LogID, r.Key)
-	return err == nil && tree == head.Tree
 }
 
 // SwapRecord writes next if its log's record is still old, which is nil for
