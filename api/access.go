@@ -24,13 +24,13 @@ const (
 )
 
 // alone is the default log of a server that has no register.
-var alone = &tenant.Tenant{Name: defaultTenant, Plan: wire.Plan{Plan: tenant.UnlimitedPlan}}
+var alone = &tenant.Tenant{Name: tenant.Default, Plan: wire.Plan{Plan: tenant.UnlimitedPlan}}
 
 func (s *server) findTenant(ctx context.Context, name string) (*tenant.Tenant, error) {
 	switch {
 	case s.tenants != nil:
-		return s.tenants.Find(ctx, name)
-	case name == defaultTenant:
+		return s.register.Find(ctx, name)
+	case name == tenant.Default:
 		return alone, nil
 	}
 	return nil, tenant.ErrUnknown
@@ -41,7 +41,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, who audience, nam
 	if who == anyone {
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 	} else if s.tenants != nil && who != admins {
-		if err := s.tenants.Freshen(r.Context()); err != nil {
+		if err := s.register.Freshen(r.Context()); err != nil {
 			return err
 		}
 	}
@@ -51,7 +51,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, who audience, nam
 		return err
 	case who == admins, who == operators && s.adminToken.isSet():
 		return s.admitAdmin(w, r)
-	case who == operators && s.tenants != nil && s.tenants.Len() > 0:
+	case who == operators && s.tenants != nil && s.register.Len() > 0:
 		return refuse(http.StatusForbidden, "this server has tenants, so this route needs the admin token: start logd with --admin-token-env NAME")
 	case s.needsToken(t):
 		err = s.checkToken(w, r, t)
@@ -80,7 +80,7 @@ func (s *server) admitAdmin(w http.ResponseWriter, r *http.Request) error {
 	if err := s.checkAdmin(w, r); err != nil {
 		return err
 	}
-	return s.tenants.Sync(r.Context())
+	return s.register.Sync(r.Context())
 }
 
 func allowCrossOriginPost(_ *logServer, w http.ResponseWriter, _ *http.Request) error {

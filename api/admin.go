@@ -59,7 +59,7 @@ func (s *logServer) adminInfo(w http.ResponseWriter, _ *http.Request) error {
 
 func (s *logServer) listTenants(w http.ResponseWriter, _ *http.Request) error {
 	var list []wire.Tenant
-	for _, t := range s.tenants.All() {
+	for _, t := range s.register.All() {
 		list = append(list, t.Describe())
 	}
 	return writeJSON(w, list)
@@ -70,7 +70,7 @@ func (s *logServer) addTenant(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	t, err := s.tenants.Add(r.Context(), adminActor, body.ID, body.LogID)
+	t, err := s.register.Add(r.Context(), adminActor, body.ID, body.LogID)
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func (s *logServer) setPlan(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	t, err := s.tenants.SetPlan(r.Context(), adminActor, mux.Vars(r)["id"], plan)
+	t, err := s.register.SetPlan(r.Context(), adminActor, mux.Vars(r)["id"], plan)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (s *logServer) setPlan(w http.ResponseWriter, r *http.Request) error {
 func setDisabled(disabled bool, member string) func(*logServer, http.ResponseWriter, *http.Request) error {
 	return func(s *logServer, w http.ResponseWriter, r *http.Request) error {
 		name := mux.Vars(r)["id"]
-		if err := s.tenants.SetDisabled(r.Context(), adminActor, name, disabled); err != nil {
+		if err := s.register.SetDisabled(r.Context(), adminActor, name, disabled); err != nil {
 			return err
 		}
 		return writeJSON(w, map[string]string{member: name})
@@ -100,7 +100,7 @@ func setDisabled(disabled bool, member string) func(*logServer, http.ResponseWri
 }
 
 func (s *logServer) listTokens(w http.ResponseWriter, r *http.Request) error {
-	t := s.tenants.Get(mux.Vars(r)["id"])
+	t := s.register.Get(mux.Vars(r)["id"])
 	if t == nil {
 		return tenant.ErrUnknown
 	}
@@ -113,7 +113,7 @@ func (s *logServer) mintToken(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	name := mux.Vars(r)["id"]
-	token, hash, err := s.tenants.Mint(r.Context(), adminActor, name, body.Label)
+	token, hash, err := s.register.Mint(r.Context(), adminActor, name, body.Label)
 	if err != nil {
 		return err
 	}
@@ -122,7 +122,7 @@ func (s *logServer) mintToken(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *logServer) revokeToken(w http.ResponseWriter, r *http.Request) error {
-	revoked, err := s.tenants.Revoke(r.Context(), adminActor, mux.Vars(r)["id"], mux.Vars(r)["prefix"])
+	revoked, err := s.register.Revoke(r.Context(), adminActor, mux.Vars(r)["id"], mux.Vars(r)["prefix"])
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (s *logServer) adminAudit(w http.ResponseWriter, r *http.Request) error {
 // tenantAsked returns the tenant that a query narrows a report to, or "".
 func (s *logServer) tenantAsked(r *http.Request) (string, error) {
 	name, _, err := queryText(r, "tenant")
-	if name != "" && s.tenants.Get(name) == nil {
+	if name != "" && s.register.Get(name) == nil {
 		return "", tenant.ErrUnknown
 	}
 	return name, err

@@ -4,20 +4,18 @@ package api
 
 import (
 	"cmp"
+	"context"
+	"io"
 	"log/slog"
 	"net/http"
 	"time"
 
 	"github.com/gorilla/mux"
 
-	"github.com/receiptlog/receiptlog/internal/installation/database"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/tlog"
 	"github.com/receiptlog/receiptlog/witness/collect"
 )
-
-// defaultTenant is the default log's name in paths.
-const defaultTenant = database.DefaultLog
 
 // Config describes a server to [New]. Only Log is required.
 type Config struct {
@@ -33,16 +31,31 @@ type Config struct {
 	// RateLimit is how many requests to append each log takes in a second; 0 means any number.
 	RateLimit float64
 	// Tenants and AdminToken are logd's. Without Tenants, Log is served alone.
-	Tenants    *tenant.Host
+	Tenants    Tenants
 	AdminToken string
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
 
+// Tenants are the other logs of an installation. Package api opens none itself, and so links no database driver.
+type Tenants interface {
+	Register() *tenant.Register
+	// Acquire returns a log, which stays open until it is passed to Release.
+	Acquire(ctx context.Context, name string) (*tenant.Log, error)
+	Release(*tenant.Log)
+	// Status returns the logs that are open, and by name why a log could not sign.
+	Status() (open []*tenant.Log, failures map[string]error)
+	// Usage returns how many leaves a log gained in a month, and its size.
+	Usage(ctx context.Context, t *tenant.Tenant, month time.Time) (added, size uint64, err error)
+	WriteBackup(ctx context.Context, out io.Writer) error
+}
+
 // server is what all the logs share.
 type server struct {
-	main    *logServer
-	tenants *tenant.Host // nil if the default log is alone
+	main *logServer
+	// These two are nil if the default log is alone.
+	tenants  Tenants
+	register *tenant.Register
 	// tenantHeads is apart from the default log's, so that neither evicts the other.
 	tenantHeads headEncoder
 
@@ -78,14 +91,17 @@ func New(config Config) http.Handler {
 		metrics:    newMetrics(),
 		logger:     cmp.Or(config.Logger, slog.Default()),
 	}
-	s.main = &logServer{server: s, name: defaultTenant, log: config.Log, witnesses: config.Witnesses, heads: new(headEncoder)}
+	if s.tenants != nil {
+		s.register = s.tenants.Register()
+	}
+	s.main = &logServer{server: s, name: tenant.Default, log: config.Log, witnesses: config.Witnesses, heads: new(headEncoder)}
 	return s.shortcut(s.router())
 }
 
 // dispatch answers a route for the log that the path names.
 func (s *server) dispatch(route route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s.serve(w, r, route, cmp.Or(mux.Vars(r)["tenant"], defaultTenant))
+		s.serve(w, r, route, cmp.Or(mux.Vars(r)["tenant"], tenant.Default))
 	})
 }
 
@@ -107,12 +123,15 @@ func (s *server) answer(w http.ResponseWriter, r *http.Request, route route, nam
 	if err := s.admit(w, r, route.who, name); err != nil {
 		return err
 	}
-	if name == defaultTenant {
+	if name == tenant.Default {
 		return s.main.run(w, r, route)
 	}
-	return s.tenants.Use(r.Context(), name, func(l *tenant.Log) error {
-		return s.forTenant(l).run(w, r, route)
-	})
+	l, err := s.tenants.Acquire(r.Context(), name)
+	if err != nil {
+		return err
+	}
+	defer s.tenants.Release(l)
+	return s.forTenant(l).run(w, r, route)
 }
 
 func (s *server) forTenant(l *tenant.Log) *logServer {

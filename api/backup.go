@@ -24,7 +24,7 @@ func (s *logServer) sendBackup(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	}
 	// The status has gone out, so the stream itself tells its reader of a failure.
-	if err := backup.Write(r.Context(), s.tenants.Database(), patientWriter{w}); err != nil {
+	if err := s.tenants.WriteBackup(r.Context(), patientWriter{w}); err != nil {
 		s.logger.Warn("a backup was not finished", "error", err)
 	}
 	return nil

@@ -48,7 +48,7 @@ func (s *server) writeAudit(w http.ResponseWriter, r *http.Request, name string)
 	}
 	answer := wire.Audit{Entries: []wire.AuditEntry{}}
 	if s.tenants != nil {
-		answer.Entries = s.tenants.Audit(name, int(limit))
+		answer.Entries = s.register.Audit(name, int(limit))
 	}
 	return writeJSON(w, answer)
 }

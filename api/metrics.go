@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/tlog"
 )
 
@@ -123,8 +124,8 @@ func (g *readings) addLog(s *logServer, reachable bool) {
 
 // addTenants names tenants only to an administrator.
 func (g *readings) addTenants(s *server, named, reachable bool) {
-	open, troubled := s.tenants.Survey()
-	g.add(tenantsGauge, float64(s.tenants.Len()))
+	open, troubled := s.tenants.Status()
+	g.add(tenantsGauge, float64(s.register.Len()))
 	g.add(openGauge, float64(len(open)))
 	g.add(troubledGauge, float64(len(troubled)))
 	if !named {
@@ -145,7 +146,7 @@ func (g *readings) addTenants(s *server, named, reachable bool) {
 
 // scrape serves a log's gauges, and with the default log's those of the process.
 func (s *logServer) scrape(w http.ResponseWriter, r *http.Request) error {
-	asAdmin := s.name == defaultTenant && s.adminToken.isSet() && r.Header.Get("Authorization") != ""
+	asAdmin := s.name == tenant.Default && s.adminToken.isSet() && r.Header.Get("Authorization") != ""
 	if asAdmin {
 		if err := s.checkAdmin(w, r); err != nil {
 			return err
@@ -158,7 +159,7 @@ func (s *logServer) scrape(w http.ResponseWriter, r *http.Request) error {
 	gauges.addLog(s, reachable)
 	registry := prometheus.NewRegistry()
 	sources := prometheus.Gatherers{registry}
-	if s.name == defaultTenant {
+	if s.name == tenant.Default {
 		sources = append(sources, s.metrics.registry)
 		if s.tenants != nil {
 			gauges.addTenants(s.server, asAdmin, reachable)

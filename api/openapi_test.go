@@ -3,7 +3,6 @@ package api_test
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -11,13 +10,11 @@ import (
 
 	"github.com/receiptlog/receiptlog/api"
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
-	"github.com/receiptlog/receiptlog/internal/installation/tenant"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/openapitest"
 	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
 	"github.com/receiptlog/receiptlog/internal/wire"
-	"github.com/receiptlog/receiptlog/tlog"
 	"github.com/receiptlog/receiptlog/witness/collect"
 )
 
@@ -46,29 +43,20 @@ func startDescribed(t *testing.T) *described {
 	const logID = "example.com/log"
 	d, key := &described{t: t}, checkpoint.GenerateKey()
 	// The last witness does not know the log, so that its status has an error.
-	vkeys := []string{key.Public().VerifierKey(logID)}
+	vkeys := []string{key.Public().VerifierKey(logID), key.Public().VerifierKey("example.com/acme")}
 	var witnesses []checkpoint.PolicyWitness
 	for _, known := range [][]string{vkeys, vkeys, nil} {
 		w := witnesstest.Start(t, witnesstest.Options{LogVKeys: known})
 		witnesses = append(witnesses, checkpoint.PolicyWitness{Name: w.Name, Key: w.WitnessKey, URL: w.URL})
 	}
 	ctx, logger := t.Context(), slog.New(slog.DiscardHandler)
-	db, err := database.Open(ctx, database.Config{Dir: t.TempDir(), Node: true, Logger: logger})
-	d.must(err)
-	store, release, err := db.Borrow(database.DefaultLog)
-	d.must(err)
-	log, err := tlog.Open(ctx, tlog.Config{Store: store, Key: key, LogID: logID, Create: true, Logger: logger})
-	d.must(err)
-	collector, err := collect.Start(ctx, collect.Config{Log: log, Policy: checkpoint.MajorityOf(witnesses...), Logger: logger})
-	d.must(err)
-	host, err := tenant.NewHost(ctx, tenant.HostConfig{Database: db, Default: log, Logger: logger})
-	d.must(err)
-	host.AddKey(key)
-	t.Cleanup(func() {
-		collector.Close()
-		d.must(errors.Join(host.Close(), log.Close(context.Background()), release(), db.Close()))
+	host, err := installation.Start(ctx, installation.Config{
+		Site: installation.Site{Dir: t.TempDir()}, Key: key, LogID: logID, Create: true,
+		Witnesses: collect.Config{Policy: checkpoint.MajorityOf(witnesses...)}, Logger: logger,
 	})
-	d.config = api.Config{Log: log, Witnesses: collector, Tenants: host, Token: "issuer's", AdminToken: "administrator's", Logger: logger}
+	d.must(err)
+	t.Cleanup(func() { d.must(host.Close(context.Background())) })
+	d.config = api.Config{Log: host.Default().Log, Witnesses: host.Default().Witnesses, Tenants: host, Token: "issuer's", AdminToken: "administrator's", Logger: logger}
 	d.Checker = openapitest.New(t, api.New(d.config))
 	return d
 }
@@ -133,7 +121,7 @@ func (d *described) useLog(base, token string) {
 		{409, "POST /append", token, fmt.Sprintf(`{"leafHash": "%s", "slot": "%s"}`, other, slot)},
 		{409, "POST /append-batch", token, fmt.Sprintf(`{"leaves": [{"leafHash": "%s", "slot": "%s"}]}`, other, slot)},
 		{200, "POST /append-batch", token, fmt.Sprintf(`{"leaves": [{"leafHash": "%s"}]}`, leaf)},
-		{200, "POST /append-batch", token, fmt.Sprintf(`{"leaves": [{"leafHash": "%s"}], "proofs": true, "witnessed": %t}`, other, base == "")},
+		{200, "POST /append-batch", token, fmt.Sprintf(`{"leaves": [{"leafHash": "%s"}], "proofs": true, "witnessed": true}`, other)},
 		{200, "GET /proof/" + leaf.String() + "?size=3", anyone, ""},
 		{404, "GET /proof/" + absent.String(), anyone, ""},
 		{200, "POST /lookup", anyone, fmt.Sprintf(`{"leafHashes": ["%s", "%s"]}`, leaf, absent)},

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 )
 
 // shortcut answers appends and proofs ahead of the router, which would match a
@@ -12,7 +13,7 @@ import (
 func (s *server) shortcut(router http.Handler) http.Handler {
 	const proofPathBytes = len("/proof/") + 2*len(checkpoint.Hash{})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		name, path := defaultTenant, r.URL.Path
+		name, path := tenant.Default, r.URL.Path
 		if rest, ok := strings.CutPrefix(path, "/t/"); ok {
 			if slash := strings.IndexByte(rest, '/'); slash > 0 {
 				name, path = rest[:slash], rest[slash:]

@@ -35,20 +35,20 @@ func bearer(r *http.Request) string {
 
 // needsToken stays true once a token was minted, so that revoking the last opens no log.
 func (s *server) needsToken(t *tenant.Tenant) bool {
-	return t.Name != defaultTenant || s.token.isSet() || (len(t.Tokens) > 0 && !s.open)
+	return t.Name != tenant.Default || s.token.isSet() || (len(t.Tokens) > 0 && !s.open)
 }
 
 func (s *server) checkToken(w http.ResponseWriter, r *http.Request, t *tenant.Tenant) error {
 	token := bearer(r)
-	if t.Name == defaultTenant && s.token.accepts(token) || t.Accepts(token) {
+	if t.Name == tenant.Default && s.token.accepts(token) || t.Accepts(token) {
 		return nil
 	}
 	// Another node may just have minted it.
 	if s.tenants != nil && token != "" {
-		if err := s.tenants.Sync(r.Context()); err != nil {
+		if err := s.register.Sync(r.Context()); err != nil {
 			return err
 		}
-		if t = s.tenants.Get(t.Name); t != nil && t.Accepts(token) {
+		if t = s.register.Get(t.Name); t != nil && t.Accepts(token) {
 			return nil
 		}
 	}

@@ -30,7 +30,7 @@ func (s *logServer) monthAsked(r *http.Request) (time.Time, error) {
 func (s *server) usageOf(t *tenant.Tenant, month time.Time) wire.Usage {
 	described := t.Describe()
 	usage := wire.Usage{Month: month.Format(monthLayout), LiveTokens: described.Tokens, Plan: described.Plan, Quota: described.Quota}
-	if t.Name == defaultTenant && s.token.isSet() {
+	if t.Name == tenant.Default && s.token.isSet() {
 		usage.LiveTokens++
 	}
 	return usage
@@ -65,7 +65,7 @@ func (s *logServer) report(w http.ResponseWriter, r *http.Request) (report wire.
 	// This reads every tenant's store, so it is bounded by the client's patience alone.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // a test's recorder has none
 	report.Month = month.Format(monthLayout)
-	for _, t := range s.tenants.All() {
+	for _, t := range s.register.All() {
 		if only != "" && t.Name != only {
 			continue
 		}

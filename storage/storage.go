@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 // TileWidth is the number of hashes in a full tile.
@@ -19,9 +20,9 @@ const Absent = math.MaxUint64
 
 var (
 	// ErrDamaged reports stored data that is not what was written.
-	ErrDamaged = errors.New("the log's data is damaged")
+	ErrDamaged = disk.ErrDamaged
 	// ErrFull reports a write that failed for lack of space.
-	ErrFull = errors.New("the log's disk is full")
+	ErrFull = disk.ErrFull
 	// ErrUnavailable reports a store that cannot be reached now, or not yet trusted.
 	ErrUnavailable = errors.New("the log's database is unavailable")
 )

@@ -85,7 +85,7 @@ func TestAShortMonthRecordIsDamage(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, _, err = tlog.Usage(t.Context(), f.store, time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))
+	_, err = tlog.AddedIn(t.Context(), f.store, 1, time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))
 	wantError(t, err, "damaged", "202601")
 	wantError(t, f.open(), "damaged", "202601")
 }

@@ -103,7 +103,8 @@ func TestTheQuotaIsExactAcrossNodesAndMonths(t *testing.T) {
 			})
 		}
 		err := issuers.Wait()
-		added, size, usageErr := tlog.Usage(t.Context(), config.Store, config.Now())
+		size := must(config.Store.State(t.Context()))(t).Tree.Size
+		added, usageErr := tlog.AddedIn(t.Context(), config.Store, size, config.Now())
 		if err = errors.Join(err, usageErr); err != nil || taken.Load() != 10 || added != 10 || size != uint64(month+1)*10 {
 			t.Fatalf("took %d, counted %d of %d: %v", taken.Load(), added, size, err)
 		}

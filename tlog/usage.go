@@ -40,21 +40,12 @@ func (a allowance) check(sizeBefore, sizeAfter uint64) error {
 
 // AddedIn returns how many leaves the log gained in the UTC month of t.
 func (v *View) AddedIn(ctx context.Context, t time.Time) (uint64, error) {
-	added, err := addedIn(ctx, v.log.store, v.Tree.Size, t)
+	added, err := AddedIn(ctx, v.log.store, v.Tree.Size, t)
 	return added, v.log.haltIfDamaged(err)
 }
 
-// Usage is [View.AddedIn] and the size, for a log that need not be open.
-func Usage(ctx context.Context, store storage.Store, t time.Time) (added, size uint64, err error) {
-	state, err := store.State(ctx)
-	if state == nil {
-		return 0, 0, err
-	}
-	added, err = addedIn(ctx, store, state.Tree.Size, t)
-	return added, state.Tree.Size, err
-}
-
-func addedIn(ctx context.Context, store storage.Store, size uint64, t time.Time) (uint64, error) {
+// AddedIn is [View.AddedIn] for a log of that size, which need not be open.
+func AddedIn(ctx context.Context, store storage.Store, size uint64, t time.Time) (uint64, error) {
 	month := monthKey(t)
 	records, err := store.Records(ctx, monthKind, month, 2)
 	if err != nil || len(records) == 0 || records[0].Key != month {

@@ -7,7 +7,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/receiptlog/receiptlog/storage"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -51,7 +51,7 @@ func Get(tx *bbolt.Tx, bucket, key []byte) ([]byte, error) {
 func Unseal(key, sealed []byte) ([]byte, error) {
 	end := len(sealed) - crc32.Size
 	if end < 0 || checksum(key, sealed[:end]) != binary.BigEndian.Uint32(sealed[end:]) {
-		return nil, fmt.Errorf("%w: a checksum does not match", storage.ErrDamaged)
+		return nil, fmt.Errorf("%w: a checksum does not match", disk.ErrDamaged)
 	}
 	return sealed[:end], nil
 }

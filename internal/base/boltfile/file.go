@@ -17,11 +17,10 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/receiptlog/receiptlog/internal/base/disk"
-	"github.com/receiptlog/receiptlog/storage"
 )
 
-// File is an open database. Its errors match [storage.ErrDamaged] and
-// [storage.ErrFull] where those are the cause.
+// File is an open database. Its errors match [disk.ErrDamaged] and
+// [disk.ErrFull] where those are the cause.
 type File struct {
 	db    *bbolt.DB
 	pages pageReader
@@ -60,7 +59,7 @@ func (f *File) Update(write func(*bbolt.Tx) error) error {
 		f.lastTx = id
 		return f.checkInPlace()
 	})
-	if errors.Is(err, storage.ErrDamaged) {
+	if errors.Is(err, disk.ErrDamaged) {
 		f.broken = err
 	}
 	return Classify(err)
@@ -84,7 +83,7 @@ func (f *File) transact(writable bool, use func(*bbolt.Tx) error) error {
 	} else if err != nil {
 		return err
 	}
-	return disk.GuardMapped(storage.ErrDamaged, func() error {
+	return disk.GuardMapped(disk.ErrDamaged, func() error {
 		tx, err := f.db.Begin(writable)
 		if err != nil {
 			return err
@@ -100,20 +99,20 @@ func (f *File) Sync() error { return Classify(f.pages.file.Sync()) }
 // Close releases the file and its lock.
 func (f *File) Close() error { return f.db.Close() }
 
-// Classify makes an error for lack of space match [storage.ErrFull].
+// Classify makes an error for lack of space match [disk.ErrFull].
 func Classify(err error) error {
-	if err == nil || errors.Is(err, storage.ErrFull) {
+	if err == nil || errors.Is(err, disk.ErrFull) {
 		return err
 	}
 	for _, full := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
 		// When it cannot grow the file, bbolt keeps only the text of the cause.
 		if errors.Is(err, full) || strings.HasSuffix(err.Error(), ": "+full.Error()) {
-			return fmt.Errorf("%w: %w", storage.ErrFull, err)
+			return fmt.Errorf("%w: %w", disk.ErrFull, err)
 		}
 	}
 	return err
 }
 
 func damage(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", storage.ErrDamaged, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %s", disk.ErrDamaged, fmt.Sprintf(format, args...))
 }

@@ -15,7 +15,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/receiptlog/receiptlog/storage"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 func must(t testing.TB, err error) {
@@ -116,7 +116,7 @@ func TestDamageThatBboltWouldNotSurvive(t *testing.T) {
 	} {
 		for _, leaves := range []int{1, leavesRead} {
 			must(t, s.check(t, 0, nil, leaves))
-			if err := s.check(t, c.at, c.patch, leaves); !errors.Is(err, storage.ErrDamaged) {
+			if err := s.check(t, c.at, c.patch, leaves); !errors.Is(err, disk.ErrDamaged) {
 				t.Errorf("%s, reading %d leaves: got %v", what, leaves, err)
 			}
 		}
@@ -129,7 +129,7 @@ func FuzzCheckStructure(f *testing.F) {
 	f.Add(uint8(s.freelist/s.size), uint8(pageCount), []byte{0xFF, 0xFF})
 	f.Fuzz(func(t *testing.T, number, offset uint8, patch []byte) {
 		at := (uint64(number)*s.size + uint64(offset)) % uint64(len(s.content))
-		if err := s.check(t, at, patch, 2); err != nil && !errors.Is(err, storage.ErrDamaged) {
+		if err := s.check(t, at, patch, 2); err != nil && !errors.Is(err, disk.ErrDamaged) {
 			t.Fatal(err)
 		}
 	})
@@ -146,7 +146,7 @@ func TestSecondOpenerIsRefused(t *testing.T) {
 func TestFailedCreationLeavesNothing(t *testing.T) {
 	dir := t.TempDir()
 	_, err := Open(filepath.Join(dir, "test.db"), "test 1", func(*bbolt.Tx) error { return syscall.ENOSPC })
-	if files, _ := os.ReadDir(dir); !errors.Is(err, storage.ErrFull) || len(files) != 0 {
+	if files, _ := os.ReadDir(dir); !errors.Is(err, disk.ErrFull) || len(files) != 0 {
 		t.Errorf("got %v, and left %v", err, files)
 	}
 	if _, err := Open(filepath.Join(dir, "missing", "test.db"), "test 1", nothing); !errors.Is(err, fs.ErrNotExist) {
@@ -157,7 +157,7 @@ func TestFailedCreationLeavesNothing(t *testing.T) {
 func TestPanicInAWriteEndsWritesButNotReads(t *testing.T) {
 	f, _ := newFile(t)
 	for _, write := range []func(*bbolt.Tx) error{func(*bbolt.Tx) error { panic("bad page") }, nothing} {
-		if err := f.Update(write); !errors.Is(err, storage.ErrDamaged) {
+		if err := f.Update(write); !errors.Is(err, disk.ErrDamaged) {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -16,7 +16,6 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/receiptlog/receiptlog/internal/base/disk"
-	"github.com/receiptlog/receiptlog/storage"
 )
 
 // lockWait lets a process that was just killed release the file.
@@ -133,7 +132,7 @@ func open(path string, options bbolt.Options) (*File, error) {
 		f.pages.file, err = os.OpenFile(name, flag&^os.O_CREATE, mode)
 		return f.pages.file, err
 	}
-	err := disk.GuardMapped(storage.ErrDamaged, func() (err error) {
+	err := disk.GuardMapped(disk.ErrDamaged, func() (err error) {
 		f.db, err = bbolt.Open(path, 0o600, &options)
 		return err
 	})
@@ -142,7 +141,7 @@ func open(path string, options bbolt.Options) (*File, error) {
 		return f, nil
 	}
 	_ = f.pages.file.Close() // bbolt leaves it open after a panic
-	if _, system := errors.AsType[syscall.Errno](err); system || errors.Is(err, bolterrors.ErrTimeout) || errors.Is(err, storage.ErrDamaged) {
+	if _, system := errors.AsType[syscall.Errno](err); system || errors.Is(err, bolterrors.ErrTimeout) || errors.Is(err, disk.ErrDamaged) {
 		return nil, err
 	}
 	return nil, damage("not a readable database (%v)", err)

@@ -5,28 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/receiptlog/receiptlog/api"
+	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/cli/steady"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
+	"github.com/receiptlog/receiptlog/storage"
+	"github.com/receiptlog/receiptlog/storage/bolt"
 	"github.com/receiptlog/receiptlog/tlog"
 	"github.com/receiptlog/receiptlog/witness/collect"
 )
-
-// service is a log with all that works on it in the background.
-type service struct {
-	*dataDir
-	witnesses   *collect.Collector
-	tenants     atomic.Pointer[tenant.Host] // the default log's sequencer reads it too
-	stopRotator func()
-	now         func() time.Time
-}
 
 // runLog serves a log until ctx ends.
 func runLog(ctx context.Context, options logOptions, stdout io.Writer, logger *slog.Logger) error {
@@ -40,107 +32,95 @@ func runLog(ctx context.Context, options logOptions, stdout io.Writer, logger *s
 	if err := clock.CheckStart(options.dataDir); err != nil {
 		return err
 	}
-	s := &service{stopRotator: func() {}, now: clock.Now}
-	if s.dataDir, err = openDataDir(ctx, options, tlog.Config{MonthlyQuota: s.quota, Logger: logger, Now: s.now}); err != nil {
-		return err
+	config := installation.Config{
+		Site:    installation.Site{Dir: options.dataDir, PostgresURL: options.postgresURL},
+		KeyFile: options.keyFile, LogID: options.logID, Create: options.init, Logger: logger, Now: clock.Now,
+		Witnesses: collect.Config{Policy: options.policy, LearnKey: learntKeys{dir: options.dataDir, logger: logger}.get},
 	}
-	clock.NoteRun(ctx, options.dataDir)
-	if err := s.start(ctx, options, logger); err != nil {
-		if ctx.Err() != nil {
-			err = nil // a signal came during the start
-		}
-		return errors.Join(err, s.close(context.WithoutCancel(ctx)))
-	}
-	handler := api.New(api.Config{
-		Log: s.log, Witnesses: s.witnesses, Token: options.token, Open: options.open, HashOnly: options.hashOnly,
-		RateLimit: options.rateLimit, Tenants: s.tenants.Load(), AdminToken: options.adminToken, Logger: logger,
-	})
-	printLogBanner(stdout, socket.url, s, options)
-	return socket.serve(ctx, handler, logger, s.close)
-}
-
-func (s *service) quota() uint64 {
-	if host := s.tenants.Load(); host != nil {
-		return host.QuotaOf(database.DefaultLog)
-	}
-	return 0
-}
-
-// start asks the witnesses first: until they have answered, nothing may be signed.
-func (s *service) start(ctx context.Context, options logOptions, logger *slog.Logger) (err error) {
-	keys := learntKeys{dir: options.dataDir, logger: logger}
-	witnessing := collect.Config{Log: s.log, Policy: options.policy, LearnKey: keys.get, Logger: logger}
-	if options.policy != nil {
-		if s.witnesses, err = collect.Start(ctx, witnessing); err != nil {
-			return err
+	if options.keyFile != "" {
+		if config.Key, err = disk.ReadPrivateKey(options.keyFile); err != nil {
+			return withDiskRemedy(fmt.Errorf("--key: %w", err))
 		}
 	}
-	host, err := tenant.NewHost(ctx, tenant.HostConfig{Database: s.database, Default: s.log, Witnesses: witnessing, Logger: logger, Now: s.now})
+	host, err := installation.Start(ctx, config)
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil // a signal came during the start
+	}
 	if err != nil {
 		return withRemedy(err, options)
 	}
-	s.tenants.Store(host)
-	for _, key := range s.keys {
-		host.AddKey(key)
-	}
-	rotation := &rotator{log: s.log, tenants: host, options: options, logger: logger}
-	// Many tenants take long to hand over, and can be served meanwhile.
-	first, cancelFirst := context.WithTimeout(ctx, firstStepPatience)
-	defer cancelFirst()
-	rotation.step(first)
-	rotating, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { rotation.run(rotating) })
-	s.stopRotator = func() {
-		cancel()
-		running.Wait()
-	}
-	return nil
+	clock.NoteRun(ctx, options.dataDir)
+	host.FollowRotations(ctx)
+	handler := api.New(api.Config{
+		Log: host.Default().Log, Witnesses: host.Default().Witnesses, Token: options.token, Open: options.open, HashOnly: options.hashOnly,
+		RateLimit: options.rateLimit, Tenants: host, AdminToken: options.adminToken, Logger: logger,
+	})
+	printLogBanner(stdout, socket.url, host, options)
+	return socket.serve(ctx, handler, logger, host.Close)
 }
 
-func (s *service) close(ctx context.Context) error {
-	s.stopRotator()
-	var err error
-	if host := s.tenants.Load(); host != nil {
-		err = host.Close()
+// withRemedy adds what only the command knows: its flags and its files.
+func withRemedy(err error, options logOptions) error {
+	switch {
+	case errors.Is(err, tlog.ErrNoLog) && options.postgresURL != "":
+		return errors.New("the database holds no log, and a key that has signed one tree must never start another: " +
+			"check the URL that --db-env names or, if this key has never been used, give --key with --init")
+	case errors.Is(err, storage.ErrDamaged) && !errors.Is(err, tlog.ErrStopped) && options.postgresURL != "":
+		return fmt.Errorf("%w. Nothing was signed. Run logctl fsck to find the place, and put back a sound copy of the database", err)
+	case errors.Is(err, tlog.ErrNoLog) && options.keyFile != "":
+		return fmt.Errorf("%s holds no log, and a key that has signed one tree must never start another: "+
+			"point --data at the log's directory or, if this key has never been used, add --init", options.dataDir)
+	case errors.Is(err, tlog.ErrNoLog):
+		return fmt.Errorf("%s holds a key but no log, and a second tree under that key would be a fork: "+
+			"put %s back, or start a new log in a new directory", options.dataDir, bolt.FileName)
+	case errors.Is(err, storage.ErrDamaged) && !errors.Is(err, tlog.ErrStopped):
+		return fmt.Errorf("%w. Nothing was signed. Put back a sound copy of %s that holds every leaf the log signed, "+
+			"or start a new log in a new directory", err, bolt.FileName)
 	}
-	if s.witnesses != nil {
-		s.witnesses.Close()
-	}
-	return errors.Join(err, s.dataDir.close(ctx))
+	return withDiskRemedy(err)
 }
 
-func (s *service) describeWitnesses() string {
-	if s.witnesses == nil {
+func withDiskRemedy(err error) error {
+	switch err = boltfile.Classify(err); {
+	case errors.Is(err, storage.ErrFull):
+		return fmt.Errorf("%w. Free some space and start again", err)
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("%w: run logd as the user who owns it, or name another directory with --data", err)
+	}
+	return err
+}
+
+func describeWitnesses(witnesses *collect.Collector) string {
+	if witnesses == nil {
 		return "none (see --witness and --policy)"
 	}
-	status := s.witnesses.Status()
+	status := witnesses.Status()
 	if status.Quorum {
 		return fmt.Sprintf("%d, with a quorum", len(status.Witnesses))
 	}
 	return fmt.Sprintf("%d, with no quorum yet", len(status.Witnesses))
 }
 
-func (s *service) describeTenants(options logOptions) string {
-	count := s.tenants.Load().Len()
+func describeTenants(count int, options logOptions) string {
 	if options.adminToken == "" {
 		return fmt.Sprintf("%d (see --admin-token-env)", count)
 	}
 	return fmt.Sprintf("%d (see logctl admin)", count)
 }
 
-func printLogBanner(stdout io.Writer, url string, s *service, options logOptions) {
-	key := s.log.Keys().Current
-	_, publicKeyFile := disk.KeyPaths(options.dataDir, keyName)
+func printLogBanner(stdout io.Writer, url string, host *installation.Host, options logOptions) {
+	log, register := host.Default(), host.Register()
+	key := log.Keys().Current
+	_, publicKeyFile := installation.KeyPaths(options.dataDir)
 	appenders, next := "direct loopback clients only (see --token-env and --open)", "logctl submit FILE --log-url "+url
 	switch {
-	case s.log.Ready() != nil:
+	case log.Ready() != nil:
 		appenders, next = "nobody: the log has stopped signing and only serves reads", "curl "+url+"/ready"
 	case options.token != "":
 		appenders, next = "holders of the token in $"+options.tokenEnv, next+" --token-env "+options.tokenEnv
 	case options.open:
 		appenders = "anyone who can reach it"
-	case len(s.tenants.Load().Get(database.DefaultLog).Tokens) > 0:
+	case len(register.Get(tenant.Default).Tokens) > 0:
 		appenders, next = "holders of a token from logctl admin", next+" --token-env NAME"
 	}
 	fmt.Fprintf(stdout, `logd is listening on %s
@@ -153,5 +133,6 @@ func printLogBanner(stdout io.Writer, url string, s *service, options logOptions
   witnesses     %s
   tenants       %s
 Next: %s
-`, url, s.log.ID(), key.ID(), publicKeyFile, key.VerifierKey(s.log.ID()), s.log.View().Tree.Size, appenders, s.describeWitnesses(), s.describeTenants(options), next)
+`, url, log.ID(), key.ID(), publicKeyFile, key.VerifierKey(log.ID()), log.View().Tree.Size, appenders,
+		describeWitnesses(log.Witnesses), describeTenants(register.Len(), options), next)
 }

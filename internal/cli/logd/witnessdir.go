@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/witness"
 )
@@ -44,7 +44,7 @@ func openWitnessDir(options witnessOptions, now func() time.Time, logger *slog.L
 		logger.Warn("starting with no memory of any log: if this key has witnessed before, stop and point --data at its directory")
 	}
 	if unused {
-		err = errors.Join(os.Rename(private+unusedSuffix, private), disk.SyncDir(options.dataDir))
+		err = installation.PutKeyInPlace(private)
 	}
 	err = errors.Join(err, writeIfOther(public, string(key.Public().PEM())), writeIfOther(vkeyFile, w.Key().String()+"\n"))
 	if err != nil {
@@ -53,7 +53,7 @@ func openWitnessDir(options witnessOptions, now func() time.Time, logger *slog.L
 	return w, public, nil
 }
 
-// witnessKey also makes the directory. An unused key is a generated one that still has unusedSuffix.
+// witnessKey also makes the directory. An unused key is a generated one that still has its suffix.
 func witnessKey(options witnessOptions, private string, isNew bool) (key *checkpoint.PrivateKey, unused bool, err error) {
 	if options.keyFile != "" {
 		if key, err = disk.ReadPrivateKey(options.keyFile); err != nil {
@@ -66,14 +66,14 @@ func witnessKey(options witnessOptions, private string, isNew bool) (key *checkp
 			return nil, false, err
 		}
 		// If the file exists, a first start was interrupted or is racing with this one.
-		if _, err := disk.CreateKey(private + unusedSuffix); err != nil && !errors.Is(err, fs.ErrExist) {
+		if _, err := disk.CreateKey(private + installation.UnusedKeySuffix); err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, false, err
 		}
 	}
 	if key, err = disk.ReadPrivateKey(private); !errors.Is(err, fs.ErrNotExist) {
 		return key, false, err
 	}
-	if key, err = disk.ReadPrivateKey(private + unusedSuffix); errors.Is(err, fs.ErrNotExist) {
+	if key, err = disk.ReadPrivateKey(private + installation.UnusedKeySuffix); errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s is missing: put the witness's key back, or name its file with --key", private)
 	}
 	return key, true, err
@@ -87,14 +87,21 @@ func writeIfOther(path, text string) error {
 }
 
 func withWitnessRemedy(err error) error {
-	switch err = boltfile.Classify(err); {
-	case errors.Is(err, storage.ErrDamaged):
+	if errors.Is(err, storage.ErrDamaged) {
 		return fmt.Errorf("%w. Nothing was signed. An older copy of %s could cosign a fork: unless you have an exact one, "+
 			"start a new witness, with a new key, in a new directory", err, witness.FileName)
-	case errors.Is(err, storage.ErrFull):
-		return fmt.Errorf("%w. Free some space and start again", err)
-	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("%w: run logd as the user who owns it, or name another directory with --data", err)
 	}
-	return err
+	return withDiskRemedy(err)
+}
+
+func makeDir(path string) error {
+	if err := disk.MakeDir(path); err != nil {
+		return fmt.Errorf("cannot create the data directory (%w): name another with --data", err)
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
 }

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
 )
 
@@ -122,11 +122,11 @@ func (r *reader) take(kind byte, payload []byte) error {
 
 func (r *reader) begin(payload []byte) error {
 	var log Log
-	if json.Unmarshal(payload, &log) != nil || database.CheckName(log.Name) != nil {
+	if json.Unmarshal(payload, &log) != nil || tenant.CheckName(log.Name) != nil {
 		return garbled("the start of a log cannot be read")
 	}
 	// The order also keeps a name from coming twice.
-	if first := r.name == ""; first != (log.Name == database.DefaultLog) || (r.name != database.DefaultLog && strings.Compare(log.Name, r.name) <= 0) {
+	if first := r.name == ""; first != (log.Name == tenant.Default) || (r.name != tenant.Default && strings.Compare(log.Name, r.name) <= 0) {
 		return garbled("the logs are out of order, or the default log is missing")
 	}
 	if err := r.endLog(); err != nil {

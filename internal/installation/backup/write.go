@@ -13,7 +13,7 @@ import (
 	"io"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )
@@ -51,6 +51,14 @@ type record struct {
 	Value []byte `json:"value"`
 }
 
+// Source has the logs of an installation.
+type Source interface {
+	// Logs returns their names in order, after that of the default log.
+	Logs(ctx context.Context) ([]string, error)
+	// Read calls use unless the log has no tree.
+	Read(ctx context.Context, name string, use func(storage.Store, storage.State) error) error
+}
+
 // writer keeps its first error, as its buffer does.
 type writer struct{ *bufio.Writer }
 
@@ -73,7 +81,7 @@ func (w writer) json(kind byte, value any) error {
 
 // Write sends each log up to the head that it has when its turn comes. It holds
 // no lock while it waits for out. A failure is also sent, if out still works.
-func Write(ctx context.Context, db *database.Database, out io.Writer) error {
+func Write(ctx context.Context, db Source, out io.Writer) error {
 	sum := sha256.New()
 	w := writer{bufio.NewWriterSize(io.MultiWriter(out, sum), bufferBytes)}
 	_, _ = w.WriteString(firstLine)
@@ -93,8 +101,8 @@ func Write(ctx context.Context, db *database.Database, out io.Writer) error {
 }
 
 // logs lists the tenants after their register has been sent, so that none with a tree is left out.
-func (w writer) logs(ctx context.Context, db *database.Database) error {
-	if err := w.log(ctx, db, database.DefaultLog); err != nil {
+func (w writer) logs(ctx context.Context, db Source) error {
+	if err := w.log(ctx, db, tenant.Default); err != nil {
 		return err
 	}
 	names, err := db.Logs(ctx)
@@ -104,7 +112,7 @@ func (w writer) logs(ctx context.Context, db *database.Database) error {
 	return err
 }
 
-func (w writer) log(ctx context.Context, db *database.Database, name string) error {
+func (w writer) log(ctx context.Context, db Source, name string) error {
 	var payload []byte
 	sendLeaves := func(leaves []checkpoint.Hash) error {
 		payload = payload[:0]

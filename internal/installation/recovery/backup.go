@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 
 	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/backup"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )
@@ -22,7 +22,7 @@ func Backup(ctx context.Context, from Site, out string) (results []Result, err e
 		return nil, err
 	}
 	const whenInUse = "back a running log up with --log-url, or stop its logd first"
-	err = from.read(ctx, whenInUse, func(db *database.Database) error {
+	err = from.read(ctx, whenInUse, func(db *installation.Database) error {
 		stream, sender := io.Pipe()
 		sent := make(chan struct{})
 		go func() {
@@ -55,7 +55,7 @@ func Receive(ctx context.Context, stream io.Reader, out string) ([]Result, error
 	}
 	defer os.RemoveAll(draft)
 	r := &receiver{ctx: ctx}
-	err = Site{Dir: draft}.write(ctx, func(db *database.Database) error {
+	err = Site{Dir: draft}.write(ctx, installation.Create, func(db *installation.Database) error {
 		r.db = db
 		if err := errors.Join(backup.Read(stream, r), r.letGo()); err != nil {
 			return err
@@ -76,14 +76,14 @@ func Receive(ctx context.Context, stream io.Reader, out string) ([]Result, error
 type receiver struct {
 	*filler
 	ctx     context.Context
-	db      *database.Database
+	db      *installation.Database
 	name    string
 	release func() error
 	results []Result
 }
 
 func (r *receiver) Begin(log backup.Log) error {
-	store, release, err := r.db.Borrow(log.Name)
+	store, release, err := r.db.Store(log.Name)
 	if err != nil {
 		return err
 	}

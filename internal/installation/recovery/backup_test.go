@@ -15,8 +15,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/api"
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/backup"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/storage"
@@ -27,15 +27,9 @@ const serverTimeout = 500 * time.Millisecond
 
 // serve runs a site on sockets that buffer little. answered gets each request's end.
 func serve(t *testing.T, site Site) (url string, log *tlog.Log, answered chan struct{}) {
-	db, err := database.Open(t.Context(), database.Config{Dir: site.Dir, Logger: quiet})
+	host, err := installation.Start(t.Context(), installation.Config{Site: installation.Site(site), Key: testKey, Logger: quiet})
 	must(t, err)
-	store, release, err := db.Borrow(database.DefaultLog)
-	must(t, err)
-	log, err = tlog.Open(t.Context(), tlog.Config{Store: store, Key: testKey, Logger: quiet})
-	must(t, err)
-	host, err := tenant.NewHost(t.Context(), tenant.HostConfig{Database: db, Default: log, Logger: quiet})
-	must(t, err)
-	host.AddKey(testKey)
+	log = host.Default().Log
 	handler, answered := api.New(api.Config{Log: log, Tenants: host, AdminToken: "admin", Logger: quiet}), make(chan struct{}, 10)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// This is what the server's WriteTimeout does, but a refusal on a busy machine is spared.
@@ -52,7 +46,7 @@ func serve(t *testing.T, site Site) (url string, log *tlog.Log, answered chan st
 	server.Start()
 	t.Cleanup(func() {
 		server.Close()
-		must(t, errors.Join(host.Close(), log.Close(context.Background()), release(), db.Close()))
+		must(t, host.Close(context.Background()))
 	})
 	return server.URL, log, answered
 }
@@ -60,7 +54,7 @@ func serve(t *testing.T, site Site) (url string, log *tlog.Log, answered chan st
 func TestAppendsGoOnWhileABackupIsReadSlowly(t *testing.T) {
 	t.Parallel()
 	const size = 20_000
-	url, log, answered := serve(t, installation(t, size))
+	url, log, answered := serve(t, newInstallation(t, size))
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url+backup.Route, nil)
 	must(t, err)
 	request.Header.Set("Authorization", "Bearer admin")
@@ -84,7 +78,7 @@ func TestAppendsGoOnWhileABackupIsReadSlowly(t *testing.T) {
 		t.Fatalf("got %+v, want both logs as they were when the backup began", results)
 	}
 	wantSound(t, out)
-	wantError(t, appendTo(t, out, database.DefaultLog, nil), "it is a copy")
+	wantError(t, appendTo(t, out, tenant.Default, nil), "it is a copy")
 	wantError(t, appendTo(t, out, "acme", nil), "it is a copy")
 
 	_, err = Download(t.Context(), url, "guess", newSite(t).Dir)
@@ -95,13 +89,13 @@ func TestAppendsGoOnWhileABackupIsReadSlowly(t *testing.T) {
 
 func streamOf(t testing.TB, site Site) []byte {
 	var stream bytes.Buffer
-	must(t, site.read(t.Context(), "", func(db *database.Database) error { return backup.Write(t.Context(), db, &stream) }))
+	must(t, site.read(t.Context(), "", func(db *installation.Database) error { return backup.Write(t.Context(), db, &stream) }))
 	return stream.Bytes()
 }
 
 func TestABackupThatFailsLeavesNothing(t *testing.T) {
 	t.Parallel()
-	site := installation(t, 300)
+	site := newInstallation(t, 300)
 	stream, parent := streamOf(t, site), t.TempDir()
 	out := filepath.Join(parent, "backup")
 	_, err := Receive(t.Context(), bytes.NewReader(stream[:len(stream)-1]), out)
@@ -126,7 +120,7 @@ func TestABackupThatFailsLeavesNothing(t *testing.T) {
 
 func TestABackupNamesATenantThatIsLost(t *testing.T) {
 	t.Parallel()
-	site := installation(t, 1)
+	site := newInstallation(t, 1)
 	must(t, os.RemoveAll(filepath.Join(site.Dir, "tenants")))
 	results, err := Backup(t.Context(), site, newSite(t).Dir)
 	if must(t, err); len(results) != 2 || results[1].Name != "acme" || len(results[1].Faults) != 1 {
@@ -143,7 +137,7 @@ func (discard) End() error                     { return nil }
 
 func TestNoCutOrChangedStreamIsWhole(t *testing.T) {
 	t.Parallel()
-	stream := streamOf(t, installation(t, 2))
+	stream := streamOf(t, newInstallation(t, 2))
 	must(t, backup.Read(bytes.NewReader(stream), discard{}))
 	for at := 0; at < len(stream); at += 1 + at/500 {
 		changed := bytes.Clone(stream)
@@ -160,7 +154,7 @@ func TestNoCutOrChangedStreamIsWhole(t *testing.T) {
 }
 
 func FuzzReadStream(f *testing.F) {
-	f.Add(streamOf(f, installation(f, 2)))
+	f.Add(streamOf(f, newInstallation(f, 2)))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		if backup.Read(bytes.NewReader(stream), discard{}) == nil && backup.Read(bytes.NewReader(stream[:len(stream)-1]), discard{}) == nil {
 			t.Error("a stream is whole without its last byte")

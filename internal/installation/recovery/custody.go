@@ -7,23 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
-)
-
-// As in logd, a new key has this suffix until its log exists.
-const (
-	keyName      = "log"
-	unusedSuffix = ".new"
 )
 
 // takeover continues agent-custody's log as one of ours.
@@ -31,7 +24,7 @@ type takeover struct {
 	Import
 	*filler
 	old *custodyLog
-	db  *database.Database
+	db  *installation.Database
 	key *checkpoint.PrivateKey
 	// unusedKey is the file of a key that was made for this log, if one was.
 	unusedKey string
@@ -57,7 +50,7 @@ func (j Import) custody(ctx context.Context, export bool) (result Result, err er
 	if len(t.old.rest) > 0 {
 		t.note("the text after the last line end is a write that was cut short, and was left out")
 	}
-	err = j.To.write(ctx, func(db *database.Database) error {
+	err = j.To.write(ctx, installation.Create, func(db *installation.Database) error {
 		return db.With(j.name(), func(store storage.Store) error {
 			t.db, t.filler = db, &filler{ctx: ctx, store: store, source: "agent-custody's log"}
 			if err := t.run(); err != nil {
@@ -118,7 +111,7 @@ func (t *takeover) requireImported() error {
 // chooseKey takes the key that the log or its installation has, or else the one given, or a new one.
 func (t *takeover) chooseKey() (err error) {
 	var required *checkpoint.PublicKey
-	if t.name() != database.DefaultLog {
+	if t.name() != tenant.Default {
 		main, err := defaultSnapshot(t.ctx, t.db)
 		if err != nil {
 			return err
@@ -143,14 +136,14 @@ func (t *takeover) keyFromDirectory(hasLog bool) (err error) {
 	if t.To.Dir == "" {
 		return errors.New("name the log's private key with --key: `logctl keygen` makes one")
 	}
-	private, _ := disk.KeyPaths(t.To.Dir, keyName)
+	private, _ := installation.KeyPaths(t.To.Dir)
 	switch t.key, err = disk.ReadPrivateKey(private); {
 	case err == nil && !hasLog:
 		return fmt.Errorf("%s is here without its log, and a second tree under it could be a fork: import into a new directory or, if it has signed no other tree, name it with --key", private)
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
-	t.unusedKey = private + unusedSuffix
+	t.unusedKey = private + installation.UnusedKeySuffix
 	if t.key, err = disk.ReadPrivateKey(t.unusedKey); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -168,12 +161,12 @@ func (t *takeover) putKeyInPlace() error {
 	if t.unusedKey == "" {
 		return nil
 	}
-	private, public := disk.KeyPaths(t.To.Dir, keyName)
-	if err := os.Rename(t.unusedKey, private); err != nil {
+	private, _ := installation.KeyPaths(t.To.Dir)
+	if err := installation.PutKeyInPlace(private); err != nil {
 		return err
 	}
 	t.note("its key is new: %s", private)
-	return disk.WriteFile(public, t.key.Public().PEM(), 0o644)
+	return installation.WritePublicKey(t.To.Dir, t.key.Public())
 }
 
 // refuseIssuersKey keeps the log's word apart from the issuer's. Only an issuer's own log names no log in its heads.
@@ -205,7 +198,7 @@ func (t *takeover) chooseID() error {
 	if t.stored != nil {
 		fixed = resultOf("", *t.stored).Head.LogID
 	}
-	if t.name() != database.DefaultLog {
+	if t.name() != tenant.Default {
 		fallback = t.name()
 		err := withRegister(t.ctx, t.db, func(register *tenant.Register) error {
 			known := register.Get(t.name())

@@ -6,7 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/pgtest"
 )
@@ -21,7 +22,7 @@ func movedTo(t *testing.T, url string, from Site) Site {
 
 // join has a node compare its notes with a server that is new to it.
 func join(t *testing.T, node, cluster Site) error {
-	db, err := database.Open(t.Context(), database.Config{Dir: node.Dir, PostgresURL: cluster.PostgresURL, Node: true, Logger: quiet})
+	db, err := installation.Open(t.Context(), installation.Site{Dir: node.Dir, PostgresURL: cluster.PostgresURL}, installation.Serve, nil)
 	if err != nil {
 		return err
 	}
@@ -30,20 +31,20 @@ func join(t *testing.T, node, cluster Site) error {
 
 func withDamagedNote(t *testing.T, site Site, name string) Site {
 	node := copySite(t, site)
-	flip(t, node.files().LastSignedFile(name), []byte("size"), 0, 1)
+	flip(t, installation.LastSignedFile(node.Dir, name), []byte("size"), 0, 1)
 	return node
 }
 
 func TestADamagedNoteStopsOnlyItsTenant(t *testing.T) {
 	server, held := pgtest.Start(t), naivetree.Range(-3, 0).Tree()
-	notes := installation(t, 3)
+	notes := newInstallation(t, 3)
 	ahead := copySite(t, notes)
 	must(t, appendTo(t, ahead, "acme", naivetree.Range(0, 1)))
 
 	t.Run("until it is resumed", func(t *testing.T) {
 		cluster := movedTo(t, server.NewDatabase(), copySite(t, notes))
 		must(t, errors.Join(join(t, withDamagedNote(t, notes, "acme"), cluster), join(t, copySite(t, notes), cluster)))
-		must(t, appendTo(t, cluster, database.DefaultLog, naivetree.Range(3, 4)))
+		must(t, appendTo(t, cluster, tenant.Default, naivetree.Range(3, 4)))
 		wantError(t, appendTo(t, cluster, "acme", nil), "could not be checked")
 		must(t, resume(t, cluster, "acme", held))
 
@@ -68,8 +69,8 @@ func TestADamagedNoteStopsOnlyItsTenant(t *testing.T) {
 
 	t.Run("unless it is the default log's, or cannot be read at all", func(t *testing.T) {
 		cluster, node := movedTo(t, server.NewDatabase(), copySite(t, notes)), copySite(t, notes)
-		wantError(t, join(t, withDamagedNote(t, notes, database.DefaultLog), cluster), "is damaged")
-		note := node.files().LastSignedFile("acme")
+		wantError(t, join(t, withDamagedNote(t, notes, tenant.Default), cluster), "is damaged")
+		note := installation.LastSignedFile(node.Dir, "acme")
 		must(t, errors.Join(os.Remove(note), os.Mkdir(note, 0o700)))
 		wantError(t, join(t, node, cluster), filepath.Join("acme", "last-signed"))
 		must(t, appendTo(t, cluster, "acme", naivetree.Range(0, 1)))

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )
@@ -42,7 +42,7 @@ type filler struct {
 // load reads the state to build on.
 func (f *filler) load() error {
 	state, err := f.store.State(f.ctx)
-	if database.HasTree(state) {
+	if installation.HasTree(state) {
 		f.stored = state
 	}
 	return err
@@ -140,7 +140,7 @@ func (f *filler) commit(stateFor func(grown checkpoint.Tree) (storage.State, err
 	}
 	var change *storage.Change
 	err := f.store.Update(f.ctx, func(ctx context.Context, current *storage.State) (_ *storage.Change, err error) {
-		if !database.HasTree(current) {
+		if !installation.HasTree(current) {
 			current = nil
 		}
 		if !sameState(current, f.stored) {

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/storage"
@@ -52,9 +52,9 @@ func entries(leaves naivetree.Leaves) (all []tlog.Entry) {
 // appendTo opens a log as logd does, under testKey and with its name for its id.
 func appendTo(t testing.TB, site Site, name string, leaves naivetree.Leaves) error {
 	ctx := t.Context()
-	return site.write(ctx, func(db *database.Database) error {
+	return site.write(ctx, installation.Create, func(db *installation.Database) error {
 		return db.With(name, func(store storage.Store) error {
-			log, err := tlog.Open(ctx, tlog.Config{Store: store, Key: testKey, LogID: name, Create: true, LastSignedFile: db.LastSignedFile(name), Logger: quiet})
+			log, err := tlog.Open(ctx, tlog.Config{Store: store, Key: testKey, LogID: name, Create: true, LastSignedFile: installation.LastSignedFile(site.Dir, name), Logger: quiet})
 			if err != nil {
 				return err
 			}
@@ -64,7 +64,7 @@ func appendTo(t testing.TB, site Site, name string, leaves naivetree.Leaves) err
 					_, _, err = log.Append(ctx, batch...)
 				}
 			}
-			if err == nil && name != database.DefaultLog {
+			if err == nil && name != tenant.Default {
 				err = withRegister(ctx, db, func(r *tenant.Register) error { return r.Adopt(ctx, "test", name, name) })
 			}
 			return errors.Join(err, log.Close(ctx))
@@ -72,22 +72,22 @@ func appendTo(t testing.TB, site Site, name string, leaves naivetree.Leaves) err
 	})
 }
 
-// installation has a default log of size leaves, and the tenant acme with three.
-func installation(t testing.TB, size int) Site {
+// newInstallation has a default log of size leaves, and the tenant acme with three.
+func newInstallation(t testing.TB, size int) Site {
 	site := newSite(t)
-	must(t, appendTo(t, site, database.DefaultLog, naivetree.Range(0, size)))
+	must(t, appendTo(t, site, tenant.Default, naivetree.Range(0, size)))
 	must(t, appendTo(t, site, "acme", naivetree.Range(-3, 0)))
 	return site
 }
 
 // signs reports whether a logd could sign for the log, without trying.
 func signs(t *testing.T, site Site, name string) bool {
-	if !hasDatabase(site.Dir) {
+	if !installation.HasStore(site.Dir) {
 		return false
 	}
 	var signs bool
-	must(t, site.read(t.Context(), "", func(db *database.Database) error {
-		main, mainErr := stateOf(t.Context(), db, database.DefaultLog)
+	must(t, site.read(t.Context(), "", func(db *installation.Database) error {
+		main, mainErr := stateOf(t.Context(), db, tenant.Default)
 		state, err := stateIfListed(t.Context(), db, name)
 		signs = main != nil && !isUnfinished(main) && state != nil && state.Stop == nil
 		return errors.Join(mainErr, err)

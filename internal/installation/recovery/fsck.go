@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/storage/bolt"
 	"github.com/receiptlog/receiptlog/tlog"
@@ -18,7 +18,7 @@ import (
 // could not finish; what it found is in the results' Faults.
 func Fsck(ctx context.Context, site Site, each func(Result)) error {
 	const whenInUse = "stop its logd first, or check a copy: `logctl backup --log-url URL --out DIR` reads every tile, and checks what it gets"
-	return site.read(ctx, whenInUse, func(db *database.Database) error {
+	return site.read(ctx, whenInUse, func(db *installation.Database) error {
 		names, err := site.allNames(ctx, db)
 		if err != nil {
 			return err
@@ -42,19 +42,19 @@ func Fsck(ctx context.Context, site Site, each func(Result)) error {
 }
 
 // allNames also has the tenants of which only a node's note is left.
-func (s Site) allNames(ctx context.Context, db *database.Database) ([]string, error) {
+func (s Site) allNames(ctx context.Context, db *installation.Database) ([]string, error) {
 	names, err := db.Logs(ctx)
 	if err != nil || s.PostgresURL == "" || s.Dir == "" {
 		return names, err
 	}
-	noted, err := s.files().Logs(ctx)
-	tenants := slices.Concat(names[1:], noted[1:])
+	noted, err := installation.TenantsIn(s.Dir)
+	tenants := slices.Concat(names[1:], noted)
 	slices.Sort(tenants)
 	return append(names[:1], slices.Compact(tenants)...), err
 }
 
 // checkLog returns nil for a log that was never begun.
-func (s Site) checkLog(ctx context.Context, db *database.Database, name string) (*Result, error) {
+func (s Site) checkLog(ctx context.Context, db *installation.Database, name string) (*Result, error) {
 	result, found := Result{Name: name}, false
 	// The note comes first: on a shared store the log may grow meanwhile.
 	noted, noteErr := s.lastSigned(name)
@@ -71,7 +71,7 @@ func (s Site) checkLog(ctx context.Context, db *database.Database, name string) 
 	}
 	if !found && noted != nil {
 		result.Faults = append(result.Faults, fmt.Sprintf("its store is missing or empty, but %s says that log %s was signed (%v)",
-			s.files().LastSignedFile(name), noted.LogID, noted.Tree))
+			installation.LastSignedFile(s.Dir, name), noted.LogID, noted.Tree))
 	}
 	if err != nil || (!found && len(result.Faults) == 0) {
 		return nil, err
@@ -86,7 +86,7 @@ func (s Site) checkStore(ctx context.Context, store storage.Store, state storage
 	faults, err := tlog.Check(ctx, store, state)
 	if s.PostgresURL == "" {
 		for i := range faults {
-			faults[i] = filepath.Join(s.files().Dir(name), bolt.FileName) + ", " + faults[i]
+			faults[i] = filepath.Join(installation.LogDir(s.Dir, name), bolt.FileName) + ", " + faults[i]
 		}
 	}
 	if err != nil || len(faults) > 0 {
@@ -102,7 +102,7 @@ func (s Site) checkStore(ctx context.Context, store storage.Store, state storage
 	covered, err := snapshot.Covers(ctx, noted.Tree)
 	if err == nil && (!covered || noted.LogID != snapshot.Head.LogID) {
 		faults = append(faults, fmt.Sprintf("%s says that log %s was signed at %v, which the store does not hold: it is an older copy, or another log's",
-			s.files().LastSignedFile(name), noted.LogID, noted.Tree))
+			installation.LastSignedFile(s.Dir, name), noted.LogID, noted.Tree))
 	}
 	return faults, err
 }

@@ -11,7 +11,8 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/storage"
@@ -32,8 +33,8 @@ func flip(t *testing.T, path string, within []byte, at int, mask byte) {
 
 // rewrite changes the default log through its store, so that every checksum holds.
 func rewrite(t *testing.T, site Site, edit func(*storage.Change)) {
-	must(t, site.write(t.Context(), func(db *database.Database) error {
-		return db.With(database.DefaultLog, func(store storage.Store) error {
+	must(t, site.write(t.Context(), installation.Create, func(db *installation.Database) error {
+		return db.With(tenant.Default, func(store storage.Store) error {
 			return store.Update(t.Context(), func(_ context.Context, state *storage.State) (*storage.Change, error) {
 				change := &storage.Change{State: *state}
 				edit(change)
@@ -45,7 +46,7 @@ func rewrite(t *testing.T, site Site, edit func(*storage.Change)) {
 
 func TestFsckNamesThePlaceAndChangesNothing(t *testing.T) {
 	t.Parallel()
-	sound := installation(t, 600)
+	sound := newInstallation(t, 600)
 	wantSound(t, sound)
 	flipHash := func(file string, hash checkpoint.Hash) func(*testing.T, Site) {
 		return func(t *testing.T, s Site) { flip(t, filepath.Join(s.Dir, file), hash[:], 9, 1<<6) }
@@ -59,7 +60,7 @@ func TestFsckNamesThePlaceAndChangesNothing(t *testing.T) {
 	}
 	past := func(key *checkpoint.PrivateKey, tree checkpoint.Tree, handOver bool) func(*testing.T, Site) {
 		return func(t *testing.T, s Site) {
-			head := checkpoint.Head{LogID: database.DefaultLog, Tree: tree}
+			head := checkpoint.Head{LogID: tenant.Default, Tree: tree}
 			signed, err := key.Sign(head)
 			must(t, err)
 			records := tlog.PastRecords([]checkpoint.SignedHead{signed}, nil)
@@ -97,7 +98,7 @@ func TestFsckNamesThePlaceAndChangesNothing(t *testing.T) {
 		},
 		"was signed at size 601": func(t *testing.T, s Site) {
 			later := copySite(t, s)
-			must(t, appendTo(t, later, database.DefaultLog, naivetree.Range(600, 601)))
+			must(t, appendTo(t, later, tenant.Default, naivetree.Range(600, 601)))
 			must(t, os.Rename(filepath.Join(later.Dir, "last-signed"), filepath.Join(s.Dir, "last-signed")))
 		},
 	} {
@@ -129,7 +130,7 @@ func TestFsckCreatesNothingWhereThereIsNoLog(t *testing.T) {
 func TestNoFlippedBitThatMattersIsCalledSound(t *testing.T) {
 	t.Parallel()
 	site := newSite(t)
-	must(t, appendTo(t, site, database.DefaultLog, naivetree.Range(0, 5)))
+	must(t, appendTo(t, site, tenant.Default, naivetree.Range(0, 5)))
 	path, stream := filepath.Join(site.Dir, "log.db"), streamOf(t, site)
 	sound, err := os.ReadFile(path)
 	must(t, err)

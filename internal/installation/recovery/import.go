@@ -10,7 +10,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/files/mirror"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage/bolt"
 )
 
@@ -33,37 +34,37 @@ type Import struct {
 	OldKeys []checkpoint.PublicKey
 }
 
-func (j Import) name() string { return cmp.Or(j.Tenant, database.DefaultLog) }
+func (j Import) name() string { return cmp.Or(j.Tenant, tenant.Default) }
 
 // Run tells the kind of source by its files.
 func (j Import) Run(ctx context.Context) ([]Result, error) {
-	if err := database.CheckName(j.name()); err != nil {
+	if err := tenant.CheckName(j.name()); err != nil {
 		return nil, err
 	}
 	if err := j.To.requireDirectory(); err != nil {
 		return nil, err
 	}
-	installation, isDir := j.From.PostgresURL != "", true
+	isSite, isDir := j.From.PostgresURL != "", true
 	if j.From.Dir != "" {
 		info, err := os.Stat(j.From.Dir)
 		if err != nil {
 			return nil, err
 		}
 		isDir = info.IsDir()
-		installation = installation || (isDir && hasDatabase(j.From.Dir))
+		isSite = isSite || (isDir && installation.HasStore(j.From.Dir))
 	}
-	isMirror := !installation && isDir && mirror.Exists(j.From.Dir)
+	isMirror := !isSite && isDir && mirror.Exists(j.From.Dir)
 	switch file := filepath.Base(j.From.Dir); {
 	case !isDir && (file == bolt.FileName || file == "mirror.json" || file == exportHead):
 		return nil, fmt.Errorf("%s is only a part: name its directory, %s", j.From.Dir, filepath.Dir(j.From.Dir))
-	case installation && j.From.PostgresURL == "" && j.To.PostgresURL == "" && sameFile(j.From.Dir, j.To.Dir):
+	case isSite && j.From.PostgresURL == "" && j.To.PostgresURL == "" && sameFile(j.From.Dir, j.To.Dir):
 		return nil, errors.New("the source is the destination: give --data a new directory")
-	case j.Move && (!installation || j.Tenant != ""):
-		return nil, errors.New("--move takes a whole installation: name a data directory or a database, and no --tenant")
-	case (installation || isMirror) && (j.Key != nil || j.LogID != "" || j.OldKeys != nil):
+	case j.Move && (!isSite || j.Tenant != ""):
+		return nil, errors.New("--move takes a whole isSite: name a data directory or a database, and no --tenant")
+	case (isSite || isMirror) && (j.Key != nil || j.LogID != "" || j.OldKeys != nil):
 		return nil, errors.New("this source keeps its own key and log id: leave out --key, --log-id and --log-key")
-	case installation:
-		return j.installation(ctx)
+	case isSite:
+		return j.copySite(ctx)
 	case isMirror:
 		return one(j.refill(ctx))
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/cli/monitor"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/storage"
@@ -18,17 +19,17 @@ import (
 
 func TestAnInterruptedMoveNeverLeavesTwoSigners(t *testing.T) {
 	t.Parallel()
-	original := installation(t, 3)
+	original := newInstallation(t, 3)
 	var fenced bool
 	for steps, whole := 0, false; !whole; steps++ {
 		job := Import{From: copySite(t, original), To: newSite(t), Move: true}
 		_, err := job.Run(interruptAfter(t, steps))
 		if whole = err == nil; !whole {
 			wantError(t, err, errInterrupted.Error())
-			if signs(t, job.To, database.DefaultLog) || signs(t, job.To, "acme") {
+			if signs(t, job.To, tenant.Default) || signs(t, job.To, "acme") {
 				t.Fatalf("after %d steps, the unfinished copy signs", steps)
 			}
-			if !signs(t, job.From, database.DefaultLog) {
+			if !signs(t, job.From, tenant.Default) {
 				fenced = true
 				_, err := Import{From: job.From, To: newSite(t), Move: true}.Run(t.Context())
 				wantError(t, err, "moved already")
@@ -36,7 +37,7 @@ func TestAnInterruptedMoveNeverLeavesTwoSigners(t *testing.T) {
 			_, err = job.Run(t.Context())
 			must(t, err)
 		}
-		for _, name := range []string{database.DefaultLog, "acme"} {
+		for _, name := range []string{tenant.Default, "acme"} {
 			if signs(t, job.From, name) || !signs(t, job.To, name) {
 				t.Fatalf("after %d steps and another run, the copy of %s is not its only signer", steps, name)
 			}
@@ -52,14 +53,14 @@ func TestAnInterruptedMoveNeverLeavesTwoSigners(t *testing.T) {
 
 func TestAMoveKeepsALogThatIsBehindItsNoteStopped(t *testing.T) {
 	t.Parallel()
-	old := installation(t, 3)
+	old := newInstallation(t, 3)
 	later := copySite(t, old)
 	must(t, appendTo(t, later, "acme", naivetree.Range(0, 1)))
-	must(t, os.Rename(later.files().LastSignedFile("acme"), old.files().LastSignedFile("acme")))
+	must(t, os.Rename(installation.LastSignedFile(later.Dir, "acme"), installation.LastSignedFile(old.Dir, "acme")))
 	to := newSite(t)
 	_, err := Import{From: old, To: to, Move: true}.Run(t.Context())
 	must(t, err)
-	must(t, appendTo(t, to, database.DefaultLog, nil))
+	must(t, appendTo(t, to, tenant.Default, nil))
 	wantError(t, appendTo(t, to, "acme", nil), "is behind")
 
 	// Nor does a backup of it forget the head that it lacks.
@@ -80,7 +81,7 @@ func resume(t *testing.T, site Site, name string, last checkpoint.Tree) (refusal
 
 func TestOneLostTenantIsRestoredBesideTheOthers(t *testing.T) {
 	t.Parallel()
-	site, copied := installation(t, 3), newSite(t)
+	site, copied := newInstallation(t, 3), newSite(t)
 	_, err := Backup(t.Context(), site, copied.Dir)
 	must(t, err)
 	job := Import{From: copied, To: site, Tenant: "acme"}
@@ -89,7 +90,7 @@ func TestOneLostTenantIsRestoredBesideTheOthers(t *testing.T) {
 	must(t, os.Remove(filepath.Join(site.Dir, "tenants", "acme", "log.db")))
 	_, err = job.Run(t.Context())
 	must(t, err)
-	must(t, appendTo(t, site, database.DefaultLog, nil))
+	must(t, appendTo(t, site, tenant.Default, nil))
 	wantError(t, appendTo(t, site, "acme", nil), "it is a copy")
 	must(t, Resume{Site: site, NoteDirs: []string{site.Dir}}.Run(t.Context(), func(Result) {}))
 	must(t, appendTo(t, site, "acme", naivetree.Range(0, 1)))
@@ -108,7 +109,7 @@ func mirrorOf(t *testing.T, key *checkpoint.PrivateKey, logID string, leaves nai
 
 func TestARefillOnlyExtends(t *testing.T) {
 	t.Parallel()
-	site, true700 := installation(t, 300), naivetree.Range(0, 700)
+	site, true700 := newInstallation(t, 300), naivetree.Range(0, 700)
 	flipped := mirrorOf(t, testKey, "default", true700)
 	flip(t, filepath.Join(flipped.Dir, "tile", "0", "001"), true700[400][:], 0, 1)
 	for want, mirror := range map[string]Site{
@@ -123,16 +124,16 @@ func TestARefillOnlyExtends(t *testing.T) {
 	}
 	_, err := Import{From: mirrorOf(t, testKey, "default", true700[:9]), To: site}.Run(t.Context())
 	must(t, err)
-	must(t, appendTo(t, site, database.DefaultLog, nil))
+	must(t, appendTo(t, site, tenant.Default, nil))
 
 	// With no backup at all, the mirror is the whole log.
 	mirror := mirrorOf(t, testKey, "default", true700)
 	for _, to := range []Site{site, newSite(t)} {
 		_, err = Import{From: mirror, To: to}.Run(t.Context())
 		must(t, err)
-		wantError(t, appendTo(t, to, database.DefaultLog, nil), "it is a copy")
+		wantError(t, appendTo(t, to, tenant.Default, nil), "it is a copy")
 		must(t, resume(t, to, "", true700.Tree()))
-		must(t, appendTo(t, to, database.DefaultLog, naivetree.Range(700, 701)))
+		must(t, appendTo(t, to, tenant.Default, naivetree.Range(700, 701)))
 		wantSound(t, to)
 	}
 }
@@ -154,7 +155,7 @@ func TestAnImportThatIsCutBetweenCommitsCannotBeServedAndGoesOn(t *testing.T) {
 	// Each leaf is one step, in each of the two readings.
 	_, err := job.Run(interruptAfter(t, len(leaves)+commitLeaves+100))
 	wantError(t, err, errInterrupted.Error())
-	if appendTo(t, job.To, database.DefaultLog, nil) == nil {
+	if appendTo(t, job.To, tenant.Default, nil) == nil {
 		t.Fatal("the unfinished log opens")
 	}
 	wantError(t, errors.New(faultsOf(t, job.To)), "run it again")
@@ -197,7 +198,7 @@ func TestAnImportBeginsNoSecondTreeUnderOneID(t *testing.T) {
 		used[results[0].Head.LogID] = true
 	}
 
-	job := Import{From: file, To: backupOf(t, installation(t, 1)), Tenant: "late", Key: testKey}
+	job := Import{From: file, To: backupOf(t, newInstallation(t, 1)), Tenant: "late", Key: testKey}
 	_, err := job.Run(t.Context())
 	wantError(t, err, "while the default log is read-only")
 	must(t, resume(t, job.To, "", naivetree.Range(0, 1).Tree()))
@@ -207,20 +208,20 @@ func TestAnImportBeginsNoSecondTreeUnderOneID(t *testing.T) {
 
 func TestAHeadThatAMirrorHadNotCaughtUpWithStopsALogBehindIt(t *testing.T) {
 	t.Parallel()
-	site := installation(t, 3)
+	site := newInstallation(t, 3)
 	m, err := readMirror(t.Context(), mirrorOf(t, testKey, "default", naivetree.Range(0, 3)).Dir)
 	must(t, err)
 	for _, key := range []*checkpoint.PrivateKey{checkpoint.GenerateKey(), testKey} {
 		later, err := key.Sign(checkpoint.Head{LogID: "default", Tree: naivetree.Range(0, 4).Tree()})
 		must(t, err)
 		m.Later = &later
-		must(t, site.write(t.Context(), func(db *database.Database) error {
-			return db.With(database.DefaultLog, func(store storage.Store) error {
+		must(t, site.write(t.Context(), installation.Create, func(db *installation.Database) error {
+			return db.With(tenant.Default, func(store storage.Store) error {
 				_, err := m.fill(&filler{ctx: t.Context(), store: store}, doNothing)
 				return err
 			})
 		}))
-		if signs(t, site, database.DefaultLog) == (key == testKey) {
+		if signs(t, site, tenant.Default) == (key == testKey) {
 			t.Fatal("the log's own signature must stop it, and no other")
 		}
 	}

@@ -23,7 +23,7 @@ func TestOnlyAnImportIntoADatabaseGivesItTheSchema(t *testing.T) {
 		}
 		wantError(t, err, "holds no log: check its URL")
 	}
-	_, err := Import{From: installation(t, 3), To: empty}.Run(ctx)
+	_, err := Import{From: newInstallation(t, 3), To: empty}.Run(ctx)
 	must(t, err)
 	wantSound(t, empty)
 }

@@ -8,7 +8,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/files/mirror"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )
@@ -26,8 +27,8 @@ func (j Import) refill(ctx context.Context) (result Result, err error) {
 	if err != nil {
 		return result, fmt.Errorf("the mirror in %s: %w", j.From.Dir, err)
 	}
-	err = j.To.write(ctx, func(db *database.Database) error {
-		if j.name() != database.DefaultLog {
+	err = j.To.write(ctx, installation.Create, func(db *installation.Database) error {
+		if j.name() != tenant.Default {
 			if err := m.requireKeyOf(ctx, db); err != nil {
 				return err
 			}
@@ -58,7 +59,7 @@ func readMirror(ctx context.Context, dir string) (*mirrored, error) {
 }
 
 // requireKeyOf keeps another installation's log from becoming a tenant that could never sign.
-func (m *mirrored) requireKeyOf(ctx context.Context, db *database.Database) error {
+func (m *mirrored) requireKeyOf(ctx context.Context, db *installation.Database) error {
 	main, err := defaultSnapshot(ctx, db)
 	if err != nil {
 		return err
@@ -71,8 +72,8 @@ func (m *mirrored) requireKeyOf(ctx context.Context, db *database.Database) erro
 }
 
 // defaultSnapshot is good for its head and its keys, not for reading tiles.
-func defaultSnapshot(ctx context.Context, db *database.Database) (main *tlog.Snapshot, err error) {
-	err = db.Read(ctx, database.DefaultLog, func(store storage.Store, state storage.State) error {
+func defaultSnapshot(ctx context.Context, db *installation.Database) (main *tlog.Snapshot, err error) {
+	err = db.Read(ctx, tenant.Default, func(store storage.Store, state storage.State) error {
 		if isUnfinished(&state) {
 			return fmt.Errorf("in the default log, %s: run it again first", state.Stop.Reason)
 		}

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
 )
@@ -41,7 +41,7 @@ func (r Resume) Run(ctx context.Context, each func(Result)) error {
 	if err := r.requireEndedNodes(); err != nil {
 		return err
 	}
-	return r.Site.amend(ctx, func(db *database.Database) error {
+	return r.Site.write(ctx, installation.Write, func(db *installation.Database) error {
 		main, err := defaultSnapshot(ctx, db)
 		if err != nil {
 			return err
@@ -66,7 +66,7 @@ func (r Resume) Run(ctx context.Context, each func(Result)) error {
 	})
 }
 
-func (r Resume) names(ctx context.Context, db *database.Database) ([]string, error) {
+func (r Resume) names(ctx context.Context, db *installation.Database) ([]string, error) {
 	switch {
 	case r.Tenant != "":
 		state, err := stateIfListed(ctx, db, r.Tenant)
@@ -75,12 +75,12 @@ func (r Resume) names(ctx context.Context, db *database.Database) ([]string, err
 		}
 		return []string{r.Tenant}, err
 	case r.LastHead != nil:
-		return []string{database.DefaultLog}, nil
+		return []string{tenant.Default}, nil
 	}
 	return db.Logs(ctx)
 }
 
-func (r Resume) resume(ctx context.Context, db *database.Database, name string, store storage.Store, state storage.State) (result Result, err error) {
+func (r Resume) resume(ctx context.Context, db *installation.Database, name string, store storage.Store, state storage.State) (result Result, err error) {
 	result = resultOf(name, state)
 	v := &verdict{Resume: r, name: name, store: store, state: state}
 	err = v.prove(ctx)
@@ -96,7 +96,7 @@ func (r Resume) resume(ctx context.Context, db *database.Database, name string, 
 	if err != nil {
 		return result, err
 	}
-	if name == database.DefaultLog && (state.Stop != nil || r.LastHead == nil) {
+	if name == tenant.Default && (state.Stop != nil || r.LastHead == nil) {
 		if result.Notes, err = r.reserveLostTenants(ctx, db); err != nil {
 			return result, err
 		}
@@ -124,9 +124,9 @@ func replaceStop(ctx context.Context, store storage.Store, state storage.State, 
 
 // reserveLostTenants keeps logd from beginning a second tree for a tenant whose first
 // began after the backup. Without the notes, any tenant that had no tree may be one.
-func (r Resume) reserveLostTenants(ctx context.Context, db *database.Database) (notes []string, err error) {
+func (r Resume) reserveLostTenants(ctx context.Context, db *installation.Database) (notes []string, err error) {
 	err = withRegister(ctx, db, func(register *tenant.Register) error {
-		suspects, err := r.notedTenants(ctx)
+		suspects, err := r.notedTenants()
 		if err != nil {
 			return err
 		}
@@ -161,7 +161,7 @@ func (r Resume) requireEndedNodes() error {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			return fmt.Errorf("%s is not a directory: name the data directory that holds the note, not the note itself", dir)
 		}
-		if database.InUse(dir) {
+		if installation.InUse(dir) {
 			return fmt.Errorf("%s is in use by a logd, so its notes are not the last: stop that logd for good first", dir)
 		}
 	}
@@ -171,7 +171,7 @@ func (r Resume) requireEndedNodes() error {
 // requireNotesOf keeps another installation's tenants from being taken for ours, whose ids may be the same.
 func (r Resume) requireNotesOf(logID string) error {
 	for _, dir := range r.NoteDirs {
-		if noted, _ := (Site{Dir: dir}).lastSigned(database.DefaultLog); noted != nil && noted.LogID != logID { // a bad one is that log's fault
+		if noted, _ := (Site{Dir: dir}).lastSigned(tenant.Default); noted != nil && noted.LogID != logID { // a bad one is that log's fault
 			return fmt.Errorf("the notes in %s are of log %s, and the log here is %s: name the old data directory of this one", dir, noted.LogID, logID)
 		}
 	}
@@ -179,14 +179,14 @@ func (r Resume) requireNotesOf(logID string) error {
 }
 
 // notedTenants returns the log ids of the tenants that have notes, by name.
-func (r Resume) notedTenants(ctx context.Context) (map[string]string, error) {
+func (r Resume) notedTenants() (map[string]string, error) {
 	ids := map[string]string{}
 	for _, dir := range r.NoteDirs {
-		names, err := Site{Dir: dir}.files().Logs(ctx)
+		names, err := installation.TenantsIn(dir)
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range names[1:] {
+		for _, name := range names {
 			if noted, _ := (Site{Dir: dir}).lastSigned(name); noted != nil { // a bad one is that log's fault
 				ids[name] = noted.LogID
 			}

@@ -8,7 +8,8 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
@@ -21,7 +22,7 @@ func backupOf(t *testing.T, site Site) Site {
 
 // resumeByNotes is about the default log.
 func resumeByNotes(t *testing.T, site, old Site) (notes string, refusal error) {
-	err := Resume{Site: site, Tenant: database.DefaultLog, NoteDirs: []string{old.Dir}}.Run(t.Context(), func(r Result) {
+	err := Resume{Site: site, Tenant: tenant.Default, NoteDirs: []string{old.Dir}}.Run(t.Context(), func(r Result) {
 		if notes = strings.Join(r.Notes, "\n"); len(r.Faults) > 0 {
 			refusal = errors.New(r.Faults[0])
 		}
@@ -31,17 +32,17 @@ func resumeByNotes(t *testing.T, site, old Site) (notes string, refusal error) {
 
 func TestARefusalToResumeHolds(t *testing.T) {
 	t.Parallel()
-	old, short := installation(t, 3), naivetree.Range(0, 3).Tree()
+	old, short := newInstallation(t, 3), naivetree.Range(0, 3).Tree()
 	copies := map[string]Site{"a backup": backupOf(t, old), "resumed too early": backupOf(t, old), "plain files": copySite(t, old)}
 	must(t, resume(t, copies["resumed too early"], "", short))
-	must(t, appendTo(t, old, database.DefaultLog, naivetree.Range(3, 4)))
+	must(t, appendTo(t, old, tenant.Default, naivetree.Range(3, 4)))
 	must(t, os.Remove(filepath.Join(old.Dir, "log.db")))
 	mirror := mirrorOf(t, testKey, "default", naivetree.Range(0, 4))
 	for name, site := range copies {
 		t.Run(name, func(t *testing.T) {
 			_, err := resumeByNotes(t, site, old)
 			wantError(t, err, "it signed size 4")
-			wantError(t, appendTo(t, site, database.DefaultLog, nil), "it is a copy")
+			wantError(t, appendTo(t, site, tenant.Default, nil), "it is a copy")
 			wantError(t, resume(t, site, "", short), "it signed size 4")
 
 			_, err = Import{From: mirror, To: site}.Run(t.Context())
@@ -50,17 +51,17 @@ func TestARefusalToResumeHolds(t *testing.T) {
 			wantError(t, resume(t, site, "", checkpoint.Tree{Size: 40}), "it signed size 40")
 			_, err = resumeByNotes(t, site, old)
 			must(t, err)
-			must(t, appendTo(t, site, database.DefaultLog, naivetree.Range(4, 5)))
+			must(t, appendTo(t, site, tenant.Default, naivetree.Range(4, 5)))
 		})
 	}
 }
 
 func TestResumeLooksAtTheDatabaseBesideTheNotes(t *testing.T) {
 	t.Parallel()
-	old := installation(t, 3)
+	old := newInstallation(t, 3)
 	copied, moved, ahead := backupOf(t, old), copySite(t, old), copySite(t, old)
 
-	running, err := database.Open(t.Context(), database.Config{Dir: old.Dir, Logger: quiet})
+	running, err := installation.Open(t.Context(), installation.Site(old), installation.Serve, nil)
 	must(t, err)
 	_, err = resumeByNotes(t, copied, old)
 	must(t, running.Close())
@@ -76,21 +77,21 @@ func TestResumeLooksAtTheDatabaseBesideTheNotes(t *testing.T) {
 	}
 
 	// A power cut leaves the note behind the database.
-	must(t, appendTo(t, ahead, database.DefaultLog, naivetree.Range(3, 4)))
-	must(t, os.Rename(old.files().LastSignedFile(database.DefaultLog), ahead.files().LastSignedFile(database.DefaultLog)))
+	must(t, appendTo(t, ahead, tenant.Default, naivetree.Range(3, 4)))
+	must(t, os.Rename(installation.LastSignedFile(old.Dir, tenant.Default), installation.LastSignedFile(ahead.Dir, tenant.Default)))
 	_, err = resumeByNotes(t, copied, ahead)
 	wantError(t, err, "it signed size 4")
 }
 
 func TestResumeLeavesASigningLogAlone(t *testing.T) {
 	t.Parallel()
-	site, other := installation(t, 3), newSite(t)
+	site, other := newInstallation(t, 3), newSite(t)
 	_, err := resumeByNotes(t, site, site)
 	must(t, err)
 	_, err = resumeByNotes(t, site, Site{Dir: t.TempDir()})
 	must(t, err)
-	must(t, os.CopyFS(other.Dir, os.DirFS(site.files().Dir("acme"))))
+	must(t, os.CopyFS(other.Dir, os.DirFS(installation.LogDir(site.Dir, "acme"))))
 	_, err = resumeByNotes(t, site, other)
 	wantError(t, err, "are of log acme")
-	must(t, appendTo(t, site, database.DefaultLog, nil))
+	must(t, appendTo(t, site, tenant.Default, nil))
 }

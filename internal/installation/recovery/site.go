@@ -9,15 +9,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"log/slog"
 	"os"
-	"path/filepath"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/boltfile"
-	"github.com/receiptlog/receiptlog/internal/base/disk"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/storage/bolt"
 	"github.com/receiptlog/receiptlog/tlog"
@@ -27,11 +23,7 @@ import (
 var ErrMismatch = errors.New("it does not add up")
 
 // Site is where an installation keeps its logs.
-type Site struct {
-	// Dir is the data directory. With PostgresURL it is one node's, and may be empty.
-	Dir         string
-	PostgresURL string
-}
+type Site installation.Site
 
 // Result is about one log. Its text comes from outside: escape it before showing it.
 type Result struct {
@@ -50,16 +42,8 @@ func resultOf(name string, state storage.State) Result {
 	return Result{Name: name, Head: head, Key: state.Key, Stop: state.Stop}
 }
 
-func hasDatabase(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, bolt.FileName))
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
-// files gives the paths in the site's directory.
-func (s Site) files() *database.Database { return database.ReadDirectory(s.Dir) }
-
 func (s Site) lastSigned(name string) (*checkpoint.Head, error) {
-	return tlog.ReadLastSigned(s.files().LastSignedFile(name))
+	return tlog.ReadLastSigned(installation.LastSignedFile(s.Dir, name))
 }
 
 // requireDirectory allows one that is not there yet.
@@ -74,7 +58,7 @@ func (s Site) requireLog() error {
 	if err := s.requireDirectory(); err != nil {
 		return err
 	}
-	if s.PostgresURL == "" && !hasDatabase(s.Dir) {
+	if s.PostgresURL == "" && !installation.HasStore(s.Dir) {
 		return fmt.Errorf("%s holds no %s: name a data directory or a backup or, for a log on PostgreSQL, its URL's variable", s.Dir, bolt.FileName)
 	}
 	return nil
@@ -82,44 +66,24 @@ func (s Site) requireLog() error {
 
 // read lends the logs to be read, and keeps a logd out of a directory meanwhile.
 // whenInUse is what to do if one is there already.
-func (s Site) read(ctx context.Context, whenInUse string, use func(*database.Database) error) error {
-	if s.PostgresURL != "" {
-		return s.amend(ctx, use)
-	}
-	if info, err := os.Stat(s.Dir); err != nil || !info.IsDir() {
+func (s Site) read(ctx context.Context, whenInUse string, use func(*installation.Database) error) error {
+	if info, err := os.Stat(s.Dir); s.PostgresURL == "" && (err != nil || !info.IsDir()) {
 		return s.requireLog()
 	}
-	db := s.files()
-	_, release, err := db.Borrow(database.DefaultLog)
+	db, err := installation.Open(ctx, installation.Site(s), installation.Read, nil)
 	if errors.Is(err, boltfile.ErrInUse) {
 		return fmt.Errorf("%w: %s", err, whenInUse)
 	}
 	if err != nil {
-		return use(db) // which meets the same error, with the log's name at hand
+		return err
 	}
-	return errors.Join(use(db), release())
+	return errors.Join(use(db), db.Close())
 }
 
-// write lends the logs to be changed, and creates an empty site if there is none.
-func (s Site) write(ctx context.Context, use func(*database.Database) error) error {
-	return s.open(ctx, database.Config{}, use)
-}
-
-// amend is write for a job that needs a log to be there, and so gives no database a schema.
-func (s Site) amend(ctx context.Context, use func(*database.Database) error) error {
-	return s.open(ctx, database.Config{MustExist: true}, use)
-}
-
-func (s Site) open(ctx context.Context, config database.Config, use func(*database.Database) error) error {
-	config.PostgresURL, config.Logger = s.PostgresURL, slog.New(slog.DiscardHandler)
-	if s.PostgresURL == "" {
-		config.Dir = s.Dir
-		if err := disk.MakeDir(s.Dir); err != nil {
-			return err
-		}
-	}
-	db, err := database.Open(ctx, config)
-	if err != nil && s.PostgresURL == "" && database.InUse(s.Dir) {
+// write lends the logs to be changed.
+func (s Site) write(ctx context.Context, access installation.Access, use func(*installation.Database) error) error {
+	db, err := installation.Open(ctx, installation.Site(s), access, nil)
+	if err != nil && s.PostgresURL == "" && installation.InUse(s.Dir) {
 		return fmt.Errorf("%s is %w: stop its logd first", s.Dir, boltfile.ErrInUse)
 	}
 	if err != nil {
@@ -129,7 +93,7 @@ func (s Site) open(ctx context.Context, config database.Config, use func(*databa
 }
 
 // stateOf returns nil for a log that has no tree.
-func stateOf(ctx context.Context, db *database.Database, name string) (found *storage.State, err error) {
+func stateOf(ctx context.Context, db *installation.Database, name string) (found *storage.State, err error) {
 	err = db.Read(ctx, name, func(_ storage.Store, state storage.State) error {
 		found = &state
 		return nil

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
@@ -25,8 +25,8 @@ func TestEachStopKeepsItsKindThroughTheFirstRelease(t *testing.T) {
 }
 
 func TestAStopFromALaterReleaseIsNotResumed(t *testing.T) {
-	site := installation(t, 3)
-	must(t, site.write(t.Context(), func(db *database.Database) error {
+	site := newInstallation(t, 3)
+	must(t, site.write(t.Context(), installation.Create, func(db *installation.Database) error {
 		return db.With("acme", func(store storage.Store) error {
 			return tlog.AddStop(t.Context(), store, newStop("later", "it is a copy"))
 		})

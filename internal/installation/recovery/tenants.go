@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
 )
@@ -17,8 +17,8 @@ const actor = "logctl"
 
 const lostTenantFault = "it has signed heads, but its store is missing: import it from an earlier backup or a mirror, or disable the tenant"
 
-func withRegister(ctx context.Context, db *database.Database, use func(*tenant.Register) error) error {
-	return db.With(database.DefaultLog, func(store storage.Store) error {
+func withRegister(ctx context.Context, db *installation.Database, use func(*tenant.Register) error) error {
+	return db.With(tenant.Default, func(store storage.Store) error {
 		register, err := tenant.OpenRegister(ctx, store, slog.New(slog.DiscardHandler))
 		if err != nil {
 			return fmt.Errorf("the register of tenants: %w", err)
@@ -29,7 +29,7 @@ func withRegister(ctx context.Context, db *database.Database, use func(*tenant.R
 
 // lostTenants returns the tenants that have signed heads and have no store. One
 // that is disabled has been given up.
-func lostTenants(ctx context.Context, db *database.Database, seen []Result) (lost []*tenant.Tenant, err error) {
+func lostTenants(ctx context.Context, db *installation.Database, seen []Result) (lost []*tenant.Tenant, err error) {
 	have := make(map[string]bool, len(seen))
 	for _, result := range seen {
 		have[result.Name] = true
@@ -51,7 +51,7 @@ func lostTenants(ctx context.Context, db *database.Database, seen []Result) (los
 	return lost, err
 }
 
-func stateIfListed(ctx context.Context, db *database.Database, name string) (*storage.State, error) {
+func stateIfListed(ctx context.Context, db *installation.Database, name string) (*storage.State, error) {
 	names, err := db.Logs(ctx)
 	if err != nil || !slices.Contains(names, name) {
 		return nil, err
@@ -60,9 +60,9 @@ func stateIfListed(ctx context.Context, db *database.Database, name string) (*st
 }
 
 // checkRegister holds the logs that were seen to the default log's register of tenants.
-func checkRegister(ctx context.Context, db *database.Database, seen []Result, each func(Result)) error {
-	if seen[0].Name != database.DefaultLog {
-		each(Result{Name: database.DefaultLog, Faults: []string{"its store is missing or empty, though tenants have theirs"}})
+func checkRegister(ctx context.Context, db *installation.Database, seen []Result, each func(Result)) error {
+	if seen[0].Name != tenant.Default {
+		each(Result{Name: tenant.Default, Faults: []string{"its store is missing or empty, though tenants have theirs"}})
 		return nil
 	}
 	if len(seen[0].Faults) > 0 {
@@ -70,7 +70,7 @@ func checkRegister(ctx context.Context, db *database.Database, seen []Result, ea
 	}
 	lost, err := lostTenants(ctx, db, seen)
 	if errors.Is(err, storage.ErrDamaged) {
-		each(Result{Name: database.DefaultLog, Faults: []string{err.Error()}})
+		each(Result{Name: tenant.Default, Faults: []string{err.Error()}})
 		return nil
 	}
 	if err != nil {
@@ -90,8 +90,8 @@ func checkRegister(ctx context.Context, db *database.Database, seen []Result, ea
 }
 
 // adopter registers a tenant's tree as it is begun, so that no logd begins another under its id.
-func adopter(db *database.Database, name string) func(*filler) error {
-	if name == database.DefaultLog {
+func adopter(db *installation.Database, name string) func(*filler) error {
+	if name == tenant.Default {
 		return doNothing
 	}
 	return func(f *filler) error {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/storage/bolt"
 	"github.com/receiptlog/receiptlog/tlog"
@@ -98,7 +99,7 @@ func (v *verdict) knownHeads(ctx context.Context, logID string) ([]checkpoint.Tr
 		case old.Stop.Is(storage.StopMoved):
 			return nil, notProvenf("the log in %s was moved to another database, and the notes there do not know what it has signed since", dir)
 		case old.Stop == nil || old.Stop.LiftedAtStart():
-			file := filepath.Join(Site{Dir: dir}.files().Dir(v.name), bolt.FileName)
+			file := filepath.Join(installation.LogDir(dir, v.name), bolt.FileName)
 			v.notes = append(v.notes, fmt.Sprintf("%s could sign too, which would fork the log: move it away before any logd starts", file))
 		}
 		trees = append(trees, old.Tree)
@@ -112,7 +113,7 @@ func (v *verdict) oldState(ctx context.Context, dir, logID string) *storage.Stat
 	if v.Site.PostgresURL == "" && sameFile(dir, v.Site.Dir) {
 		return nil
 	}
-	state, _ := stateOf(ctx, Site{Dir: dir}.files(), v.name) // its damage may be why the log is restored
+	state, _ := stateOf(ctx, installation.ReadDirectory(dir), v.name) // its damage may be why the log is restored
 	if state == nil {
 		return nil
 	}

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
@@ -39,6 +38,8 @@ var (
 	ErrInvalid = errors.New("invalid request")
 	// ErrTaken reports a name or a log id that is in use.
 	ErrTaken = errors.New("already in use")
+	// ErrUnopened reports a tenant's log that cannot be opened. The cause has been logged.
+	ErrUnopened = errors.New("log unavailable")
 
 	hashPrefixPattern = regexp.MustCompile(`^[0-9a-f]{8,64}$`)
 )
@@ -50,7 +51,7 @@ func invalid(format string, args ...any) error {
 // Add registers a tenant, whose log id defaults to its name. Adding it again
 // changes nothing. Its tree is made at its first use, unless its store has one.
 func (r *Register) Add(ctx context.Context, actor, name, logID string) (*Tenant, error) {
-	if err := cmp.Or(database.CheckName(name), checkpoint.CheckLogID(cmp.Or(logID, name))); err != nil {
+	if err := cmp.Or(CheckName(name), checkpoint.CheckLogID(cmp.Or(logID, name))); err != nil {
 		return nil, invalid("%v", err)
 	}
 	err := r.record(ctx, actor, func(b *book) ([]wire.AuditEntry, error) {
@@ -155,7 +156,8 @@ func (r *Register) Revoke(ctx context.Context, actor, name, prefix string) (revo
 	return revoked, err
 }
 
-func (r *Register) noteTree(ctx context.Context, name string) error {
+// RecordTree sets [Tenant.HasTree].
+func (r *Register) RecordTree(ctx context.Context, name string) error {
 	_, err := r.change(ctx, "logd", name, func(t *Tenant) ([]wire.AuditEntry, error) {
 		if t.HasTree {
 			return nil, nil
@@ -170,5 +172,5 @@ func (r *Register) Adopt(ctx context.Context, actor, name, logID string) error {
 	if _, err := r.Add(ctx, actor, name, logID); err != nil {
 		return err
 	}
-	return r.noteTree(ctx, name)
+	return r.RecordTree(ctx, name)
 }

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/internal/base/coalesce"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/storage"
 )
@@ -26,7 +25,10 @@ const (
 	journalVersion = 1
 	journalPage    = 1000
 	// maxStale is how long a node that cannot read the journal goes on trusting its tokens.
-	maxStale = 3 * tickInterval
+	maxStale = 3 * SyncInterval
+
+	// SyncInterval is how often a node should call [Register.Sync], and so how soon another node's revocation holds there.
+	SyncInterval = time.Second
 )
 
 type journalEntry struct {
@@ -71,7 +73,7 @@ func OpenRegister(ctx context.Context, store storage.Store, logger *slog.Logger)
 		return nil, fmt.Errorf("%w: %w", storage.ErrDamaged, err)
 	}
 	r := &Register{store: store, logger: logger}
-	r.main = Tenant{Name: database.DefaultLog, LogID: head.LogID, CreatedAt: state.KeySince, Plan: wire.Plan{Plan: UnlimitedPlan}, HasTree: true}
+	r.main = Tenant{Name: Default, LogID: head.LogID, CreatedAt: state.KeySince, Plan: wire.Plan{Plan: UnlimitedPlan}, HasTree: true}
 	r.book = r.newBook()
 	return r, r.catchUp(ctx)
 }

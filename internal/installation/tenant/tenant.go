@@ -1,15 +1,42 @@
 // Package tenant keeps the register of an installation's logs, with their tokens
-// and limits, and opens each log while it is in use.
+// and limits. It links no database driver, so that package api can use it.
 package tenant
 
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"fmt"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/tlog"
+	"github.com/receiptlog/receiptlog/witness/collect"
 )
+
+// Default is the name of the log that is served at the root.
+const Default = "default"
+
+// A name is a directory's and a URL's, so it has no dot at either end.
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]([A-Za-z0-9_.-]{0,62}[A-Za-z0-9_-])?$`)
+
+// CheckName returns an error unless a log may have this name.
+func CheckName(name string) error {
+	if !namePattern.MatchString(name) || !filepath.IsLocal(name) {
+		return fmt.Errorf("a tenant's name is 1 to 64 of A-Z, a-z, 0-9, _, - and ., with no dot at either end, not %.80q", name)
+	}
+	return nil
+}
+
+// Log is an open log, default or tenant.
+type Log struct {
+	*tlog.Log
+	Name string
+	// Witnesses is nil if the installation has none.
+	Witnesses *collect.Collector
+}
 
 // UnlimitedPlan is every new tenant's, since no limit is on by default.
 const UnlimitedPlan = "enterprise"

@@ -1,13 +1,13 @@
-package database
+package installation
 
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/pgtest"
 	"github.com/receiptlog/receiptlog/storage"
@@ -23,7 +23,7 @@ type node struct {
 
 func openNode(t testing.TB, url string, key *checkpoint.PrivateKey) node {
 	t.Helper()
-	d, err := Open(t.Context(), Config{Dir: t.TempDir(), PostgresURL: url, Node: true, Logger: slog.New(slog.DiscardHandler)})
+	d, err := Open(t.Context(), Site{Dir: t.TempDir(), PostgresURL: url}, Serve, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,7 +35,7 @@ func openNode(t testing.TB, url string, key *checkpoint.PrivateKey) node {
 func (n node) sign(name string, leaf int) error {
 	return n.With(name, func(store storage.Store) error {
 		log, err := tlog.Open(n.t.Context(), tlog.Config{
-			Store: store, Key: n.key, LogID: name, Create: true, LastSignedFile: n.LastSignedFile(name), Logger: n.config.Logger,
+			Store: store, Key: n.key, LogID: name, Create: true, LastSignedFile: LastSignedFile(n.site.Dir, name), Logger: n.logger,
 		})
 		if err != nil {
 			return err
@@ -46,23 +46,23 @@ func (n node) sign(name string, leaf int) error {
 }
 
 func (n node) check(against node) error {
-	return n.checkNotes(n.t.Context(), against.backend.(cluster).db.Log)
+	return n.checkLastSigned(n.t.Context(), against.postgres.Log)
 }
 
 func TestALogThatIsLostWholeIsNeverStartedAfresh(t *testing.T) {
 	server, key := pgtest.Start(t), checkpoint.GenerateKey()
 	first, second := openNode(t, server.URL(), key), openNode(t, server.URL(), key)
 	behind := openNode(t, server.NewDatabase(), key)
-	if err := errors.Join(first.sign(DefaultLog, 0), first.sign("team", 0), second.sign("team", 1)); err != nil {
+	if err := errors.Join(first.sign(tenant.Default, 0), first.sign("team", 0), second.sign("team", 1)); err != nil {
 		t.Fatal(err)
 	}
 
 	err := first.check(behind)
-	if names, _ := behind.backend.logs(t.Context()); !errors.Is(err, tlog.ErrNoLog) || len(names) > 0 {
+	if names, _ := behind.postgres.Logs(t.Context()); !errors.Is(err, tlog.ErrNoLog) || len(names) > 0 {
 		t.Fatalf("an empty database gave %v, and now has %q", err, names)
 	}
 
-	if err := errors.Join(behind.sign(DefaultLog, 0), first.check(behind), second.check(behind), behind.sign(DefaultLog, 1)); err != nil {
+	if err := errors.Join(behind.sign(tenant.Default, 0), first.check(behind), second.check(behind), behind.sign(tenant.Default, 1)); err != nil {
 		t.Fatal(err)
 	}
 	if err := behind.sign("team", 2); err == nil || !strings.Contains(err.Error(), "but log team was signed") {
@@ -70,7 +70,7 @@ func TestALogThatIsLostWholeIsNeverStartedAfresh(t *testing.T) {
 	}
 }
 
-func BenchmarkCheckOfAThousandNotes(b *testing.B) {
+func BenchmarkCheckOfAThousandLastSignedFiles(b *testing.B) {
 	n := openNode(b, pgtest.Start(b).URL(), checkpoint.GenerateKey())
 	for i := range 1000 {
 		if err := n.sign(fmt.Sprint("t", i), i); err != nil {

@@ -1,4 +1,4 @@
-package tenant
+package installation
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )
@@ -16,51 +17,51 @@ import (
 func (h *Host) rotateAfterUse(t *testing.T) {
 	_, err := h.appendLeaf(t.Context(), 0, 0)
 	must(t, err)
-	h.dismissAll(h.leavers(func(*seat) bool { return true }))
+	h.closeIdle()
 	next := checkpoint.GenerateKey()
-	h.AddKey(next)
-	must(t, h.config.Default.Overlap(t.Context(), next))
-	must(t, h.config.Default.HandOver(t.Context()))
+	h.addKeys(next)
+	must(t, h.main.Overlap(t.Context(), next))
+	must(t, h.main.HandOver(t.Context()))
 }
 
 func TestAStoppedTenantHoldsUpARotationUntilItIsDisabled(t *testing.T) {
-	h := startHost(t, HostConfig{}, 1)
+	h := startHost(t, Config{}, 1)
 	h.rotateAfterUse(t)
-	must(t, h.Database().With("t0", func(store storage.Store) error {
+	must(t, h.db.With("t0", func(store storage.Store) error {
 		return store.Update(t.Context(), func(_ context.Context, state *storage.State) (*storage.Change, error) {
 			change := &storage.Change{State: *state}
 			change.State.Stop = &storage.Stop{Kind: storage.StopBehind, Reason: "it is behind", LastSigned: &checkpoint.Tree{Size: 2}}
 			return change, nil
 		})
 	}))
-	if err := h.Sweep(t.Context(), map[string]bool{}); !errors.Is(err, tlog.ErrStopped) {
+	if err := h.handOverTenants(t.Context(), map[string]bool{}); !errors.Is(err, tlog.ErrStopped) {
 		t.Fatalf("the key that it needs to resume would be destroyed: %v", err)
 	}
-	h.dismissAll(h.leavers(func(*seat) bool { return true }))
-	if open, troubles := h.Survey(); len(open) > 0 || !errors.Is(troubles["t0"], tlog.ErrStopped) {
-		t.Errorf("once it is closed, its trouble is %v", troubles)
+	h.closeIdle()
+	if open, failures := h.Status(); len(open) > 0 || !errors.Is(failures["t0"], tlog.ErrStopped) {
+		t.Errorf("once it is closed, its failure is %v", failures)
 	}
-	must(t, h.SetDisabled(t.Context(), "test", "t0", true))
-	must(t, h.Sweep(t.Context(), map[string]bool{}))
+	must(t, h.Register().SetDisabled(t.Context(), "test", "t0", true))
+	must(t, h.handOverTenants(t.Context(), map[string]bool{}))
 }
 
 func TestASoundTenantIsNotLeftBehindThoughDisabled(t *testing.T) {
-	h := startHost(t, HostConfig{}, 1)
-	retired := h.key(h.config.Default.Keys().Current)
+	h := startHost(t, Config{}, 1)
+	retired := h.key(h.main.Keys().Current)
 	h.rotateAfterUse(t)
-	must(t, h.SetDisabled(t.Context(), "test", "t0", true))
+	must(t, h.Register().SetDisabled(t.Context(), "test", "t0", true))
 	delete(h.keys, retired.Public())
 	done := map[string]bool{}
-	if err := h.Sweep(t.Context(), done); !errors.Is(err, errRetiredKey) || done["t0"] {
-		t.Fatalf("without the retired key the sweep gave %v", err)
+	if err := h.handOverTenants(t.Context(), done); !errors.Is(err, errRetiredKey) || done["t0"] {
+		t.Fatalf("without the retired key the handover gave %v", err)
 	}
-	h.AddKey(retired)
-	must(t, h.Sweep(t.Context(), done))
+	h.addKeys(retired)
+	must(t, h.handOverTenants(t.Context(), done))
 
 	for cause, broken := range map[error]bool{
 		storage.ErrUnavailable: false, storage.ErrFull: false, syscall.EMFILE: false, storage.ErrDamaged: true, tlog.ErrNoLog: true,
 	} {
-		if isBroken(fmt.Errorf("%w: %w", ErrUnopened, cause)) != broken {
+		if isBroken(fmt.Errorf("%w: %w", tenant.ErrUnopened, cause)) != broken {
 			t.Errorf("%q: broken should be %v", cause, broken)
 		}
 	}

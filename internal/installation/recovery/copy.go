@@ -3,10 +3,12 @@ package recovery
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )
@@ -21,7 +23,7 @@ const (
 type copier struct {
 	Import
 	ctx      context.Context
-	from, to *database.Database
+	from, to *installation.Database
 	// id ties a move's source to its one destination.
 	id string
 	// fencing is set for the last pass of a move.
@@ -29,16 +31,16 @@ type copier struct {
 	results []Result
 }
 
-func (j Import) installation(ctx context.Context) ([]Result, error) {
+func (j Import) copySite(ctx context.Context) ([]Result, error) {
 	c := &copier{Import: j, ctx: ctx}
-	run := func(from *database.Database) error {
+	run := func(from *installation.Database) error {
 		c.from = from
 		if state, err := stateIfListed(ctx, from, j.name()); err != nil {
 			return err
 		} else if state == nil {
 			return fmt.Errorf("the source has no log %s", j.name())
 		}
-		return j.To.write(ctx, func(to *database.Database) error {
+		return j.To.write(ctx, installation.Create, func(to *installation.Database) error {
 			if c.to = to; j.Tenant != "" {
 				return c.single()
 			}
@@ -47,7 +49,7 @@ func (j Import) installation(ctx context.Context) ([]Result, error) {
 	}
 	var err error
 	if j.Move {
-		err = j.From.amend(ctx, run)
+		err = j.From.write(ctx, installation.Write, run)
 	} else {
 		err = j.From.read(ctx, "stop its logd first, or import a backup of it", run)
 	}
@@ -106,7 +108,7 @@ func (c *copier) begin() error {
 	if !c.Move {
 		return nil
 	}
-	return c.from.Read(c.ctx, database.DefaultLog, func(store storage.Store, state storage.State) error {
+	return c.from.Read(c.ctx, tenant.Default, func(store storage.Store, state storage.State) error {
 		_, err := stopBeforeMove(c.ctx, store, state, c.id)
 		return err
 	})
@@ -115,7 +117,7 @@ func (c *copier) begin() error {
 // pass lists the tenants after their register has been copied, so that none with a tree is left out.
 func (c *copier) pass(end func(main *filler) error) error {
 	c.results = nil
-	return c.log(database.DefaultLog, wholeSource, doNothing, func(main *filler) error {
+	return c.log(tenant.Default, wholeSource, doNothing, func(main *filler) error {
 		if err := main.flush(); err != nil {
 			return err
 		}
@@ -167,7 +169,7 @@ func (c *copier) prepare(f *filler, name string, from storage.Store, state stora
 	case isUnfinished(&state):
 		return nil, fmt.Errorf("in the source, %s", state.Stop.Reason)
 	case c.fencing:
-		f.goal, err = fence(c.ctx, from, c.From.files().LastSignedFile(name), c.id)
+		f.goal, err = fence(c.ctx, from, installation.LastSignedFile(c.From.Dir, name), c.id)
 	default:
 		f.goal, f.records = state, signedBefore(state.Stop)
 		f.goal.Stop = stopForCopy(state.Stop)
@@ -176,8 +178,70 @@ func (c *copier) prepare(f *filler, name string, from storage.Store, state stora
 	if err != nil {
 		return nil, err
 	}
-	if name == database.DefaultLog && c.id != "" {
+	if name == tenant.Default && c.id != "" {
 		f.records = append(f.records, move{ID: c.id}.record())
 	}
 	return tlog.ReadSnapshot(c.ctx, from, f.goal)
+}
+
+const (
+	// moveKind has one record, which holds a [move] and is never copied.
+	moveKind    = "move"
+	moveVersion = 1
+)
+
+// move lets an interrupted move go on, to the same destination and to no other.
+type move struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+	// Stop is, in the source, the stop that the log had before.
+	Stop *storage.Stop `json:"stop,omitempty"`
+}
+
+func (m move) record() storage.Record {
+	m.Version = moveVersion
+	value, _ := json.Marshal(m) // these types always encode
+	return storage.Record{Kind: moveKind, Value: value}
+}
+
+// readMove returns the zero move if there is none.
+func readMove(ctx context.Context, store storage.Store) (m move, err error) {
+	record, err := store.LastRecord(ctx, moveKind)
+	if record != nil && (json.Unmarshal(record.Value, &m) != nil || m.Version != moveVersion) {
+		return m, fmt.Errorf("the record of kind %q is damaged or from a later release", moveKind)
+	}
+	return m, err
+}
+
+// stopBeforeMove fails for a log that another move than id has taken.
+func stopBeforeMove(ctx context.Context, store storage.Store, state storage.State, id string) (*storage.Stop, error) {
+	if !state.Stop.Is(storage.StopMoved) {
+		return state.Stop, nil
+	}
+	earlier, err := readMove(ctx, store)
+	if err == nil && earlier.ID != id {
+		err = errors.New("the source has been moved already, and a second copy that signs would fork it: use that move's destination")
+	}
+	return earlier.Stop, err
+}
+
+// fence stops a log for good, on every node, and returns its state as it was.
+func fence(ctx context.Context, store storage.Store, lastSignedFile, id string) (before storage.State, err error) {
+	// A store that is behind its note must not shed it by moving.
+	if err := tlog.CheckLastSigned(ctx, store, lastSignedFile); err != nil {
+		return before, err
+	}
+	err = store.Update(ctx, func(ctx context.Context, state *storage.State) (_ *storage.Change, err error) {
+		if state == nil {
+			return nil, fmt.Errorf("%w: the head is missing", storage.ErrDamaged)
+		}
+		before = *state
+		if before.Stop, err = stopBeforeMove(ctx, store, *state, id); err != nil {
+			return nil, err
+		}
+		change := &storage.Change{State: *state, Records: []storage.Record{move{ID: id, Stop: before.Stop}.record()}}
+		change.State.Stop = movedStop()
+		return change, nil
+	})
+	return before, err
 }

@@ -1,4 +1,4 @@
-package tenant
+package installation
 
 import (
 	"cmp"
@@ -9,19 +9,21 @@ import (
 	"syscall"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/installation/database"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )
 
 var errRetiredKey = errors.New("it has not handed over, and this node was not given the retired key")
 
-// AddKey gives the host a key that the default log signs with, did, or soon will.
-func (h *Host) AddKey(key *checkpoint.PrivateKey) {
+// addKeys gives the host keys that the default log signs with, did, or soon will. Any may be nil.
+func (h *Host) addKeys(keys ...*checkpoint.PrivateKey) {
 	h.keysMu.Lock()
 	defer h.keysMu.Unlock()
-	if key != nil {
-		h.keys[key.Public()] = key
+	for _, key := range keys {
+		if key != nil {
+			h.keys[key.Public()] = key
+		}
 	}
 }
 
@@ -40,13 +42,13 @@ func aligned(have, want tlog.Keys) bool {
 }
 
 // alignKeys takes a tenant's log through the steps of a rotation that the default log has taken.
-func (h *Host) alignKeys(ctx context.Context, l *Log) error {
-	if aligned(l.Keys(), h.config.Default.Keys()) || errors.Is(l.Ready(), tlog.ErrStopped) {
+func (h *Host) alignKeys(ctx context.Context, l *openLog) error {
+	if aligned(l.Keys(), h.main.Keys()) || errors.Is(l.Ready(), tlog.ErrStopped) {
 		return nil
 	}
-	l.aligning.Lock()
-	defer l.aligning.Unlock()
-	have, want := l.Keys(), h.config.Default.Keys()
+	l.rotating.Lock()
+	defer l.rotating.Unlock()
+	have, want := l.Keys(), h.main.Keys()
 	switch {
 	case aligned(have, want):
 		return nil
@@ -60,7 +62,7 @@ func (h *Host) alignKeys(ctx context.Context, l *Log) error {
 	return l.Overlap(ctx, h.key(*want.Next))
 }
 
-func (h *Host) handOver(ctx context.Context, l *Log, to checkpoint.PublicKey) error {
+func (h *Host) handOver(ctx context.Context, l *openLog, to checkpoint.PublicKey) error {
 	next := h.key(to)
 	if next == nil {
 		return fmt.Errorf("this node was not given key %s", to.ID())
@@ -75,18 +77,18 @@ func (h *Host) handOver(ctx context.Context, l *Log, to checkpoint.PublicKey) er
 	return l.HandOver(ctx)
 }
 
-// Sweep hands every tenant's log over to the default log's key, so that the retired
+// handOverTenants hands every tenant's log over to the default log's key, so that the retired
 // one can be destroyed. It skips the names in done, and adds to them.
-func (h *Host) Sweep(ctx context.Context, done map[string]bool) error {
-	if err := h.Sync(ctx); err != nil {
+func (h *Host) handOverTenants(ctx context.Context, done map[string]bool) error {
+	if err := h.Register().Sync(ctx); err != nil {
 		return err
 	}
 	var first error
-	for _, t := range h.All() {
-		if done[t.Name] || t.Name == database.DefaultLog || ctx.Err() != nil {
+	for _, t := range h.Register().All() {
+		if done[t.Name] || t.Name == tenant.Default || ctx.Err() != nil {
 			continue
 		}
-		err := h.sweepOne(ctx, t)
+		err := h.handOverTenant(ctx, t)
 		broken := ctx.Err() == nil && isBroken(err)
 		// A disabled tenant that is broken must not hold up the others' key for ever.
 		done[t.Name] = err == nil || (broken && t.DisabledAt != nil)
@@ -105,41 +107,45 @@ func (h *Host) Sweep(ctx context.Context, done map[string]bool) error {
 // that is left behind by a rotation could never be opened again.
 func isBroken(err error) bool {
 	passing := []error{storage.ErrUnavailable, storage.ErrFull, syscall.EMFILE, syscall.ENFILE, syscall.ENOSPC, context.Canceled, errRetiredKey}
-	return (errors.Is(err, ErrUnopened) || errors.Is(err, tlog.ErrStopped)) &&
+	return (errors.Is(err, tenant.ErrUnopened) || errors.Is(err, tlog.ErrStopped)) &&
 		!slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 // keyFor returns the key of a stored log, or nil if this node lacks it.
 func (h *Host) keyFor(state *storage.State) (*checkpoint.PrivateKey, error) {
-	key, handovers := h.key(state.Key), h.config.Default.Keys().Handovers
+	key, handovers := h.key(state.Key), h.main.Keys().Handovers
 	if key == nil && state.Stop == nil && len(handovers) > 0 && handovers[len(handovers)-1].From == state.Key {
 		return nil, fmt.Errorf("%w, %s: while rotation.json is there, start logd with that key until it has", errRetiredKey, state.Key.ID())
 	}
 	return key, nil
 }
 
-func (h *Host) sweepOne(ctx context.Context, t *Tenant) error {
+func (h *Host) handOverTenant(ctx context.Context, t *tenant.Tenant) error {
 	var state *storage.State
-	err := h.config.Database.With(t.Name, func(store storage.Store) (err error) {
+	err := h.db.With(t.Name, func(store storage.Store) (err error) {
 		state, err = store.State(ctx)
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnopened, err)
+		return fmt.Errorf("%w: %w", tenant.ErrUnopened, err)
 	}
 	// A log that is being opened may be about to start its tree under the retired key.
-	h.mu.Lock()
-	seated := h.seats[t.Name] != nil
-	h.mu.Unlock()
-	t = cmp.Or(h.Get(t.Name), t)
-	if state == nil && !seated && !t.HasTree || state != nil && state.Key == h.config.Default.Keys().Current {
+	h.db.mu.Lock()
+	handle := h.db.handles[t.Name]
+	open := handle != nil && handle.log != nil
+	h.db.mu.Unlock()
+	t = cmp.Or(h.Register().Get(t.Name), t)
+	if state == nil && !open && !t.HasTree || state != nil && state.Key == h.main.Keys().Current {
 		return nil
 	}
-	return h.Use(ctx, t.Name, func(l *Log) error {
-		if err := h.alignKeys(ctx, l); err != nil || l.Keys().Current == h.config.Default.Keys().Current {
-			return err
-		}
-		// A stopped log cannot hand over, and needs the retired key to resume.
-		return cmp.Or(l.Ready(), errors.New("it still signs with the retired key"))
-	})
+	l, err := h.acquire(ctx, t.Name)
+	if err != nil {
+		return err
+	}
+	defer h.Release(&l.Log)
+	if err := h.alignKeys(ctx, l); err != nil || l.Keys().Current == h.main.Keys().Current {
+		return err
+	}
+	// A stopped log cannot hand over, and needs the retired key to resume.
+	return cmp.Or(l.Ready(), errors.New("it still signs with the retired key"))
 }

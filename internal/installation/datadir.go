@@ -1,0 +1,109 @@
+package installation
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/boltfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
+	"github.com/receiptlog/receiptlog/storage/bolt"
+)
+
+// The names in a data directory. docs/formats.md describes each.
+const (
+	tenantsDir     = "tenants"
+	lastSignedName = "last-signed"
+	nodeLockName   = "node.lock"
+	keyName        = "log"
+	nextKeyName    = "next"
+	planName       = "rotation.json"
+
+	// UnusedKeySuffix marks a generated key that may have nothing to sign for yet. The key
+	// loses it before anything is served, so a key without it beside no database means lost data.
+	UnusedKeySuffix = ".new"
+)
+
+// LogDir returns the directory of a log's files in a data directory.
+func LogDir(dir, name string) string {
+	if name == tenant.Default {
+		return dir
+	}
+	return filepath.Join(dir, tenantsDir, name)
+}
+
+// LastSignedFile returns where a node keeps the last head that it signed for a log, or "" without a dir.
+func LastSignedFile(dir, name string) string {
+	if dir == "" {
+		return ""
+	}
+	return filepath.Join(LogDir(dir, name), lastSignedName)
+}
+
+// KeyPaths returns where a data directory has the key of its logs.
+func KeyPaths(dir string) (private, public string) { return disk.KeyPaths(dir, keyName) }
+
+// TenantsIn returns the tenants that have a place in a data directory, by name.
+func TenantsIn(dir string) (names []string, err error) {
+	entries, err := os.ReadDir(filepath.Join(dir, tenantsDir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		// A link may lead to another disk.
+		if name := entry.Name(); !entry.Type().IsRegular() && name != tenant.Default && tenant.CheckName(name) == nil {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+// HasStore reports whether a data directory holds the default log's database.
+func HasStore(dir string) bool { return exists(filepath.Join(dir, bolt.FileName)) }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// PutKeyInPlace takes the [UnusedKeySuffix] off the key that belongs at path.
+func PutKeyInPlace(path string) error { return renameDurably(path+UnusedKeySuffix, path) }
+
+func renameDurably(from, to string) error {
+	return errors.Join(os.Rename(from, to), disk.SyncDir(filepath.Dir(to)))
+}
+
+// WritePublicKey leaves a data directory's public key as it is if it is right, as on a full disk it must.
+func WritePublicKey(dir string, key checkpoint.PublicKey) error {
+	_, public := KeyPaths(dir)
+	if written, err := disk.ReadPublicKey(public); err == nil && written == key {
+		return nil
+	}
+	return disk.WriteFile(public, key.PEM(), 0o644)
+}
+
+// lockNode keeps two nodes from sharing an id, and from overwriting each other's last-signed files.
+func lockNode(ctx context.Context, dir string) (unlock func() error, err error) {
+	return disk.LockDir(ctx, dir, flock.New(filepath.Join(dir, nodeLockName)))
+}
+
+// InUse reports whether a process is writing to a data directory, with either kind of database. It changes nothing.
+func InUse(dir string) bool {
+	node := flock.New(filepath.Join(dir, nodeLockName), flock.SetFlag(os.O_RDONLY))
+	free, err := node.TryRLock()
+	_ = node.Unlock() // nothing was written
+	if err == nil && !free {
+		return true
+	}
+	_, closeStore, err := bolt.OpenReadOnly(dir)
+	if err == nil {
+		_ = closeStore() // as above
+	}
+	return errors.Is(err, boltfile.ErrInUse)
+}

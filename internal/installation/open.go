@@ -1,0 +1,171 @@
+package installation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
+	"github.com/receiptlog/receiptlog/storage"
+	"github.com/receiptlog/receiptlog/tlog"
+	"github.com/receiptlog/receiptlog/witness/collect"
+)
+
+// tenantCachedTiles costs a tenant at most 6 MB, outlines included.
+const tenantCachedTiles = 128
+
+// open is how every log is opened for signing. The default log and a tenant differ in
+// where the key comes from, and in what allows and records the start of a new tree.
+func (h *Host) open(ctx context.Context, l *openLog) (err error) {
+	configure := h.configureDefault
+	if l.Name != tenant.Default {
+		if h.Register().Get(l.Name) == nil {
+			return tenant.ErrUnknown
+		}
+		configure = h.configureTenant
+		defer func() { err = unopened(err) }()
+	}
+	store, err := h.db.storeOf(l.handle)
+	if err != nil {
+		return err
+	}
+	state, err := store.State(ctx)
+	if err != nil {
+		return err
+	}
+	config := tlog.Config{
+		Store: store, LastSignedFile: LastSignedFile(h.config.Dir, l.Name),
+		MonthlyQuota: func() uint64 { return h.quotaOf(l.Name) }, Logger: h.db.loggerFor(l.Name), Now: h.config.Now,
+	}
+	recordTree, err := configure(ctx, l.Name, state, &config)
+	if err != nil {
+		return err
+	}
+	// An attempt that finds a stop records it and fails. For the default log that ends the
+	// start, so that the operator sees it. A tenant is opened again, to serve reads.
+	if l.Log.Log, err = tlog.Open(ctx, config); errors.Is(err, tlog.ErrStopped) && l.Name != tenant.Default {
+		l.Log.Log, err = tlog.Open(ctx, config)
+	}
+	if err != nil {
+		return err
+	}
+	// No head leaves before this is durable: from then on, an empty store is lost data.
+	if err := recordTree(l.Log.Log); err != nil {
+		return err
+	}
+	// The witnesses are asked before the log is used, since one may show that it must not sign.
+	if witnesses := h.config.Witnesses; witnesses.Policy != nil {
+		witnesses.Log, witnesses.Logger = l.Log.Log, config.Logger
+		l.Witnesses, err = collect.Start(ctx, witnesses)
+	}
+	return err
+}
+
+func unopened(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, tlog.ErrNoLog):
+		err = fmt.Errorf("%w, though the tenant has signed heads, and a second tree would fork it: put its store back, or add a new tenant", err)
+	}
+	return fmt.Errorf("%w: %w", tenant.ErrUnopened, err)
+}
+
+func (h *Host) quotaOf(name string) uint64 {
+	if register := h.Register(); register != nil {
+		if t := register.Get(name); t != nil {
+			return t.Quota()
+		}
+	}
+	return 0
+}
+
+// configureDefault finds the installation's key, or makes one.
+func (h *Host) configureDefault(_ context.Context, _ string, state *storage.State, config *tlog.Config) (recordTree func(*tlog.Log) error, err error) {
+	config.Key, config.LogID, config.Create = h.config.Key, h.config.LogID, h.config.Create
+	if state != nil && config.Create {
+		config.Logger.Warn("the log exists, so leave out --init: with it, a lost or unmounted directory would start a second tree under this key")
+	}
+	private, _ := KeyPaths(h.config.Dir)
+	successor, unused := plannedKey(h.config.Dir, state), false
+	switch {
+	case successor != nil:
+		// Tenants may not have handed over yet.
+		retired, _ := disk.ReadPrivateKey(private)
+		h.addKeys(retired, config.Key)
+		config.Key = successor
+	case config.Key != nil:
+	case exists(private):
+		config.Create = false
+		config.Key, err = disk.ReadPrivateKey(private)
+	case state != nil && state.Stop != nil:
+		config.Logger.Warn("without its private key this stopped log serves reads, and cannot resume", "keyid", state.Key.ID())
+	default:
+		config.Create, unused = true, true
+		config.Key, err = unusedKey(private, state)
+	}
+	h.addKeys(config.Key)
+	return func(log *tlog.Log) error {
+		if unused {
+			if err := PutKeyInPlace(private); err != nil {
+				return err
+			}
+		}
+		return WritePublicKey(h.config.Dir, log.Keys().Current)
+	}, err
+}
+
+// plannedKey returns the key of a rotation that has handed over, so that a
+// restart works before the command line has been changed.
+func plannedKey(dir string, state *storage.State) *checkpoint.PrivateKey {
+	plan, _ := readPlan(dir) // the rotator reports a bad plan
+	if plan == nil || state == nil || plan.KeyID != state.Key.ID() {
+		return nil
+	}
+	key, _ := plan.key(dir) // it may have been moved into place already
+	return key
+}
+
+// unusedKey returns the key of an interrupted first start, or makes one for an empty store.
+func unusedKey(private string, state *storage.State) (*checkpoint.PrivateKey, error) {
+	if key, err := disk.ReadPrivateKey(private + UnusedKeySuffix); !errors.Is(err, fs.ErrNotExist) {
+		return key, err
+	}
+	if state != nil {
+		return nil, fmt.Errorf("%s is missing, and this log is signed by key %s: put that key back, or name its file with --key", private, state.Key.ID())
+	}
+	return disk.CreateKey(private + UnusedKeySuffix)
+}
+
+// configureTenant picks one of the default log's keys, and allows a new tree only if the newest register knows of none.
+func (h *Host) configureTenant(ctx context.Context, name string, state *storage.State, config *tlog.Config) (recordTree func(*tlog.Log) error, err error) {
+	register := h.Register()
+	if state == nil {
+		if err := errors.Join(register.Sync(ctx), h.main.Refresh(ctx)); err != nil {
+			return nil, err
+		}
+	}
+	t := register.Get(name)
+	if t == nil {
+		return nil, tenant.ErrUnknown
+	}
+	config.LogID, config.CachedTiles = t.LogID, tenantCachedTiles
+	if state != nil {
+		config.Key, err = h.keyFor(state)
+	} else {
+		config.Key, config.Create = h.key(h.main.Keys().Current), !t.HasTree
+		// A stopped installation may be a copy, or moved, and the tenant's tree begun elsewhere.
+		if stop := h.main.Ready(); config.Create && errors.Is(stop, tlog.ErrStopped) {
+			err = stop
+		}
+	}
+	return func(*tlog.Log) error {
+		if t.HasTree {
+			return nil
+		}
+		return register.RecordTree(ctx, name)
+	}, err
+}

@@ -1,0 +1,45 @@
+package tenant
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/receiptlog/receiptlog/storage"
+)
+
+func TestAJournalThatIsNotUnderstoodIsRefused(t *testing.T) {
+	const added = `{"version":1,"id":1,"action":"tenant.add","tenantId":"a","detail":{"logId":"a"}}`
+	for second, words := range map[string]string{
+		`{"version":2,"id":2,"action":"tenant.disable","tenantId":"a"}`: "later release",
+		`{"version":1,"id":2,"action":"token.expire","tenantId":"a"}`:   "later release",
+		`{"version":1,"id":3,"action":"tenant.disable","tenantId":"a"}`: "damaged",
+		`{"version":1,"id":2,`: "damaged",
+	} {
+		b := new(Register).newBook()
+		if err := b.read(storage.Record{Key: 1, Value: []byte(added)}); err != nil {
+			t.Fatal(err)
+		}
+		if err := b.read(storage.Record{Key: 2, Value: []byte(second)}); err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("%s gave %v", second, err)
+		}
+	}
+}
+
+func FuzzJournal(f *testing.F) {
+	f.Add(`{"version":1,"id":1,"action":"tenant.add","tenantId":"a"}` + "\n" +
+		`{"version":1,"id":2,"action":"token.add","tenantId":"a","detail":{"tokenHash":"` + strings.Repeat("0", 64) + `"}}` + "\n" +
+		`{"version":1,"id":3,"action":"tenant.plan","tenantId":"a","detail":{"plan":"free","quota":1}}`)
+	f.Fuzz(func(t *testing.T, journal string) {
+		b := new(Register).newBook()
+		for i, line := range strings.Split(journal, "\n") {
+			if b.read(storage.Record{Key: uint64(i + 1), Value: []byte(line)}) != nil {
+				break
+			}
+		}
+		for _, tenant := range b.tenants {
+			if tenant.Describe().Tokens > len(b.entries) || tenant.Accepts(journal) {
+				t.Errorf("%+v has a token from nowhere", tenant)
+			}
+		}
+	})
+}
