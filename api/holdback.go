@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/receiptlog/receiptlog/internal/wire/admit"
+	"github.com/receiptlog/receiptlog/internal/wire/serverlimit"
 )
 
 const (
@@ -30,7 +30,7 @@ func (h *holdback) delay(r *http.Request, name string) {
 	if bucket.(*rate.Limiter).Allow() {
 		return
 	}
-	admit.ReleaseBody(r)
+	serverlimit.ReleaseBody(r)
 	select {
 	case <-time.After(holdbackTime):
 	case <-r.Context().Done():

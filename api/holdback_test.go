@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/receiptlog/receiptlog/internal/wire/admit"
+	"github.com/receiptlog/receiptlog/internal/wire/serverlimit"
 )
 
 func TestAClientThatIgnoresItsLimitIsHeldBack(t *testing.T) {
@@ -39,7 +39,7 @@ func TestARequestThatIsHeldBackTakesNothingFromOtherLogs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size = 100_000
 		var held holdback
-		handler := admit.Bodies(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		handler := serverlimit.Bodies(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			if _, err := io.ReadAll(r.Body); err != nil {
 				t.Error(err)
 			}

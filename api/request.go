@@ -13,7 +13,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/wire"
-	"github.com/receiptlog/receiptlog/internal/wire/admit"
+	"github.com/receiptlog/receiptlog/internal/wire/serverlimit"
 )
 
 // maxBatchBytes leaves room for a full batch with slots, pretty-printed.
@@ -43,7 +43,7 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64, tooLarge erro
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, refuse(http.StatusRequestTimeout, "the body did not arrive in time")
-	case errors.Is(err, admit.ErrBusy):
+	case errors.Is(err, serverlimit.ErrBusy):
 		return nil, refuse(http.StatusServiceUnavailable, "%v", err)
 	case err != nil:
 		return nil, badRequest("the body was cut short")

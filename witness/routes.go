@@ -12,8 +12,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/wire"
-	"github.com/receiptlog/receiptlog/internal/wire/admit"
 	"github.com/receiptlog/receiptlog/internal/wire/openapi"
+	"github.com/receiptlog/receiptlog/internal/wire/serverlimit"
 )
 
 const (
@@ -77,7 +77,7 @@ func statusOf(err error) int {
 	switch {
 	case err == nil:
 		return http.StatusOK
-	case errors.Is(err, admit.ErrBusy):
+	case errors.Is(err, serverlimit.ErrBusy):
 		return http.StatusServiceUnavailable
 	case errors.Is(err, errMalformed):
 		return http.StatusBadRequest
@@ -178,7 +178,7 @@ func readBody(out http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return nil, errTooLarge
 	}
-	if err != nil && !errors.Is(err, admit.ErrBusy) {
+	if err != nil && !errors.Is(err, serverlimit.ErrBusy) {
 		return nil, fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	return body, err

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/receiptlog/receiptlog/internal/wire/admit"
+	"github.com/receiptlog/receiptlog/internal/wire/serverlimit"
 )
 
 // The limits on slow and oversized clients. docs/api.md states them.
@@ -82,8 +82,8 @@ func (o listenOptions) listen(ctx context.Context, logger *slog.Logger) (listene
 // release. It returns within shutdownDeadline of the end of ctx.
 func (l listener) serve(ctx context.Context, handler http.Handler, logger *slog.Logger, release func(context.Context) error) error {
 	server := &http.Server{
-		Handler:           admit.Bodies(handler, maxBodyBytes),
-		ConnState:         admit.Connections(maxConnections),
+		Handler:           serverlimit.Bodies(handler, maxBodyBytes),
+		ConnState:         serverlimit.Connections(maxConnections),
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
 		WriteTimeout:      answerTimeout,

@@ -1,4 +1,4 @@
-package admit_test
+package serverlimit_test
 
 import (
 	"errors"
@@ -10,13 +10,13 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/receiptlog/receiptlog/internal/wire/admit"
+	"github.com/receiptlog/receiptlog/internal/wire/serverlimit"
 )
 
 func TestBodiesShareOneBudgetUntilTheyAreAnswered(t *testing.T) {
 	var meanwhile func()
 	var readErr error
-	handler := admit.Bodies(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	handler := serverlimit.Bodies(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		_, readErr = io.ReadAll(r.Body)
 		if next := meanwhile; next != nil {
 			meanwhile = nil
@@ -35,11 +35,11 @@ func TestBodiesShareOneBudgetUntilTheyAreAnswered(t *testing.T) {
 	}
 	for _, announced := range []bool{true, false} {
 		meanwhile = func() {
-			post(10_000, announced, admit.ErrBusy)
+			post(10_000, announced, serverlimit.ErrBusy)
 			post(4096, announced, nil)
 		}
 		post(104_096, announced, nil)
-		post(104_097, announced, admit.ErrBusy)
+		post(104_097, announced, serverlimit.ErrBusy)
 		post(104_096, announced, nil)
 	}
 }
@@ -53,7 +53,7 @@ func (c *conn) Close() error { c.closed = true; return nil }
 
 func TestTheStalestConnectionMakesRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		track := admit.Connections(2)
+		track := serverlimit.Connections(2)
 		var busy, stalled, gone, late, last conn
 		track(&busy, http.StateNew)
 		track(&stalled, http.StateNew)
