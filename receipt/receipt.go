@@ -10,7 +10,9 @@
 package receipt
 
 import (
+	"fmt"
 	"io"
+	"os"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/agentics"
@@ -18,7 +20,6 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/internal/custody"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/liyagent"
-	"github.com/receiptlog/receiptlog/receipt/internal/plain"
 )
 
 // The values of an [Item]'s Format.
@@ -35,17 +36,8 @@ const (
 	// AgentReceipts is one chain of Agent Receipts, as Obsigna and mcp-proxy write them.
 	AgentReceipts = agentreceipts.Format
 	// Plain is any file that is no receipt. It has no checks.
-	Plain = plain.Format
+	Plain = format.Plain
 )
-
-// readers are tried in order. The last takes any file.
-var readers = []format.Reader{
-	agentreceipts.Read,
-	custody.Read,
-	liyagent.Read,
-	agentics.Read,
-	plain.Read,
-}
 
 // SkipDir tells a directory walker whether a subdirectory is an issuer's working
 // state rather than receipts, such as agent-custody's salts/ and outbox/. The
@@ -84,3 +76,79 @@ func ParseFingerprint(text string) (checkpoint.Hash, error) { return liyagent.Pa
 // ReadLiyagentKeys reads the ListedIssuerKeys of [Options] from a saved
 // /.well-known/liyagent-audit-key.json.
 func ReadLiyagentKeys(path string) ([]ListedKey, error) { return liyagent.ReadKeys(path) }
+
+// A file that is still being written gives one of these, for [errors.Is].
+var (
+	// ErrIncomplete reports a file of chained receipts that ends inside one, or
+	// inside their list. The receipts before that place have been taken in.
+	ErrIncomplete = format.ErrIncomplete
+	// ErrEmpty reports a database, list or export that holds no receipts.
+	ErrEmpty = format.ErrEmpty
+)
+
+// Read returns the items in one file: at least one, or an error that names the
+// file. Knowing no keys, it gives chains no slots, and keeps their signed bytes
+// for Check. A [Reader] has neither drawback.
+func Read(path string) ([]Item, error) {
+	reader := Reader{chains: agentreceipts.NewCollector(Options{}, true)}
+	items, err := reader.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return append(items, reader.Chains()...), nil
+}
+
+// Reader reads files that belong together, and joins each chain's receipts,
+// whatever files and order they come in. It is safe for concurrent use.
+type Reader struct{ chains *agentreceipts.Collector }
+
+// NewReader returns a reader that checks chained receipts' signatures as it reads,
+// under the IssuerKeys and EarlierIssuerKeys of options. Give each chain's Check
+// the same keys: under others, its signatures are NotChecked.
+func NewReader(options Options) *Reader {
+	return &Reader{chains: agentreceipts.NewCollector(options, false)}
+}
+
+// Read returns a file's self-contained items. For a file of chained receipts it
+// returns none, and keeps the receipts for [Reader.Chains]: after an error too,
+// those that could be read.
+//
+// Reading such a file again takes in only what is new, and repeats the error of
+// damage that is still there. A replaced file is read afresh, but what was taken
+// in is never forgotten. Any other file is read whole each time.
+func (r *Reader) Read(path string) ([]Item, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	source := format.NewSource(path, file)
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		source.File = file
+	}
+	return r.read(source)
+}
+
+// ReadStream is [Reader.Read] for content that has a name, but is no file.
+func (r *Reader) ReadStream(name string, content io.Reader) ([]Item, error) {
+	return r.read(format.NewSource(name, content))
+}
+
+func (r *Reader) read(source *format.Source) (items []Item, err error) {
+	// The last takes any file.
+	for _, read := range []format.Reader{r.chains.Read, custody.Read, liyagent.Read, agentics.Read, format.ReadPlain} {
+		if items, err = read(source); err != nil {
+			return nil, fmt.Errorf("%s: %w", source.Path, err)
+		}
+		if items != nil {
+			break
+		}
+	}
+	return items, nil
+}
+
+// Chains returns the chains that have gained receipts since the last call, each
+// with all of its receipts so far, ordered by format and id. Their leaves are
+// shared with later calls, so do not change them. A chain may show gaps until
+// every Read has returned.
+func (r *Reader) Chains() []Item { return r.chains.Chains() }

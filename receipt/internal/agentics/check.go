@@ -1,6 +1,7 @@
 package agentics
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -17,45 +18,42 @@ var provenances = map[string]string{
 var summaryNames = []string{"provenance", "action_type", "agent_id", "agent_handle", "platform", "decision", "status", "amount_usd", "occurred_at", "ended_at"}
 
 func (r *record) check(format.Options) format.Result {
-	result := format.Result{
-		Remarks: []string{r.provenance(), "Agentics has not published its byte rules: the form of a hash, " +
-			"of a list and of the anchor batch are assumptions"},
-		Statement: unpublished.Verbatim(r.value),
-		Summary:   r.summary(),
-	}
-	add := func(name string, status format.Status, detail string) {
-		result.Checks = append(result.Checks, format.Check{Name: name, Status: status, Detail: detail})
-	}
-	id := unpublished.Show(r.id())
-	if event, receipt := unpublished.First(r.value, "event_hash"), unpublished.First(r.value, "receipt_hash"); event.Exists() && receipt.Exists() {
-		if digest(event) == digest(receipt) {
-			add("stated hashes agree", format.Pass, "")
-		} else {
-			add("stated hashes agree", format.Fail, "event_hash and receipt_hash differ in "+id)
+	var report format.Report
+	report.Statement, report.Summary = unpublished.Verbatim(r.value), r.summary()
+	report.Remark(r.provenance())
+	report.Remark("Agentics has not published its byte rules: the form of a hash, of a list and of the anchor batch are assumptions")
+	if event, receipt := r.value.Get("event_hash"), r.value.Get("receipt_hash"); event.IsSet() && receipt.IsSet() {
+		var err error
+		if digest(event) != digest(receipt) {
+			err = errors.New("event_hash and receipt_hash differ in " + r.name())
 		}
+		report.Add("stated hashes agree", err)
 	}
-	switch conflict := r.conflict(id); {
-	case conflict != "":
-		add("place in the chain", format.Fail, conflict)
+	switch err := r.conflict(); {
+	case err != nil:
+		report.Add("place in the chain", err)
 	case r.predecessor != nil:
-		add("place in the chain", format.Pass, "by the stated hashes, it alone in this file follows "+unpublished.Show(r.predecessor.id()))
+		report.AddWith("place in the chain", "by the stated hashes, it alone in this file follows "+r.predecessor.name(), nil)
 	case r.prev != checkpoint.Hash{}:
-		result.Remarks = append(result.Remarks, "its predecessor is not in this file. Gaps are expected, since all of a company's agents share one chain")
+		report.Remark("its predecessor is not in this file. Gaps are expected, since all of a company's agents share one chain")
 	}
-	add("receipt hash and signature", format.NotChecked, "hash not recomputed, signature not checked: Agentics has published neither rule")
-	return result
+	report.Add("receipt hash and signature", format.Unchecked("hash not recomputed, signature not checked: Agentics has published neither rule"))
+	return report.Result
 }
 
-func (r *record) conflict(id string) string {
+// name is how a message points at a receipt.
+func (r *record) name() string { return unpublished.Show(r.id()) }
+
+func (r *record) conflict() error {
 	switch {
 	case r.twin != nil:
-		return fmt.Sprintf("%s and %s state one hash, but their fields differ", id, unpublished.Show(r.twin.id()))
+		return fmt.Errorf("%s and %s state one hash, but their fields differ", r.name(), r.twin.name())
 	case r.rival != nil:
-		return fmt.Sprintf("%s and %s share a predecessor, so the chain forks", id, unpublished.Show(r.rival.id()))
+		return fmt.Errorf("%s and %s share a predecessor, so the chain forks", r.name(), r.rival.name())
 	case r.looped:
-		return "the links back from " + id + " run in a loop"
+		return fmt.Errorf("the links back from %s run in a loop", r.name())
 	}
-	return ""
+	return nil
 }
 
 // provenance is a remark, since a summary is shown only under a verified signature.
@@ -78,7 +76,7 @@ func (r *record) summary() *format.Summary {
 	}
 	for _, name := range summaryNames {
 		if v := unpublished.First(r.value, name); v.Exists() {
-			summary.Rows = append(summary.Rows, format.Row{Field: name, Provenance: "claimed", Value: unpublished.Show(v)})
+			summary.Rows = append(summary.Rows, format.Claimed(name, unpublished.Show(v)))
 		}
 	}
 	return summary

@@ -1,13 +1,10 @@
 package agentics
 
 import (
-	"encoding/json"
-	"errors"
 	"slices"
-	"strings"
 
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
-	"github.com/receiptlog/receiptlog/receipt/internal/unpublished"
+	"github.com/receiptlog/receiptlog/receipt/internal/sniff"
 )
 
 // The members that Agentics documents.
@@ -99,33 +96,9 @@ func collectList(list []jsjson.Value, depth int) (receipts []jsjson.Value) {
 	return receipts
 }
 
-// parseAll reads one JSON text, or several in a row as in JSONL. With an error,
-// the last value is as much as could be read of the text that has it.
-func parseAll(text string) (values []jsjson.Value, repeats bool, err error) {
-	splitter := json.NewDecoder(strings.NewReader(text))
-	for start, end := 0, 0; start < len(text); start = end {
-		if len(values) == maxReceipts {
-			return values, repeats, errTooMany
-		}
-		var raw json.RawMessage
-		if end = len(text); splitter.Decode(&raw) == nil {
-			end = int(splitter.InputOffset())
-		}
-		value, repeated, err := jsjson.ParseWithRepeats(text[start:end])
-		values, repeats = append(values, value), repeats || repeated
-		if err != nil && start > 0 { // again behind as many empty lines, for the line number in the file
-			_, err = jsjson.Parse(strings.Repeat("\n", strings.Count(text[:start], "\n")) + text[start:end])
-		}
-		if err != nil {
-			return values, repeats, err
-		}
-	}
-	return values, repeats, nil
-}
-
 // brokenReceipts recognises a file that stopped being JSON before a receipt's shape showed.
-func brokenReceipts(file unpublished.File, err error) bool {
+func brokenReceipts(file sniff.File, err error) bool {
 	has := members(file.Mentions)
-	cut := errors.Is(err, jsjson.ErrTruncated) || strings.HasSuffix(file.Text, "\x00")
-	return has.event() || has.task() || cut && (has.count(tellingNames) >= 2 || has("agent_handle") && has("receipt_id"))
+	return has.event() || has.task() ||
+		sniff.Cut(file.JSON(), err) && (has.count(tellingNames) >= 2 || has("agent_handle") && has("receipt_id"))
 }

@@ -40,16 +40,19 @@ type record struct {
 
 // Read is the [format.Reader] for a receipt, a list, a wrapped list or JSONL.
 func Read(source *format.Source) ([]format.Item, error) {
-	file, err := unpublished.Open(source, `"event_hash"`, `"receipt_hash"`, `"hash_version"`, `"agent_handle"`, `"owner_user_id"`)
+	file, err := unpublished.Read(source, `"event_hash"`, `"receipt_hash"`, `"hash_version"`, `"agent_handle"`, `"owner_user_id"`)
 	if err != nil || file.Text == "" {
 		return nil, err
 	}
-	values, repeats, err := parseAll(file.Text)
+	values, repeats, err := jsjson.ParseSequence(file.JSON(), maxReceipts+1)
+	if len(values) > maxReceipts {
+		values, err = values[:maxReceipts], errTooMany
+	}
 	receipts := collectList(values, wrapperDepth+1)
 	if len(receipts) == 0 && (err == nil || !brokenReceipts(file, err)) {
 		return nil, nil
 	}
-	if err = file.Fault(err, repeats); err == nil && len(receipts) > maxReceipts {
+	if err = unpublished.Fault(file, err, repeats); err == nil && len(receipts) > maxReceipts {
 		err = errTooMany
 	}
 	if errors.Is(err, jsjson.ErrLimit) {
@@ -108,7 +111,7 @@ func (r *record) id() jsjson.Value {
 
 func (r *record) item() format.Item {
 	made := unpublished.Time(unpublished.First(r.value, "occurred_at", "recorded_at", "ended_at"))
-	held, own := r.held, format.DigestLeaf("sha256:"+r.hash.String())
+	held, own := r.held, format.DigestLeaf(r.hash)
 	held.Time, own.Time = made, made
 	leaves := []format.Leaf{held, own}
 	if r.hash == (checkpoint.Hash{}) { // a task receipt need not state one

@@ -10,8 +10,9 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 
-// collector holds the records of all files of one run.
-type collector struct {
+// Collector joins the receipts of files that belong together into chains. It is safe
+// for concurrent use.
+type Collector struct {
 	keysComeLater bool
 	spool         *spool
 
@@ -25,18 +26,20 @@ type collector struct {
 	likely *key
 }
 
-func newCollector(run *format.Run) *collector {
-	return &collector{
-		keysComeLater: run.KeysComeLater,
+// NewCollector returns a collector that checks signatures as it reads, under the keys
+// of options. With keysComeLater it keeps the signed bytes for each chain's Check instead.
+func NewCollector(options format.Options, keysComeLater bool) *Collector {
+	return &Collector{
+		keysComeLater: keysComeLater,
 		spool:         &spool{},
-		keys:          newKeyring(run.Options),
+		keys:          newKeyring(options),
 		files:         map[string]*file{},
 		series:        map[string]*series{},
 		known:         map[identity]*record{},
 	}
 }
 
-func (c *collector) file(path string) *file {
+func (c *Collector) file(path string) *file {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.files[path] == nil {
@@ -46,7 +49,7 @@ func (c *collector) file(path string) *file {
 }
 
 // take checks a receipt's signature, outside the lock, and files its record.
-func (c *collector) take(p parsed) (err error) {
+func (c *Collector) take(p parsed) (err error) {
 	s, candidates, isNew := c.admit(p)
 	if !isNew {
 		return nil
@@ -73,7 +76,7 @@ func (c *collector) take(p parsed) (err error) {
 const maxMisses = 8
 
 // admit returns a receipt's series and the keys to try now.
-func (c *collector) admit(p parsed) (s *series, candidates []*key, isNew bool) {
+func (c *Collector) admit(p parsed) (s *series, candidates []*key, isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s = c.series[p.chainID]; s == nil {
@@ -90,7 +93,7 @@ func (c *collector) admit(p parsed) (s *series, candidates []*key, isNew bool) {
 	return s, candidates, true
 }
 
-func (c *collector) isCopy(s *series, p parsed) bool {
+func (c *Collector) isCopy(s *series, p parsed) bool {
 	first := c.known[p.identity]
 	if first != nil && first.columns|p.columns != first.columns {
 		first.columns, s.stale = first.columns|p.columns, true
@@ -98,7 +101,7 @@ func (c *collector) isCopy(s *series, p parsed) bool {
 	return first != nil
 }
 
-func (c *collector) add(s *series, r *record) {
+func (c *Collector) add(s *series, r *record) {
 	if len(s.fresh) == 0 {
 		c.changed = append(c.changed, s)
 	}
@@ -116,7 +119,7 @@ func (c *collector) add(s *series, r *record) {
 }
 
 // learn records a receipt that has found its signer.
-func (c *collector) learn(s *series, r *record) {
+func (c *Collector) learn(s *series, r *record) {
 	s.likely, s.misses = r.signer, 0
 	if slices.Contains(c.keys.given, r.signer) {
 		c.likely = r.signer
@@ -127,7 +130,7 @@ func (c *collector) learn(s *series, r *record) {
 	}
 }
 
-func (c *collector) recordExports(path string, exports []export) {
+func (c *Collector) recordExports(path string, exports []export) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, e := range exports {
@@ -137,8 +140,8 @@ func (c *collector) recordExports(path string, exports []export) {
 	}
 }
 
-// Chains implements [format.Collector].
-func (c *collector) Chains() []format.Item {
+// Chains returns the chains that have gained receipts since the last call.
+func (c *Collector) Chains() []format.Item {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	changed := c.changed
@@ -160,7 +163,7 @@ func (c *collector) Chains() []format.Item {
 	return items
 }
 
-func (c *collector) item(s *series, w *walk) format.Item {
+func (c *Collector) item(s *series, w *walk) format.Item {
 	report := w.report(c.keys, s.remarks(c, w))
 	item := format.Item{
 		Format: Format,
@@ -176,7 +179,7 @@ func (c *collector) item(s *series, w *walk) format.Item {
 		Check: report.result,
 	}
 	if !w.first.linksToNull() {
-		item.Chain.Previous = format.DigestLeaf(digestText(w.first.previous)).Hash
+		item.Chain.Previous = format.DigestLeaf(w.first.previous).Hash
 	}
 	if c.keysComeLater {
 		records := slices.Clone(s.records)
@@ -189,8 +192,8 @@ func (c *collector) item(s *series, w *walk) format.Item {
 
 // recheck checks copies of a chain's records under keys that were not known when
 // they were read.
-func (c *collector) recheck(id string, records []*record, options format.Options, remarks []string) format.Result {
-	again, s := newCollector(&format.Run{Options: options}), &series{id: id}
+func (c *Collector) recheck(id string, records []*record, options format.Options, remarks []string) format.Result {
+	again, s := NewCollector(options, false), &series{id: id}
 	again.spool = c.spool
 	for _, original := range records {
 		r := *original

@@ -67,8 +67,8 @@ func (w *row) disagreements(receipt jsjson.Value, r *record) (differing columnSe
 		var copied, want string
 		switch member := receipt.Get(column.member...); {
 		case column.member == nil:
-			if want = digestText(r.hash); r.otherHash != nil && !strings.HasPrefix(rest, want) {
-				want = digestText(*r.otherHash)
+			if want = format.DigestText(r.hash); r.otherHash != nil && !strings.HasPrefix(rest, want) {
+				want = format.DigestText(*r.otherHash)
 			}
 		case member.IsNumber():
 			want = member.String()
@@ -87,7 +87,7 @@ func (w *row) disagreements(receipt jsjson.Value, r *record) (differing columnSe
 	return differing
 }
 
-func (p *progress) readDatabase(c *collector, name, path string) error {
+func (p *progress) readDatabase(c *Collector, name, path string) error {
 	return withStore(path, func(s store) error {
 		same := p.stamp.equal(s.stamp)
 		if same && p.stamp.aged && !s.locked {

@@ -62,7 +62,7 @@ func unchanged(a, b fs.FileInfo) bool {
 
 var errEmpty = fmt.Errorf("%w, so there is nothing to check or log: name a file that has some", format.ErrEmpty)
 
-func (c *collector) read(source *format.Source, kind fileKind) error {
+func (c *Collector) readFile(source *format.Source, kind fileKind) error {
 	f := &file{}
 	if source.File != nil {
 		f = c.file(source.Path)
@@ -83,7 +83,7 @@ func (c *collector) read(source *format.Source, kind fileKind) error {
 	return f.readText(c, source)
 }
 
-func (p *progress) readText(c *collector, source *format.Source) error {
+func (p *progress) readText(c *Collector, source *format.Source) error {
 	info, err := source.File.Stat()
 	if err != nil {
 		return err
@@ -122,7 +122,7 @@ func sealText(file io.ReaderAt, end int64) [sha256.Size]byte {
 	return sha256.Sum256(text.Bytes())
 }
 
-func (p *progress) scan(c *collector, name string, text io.Reader) error {
+func (p *progress) scan(c *Collector, name string, text io.Reader) error {
 	in := c.newIntake(name)
 	s := scanner{from: text, emit: in.add, here: p.next}
 	err := s.run()

@@ -15,7 +15,7 @@ const (
 
 // intake takes one file's pieces into a collector, on every core.
 type intake struct {
-	into    *collector
+	into    *Collector
 	path    *string
 	workers errgroup.Group
 	batch   []piece
@@ -27,7 +27,7 @@ type intake struct {
 	faultAt int
 }
 
-func (c *collector) newIntake(path string) *intake {
+func (c *Collector) newIntake(path string) *intake {
 	in := &intake{into: c, path: &path}
 	in.workers.SetLimit(runtime.GOMAXPROCS(0) + 1)
 	return in

@@ -9,12 +9,11 @@ package agentreceipts
 
 import (
 	"errors"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/sniff"
 )
 
 // Format names this format. It is part of every slot.
@@ -23,17 +22,15 @@ const Format = "agent-receipts"
 const (
 	sniffBytes    = 8 << 10
 	contextPrefix = "https://agentreceipts.ai/context/"
-	jsonSpace     = " \t\r\n"
 )
 
 // Read is the [format.Reader] for a database or any JSON form.
-func Read(source *format.Source) ([]format.Item, error) {
+func (c *Collector) Read(source *format.Source) ([]format.Item, error) {
 	kind, err := recognise(source)
 	if err != nil || kind == foreign {
 		return nil, err
 	}
-	err = format.Collect(source.Run, Format, newCollector).read(source, kind)
-	if errors.Is(err, errOtherDatabase) {
+	if err = c.readFile(source, kind); errors.Is(err, errOtherDatabase) {
 		return nil, nil
 	}
 	return []format.Item{}, err
@@ -55,12 +52,12 @@ func recognise(source *format.Source) (fileKind, error) {
 	if strings.HasPrefix(text, sqliteMagic) {
 		return database, nil
 	}
-	ours, undecided := sniff(text, whole)
+	ours, undecided := holdsReceipts(text, whole)
 	if undecided {
 		if text, _, err = source.Text(format.MaxReceiptBytes); err != nil {
 			return foreign, err
 		}
-		ours, _ = sniff(text, true)
+		ours, _ = holdsReceipts(text, true)
 	}
 	if ours {
 		return jsonText, nil
@@ -68,27 +65,39 @@ func recognise(source *format.Source) (fileKind, error) {
 	return foreign, nil
 }
 
-// spoiltStart matches receipts whose first character or line is damaged, or is a
-// heading, a comment or a code fence.
-var spoiltStart = regexp.MustCompile(`^\s*(.*\n)?[\s\[{]*\S?[\s\[{]*"(@context|chainId|credentialSubject)"\s*:`)
+var (
+	// Any first line may stand before receipts, such as a column's name.
+	damagedStart = sniff.Start("", sniff.Brackets, sniff.Member("@context", "chainId", "credentialSubject"))
+	marks        = []string{
+		`"AgentReceipt"`, `"AIActionReceipt"`, `"` + contextPrefix, `"urn:receipt:`,
+		`"credentialSubject"`, `"previous_receipt_hash"`, `"proofValue"`, `"chainId"`,
+	}
+	// ownMembers are those of a receipt and of an export.
+	ownMembers = []string{
+		"@context", "id", "type", "version", "issuer", "issuanceDate", "credentialSubject", "proof",
+		"chainId", "count", "exportedAt", "receipts",
+	}
+)
 
-// sniff decides by the start of a file, or is undecided until it sees more.
-func sniff(text string, whole bool) (ours, undecided bool) {
-	text = strings.Trim(text, jsonSpace)
+// enoughMarks is how many of marks a damaged file must have.
+const enoughMarks = 4
+
+// holdsReceipts decides by the start of a file, or is undecided until it sees more.
+func holdsReceipts(text string, whole bool) (ours, undecided bool) {
+	text = strings.Trim(text, sniff.Space)
 	isJSON := strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")
 	if whole && isJSON && len(text) < sniffBytes && isStub(text) {
 		return true, false
 	}
-	marks := countMarks(text)
-	if marks == 0 {
+	found := sniff.Count(text, marks)
+	if found == 0 {
 		return false, !whole && (isJSON || text == "")
 	}
 	first, repeats, err := jsjson.ParseWithRepeats(text) // the part before an error will do
-	if isReceipt(first) || isExport(first) || holdsReceipt(first) || holdsReceipt(first.Get("receipts")) {
+	if isReceipt(first) || isExport(first) || first.Any(isReceipt) || first.Get("receipts").Any(isReceipt) {
 		return true, false
 	}
-	// Damage in one place leaves most of a receipt's marks standing.
-	if marks >= 4 && (first.Get("chainId").Exists() && first.Get("exportedAt").Exists() || (err != nil || repeats) && startsAsOurs(text, first)) {
+	if found >= enoughMarks && (first.Get("chainId").Exists() && first.Get("exportedAt").Exists() || (err != nil || repeats) && startsAsOurs(text, first)) {
 		return true, false
 	}
 	return false, !whole && isJSON
@@ -99,19 +108,7 @@ func startsAsOurs(text string, read jsjson.Value) bool {
 	if read.IsArray() && read.Len() == 1 {
 		read = read.Index(0)
 	}
-	return read.IsObject() && lacksForeignMembers(read) || spoiltStart.MatchString(text[:min(len(text), sniffBytes)])
-}
-
-func countMarks(text string) (n int) {
-	for _, mark := range []string{
-		`"AgentReceipt"`, `"AIActionReceipt"`, `"` + contextPrefix, `"urn:receipt:`,
-		`"credentialSubject"`, `"previous_receipt_hash"`, `"proofValue"`, `"chainId"`,
-	} {
-		if strings.Contains(text, mark) {
-			n++
-		}
-	}
-	return n
+	return read.HasOnly(ownMembers...) || damagedStart.MatchString(text[:min(len(text), sniffBytes)])
 }
 
 // isStub recognises an empty list, and a file cut before it could name its format.
@@ -122,51 +119,21 @@ func isStub(text string) bool {
 	cut := strings.TrimPrefix(text, "[")
 	if strings.HasPrefix(text, exportStart) {
 		read, err := jsjson.Parse(text)
-		return errors.Is(err, jsjson.ErrTruncated) && lacksForeignMembers(read) && read.Get("receipts").Index(0).Without("@context").Len() <= 1
+		return errors.Is(err, jsjson.ErrTruncated) && read.HasOnly(ownMembers...) && read.Get("receipts").Index(0).Without("@context").Len() <= 1
 	}
 	return text == "[]" || len(cut) >= len(`{"@`) && strings.HasPrefix(start, cut)
 }
 
-var ownMembers = []string{
-	"@context", "id", "type", "version", "issuer", "issuanceDate", "credentialSubject", "proof",
-	"chainId", "count", "exportedAt", "receipts",
-}
-
-// lacksForeignMembers reports that what was read of a broken object fits a receipt or an export.
-func lacksForeignMembers(read jsjson.Value) bool {
-	return !slices.ContainsFunc(read.Members(), func(m jsjson.Member) bool {
-		return m.Value.Exists() && !slices.Contains(ownMembers, m.Name)
-	})
-}
-
 func isReceipt(v jsjson.Value) bool {
-	for context := range v.Get("@context").Elements() {
-		if strings.HasPrefix(context.Text(), contextPrefix) {
-			return true
-		}
-	}
-	return hasReceiptType(v) || v.Get("credentialSubject", "chain", "previous_receipt_hash").Exists()
+	return v.Get("@context").Any(func(context jsjson.Value) bool { return strings.HasPrefix(context.Text(), contextPrefix) }) ||
+		hasReceiptType(v) || v.Get("credentialSubject", "chain", "previous_receipt_hash").Exists()
 }
 
 func hasReceiptType(v jsjson.Value) bool {
-	for name := range v.Get("type").Elements() {
-		if name.Text() == "AgentReceipt" || name.Text() == "AIActionReceipt" {
-			return true
-		}
-	}
-	return false
-}
-
-func holdsReceipt(list jsjson.Value) bool {
-	for element := range list.Elements() {
-		if isReceipt(element) {
-			return true
-		}
-	}
-	return false
+	return v.Get("type").Any(func(name jsjson.Value) bool { return name.Text() == "AgentReceipt" || name.Text() == "AIActionReceipt" })
 }
 
 // isExport recognises the wrapper of an export that may have no receipts.
 func isExport(v jsjson.Value) bool {
-	return v.Get("chainId").IsString() && v.Get("receipts").Exists() && v.Get("receipts").Len() == 0 && lacksForeignMembers(v)
+	return v.Get("chainId").IsString() && v.Get("receipts").Exists() && v.Get("receipts").Len() == 0 && v.HasOnly(ownMembers...)
 }

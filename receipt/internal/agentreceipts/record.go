@@ -5,7 +5,6 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -14,6 +13,7 @@ import (
 	"unique"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
@@ -183,12 +183,8 @@ var legacyEscapes = strings.NewReplacer("<", `\u003c`, ">", `\u003e`, "&", `\u00
 // legacy returns the bytes that early Go tools signed in place of RFC 8785's.
 func legacy(canonical []byte) []byte { return []byte(legacyEscapes.Replace(string(canonical))) }
 
-const digestPrefix = "sha256:"
-
-func digestText(hash checkpoint.Hash) string { return digestPrefix + hex.EncodeToString(hash[:]) }
-
 func parseDigest(v jsjson.Value) (checkpoint.Hash, bool) {
-	digits, prefixed := strings.CutPrefix(v.Text(), digestPrefix)
+	digits, prefixed := strings.CutPrefix(v.Text(), format.DigestPrefix)
 	hash, err := checkpoint.ParseHash(digits)
 	return hash, prefixed && err == nil
 }

@@ -39,24 +39,15 @@ func (w *walk) report(ring *keyring, inputRemarks []string) *report {
 		r.signers = fmt.Sprintf("%d keys, from %s to %s", n, w.reigns[0].key, w.reigns[n-1].key)
 	}
 	if w.missingKey != nil {
-		r.keyHint = fmt.Sprintf("; sequence %d rotates from the key %s: give that key too", w.missingKey.position, digestText(w.missingKey.rotation.from))
+		r.keyHint = fmt.Sprintf("; sequence %d rotates from the key %s: give that key too", w.missingKey.position, format.DigestText(w.missingKey.rotation.from))
 	}
 	return r
 }
 
 // String abbreviates the fingerprint.
-func (k *key) String() string { return digestPrefix + printable.Short(k.fingerprint.String()) }
+func (k *key) String() string { return format.DigestPrefix + printable.Short(k.fingerprint.String()) }
 
 func (r *report) ending() string { return cmp.Or(r.last.labels.Value().ending, endUnknown) }
-
-// shown bounds a receipt's text, and makes it safe to print.
-func shown(text string) string {
-	const limit = 200
-	if len(text) > limit {
-		text = strings.ToValidUTF8(text[:limit], "") + "..."
-	}
-	return printable.Line(text)
-}
 
 const signatureCheck = "receipt signatures"
 
@@ -150,7 +141,7 @@ func (r *report) explain(fault finding, at places) string {
 	case misplacedNull:
 		return fmt.Sprintf("%s: previous_receipt_hash must be null at sequence 1, and only there", at)
 	case otherIssuer:
-		return fmt.Sprintf("%s: the issuer is %s, not %s", at, shown(at.cause), shown(r.first.labels.Value().issuer))
+		return fmt.Sprintf("%s: the issuer is %s, not %s", at, format.Excerpt(at.cause), format.Excerpt(r.first.labels.Value().issuer))
 	case afterEnd:
 		return fmt.Sprintf("%s: the chain was closed at %d", at, r.closedAt)
 	}
@@ -158,7 +149,7 @@ func (r *report) explain(fault finding, at places) string {
 }
 
 func (r *report) remarks(options format.Options) (remarks []string) {
-	add := func(text string) { remarks = append(remarks, "chain "+shown(r.id)+": "+printable.Line(text)) }
+	add := func(text string) { remarks = append(remarks, "chain "+format.Excerpt(r.id)+": "+printable.Line(text)) }
 	for _, n := range []struct {
 		kind finding
 		text string
@@ -196,30 +187,30 @@ func (r *report) statement() json.RawMessage {
 		Last     uint64 `json:"lastSequence"`
 		Head     string `json:"head"`
 		Ending   string `json:"ending"`
-	}{r.id, r.first.labels.Value().issuer, r.leaves, r.first.position, r.last.position, digestText(r.last.hash), r.ending()})
+	}{r.id, r.first.labels.Value().issuer, r.leaves, r.first.position, r.last.position, format.DigestText(r.last.hash), r.ending()})
 	return text
 }
 
 func (r *report) summary() *format.Summary {
-	const claimed, computed = "claimed", "computed"
+	const computed = "computed"
 	first, last := r.first.labels.Value(), r.last.labels.Value()
 	summary := &format.Summary{
-		Issuer:  "Agent Receipts signer " + shown(first.issuer) + "; its signatures show what it recorded, not that the record is true",
+		Issuer:  "Agent Receipts signer " + format.Excerpt(first.issuer) + "; its signatures show what it recorded, not that the record is true",
 		Tool:    fmt.Sprintf("%d receipts", r.leaves),
 		Outcome: r.ending(),
 		Rows: []format.Row{
-			{Field: "chain", Provenance: claimed, Value: shown(r.id)},
+			format.Claimed("chain", format.Excerpt(r.id)),
 			{Field: "receipts", Provenance: computed, Value: fmt.Sprintf("%d, sequence %d to %d", r.leaves, r.first.position, r.last.position)},
-			{Field: "head", Provenance: computed, Value: digestText(r.last.hash)},
-			{Field: "ending", Provenance: claimed, Value: r.ending()},
+			{Field: "head", Provenance: computed, Value: format.DigestText(r.last.hash)},
+			format.Claimed("ending", r.ending()),
 		},
 	}
 	if r.leaves == 1 {
-		summary.Tool, summary.Outcome = shown(last.tool), shown(last.outcome)
+		summary.Tool, summary.Outcome = format.Excerpt(last.tool), format.Excerpt(last.outcome)
 		summary.Rows = append(summary.Rows,
-			format.Row{Field: "principal", Provenance: claimed, Value: shown(last.principal)},
-			format.Row{Field: "tool", Provenance: claimed, Value: summary.Tool},
-			format.Row{Field: "outcome", Provenance: claimed, Value: summary.Outcome})
+			format.Claimed("principal", format.Excerpt(last.principal)),
+			format.Claimed("tool", summary.Tool),
+			format.Claimed("outcome", summary.Outcome))
 	}
 	if r.found.of(clearParameters) != nil {
 		summary.InClear = []string{"action.parameters_disclosure"}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/sniff"
 )
 
 // piece is the text of one receipt, not yet parsed, and where it was found.
@@ -115,8 +116,8 @@ func (s *scanner) peek() (c byte, ok bool) {
 	const bom = "\ufeff"
 	for len(s.unread) > 0 || s.fill() {
 		switch c = s.unread[0]; {
-		case strings.IndexByte(jsonSpace, c) >= 0:
-			s.skip(len(s.unread) - len(bytes.TrimLeft(s.unread, jsonSpace)))
+		case strings.IndexByte(sniff.Space, c) >= 0:
+			s.skip(len(s.unread) - len(bytes.TrimLeft(s.unread, sniff.Space)))
 		case c == bom[0] && len(s.unread) < len(bom) && s.fill():
 		case bytes.HasPrefix(s.unread, []byte(bom)):
 			s.skip(len(bom))
@@ -212,7 +213,7 @@ func (s *scanner) export(start piece) error {
 
 // broken tells a value that is cut short from one that is damaged.
 func (s *scanner) broken(p piece) error {
-	_, err := jsjson.ParseStrict(strings.TrimRight(p.text, jsonSpace), p.at)
+	_, err := jsjson.ParseStrict(strings.TrimRight(p.text, sniff.Space), p.at)
 	if err != nil && !errors.Is(err, jsjson.ErrTruncated) {
 		return damaged(err)
 	}

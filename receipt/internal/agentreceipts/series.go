@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 
 // series is all receipts of one chain id: one chain, unless unrelated keys share the id.
@@ -93,7 +95,7 @@ func (s *series) worthTrying(r *record) bool {
 
 // findSigners tries the waiting records again. It goes up the chain, so that each
 // rotation is known before the receipts after it.
-func (c *collector) findSigners(s *series) {
+func (c *Collector) findSigners(s *series) {
 	if len(c.keys.given) == 0 {
 		return
 	}
@@ -113,7 +115,7 @@ func (c *collector) findSigners(s *series) {
 	s.waiting = slices.DeleteFunc(s.waiting, func(r *record) bool { return r.signer != nil })
 }
 
-func (c *collector) retry(s *series, batch []*record) {
+func (c *Collector) retry(s *series, batch []*record) {
 	var next atomic.Int64
 	var workers sync.WaitGroup
 	for range min(len(batch), runtime.GOMAXPROCS(0)) {
@@ -138,7 +140,7 @@ func (c *collector) retry(s *series, batch []*record) {
 }
 
 // remarks returns what is known of a chain from outside it.
-func (s *series) remarks(c *collector, w *walk) (remarks []string) {
+func (s *series) remarks(c *Collector, w *walk) (remarks []string) {
 	if s.miscount != "" {
 		remarks = append(remarks, s.miscount)
 	}
@@ -157,7 +159,7 @@ func (s *series) remarks(c *collector, w *walk) (remarks []string) {
 	default:
 		verdict = fmt.Sprintf("agrees with sequence %d of that chain", parent.position)
 	}
-	return append(remarks, fmt.Sprintf("its delegation from chain %s %s", shown(link.parentChain), verdict))
+	return append(remarks, fmt.Sprintf("its delegation from chain %s %s", format.Excerpt(link.parentChain), verdict))
 }
 
 // find returns the assembled record with a receipt id, if any. s may be nil.

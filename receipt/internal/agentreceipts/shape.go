@@ -8,6 +8,7 @@ import (
 	"unique"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
@@ -94,18 +95,16 @@ func missingMember(receipt jsjson.Value) string {
 	return ""
 }
 
-func given(v jsjson.Value) bool { return v.Exists() && !v.IsNull() }
-
 func readEnding(chain jsjson.Value) (ending, fault string) {
 	terminal, status := chain.Get("terminal"), chain.Get("status")
 	switch {
-	case given(terminal) && !terminal.IsTrue():
+	case terminal.IsSet() && !terminal.IsTrue():
 		return "", "chain.terminal must be true or absent"
-	case !given(terminal) && given(status):
+	case !terminal.IsSet() && status.IsSet():
 		return "", "chain.status is allowed only on a terminal receipt"
-	case !given(terminal):
+	case !terminal.IsSet():
 		return "", ""
-	case !given(status) || status.Text() == endComplete:
+	case !status.IsSet() || status.Text() == endComplete:
 		return endComplete, ""
 	case status.Text() == endInterrupted:
 		return endInterrupted, ""
@@ -134,7 +133,7 @@ type rotation struct {
 }
 
 func readRotation(v jsjson.Value) *rotation {
-	if !given(v) {
+	if !v.IsSet() {
 		return nil
 	}
 	for _, fixed := range [][2]string{
@@ -149,7 +148,7 @@ func readRotation(v jsjson.Value) *rotation {
 		return &rotation{fault: `new_public_key is not "u" and 32 bytes in base64url`}
 	}
 	to := newKey(public)
-	if v.Get("new_key_fingerprint").Text() != digestText(to.fingerprint) {
+	if v.Get("new_key_fingerprint").Text() != format.DigestText(to.fingerprint) {
 		return &rotation{fault: "new_key_fingerprint is not that of new_public_key"}
 	}
 	from, ok := parseDigest(v.Get("old_key_fingerprint"))

@@ -104,7 +104,7 @@ func (w *walk) step(r *record) {
 }
 
 func (w *walk) addLeaf(r *record) {
-	leaf := format.DigestLeaf(digestText(r.hash))
+	leaf := format.DigestLeaf(r.hash)
 	leaf.Position, leaf.Time = r.position, r.time()
 	if w.slots != nil {
 		leaf.Slot = new(w.slots(r.position))

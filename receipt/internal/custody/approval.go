@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
@@ -20,7 +21,7 @@ func approvalRecordShape(p jsjson.Value) error {
 		return n == 1 || n == 2
 	}
 	isRenaming := func(v jsjson.Value) bool {
-		return hasOnly(v, boundFields...) && each(v, optional(isName), "a name", boundFields...) == nil
+		return v.HasOnly(boundFields...) && each(v, optional(isName), "a name", boundFields...) == nil
 	}
 	return cmp.Or(
 		oneOf(p, "approval.status", "approved", "denied"),
@@ -40,7 +41,7 @@ func (r *run) approval() {
 	}
 	at, checkedAt, consumedAt := r.signed.Get("timestamp"), record.Get("checkedAt"), record.Get("consumedAt")
 	approved := record.Get("status").Text() == "approved"
-	r.add("approval consistent with execution", when(r.forwarded(), all(
+	r.Add("approval consistent with execution", when(r.forwarded(), all(
 		need(approved, "the call was forwarded although its approval was denied"),
 		need(notAfter(at, checkedAt) && notAfter(checkedAt, consumedAt),
 			"the call (%s), the approval's check (%s) and its use (%s) must come in that order", show(at), show(checkedAt), show(consumedAt)),
@@ -50,20 +51,20 @@ func (r *run) approval() {
 	}
 	const signatures = "approval signatures (human keys)"
 	if hidden := r.capture.cover("approval", "envelope"); hidden.problem() != nil || hidden.missing() {
-		r.addWith(signatures, hidden.detail(), all(hidden.problem(), r.mayWithholdApproval()))
+		r.AddWith(signatures, hidden.detail(), all(hidden.problem(), r.mayWithholdApproval()))
 		return
 	}
 	a, err := r.openApproval(r.capture.restored.Get("approval", "envelope"), record)
-	r.addWith(signatures, fmt.Sprintf("%d signed", len(a.signers)), all(err, listsEnough(record), a.signedByListed(record)))
-	if failed(err) {
+	r.AddWith(signatures, fmt.Sprintf("%d signed", len(a.signers)), all(err, listsEnough(record), a.signedByListed(record)))
+	if format.Failed(err) {
 		return
 	}
-	r.add("approval valid at forward time", all(a.inForce("checked", checkedAt), a.inForce("used", consumedAt)))
+	r.Add("approval valid at forward time", all(a.inForce("checked", checkedAt), a.inForce("used", consumedAt)))
 	if !consumedAt.Exists() {
 		consumedAt = checkedAt
 	}
 	args := r.capture.part("request", "args")
-	r.addWith("approval payload binding", args.detail(), all(
+	r.AddWith("approval payload binding", args.detail(), all(
 		args.problem(),
 		when(!args.missing(), all(r.boundBy(a.payload), a.inForce("used", consumedAt))),
 	))
@@ -137,11 +138,11 @@ func (r *run) boundBy(approval jsjson.Value) error {
 }
 
 func approvalEnvelopeShape(v jsjson.Value) error {
-	if _, ok := canonicalBase64(v.Get("payload")); !ok || !hasOnly(v, "payloadType", "payload", "signatures") || v.Get("signatures").Len() == 0 {
+	if _, ok := canonicalBase64(v.Get("payload")); !ok || !v.HasOnly("payloadType", "payload", "signatures") || v.Get("signatures").Len() == 0 {
 		return errors.New("its envelope must have a payloadType, a payload in standard base64, signatures, and nothing else")
 	}
 	for s := range v.Get("signatures").Elements() {
-		if sig, ok := canonicalBase64(s.Get("sig")); !ok || len(sig) != ed25519.SignatureSize || !hasOnly(s, "keyid", "sig") || !isName(s.Get("keyid")) {
+		if sig, ok := canonicalBase64(s.Get("sig")); !ok || len(sig) != ed25519.SignatureSize || !s.HasOnly("keyid", "sig") || !isName(s.Get("keyid")) {
 			return errors.New("each signature must have a keyid, a sig of 64 bytes in standard base64, and nothing else")
 		}
 	}
@@ -160,7 +161,7 @@ func approvalShape(p jsjson.Value) error {
 		return ok
 	}
 	return cmp.Or(
-		need(hasOnly(p, known...), "its payload has a member that approvals do not have"),
+		need(p.HasOnly(known...), "its payload has a member that approvals do not have"),
 		oneOf(p, "version", "0.1"),
 		each(p, isUUID, "a UUID", "approvalId"),
 		texts(p, "principal", "agent", "tool"),

@@ -13,14 +13,14 @@ func (r *run) authorization() {
 		return
 	}
 	signer, err := precommit.open("issuer", r.options.IssuerKeys)
-	if !r.addWith("authorization signature (issuer key)", "keyid "+printable.Short(signer), all(
+	if !r.AddWith("authorization signature (issuer key)", "keyid "+printable.Short(signer), all(
 		err, precommit.holds(authorizationType),
 		need(signer == r.signer, "it was signed with key %s, but the receipt with %s", printable.Short(signer), printable.Short(r.signer)),
 	)) {
 		return
 	}
 	authorized := precommit.predicate()
-	r.add("authorization names this call", all(
+	r.Add("authorization names this call", all(
 		r.sameAs(authorized, path{"receiptId"}, path{"tool", "name"}, path{"request", "argsDigest"}, path{"agent", "id"}, path{"principal", "id"}),
 		permitted(authorized),
 	))
@@ -28,7 +28,7 @@ func (r *run) authorization() {
 		r.authorizedApproval(authorized)
 	}
 	if r.has("operation") || authorized.Get("operation").Exists() {
-		r.add("authorization names this operation", all(r.sameOperation("the authorization", authorized), oneOf(authorized, "operation.status", "submitted")))
+		r.Add("authorization names this operation", all(r.sameOperation("the authorization", authorized), oneOf(authorized, "operation.status", "submitted")))
 	}
 	h := r.openHead(precommit)
 	if !r.signedHead("authorization ", h) {
@@ -36,7 +36,7 @@ func (r *run) authorization() {
 	}
 	r.inclusion("authorization ", h)
 	detail, err := r.loggedAfter("authorization", h)
-	r.addWith("authorization logged before execution", detail, err)
+	r.AddWith("authorization logged before execution", detail, err)
 }
 
 func (r *run) sameAs(authorized jsjson.Value, paths ...path) error {
@@ -54,7 +54,7 @@ func permitted(authorized jsjson.Value) error {
 
 func (r *run) authorizedApproval(authorized jsjson.Value) {
 	record := authorized.Get("approval")
-	r.add("authorization carries this approval", all(
+	r.Add("authorization carries this approval", all(
 		need(record.Exists() && r.has("approval"), "only one of the authorization and the receipt has an approval"),
 		r.sameAs(authorized, path{"approval", "envelope"}, path{"approval", "requiredApprovers"}, path{"approval", "fields"}),
 	))
@@ -74,11 +74,11 @@ func (r *run) authorizedApproval(authorized jsjson.Value) {
 	}
 	const name = "authorization approval was valid"
 	if isCommitment(signed) {
-		r.addWith(name, committed+"approval.envelope is withheld", all(err, r.mayWithholdApproval()))
+		r.AddWith(name, committed+"approval.envelope is withheld", all(err, r.mayWithholdApproval()))
 		return
 	}
 	a, openErr := r.openApproval(signed, record)
-	r.add(name, all(err, openErr, a.signedByListed(record), a.inForce("checked", checkedAt)))
+	r.Add(name, all(err, openErr, a.signedByListed(record), a.inForce("checked", checkedAt)))
 }
 
 // loneAuthorization checks a precommit that no receipt encloses, and reports
@@ -86,14 +86,14 @@ func (r *run) authorizedApproval(authorized jsjson.Value) {
 func (r *run) loneAuthorization() bool {
 	var err error
 	r.signer, err = r.bundle.open("issuer", r.options.IssuerKeys)
-	if !r.addWith("authorization signature (issuer key)", "keyid "+printable.Short(r.signer), all(err, r.bundle.holds(authorizationType))) ||
+	if !r.AddWith("authorization signature (issuer key)", "keyid "+printable.Short(r.signer), all(err, r.bundle.holds(authorizationType))) ||
 		!r.structure(callStructure) {
 		return false
 	}
 	// What a reconciliation settles must be a granted operation. A file of its
 	// own may be the precommit of any call.
 	settled := r.bundle.leaf.Role == format.Original
-	r.add("authorization issued by the gateway", all(
+	r.Add("authorization issued by the gateway", all(
 		when(settled || r.kind() != egress, oneOf(r.signed, "issuer.kind", gateway, door)),
 		r.bundle.signedAs("issuer", r.signer, r.signed.Get("issuer", "keyid")),
 	))
@@ -101,15 +101,15 @@ func (r *run) loneAuthorization() bool {
 		r.strictGateway()
 	}
 	if settled || r.has("operation") {
-		r.add("authorization operation is submitted", when(r.kind() != door, oneOf(r.signed, "operation.status", "submitted")))
+		r.Add("authorization operation is submitted", when(r.kind() != door, oneOf(r.signed, "operation.status", "submitted")))
 	}
-	r.add("authorization permits the original call", all(permitted(r.signed), r.cleanDecision()))
+	r.Add("authorization permits the original call", all(permitted(r.signed), r.cleanDecision()))
 	if !settled && r.kind() != gateway && !r.has("delegation") {
 		r.claimedPrincipal()
-	} else if g, err := r.openGrant(); r.addWith("delegation signature (principal key)", g.detail(), err) {
+	} else if g, err := r.openGrant(); r.AddWith("delegation signature (principal key)", g.detail(), err) {
 		r.grantCovers(g, true, true)
 	}
-	r.addWith("captured commitments are well formed", r.capture.all.detail(), r.capture.all.problem())
+	r.AddWith("captured commitments are well formed", r.capture.all.detail(), r.capture.all.problem())
 	r.arguments()
 	if r.signedHead("", r.head) {
 		r.inclusion("", r.head)

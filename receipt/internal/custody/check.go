@@ -17,7 +17,7 @@ const (
 
 // run is one pass over a bundle's checks.
 type run struct {
-	report
+	format.Report
 	bundle  *bundle
 	options format.Options
 	// signed is the predicate as its issuer wrote it. Whatever must be in clear
@@ -39,25 +39,24 @@ func (b *bundle) check(options format.Options) format.Result {
 	checks := r.receipt
 	if b.isAuthorization() {
 		checks = r.loneAuthorization
-		r.remark("this is an authorization alone: it shows that a call was permitted, not that it ran")
+		r.Remark("this is an authorization alone: it shows that a call was permitted, not that it ran")
 	}
 	if b.repeats {
-		r.remark("an object in this file names a member twice: the last one counts here, but other tools may show the first")
+		r.Remark("an object in this file names a member twice: the last one counts here, but other tools may show the first")
 	}
-	finished := checks()
-	result := format.Result{Checks: r.checks, Remarks: r.remarks, SignatureVerified: r.signer != ""}
-	if finished {
-		result.Statement, result.Summary = b.payload.Append(nil, jsjson.AsWritten), r.summary()
+	if checks() {
+		r.Statement, r.Summary = b.payload.Append(nil, jsjson.AsWritten), r.summary()
 	}
-	return result
+	r.SignatureVerified = r.signer != ""
+	return r.Result
 }
 
 // receipt runs a receipt's checks, and reports whether it reached the end.
 func (r *run) receipt() bool {
 	var err error
 	r.signer, err = r.bundle.open("issuer", r.options.IssuerKeys)
-	if !r.addWith("receipt signature (issuer key)", "keyid "+printable.Short(r.signer), err) ||
-		!r.add("receipt payload type", r.bundle.holds(receiptType)) ||
+	if !r.AddWith("receipt signature (issuer key)", "keyid "+printable.Short(r.signer), err) ||
+		!r.Add("receipt payload type", r.bundle.holds(receiptType)) ||
 		!r.structure(receiptStructure) {
 		return false
 	}
@@ -91,7 +90,7 @@ func (b *bundle) holds(predicateType string) error {
 
 func (r *run) structure(rules func(predicate jsjson.Value) error) bool {
 	paths, err := readWithheldPaths(r.signed.Get("capture"))
-	if !r.add("structural parts in clear", meaning(all(err, rules(r.signed)), "the other checks cannot be made")) {
+	if !r.Add("structural parts in clear", meaning(all(err, rules(r.signed)), "the other checks cannot be made")) {
 		return false
 	}
 	r.capture = restore(r.signed, paths, r.options)
@@ -105,9 +104,9 @@ func (r *run) issuer() {
 	if framework := r.signed.Get("issuer", "framework").Text(); framework != "" {
 		detail += " / " + framework
 	}
-	r.addWith("issuer kind is known", detail, need(kindProves[kind.Text()] != "",
+	r.AddWith("issuer kind is known", detail, need(kindProves[kind.Text()] != "",
 		"the issuer's kind is %s, whose rules are not known here", show(kind)))
-	r.add("issuer keyid matches signer", r.bundle.signedAs("issuer", r.signer, r.signed.Get("issuer", "keyid")))
+	r.Add("issuer keyid matches signer", r.bundle.signedAs("issuer", r.signer, r.signed.Get("issuer", "keyid")))
 }
 
 // signedAs fails unless named is the signer. With no signer, for want of a key,
@@ -124,12 +123,12 @@ func (r *run) strictMode() {
 		return
 	}
 	r.strictGateway()
-	r.add("strict: call precommitted before forwarding", need(!r.forwarded() || r.has("authorization") || r.has("reconciliation"),
+	r.Add("strict: call precommitted before forwarding", need(!r.forwarded() || r.has("authorization") || r.has("reconciliation"),
 		"the call was forwarded with no authorization logged before it"))
 }
 
 func (r *run) strictGateway() {
-	r.add("strict mode in force", all(
+	r.Add("strict mode in force", all(
 		r.issuedByGateway(),
 		need(r.signed.Get("issuer", "strict").IsTrue(), "the gateway does not say that it ran in strict mode"),
 	))
@@ -149,9 +148,9 @@ func (r *run) policy() {
 	if decision == "deny" && permits(policy) {
 		detail += " (observe mode: the deny was not enforced)"
 	}
-	r.addWith("policy decision consistent with execution", detail, need(permits(policy) == (r.status() != "denied"),
+	r.AddWith("policy decision consistent with execution", detail, need(permits(policy) == (r.status() != "denied"),
 		"%s: the call's status contradicts the policy's decision", detail))
-	r.add("no policy errors on an allow", r.cleanDecision())
+	r.Add("no policy errors on an allow", r.cleanDecision())
 }
 
 // permits reports an allow, or a deny that was only recorded.

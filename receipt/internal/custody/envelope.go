@@ -66,7 +66,7 @@ func readDSSE(v jsjson.Value) (checkpoint.Envelope, error) {
 }
 
 // open returns the id of the key, among those of the given role, that signed e.
-// With no keys the error is an [unchecked], unless no key could have opened e.
+// With no keys the error is an [format.Unchecked], unless no key could have opened e.
 func (e envelope) open(role string, keys []checkpoint.PublicKey) (signer string, err error) {
 	if e.shapeErr != nil {
 		return "", fmt.Errorf("malformed envelope: it %w", e.shapeErr)

@@ -16,15 +16,17 @@ import (
 
 const maxGrantChain = 4
 
+var errNoGrant = errors.New("there is no grant, so nothing shows that a principal allowed this agent to act")
+
 func (r *run) delegation() {
 	if !r.has("delegation") {
 		r.claimedPrincipal()
 		return
 	}
 	g, err := r.openGrant()
-	good := r.addWith("delegation signature (principal key)", g.detail(), err)
+	good := r.AddWith("delegation signature (principal key)", g.detail(), err)
 	if g.payload.Get("parent").Exists() {
-		r.addWith("delegation chain to the principal", fmt.Sprintf("%d grants", len(g.chain)), err)
+		r.AddWith("delegation chain to the principal", fmt.Sprintf("%d grants", len(g.chain)), err)
 	}
 	if good {
 		r.grantCovers(g, r.ran() && !r.has("reconciliation"), r.ran())
@@ -33,12 +35,12 @@ func (r *run) delegation() {
 
 func (r *run) claimedPrincipal() {
 	provenance := r.signed.Get("principal", "provenance")
-	r.add("principal is claimed, not attested", need(provenance.Text() == "claimed",
+	r.Add("principal is claimed, not attested", need(provenance.Text() == "claimed",
 		"the principal's provenance is %s, but no grant backs that", show(provenance)))
 }
 
 func (r *run) grantCovers(g grant, timeMatters, scopeMatters bool) {
-	r.add("delegation binds principal and agent", all(
+	r.Add("delegation binds principal and agent", all(
 		meaning(all(
 			same("principal", "the grant", g.payload.Get("principal"), "the receipt", r.signed.Get("principal", "id")),
 			same("agent", "the grant", g.payload.Get("agent"), "the receipt", r.signed.Get("agent", "id")),
@@ -47,11 +49,11 @@ func (r *run) grantCovers(g grant, timeMatters, scopeMatters bool) {
 		g.chain[0].signedAs("principal", g.signer, r.signed.Get("principal", "keyid")),
 	))
 	at, from, until := r.signed.Get("timestamp"), g.payload.Get("issuedAt"), g.payload.Get("expiresAt")
-	r.add("delegation valid at receipt time", when(timeMatters, need(notAfter(from, at) && notAfter(at, until),
+	r.Add("delegation valid at receipt time", when(timeMatters, need(notAfter(from, at) && notAfter(at, until),
 		"the call was made at %s, but the grant runs from %s to %s", show(at), show(from), show(until))))
 	tool := r.signed.Get("tool", "name")
 	scopes, _ := stringList(g.payload.Get("scopes"))
-	r.add("executed tool within delegated scope", when(scopeMatters, need(slices.Contains(scopes, tool.Text()),
+	r.Add("executed tool within delegated scope", when(scopeMatters, need(slices.Contains(scopes, tool.Text()),
 		"the tool is %s, but the grant allows only %s", show(tool), show(g.payload.Get("scopes")))))
 }
 
@@ -68,7 +70,7 @@ func (g grant) detail() string { return "signed by " + printable.Short(g.signer)
 
 func (r *run) openGrant() (grant, error) {
 	if !r.has("delegation") {
-		return grant{}, errors.New("there is no grant, so nothing shows that a principal allowed this agent to act")
+		return grant{}, errNoGrant
 	}
 	g := grant{envelope: readEnvelope(r.signed.Get("delegation", "envelope"))}
 	g.chain = []envelope{g.envelope}

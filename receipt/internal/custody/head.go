@@ -42,7 +42,7 @@ func (r *run) openHead(b *bundle) head {
 	var unreadable error
 	h.Head, unreadable = retyped.UnverifiedHead()
 	err := all(r.findSigner(&h, signed), unreadable)
-	h.opened, h.err = !failed(err), all(err, signed.hasType(checkpoint.HeadType))
+	h.opened, h.err = !format.Failed(err), all(err, signed.hasType(checkpoint.HeadType))
 	return h
 }
 
@@ -72,7 +72,7 @@ func (r *run) findSigner(h *head, signed envelope) error {
 	case byIssuer && logNamed && !issuerMay:
 		return errors.New("the head carries the issuer's signature and not the log's, so it proves nothing about the log")
 	case len(keys) == 0:
-		return unchecked("no log key is trusted: none was given, or the log has failed a check")
+		return format.Unchecked("no log key is trusted: none was given, or the log has failed a check")
 	case len(trust.LogKeys) == 0 && h.LogID != "":
 		return fmt.Errorf("%w: the head names log %.100q, whose key was not given", err, h.LogID)
 	}
@@ -89,7 +89,7 @@ func (r *run) log() {
 		return
 	}
 	size := r.head.leaf.Proof.Inclusion.TreeSize
-	r.add("tree head matches inclusion proof size", need(size == r.head.Tree.Size,
+	r.Add("tree head matches inclusion proof size", need(size == r.head.Tree.Size,
 		"the head is of %d leaves but the proof is for %d, so they do not belong together", r.head.Tree.Size, size))
 	r.inclusion("", r.head)
 	r.logFile()
@@ -103,9 +103,9 @@ func (r *run) signedHead(prefix string, h head) bool {
 	} else if h.trust.LocalLog {
 		detail += "; its local log is the issuer's word"
 	}
-	r.addWith(prefix+"tree head signature", detail, h.err)
+	r.AddWith(prefix+"tree head signature", detail, h.err)
 	if h.opened && h.trust.LogID != "" && !h.trust.LocalLog {
-		r.addWith(prefix+"tree head names the expected log", "log "+h.LogID, all(
+		r.AddWith(prefix+"tree head names the expected log", "log "+h.LogID, all(
 			need(h.LogID != "", "tree head names no log"),
 			need(h.LogID == h.trust.LogID, "log %.200s, not the expected %s", h.LogID, h.trust.LogID),
 		))
@@ -116,7 +116,7 @@ func (r *run) signedHead(prefix string, h head) bool {
 func (r *run) inclusion(prefix string, h head) {
 	proof := h.leaf.Proof.Inclusion
 	detail := fmt.Sprintf("leaf %d of %d, root %s", proof.LeafIndex, proof.TreeSize, printable.Short(h.Tree.Root.String()))
-	r.addWith(prefix+"log inclusion proof", detail, meaning(h.Tree.VerifyInclusion(h.leaf.Hash, proof), "it does not show that this was logged"))
+	r.AddWith(prefix+"log inclusion proof", detail, meaning(h.Tree.VerifyInclusion(h.leaf.Hash, proof), "it does not show that this was logged"))
 }
 
 func (r *run) logFile() {
@@ -124,7 +124,7 @@ func (r *run) logFile() {
 		return
 	}
 	tree, err := r.options.LogFile.Tree(r.head.Tree.Size)
-	r.addWith("log file root matches tree head", "recomputed "+printable.Short(tree.Root.String()), all(err, need(tree == r.head.Tree,
+	r.AddWith("log file root matches tree head", "recomputed "+printable.Short(tree.Root.String()), all(err, need(tree == r.head.Tree,
 		"the file gives %v, but the head says %v, so the file was changed or is another log's", tree, r.head.Tree)))
 }
 

@@ -5,6 +5,8 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+
+	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 
 // kindProves has an entry for each known kind of issuer.
@@ -18,17 +20,17 @@ var kindProves = map[string]string{
 
 func (r *run) rulesOfKind() {
 	if r.kind() == gateway {
-		r.add("gateway receipt carries a delegation", need(r.has("delegation"), "there is no grant, so nothing shows that a principal allowed this agent to act"))
+		r.Add("gateway receipt carries a delegation", when(!r.has("delegation"), errNoGrant))
 	}
 	if r.kind() == sdk || kindProves[r.kind()] == "" {
 		return
 	}
-	r.add(r.kind()+" receipt carries a policy decision", need(r.signed.Get("policy").IsObject(), "there is none, so nothing shows that the call was judged"))
+	r.Add(r.kind()+" receipt carries a policy decision", need(r.signed.Get("policy").IsObject(), "there is none, so nothing shows that the call was judged"))
 	switch {
 	case r.kind() == door && r.signed.Get("issuer", "framework").Text() == "authz":
-		r.add("door authz decided, relayed nothing", r.onlyDecided())
+		r.Add("door authz decided, relayed nothing", r.onlyDecided())
 	case r.kind() == guardian:
-		r.add("guardian decided, executed nothing", r.onlyDecided())
+		r.Add("guardian decided, executed nothing", r.onlyDecided())
 	case r.kind() == egress:
 		r.egress()
 	}
@@ -43,23 +45,23 @@ func (r *run) onlyDecided() error {
 func (r *run) egress() {
 	destination := r.capture.restored.Get("facts", "destination", "value")
 	host, port, tool := destination.Get("host"), destination.Get("port"), r.signed.Get("tool", "name")
-	r.add("egress destination observed", all(
+	r.Add("egress destination observed", all(
 		oneOf(r.signed, "tool.provenance", "observed"),
 		oneOf(r.signed, "facts.destination.provenance", "observed"),
 		need(host.IsString() && port.IsNumber() && tool.Text() == net.JoinHostPort(host.Text(), port.String()),
 			"the tool is named %s, but the destination seen was %s", show(tool), show(destination)),
 	))
-	r.add("egress relayed only for a checked agent", need(!r.forwarded() || r.signed.Get("agent", "provenance").Text() == "observed",
+	r.Add("egress relayed only for a checked agent", need(!r.forwarded() || r.signed.Get("agent", "provenance").Text() == "observed",
 		"the connection was relayed for an agent whose identity was not checked"))
-	r.add("egress open committed before relaying", need(!r.forwarded() || r.has("authorization"),
+	r.Add("egress open committed before relaying", need(!r.forwarded() || r.has("authorization"),
 		"the connection was relayed with no authorization logged before it"))
-	r.add("egress peer matches the destination", when(r.ran(), r.peerFits(host.Text())))
+	r.Add("egress peer matches the destination", when(r.ran(), r.peerFits(host.Text())))
 }
 
 func (r *run) peerFits(host string) error {
 	stated := r.capture.restored.Get("execution", "result", "peer")
 	if !stated.IsString() && r.capture.resultHidden() {
-		return unchecked("the peer's address is withheld")
+		return format.Unchecked("the peer's address is withheld")
 	}
 	peer, err := netip.ParseAddr(stated.Text())
 	if err != nil {

@@ -54,17 +54,17 @@ func (r *run) operation() {
 	if !operation.Exists() {
 		return
 	}
-	r.add("operation observed by gateway", all(r.issuedByGateway(), oneOf(r.signed, "operation.provenance", "observed")))
+	r.Add("operation observed by gateway", all(r.issuedByGateway(), oneOf(r.signed, "operation.provenance", "observed")))
 	if r.has("reconciliation") {
 		return
 	}
 	original, status := operation.Get("originalReceiptId"), operation.Get("status")
 	retry := !original.Equal(r.signed.Get("receiptId"))
 	refused := r.status() == "withheld" || r.status() == "denied"
-	r.add("operation names this original receipt", need(!retry || r.status() == "withheld",
+	r.Add("operation names this original receipt", need(!retry || r.status() == "withheld",
 		"this repeats the operation of receipt %s, but its status is %s, not withheld, so the operation may have run twice", show(original), r.status()))
-	r.add("operation awaits provider reconciliation", need(retry || isOpen(operation) || refused && status.Text() == "failed",
+	r.Add("operation awaits provider reconciliation", need(retry || isOpen(operation) || refused && status.Text() == "failed",
 		"the operation is called %s, which only a reconciliation with the provider can show", show(status)))
-	r.add("operation carries committed authorization", need(refused || r.has("authorization"),
+	r.Add("operation carries committed authorization", need(refused || r.has("authorization"),
 		"the operation went out with no authorization logged before it"))
 }

@@ -1,32 +1,20 @@
 package custody
 
 import (
-	"errors"
 	"fmt"
 
-	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
-// unchecked is the error of a check that could not be made. Any other error fails it.
-type unchecked string
-
-func (u unchecked) Error() string { return string(u) }
-
-func noKey(role string) error { return unchecked("no " + role + " key was given") }
-
-func failed(err error) bool {
-	_, onlyUnchecked := errors.AsType[unchecked](err)
-	return err != nil && !onlyUnchecked
-}
+func noKey(role string) error { return format.Unchecked("no " + role + " key was given") }
 
 // all returns the first failure or, if there is none, the first reason why
 // something was not checked.
 func all(errs ...error) error {
 	var first error
 	for _, err := range errs {
-		if failed(err) {
+		if format.Failed(err) {
 			return err
 		}
 		if first == nil {
@@ -62,35 +50,11 @@ func within(what string, err error) error {
 
 // meaning adds to a failure what follows from it.
 func meaning(err error, consequence string) error {
-	if !failed(err) {
+	if !format.Failed(err) {
 		return err
 	}
 	return fmt.Errorf("%w, so %s", err, consequence)
 }
-
-// report collects checks and remarks.
-type report struct {
-	checks  []format.Check
-	remarks []string
-}
-
-// add records a check, and reports whether the checks that depend on it may run.
-func (r *report) add(name string, err error) bool { return r.addWith(name, "", err) }
-
-// addWith is add with the detail to show on a pass.
-func (r *report) addWith(name, detail string, err error) bool {
-	status := format.Pass
-	if err != nil {
-		status, detail = format.NotChecked, err.Error()
-	}
-	if failed(err) {
-		status = format.Fail
-	}
-	r.checks = append(r.checks, format.Check{Name: printable.Line(name), Status: status, Detail: printable.Line(detail)})
-	return status != format.Fail
-}
-
-func (r *report) remark(text string) { r.remarks = append(r.remarks, printable.Line(text)) }
 
 // shown puts a value into a message, and costs nothing unless it is printed.
 type shown struct{ value jsjson.Value }

@@ -11,13 +11,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
+	"github.com/receiptlog/receiptlog/receipt/internal/sniff"
 )
 
 // The formats of this package's items.
@@ -26,36 +26,36 @@ const (
 	AuthorizationFormat = "agent-custody-authorization"
 )
 
-// sniffBytes is read of every file, to see whether it can be JSON.
-const sniffBytes = 4 << 10
-
 var bundleMembers = []string{"envelope", "treeHead", "inclusion"}
 
-// spoiltStart matches a bundle whose first character is damaged or gone, or that
-// was pasted after a comment or a code fence.
-var spoiltStart = regexp.MustCompile("^\\s*((```|//|/\\*|#).*\n)?" + `\s*\S?\s*"(` + strings.Join(bundleMembers, "|") + `)"\s*:`)
+var (
+	damagedStart = sniff.Start(sniff.Comment+"|#", `\s*`, sniff.Member(bundleMembers...))
+	// Only a file with one of keyMarks is parsed. A damaged bundle has all but one of marks.
+	keyMarks = []string{`"envelope"`, `"treeHead"`, `"inclusion"`, `"` + statementType + `"`}
+	marks    = slices.Concat(keyMarks, []string{`"leafIndex"`, `"` + checkpoint.HeadType + `"`})
+)
 
 // Read is the [format.Reader] for a receipt bundle or a lone authorization.
 func Read(source *format.Source) ([]format.Item, error) {
-	text, whole, err := candidateText(source)
-	if err != nil || text == "" {
+	file, err := sniff.Read(source, mayStartBundle, keyMarks, format.MaxReceiptBytes)
+	if err != nil || file.Text == "" {
 		return nil, err
 	}
-	file, repeats, err := jsjson.ParseWithRepeats(strings.TrimRight(text, " \t\r\n")) // an editor ends a cut file with a newline
+	root, repeats, err := jsjson.ParseWithRepeats(file.JSON())
 	switch {
-	case !meantAsBundle(file) && !brokenBundle(text, file, err):
-		if meantAsBundle(file.Index(0)) {
+	case !meantAsBundle(root) && !isDamagedBundle(file.Text, root, err):
+		if meantAsBundle(root.Index(0)) {
 			return nil, errors.New("this is a list of agent-custody receipts: save each in a file of its own")
 		}
 		return nil, nil
-	case !whole:
+	case !file.Whole:
 		return nil, fmt.Errorf("this agent-custody receipt is larger than the %d MiB allowed", format.MaxReceiptBytes>>20)
 	case errors.Is(err, jsjson.ErrLimit):
 		return nil, fmt.Errorf("this agent-custody receipt cannot be read: %w", err)
 	case err != nil:
 		return nil, damaged(err)
 	}
-	b := newBundle(file, format.Own)
+	b := newBundle(root, format.Own)
 	if err := b.malformed(); err != nil {
 		return nil, damaged(err)
 	}
@@ -67,18 +67,9 @@ func damaged(cause error) error {
 	return fmt.Errorf("this agent-custody receipt is damaged (%w): get a fresh copy from its issuer", cause)
 }
 
-// candidateText returns "" for a file that is not worth parsing.
-func candidateText(source *format.Source) (text string, whole bool, err error) {
-	text, _, err = source.Text(sniffBytes)
-	if start := strings.TrimSpace(text); err != nil || start != "" && start[0] != '{' && start[0] != '[' && !spoiltStart.MatchString(start) {
-		return "", false, err
-	}
-	text, whole, err = source.Text(format.MaxReceiptBytes)
-	mentions := func(name string) bool { return strings.Contains(text, `"`+name+`"`) }
-	if err != nil || !slices.ContainsFunc(bundleMembers, mentions) && !mentions(statementType) {
-		return "", false, err
-	}
-	return text, whole, nil
+func mayStartBundle(start string) bool {
+	start = strings.TrimSpace(start)
+	return start == "" || start[0] == '{' || start[0] == '[' || damagedStart.MatchString(start)
 }
 
 // meantAsBundle goes by the shape of the members, since their names alone are ordinary words.
@@ -112,34 +103,22 @@ func holdsStatement(v jsjson.Value) bool {
 	return strings.HasPrefix(statement.Get("predicateType").Text(), predicateTypePrefix)
 }
 
-// brokenBundle recognises a bundle that stopped being JSON before its shape showed.
-func brokenBundle(text string, read jsjson.Value, err error) bool {
-	if err == nil || !read.IsObject() && !spoiltStart.MatchString(text) {
+// isDamagedBundle recognises a bundle that stopped being JSON before its shape showed.
+func isDamagedBundle(text string, parsed jsjson.Value, err error) bool {
+	if err == nil || !parsed.IsObject() && !damagedStart.MatchString(text) {
 		return false
 	}
-	// A crash can leave zeros where the end of a file should be.
-	cut := errors.Is(err, jsjson.ErrTruncated) || errors.Is(err, jsjson.ErrLimit) || strings.HasSuffix(text, "\x00")
-	if read.Get("envelope", "payloadType").Text() == statementType || cut && startsAsBundle(read) {
-		return true
-	}
-	// Damage in one place leaves most of the marks of a bundle standing.
-	marks := 0
-	for _, mark := range []string{"envelope", "treeHead", "inclusion", "leafIndex", statementType, checkpoint.HeadType} {
-		if strings.Contains(text, `"`+mark+`"`) {
-			marks++
-		}
-	}
-	return marks >= 5
+	cut := sniff.Cut(text, err) || errors.Is(err, jsjson.ErrLimit)
+	return parsed.Get("envelope", "payloadType").Text() == statementType || cut && startsAsBundle(parsed) ||
+		sniff.Count(text, marks) >= len(marks)-1
 }
 
-// startsAsBundle reports that all that was read of a cut file fits a bundle.
-func startsAsBundle(read jsjson.Value) bool {
-	inner := []string{"payload", "payloadType", "signatures", "hashes", "leafIndex", "treeSize"}
-	foreign := func(m jsjson.Member) bool { return m.Value.Exists() && !slices.Contains(inner, m.Name) }
+// startsAsBundle reports that all that was parsed of a cut file fits a bundle.
+func startsAsBundle(parsed jsjson.Value) bool {
 	found := false
-	for _, m := range read.Members() {
+	for _, m := range parsed.Members() {
 		known := slices.Contains(bundleMembers, m.Name)
-		if m.Value.Exists() && (!known || !m.Value.IsObject() || slices.ContainsFunc(m.Value.Members(), foreign)) {
+		if m.Value.Exists() && (!known || !m.Value.HasOnly("payload", "payloadType", "signatures", "hashes", "leafIndex", "treeSize")) {
 			return false
 		}
 		found = found || known

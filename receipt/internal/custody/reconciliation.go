@@ -17,7 +17,7 @@ func reconciliationShape(p jsjson.Value) error {
 		return hasLength(v, 512) && !slices.Contains(strings.Split(v.Text(), "."), "")
 	}
 	isLabels := func(v jsjson.Value) bool {
-		return v.IsArray() && v.Len() > 0 && !slices.ContainsFunc(slices.Collect(v.Elements()), func(e jsjson.Value) bool { return !isLabel(e) })
+		return v.IsArray() && v.Len() > 0 && !v.Any(func(e jsjson.Value) bool { return !isLabel(e) })
 	}
 	p = p.Get("reconciliation")
 	confirming, _ := stringList(p.Get("lookup", "confirmed"))
@@ -37,38 +37,38 @@ func (r *run) reconciliation() {
 	if original == nil {
 		return
 	}
-	r.add("reconciliation original evidence verifies", r.verifyOriginal(original))
-	r.add("reconciliation links the original operation", r.linksTo(original.predicate()))
+	r.Add("reconciliation original evidence verifies", r.verifyOriginal(original))
+	r.Add("reconciliation links the original operation", r.linksTo(original.predicate()))
 	lookup := r.signed.Get("reconciliation", "lookup")
-	r.add("reconciliation lookup matches authorization", meaning(
+	r.Add("reconciliation lookup matches authorization", meaning(
 		same("lookup's digest", "the receipt", jsjson.String(lookup.Digest(nil)), "the original", original.predicate().Get("operation", "lookupDigest")),
 		"the provider was not asked the question that was fixed beforehand"))
 	args := r.capture.part("request", "args")
-	r.addWith("reconciliation lookup args match request", args.detail(), all(args.problem(), when(!args.missing(),
+	r.AddWith("reconciliation lookup args match request", args.detail(), all(args.problem(), when(!args.missing(),
 		same("set of arguments", "the request", r.capture.restored.Get("request", "args"), "the lookup", lookup.Get("args")))))
 	earlier := r.openHead(original)
 	detail, err := r.loggedAfter("original", earlier)
-	r.addWith("reconciliation logged after original", detail, all(
+	r.AddWith("reconciliation logged after original", detail, all(
 		within("the original's tree head", earlier.err), within("the receipt's tree head", r.head.err), err))
-	r.add("reconciliation records a terminal provider outcome", meaning(all(
+	r.Add("reconciliation records a terminal provider outcome", meaning(all(
 		oneOf(r.signed, "operation.status", "confirmed", "failed"),
 		oneOf(r.signed, "execution.status", "executed"),
 		oneOf(r.signed, "execution.provenance", "observed"),
 	), "this receipt settles nothing"))
 	result := r.capture.part("execution", "result")
-	r.addWith("reconciliation provider status", result.detail(), all(result.problem(), when(!r.capture.resultHidden(), r.providerAgrees(lookup))))
+	r.AddWith("reconciliation provider status", result.detail(), all(result.problem(), when(!r.capture.resultHidden(), r.providerAgrees(lookup))))
 }
 
 // verifyOriginal lists the original's own checks, and returns their verdict.
 func (r *run) verifyOriginal(original *bundle) error {
-	if _, err := original.open("issuer", r.options.IssuerKeys); failed(err) {
+	if _, err := original.open("issuer", r.options.IssuerKeys); format.Failed(err) {
 		return within("the original", err)
 	}
 	if original.predicate().Get("reconciliation").Exists() {
 		return errors.New("the original is itself a reconciliation")
 	}
 	if err := original.malformed(); err != nil {
-		r.add("reconciliation original bundle is well formed", err)
+		r.Add("reconciliation original bundle is well formed", err)
 		return errors.New("the original is malformed")
 	}
 	options := r.options
@@ -79,17 +79,17 @@ func (r *run) verifyOriginal(original *bundle) error {
 	} else {
 		inner.loneAuthorization()
 	}
-	for _, check := range inner.checks {
+	for _, check := range inner.Checks {
 		check.Name = originalPrefix + check.Name
-		r.checks = append(r.checks, check)
+		r.Checks = append(r.Checks, check)
 	}
-	for _, remark := range inner.remarks {
-		r.remark("in the original, " + remark)
+	for _, remark := range inner.Remarks {
+		r.Remark("in the original, " + remark)
 	}
-	status := format.Result{Checks: inner.checks}.Status()
+	status := inner.Status()
 	return all(
 		need(status != format.Fail, "the original fails a check above"),
-		when(status == format.NotChecked, unchecked("a check of the original could not be made")),
+		when(status == format.NotChecked, format.Unchecked("a check of the original could not be made")),
 	)
 }
 

@@ -53,11 +53,6 @@ func setOf(list []string) map[string]bool {
 	return set
 }
 
-// hasOnly reports an object with no member but those named.
-func hasOnly(v jsjson.Value, names ...string) bool {
-	return v.IsObject() && !slices.ContainsFunc(v.Members(), func(m jsjson.Member) bool { return !slices.Contains(names, m.Name) })
-}
-
 // instant reads an ISO 8601 time with Z or an offset, to the millisecond.
 func instant(v jsjson.Value) (time.Time, bool) {
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00"} {

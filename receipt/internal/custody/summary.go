@@ -56,7 +56,7 @@ func (r *run) rows() []format.Row {
 	signed, restored := r.signed.Get, r.capture.restored.Get
 	add("principal", signed("principal"), plainly(signed("principal", "id")))
 	add("agent", signed("agent"), plainly(signed("agent", "id")))
-	if id := restored("session", "id"); id.Exists() && !id.IsNull() {
+	if id := restored("session", "id"); id.IsSet() {
 		add("session", signed("session"), plainly(id))
 	}
 	if r.has("model") {
@@ -102,7 +102,7 @@ func (r *run) inClear() []string {
 	var names []string
 	for _, p := range parts {
 		v := r.signed.Get(p...)
-		empty := !v.Exists() || v.IsNull() || (v.IsObject() || v.IsArray()) && v.Len() == 0
+		empty := !v.IsSet() || (v.IsObject() || v.IsArray()) && v.Len() == 0
 		if !empty && len(r.capture.part(p...)) == 0 {
 			names = append(names, printable.Line(p.String()))
 		}

@@ -24,15 +24,15 @@ func (r *run) upstream() {
 	evidence, result := r.capture.restored.Get("execution", "upstream"), r.capture.restored.Get("execution", "result")
 	switch {
 	case byProvider && r.options.StripeSecret == "" && r.options.GitHubSecret == "":
-		r.remark("the receipt carries a provider's webhook delivery, which was not checked: no provider secret was given")
+		r.Remark("the receipt carries a provider's webhook delivery, which was not checked: no provider secret was given")
 	case !byProvider && len(r.options.UpstreamKeys) == 0:
-		r.remark("the receipt carries the upstream's signature on the result, which was not checked: no upstream key was given")
+		r.Remark("the receipt carries the upstream's signature on the result, which was not checked: no upstream key was given")
 	case r.capture.resultHidden() || r.capture.part("execution", "result").problem() != nil:
-		r.addWith("upstream signature not checked", committed+"the result that it covers is withheld", nil)
+		r.AddWith("upstream signature not checked", committed+"the result that it covers is withheld", nil)
 	case byProvider && r.deliveryHidden(evidence):
-		r.addWith("upstream signature not checked", committed+"the delivery is withheld", nil)
+		r.AddWith("upstream signature not checked", committed+"the delivery is withheld", nil)
 	case byProvider:
-		r.addWith("upstream signature (provider secret)", evidence.Get("provider").Text(), r.delivered(evidence, result))
+		r.AddWith("upstream signature (provider secret)", evidence.Get("provider").Text(), r.delivered(evidence, result))
 	default:
 		attestation := readEnvelope(evidence.Get("envelope"))
 		signer, err := r.attests(attestation, r.signed.Get("tool", "name"))
@@ -40,7 +40,7 @@ func (r *run) upstream() {
 			jsjson.Member{Name: "content", Value: result.Get("content")},
 			jsjson.Member{Name: "isError", Value: jsjson.Bool(result.Get("isError").IsTrue())},
 		)
-		r.addWith("upstream signature (upstream key)", signer, all(
+		r.AddWith("upstream signature (upstream key)", signer, all(
 			need(!r.capture.part("execution", "upstream").missing() || attestation.shapeErr == nil,
 				"the upstream's envelope is withheld although the result is not: give the disclosure or the capture key"),
 			err, attestsContent(attestation, content),

@@ -9,14 +9,14 @@ import (
 
 func (r *run) disclosureID() {
 	if id := format.Disclosed(r.options.Disclosure).Get("receiptId"); id.Exists() {
-		r.add("disclosure names this receipt", same("receipt id", "the disclosure", id, "the receipt", r.signed.Get("receiptId")))
+		r.Add("disclosure names this receipt", same("receipt id", "the disclosure", id, "the receipt", r.signed.Get("receiptId")))
 	}
 }
 
 func (r *run) arguments() {
 	args, stated := r.capture.cover("request", "args"), r.signed.Get("request", "argsDigest")
 	subject := r.bundle.payload.Get("subject").Index(0).Get("digest", "sha256")
-	r.addWith("request args digest", args.detail(), all(
+	r.AddWith("request args digest", args.detail(), all(
 		args.problem(),
 		same("arguments' digest", "the statement's subject", subject, "the request", stated),
 		args.digestsTo(stated, r.capture.restored.Get("request", "args"), "request.args"),
@@ -28,7 +28,7 @@ func (r *run) result() {
 		return
 	}
 	result, execution := r.capture.cover("execution", "result"), r.capture.restored.Get("execution")
-	r.addWith("execution result digest", result.detail(), all(
+	r.AddWith("execution result digest", result.detail(), all(
 		result.problem(),
 		need(execution.Get("result").Exists(), "the call ran, but the receipt has no result"),
 		result.digestsTo(execution.Get("resultDigest"), execution.Get("result"), "execution.result"),
@@ -48,7 +48,7 @@ func (r *run) facts() {
 	for _, fact := range r.signed.Get("facts").Members() {
 		for _, member := range []string{"value", "args"} {
 			if p := r.capture.cover("facts", fact.Name, member); len(p) > 0 {
-				r.addWith("fact "+fact.Name+" "+member, p.detail(), p.problem())
+				r.AddWith("fact "+fact.Name+" "+member, p.detail(), p.problem())
 			}
 		}
 		if fact.Value.Get("provenance").Text() == "attested" {
@@ -61,12 +61,12 @@ func (r *run) attestedFact(name string) {
 	check := "fact " + name + " signature (upstream key)"
 	fact, value := r.capture.restored.Get("facts", name), r.capture.part("facts", name, "value")
 	if r.capture.part("facts", name, "attestation").missing() {
-		r.add(check, unchecked("the upstream's attestation is withheld"))
+		r.Add(check, format.Unchecked("the upstream's attestation is withheld"))
 		return
 	}
 	attestation := readEnvelope(fact.Get("attestation"))
 	signer, err := r.attests(attestation, r.signed.Get("facts", name, "tool"))
-	r.addWith(check, cmp.Or(value.detail(), signer), all(
+	r.AddWith(check, cmp.Or(value.detail(), signer), all(
 		value.problem(), err, when(!value.missing(), attestsContent(attestation, fact.Get("value"))),
 	))
 }
@@ -74,7 +74,7 @@ func (r *run) attestedFact(name string) {
 func (r *run) otherWithheld() {
 	for _, w := range r.capture.all {
 		if !w.covered {
-			r.addWith("withheld "+w.path.String(), part{w}.detail(), w.problem)
+			r.AddWith("withheld "+w.path.String(), part{w}.detail(), w.problem)
 		}
 	}
 }

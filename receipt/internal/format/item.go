@@ -3,14 +3,16 @@
 package format
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 )
 
-// Reader recognises one format. It returns no items and no error for a file of
-// another format, and an error for a damaged file of its own. A chained format
-// hands its receipts to its [Collector], and returns an empty list that is not nil.
+// Reader recognises one format. It returns nil and no error for a file of another
+// format, and an error for a damaged file of its own. A chained format keeps the
+// receipts until all files are read, and returns an empty list that is not nil.
 type Reader func(*Source) ([]Item, error)
 
 // Item is what gets one verdict: a receipt, a chain or bundle of receipts, or a
@@ -88,7 +90,25 @@ const (
 	OriginalPrecommit Role = "reconciliation original authorization"
 )
 
-// DigestLeaf returns the leaf of something known by its "sha256:<hex>" text.
-func DigestLeaf(digest string) Leaf {
-	return Leaf{Role: Own, Hash: checkpoint.LeafHash([]byte(digest))}
+// DigestPrefix starts the text of a SHA-256 digest.
+const DigestPrefix = "sha256:"
+
+// DigestText returns "sha256:<hex>".
+func DigestText(digest checkpoint.Hash) string { return DigestPrefix + digest.String() }
+
+// DigestLeaf returns the leaf of something known by its digest: the hash of the [DigestText].
+func DigestLeaf(digest checkpoint.Hash) Leaf {
+	return Leaf{Role: Own, Hash: checkpoint.LeafHash([]byte(DigestText(digest)))}
+}
+
+// Slots returns the function that gives each position of a chain its slot.
+// firstKey is the SHA-256 of the raw key that signed position 1.
+func Slots(format string, firstKey checkpoint.Hash, chainID string) func(position uint64) checkpoint.Hash {
+	return func(position uint64) checkpoint.Hash {
+		// The first byte is neither a Merkle leaf's nor a node's.
+		text := append(make([]byte, 0, 256), "receiptlog slot v1\n"...)
+		text = append(append(text, format...), '\n')
+		text = binary.BigEndian.AppendUint64(append(text, firstKey[:]...), position)
+		return sha256.Sum256(append(text, chainID...))
+	}
 }

@@ -1,6 +1,12 @@
 package format
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+)
 
 // Status is the outcome of a check.
 type Status string
@@ -73,4 +79,49 @@ type Summary struct {
 // Row is one field of a summary. A value that is no string is compact JSON.
 type Row struct {
 	Field, Provenance, Value string
+}
+
+// Claimed returns a row whose value is only the issuer's word.
+func Claimed(field, value string) Row { return Row{Field: field, Provenance: "claimed", Value: value} }
+
+// Unchecked is the error of a check that could not be made. Any other error fails it.
+type Unchecked string
+
+func (u Unchecked) Error() string { return string(u) }
+
+// Failed reports an error that fails a check.
+func Failed(err error) bool {
+	_, unchecked := errors.AsType[Unchecked](err)
+	return err != nil && !unchecked
+}
+
+// Report builds a result, and makes its text safe to print.
+type Report struct{ Result }
+
+// Add records a check, and reports whether the checks that depend on it may run.
+func (r *Report) Add(name string, err error) bool { return r.AddWith(name, "", err) }
+
+// AddWith is [Report.Add] with the detail to show on a pass.
+func (r *Report) AddWith(name, detail string, err error) bool {
+	status := Pass
+	if err != nil {
+		status, detail = NotChecked, err.Error()
+	}
+	if Failed(err) {
+		status = Fail
+	}
+	r.Checks = append(r.Checks, Check{Name: printable.Line(name), Status: status, Detail: printable.Line(detail)})
+	return status != Fail
+}
+
+// Remark records something that changes no verdict.
+func (r *Report) Remark(text string) { r.Remarks = append(r.Remarks, printable.Line(text)) }
+
+// Excerpt returns the start of a receipt's text, as one line that is safe to print.
+func Excerpt(text string) string {
+	const limit = 200
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit], "") + "..."
+	}
+	return printable.Line(text)
 }

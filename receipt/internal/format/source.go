@@ -2,17 +2,24 @@ package format
 
 import (
 	"crypto/sha256"
-	"fmt"
+	"errors"
 	"hash"
 	"io"
 	"os"
 	"strings"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 // MaxReceiptBytes bounds a file that holds one receipt.
 const MaxReceiptBytes = 32 << 20
+
+// The errors of a file that may still be being written.
+var (
+	ErrIncomplete = errors.New("the file ends too early")
+	ErrEmpty      = errors.New("it holds no receipts")
+)
 
 // Source is a file that is being recognised. It is read once, so it may be a
 // pipe, and only as far as a format asks.
@@ -21,8 +28,6 @@ type Source struct {
 	Path string
 	// File is nil unless the source is a regular file, which may be read again.
 	File *os.File
-	// Run is what the files that are read together share.
-	Run *Run
 
 	raw     io.Reader // feeds sum as it is read
 	sum     hash.Hash
@@ -34,7 +39,7 @@ type Source struct {
 func NewSource(path string, r io.Reader) *Source {
 	sum := sha256.New()
 	raw := io.TeeReader(r, sum)
-	return &Source{Path: path, Run: &Run{}, raw: raw, sum: sum, decoded: disk.NewTextReader(raw)}
+	return &Source{Path: path, raw: raw, sum: sum, decoded: disk.NewTextReader(raw)}
 }
 
 // Text returns up to limit bytes from the start of the file as UTF-8, and
@@ -54,11 +59,20 @@ func (s *Source) Stream() io.Reader {
 	return io.MultiReader(strings.NewReader(s.text.String()), s.decoded)
 }
 
-// Digest reads the rest of the file and returns "sha256:<hex>" of its raw
-// bytes. Text may not be called afterwards.
-func (s *Source) Digest() (string, error) {
+// Plain is the format of any file that is no receipt.
+const Plain = "file"
+
+// ReadPlain is the [Reader] that takes any file. It gives one item, whose leaf stands
+// for the digest of the file's raw bytes. Nothing else may be read afterwards.
+func ReadPlain(s *Source) ([]Item, error) {
 	if _, err := io.Copy(io.Discard, s.raw); err != nil {
-		return "", err
+		return nil, err
 	}
-	return fmt.Sprintf("sha256:%x", s.sum.Sum(nil)), nil
+	digest := checkpoint.Hash(s.sum.Sum(nil))
+	return []Item{{
+		Format: Plain,
+		ID:     DigestText(digest),
+		Leaves: []Leaf{DigestLeaf(digest)},
+		Check:  func(Options) Result { return Result{} },
+	}}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -42,10 +43,10 @@ func TestCanon(t *testing.T) {
 
 func TestOrders(t *testing.T) {
 	v := parse(t, `{"b":0,"10":0,"a":0,"9":0,"b":1}`)
-	for order, want := range map[Order]string{
+	for form, want := range map[*Form]string{
 		Custody: `{"9":0,"10":0,"a":0,"b":1}`, RFC8785: `{"10":0,"9":0,"a":0,"b":1}`, AsWritten: `{"9":0,"10":0,"b":1,"a":0}`,
 	} {
-		if got := string(v.Append(nil, order)); got != want {
+		if got := string(v.Append(nil, form)); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -79,10 +80,41 @@ func TestErrors(t *testing.T) {
 	}
 }
 
+func TestParseStrictRefusesWhatTheCanonicalFormHides(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"a":{"b":1,"\u0062":1}}`: "line 3, column 34: the object that ends here has two members of one name",
+		"[\n\"\ufffd\xff\"]":       "line 4, column 3: the text is not UTF-8",
+		`[1e999]`:                  "line 3, column 17: the number that ends here is too large",
+	} {
+		if _, err := ParseStrict(text, Offset{Lines: 2, Columns: 10}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestWithoutLeavesTheOriginal(t *testing.T) {
+	v, err := ParseStrict(`{"b":{"a":1e308},"a":2}`, Offset{})
+	if got := v.Without("a").String() + v.String(); err != nil || got != `{"b":{"a":1e+308}}{"b":{"a":1e+308},"a":2}` {
+		t.Error(got, err)
+	}
+}
+
+func TestSequenceGivesEachValueAndThePlaceOfAnError(t *testing.T) {
+	for text, want := range map[string]string{
+		"{}[1]\r\n\n\"a\"\n":    `[{} [1] "a"] false <nil>`,
+		`1 {"a":1,"a":2} 3 4 x`: `[1 {"a":2} 3] true <nil>`,
+		"1\n{} [2,x]":           `[1 {} [2,]] false line 2, column 7: expected a value, found 'x'`,
+	} {
+		if got := fmt.Sprintln(ParseSequence(text, 3)); got != want+"\n" {
+			t.Errorf("%q: got %s", text, got)
+		}
+	}
+}
+
 func TestLimits(t *testing.T) {
 	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
 	parse(t, nested(MaxDepth))
-	for _, text := range []string{nested(MaxDepth + 1), "[" + strings.Repeat("0,", MaxValues) + "0]"} {
+	for _, text := range []string{nested(MaxDepth + 1), "[" + strings.Repeat("0,", maxValues) + "0]"} {
 		if _, err := Parse(text); !errors.Is(err, ErrLimit) {
 			t.Errorf("%.20s: %v", text, err)
 		}
@@ -130,11 +162,15 @@ func FuzzParse(f *testing.F) {
 		if !errors.Is(err, ErrLimit) && (err == nil) != json.Valid([]byte(text)) {
 			t.Fatalf("encoding/json disagrees with error %v", err)
 		}
+		values, _, sequenceErr := ParseSequence(text, 2)
+		if (err == nil) != (sequenceErr == nil && len(values) == 1) {
+			t.Fatalf("alone it gives %v, and as a sequence %d values and %v", err, len(values), sequenceErr)
+		}
 		if err != nil {
 			return
 		}
-		for _, order := range []Order{Custody, RFC8785, AsWritten} {
-			if written := v.Append(nil, order); !bytes.Equal(parse(t, string(written)).Canon(), v.Canon()) {
+		for _, form := range []*Form{Custody, RFC8785, AsWritten, SortedASCII(Value.Numeral)} {
+			if written := v.Append(nil, form); !bytes.Equal(parse(t, string(written)).Canon(), v.Canon()) {
 				t.Errorf("%s reads back as another value", written)
 			}
 		}

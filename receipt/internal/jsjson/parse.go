@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -14,9 +16,9 @@ import (
 
 // The limits of one JSON text.
 const (
-	MaxBytes  = 256 << 20
+	maxBytes  = 256 << 20
 	MaxDepth  = 1000
-	MaxValues = 2_000_000
+	maxValues = 2_000_000
 )
 
 // keptPastLimit is enough of a container's children to tell what a text was meant to be.
@@ -25,7 +27,7 @@ const keptPastLimit = 1000
 var (
 	// ErrTruncated reports a text that ends inside a value.
 	ErrTruncated = errors.New("the JSON ends too early")
-	// ErrLimit reports a text past MaxBytes, MaxDepth or MaxValues.
+	// ErrLimit reports a text that is too large, too deep or has too many values.
 	ErrLimit = errors.New("the JSON is past a limit")
 )
 
@@ -42,15 +44,32 @@ func Parse(text string) (Value, error) {
 // ParseWithRepeats is [Parse] that also reports whether any object repeats a
 // name, which other parsers may read differently.
 func ParseWithRepeats(text string) (value Value, repeats bool, err error) {
-	if len(text) > MaxBytes {
-		return Value{}, false, fmt.Errorf("%w: it is larger than %d bytes", ErrLimit, MaxBytes)
+	p := newParser(text)
+	value = p.whole()
+	return value, p.repeats, p.err
+}
+
+// ParseSequence is [ParseWithRepeats] for JSON texts in a row, as in JSON Lines. It
+// stops after limit of them. With an error, the last value is the one that has it.
+func ParseSequence(text string, limit int) (values []Value, repeats bool, err error) {
+	p := newParser(text)
+	for p.skipSpace(); p.err == nil && p.pos < len(p.text) && len(values) < limit; p.skipSpace() {
+		p.values = 0
+		values = append(values, p.value(0))
+	}
+	return values, p.repeats, p.err
+}
+
+var errTooLarge = fmt.Errorf("%w: it is larger than %d bytes", ErrLimit, maxBytes)
+
+func newParser(text string) parser {
+	if len(text) > maxBytes {
+		return parser{err: errTooLarge}
 	}
 	if !utf8.ValidString(text) {
 		text, _ = unicode.UTF8.NewDecoder().String(text) // it replaces, and never fails
 	}
-	p := parser{text: text}
-	value = p.whole()
-	return value, p.repeats, p.err
+	return parser{text: text}
 }
 
 // Offset is how many lines, and then columns, of a file come before a text.
@@ -61,8 +80,8 @@ type Offset struct{ Lines, Columns int }
 // number too large for a double.
 func ParseStrict(text string, at Offset) (Value, error) {
 	p := parser{text: text, strict: true, offset: at}
-	if len(text) > MaxBytes {
-		p.fail(fmt.Errorf("%w: it is larger than %d bytes", ErrLimit, MaxBytes))
+	if len(text) > maxBytes {
+		p.fail(errTooLarge)
 	}
 	value := p.whole()
 	if p.err == nil && !utf8.ValidString(text) {
@@ -150,8 +169,8 @@ func (p *parser) skipSpace() {
 }
 
 func (p *parser) value(depth int) Value {
-	if p.values++; p.values > MaxValues {
-		p.fail(fmt.Errorf("%w: it has more than %d values", ErrLimit, MaxValues))
+	if p.values++; p.values > maxValues {
+		p.fail(fmt.Errorf("%w: it has more than %d values", ErrLimit, maxValues))
 	}
 	if p.err != nil {
 		return Value{}
@@ -197,12 +216,12 @@ func (p *parser) container(of kind, closer byte, depth int) Value {
 		p.stack = append(p.stack, child)
 	}
 	children := p.stack[base:]
-	if p.values > MaxValues {
+	if p.values > maxValues {
 		children = children[:min(len(children), keptPastLimit)]
 	}
 	if of == object {
 		var repeated bool
-		children, repeated = arrange(children)
+		children, repeated = sortMembers(children)
 		p.repeats = p.repeats || repeated
 		if repeated && p.strict {
 			p.fail(errors.New("the object that ends here has two members of one name"))
@@ -267,8 +286,70 @@ func (p *parser) number() Value {
 		return Value{}
 	}
 	value := Value{kind: number, text: p.text[start:p.pos]}
-	if p.strict && math.IsInf(value.float(), 0) {
+	if p.strict && math.IsInf(value.Float(), 0) {
 		p.fail(errors.New("the number that ends here is too large"))
 	}
 	return value
+}
+
+func (p *parser) string() string {
+	p.pos++
+	var unescaped []byte // stays nil, and nothing is copied, if there is no escape
+	for {
+		start, end := p.pos, p.pos
+		for end < len(p.text) && p.text[end] >= ' ' && p.text[end] != '"' && p.text[end] != '\\' {
+			end++
+		}
+		p.pos = end
+		run := p.text[start:end]
+		if p.err == nil && p.take('\\') {
+			unescaped = appendRune(append(unescaped, run...), p.escape())
+			continue
+		}
+		if !p.take('"') {
+			p.expected("the end of the string")
+		}
+		if unescaped == nil {
+			return run
+		}
+		return string(append(unescaped, run...))
+	}
+}
+
+// Each letter, after a backslash, stands for the character below it.
+const (
+	escapeLetters = `"\bfnrt/`
+	escapedChars  = "\"\\\b\f\n\r\t/"
+)
+
+// escape reads what follows a backslash.
+func (p *parser) escape() rune {
+	if i := strings.IndexByte(escapeLetters, p.peek()); i >= 0 {
+		p.pos++
+		return rune(escapedChars[i])
+	}
+	first, ok := codeUnit(p.text[p.pos-1:])
+	if !ok {
+		if len(p.text)-p.pos < len("u0000") && !strings.Contains(p.text[p.pos:], `"`) {
+			p.pos = len(p.text)
+		}
+		p.expected(`an escape such as \n or \u00e9`)
+		return utf8.RuneError
+	}
+	p.pos += len("u0000")
+	second, _ := codeUnit(p.text[p.pos:])
+	if pair := utf16.DecodeRune(first, second); pair != utf8.RuneError {
+		p.pos += len(`\u0000`)
+		return pair
+	}
+	return first
+}
+
+// codeUnit reads \uXXXX at the start of s.
+func codeUnit(s string) (rune, bool) {
+	if len(s) < len(`\u0000`) || !strings.HasPrefix(s, `\u`) {
+		return 0, false
+	}
+	unit, err := strconv.ParseUint(s[2:6], 16, 16)
+	return rune(unit), err == nil
 }

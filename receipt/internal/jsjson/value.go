@@ -62,13 +62,13 @@ func Strings(list []string) Value {
 // Object returns an object. The last of a repeated name wins, and an undefined
 // member is left out.
 func Object(members ...Member) Value {
-	members, _ = arrange(slices.Clone(members))
+	members, _ = sortMembers(slices.Clone(members))
 	return Value{kind: object, children: slices.DeleteFunc(members, func(m Member) bool { return !m.Value.Exists() })}
 }
 
-// arrange sorts members in place. A repeated name keeps its first position and
+// sortMembers sorts members in place. A repeated name keeps its first position and
 // its last value.
-func arrange(members []Member) (distinct []Member, repeated bool) {
+func sortMembers(members []Member) (distinct []Member, repeated bool) {
 	for i := range members {
 		members[i].Value.position = uint32(i)
 	}
@@ -91,6 +91,9 @@ func (v Value) Exists() bool { return v.kind != undefined }
 
 // IsNull reports that v is null.
 func (v Value) IsNull() bool { return v.kind == null }
+
+// IsSet reports that v is neither undefined nor null.
+func (v Value) IsSet() bool { return v.kind != undefined && v.kind != null }
 
 // IsTrue reports that v is the boolean true.
 func (v Value) IsTrue() bool { return v.kind == boolean && v.text == "true" }
@@ -118,20 +121,29 @@ func (v Value) Text() string {
 	return v.text
 }
 
+// Numeral returns a number as it was written, with every digit, and "" for anything else.
+func (v Value) Numeral() string {
+	if v.kind != number {
+		return ""
+	}
+	return v.text
+}
+
 // Int returns a number that is whole and within ±(2^53-1).
 func (v Value) Int() (n int64, ok bool) {
 	if v.kind != number {
 		return 0, false
 	}
-	f := v.float()
+	f := v.Float()
 	if f != math.Trunc(f) || math.Abs(f) >= 1<<53 {
 		return 0, false
 	}
 	return int64(f), true
 }
 
-func (v Value) float() float64 {
-	f, _ := strconv.ParseFloat(v.text, 64) // the only error left is overflow, which gives infinity
+// Float returns a number as a double, which may be infinite, and 0 for anything else.
+func (v Value) Float() float64 {
+	f, _ := strconv.ParseFloat(v.Numeral(), 64)
 	return f
 }
 
@@ -179,6 +191,19 @@ func (v Value) Elements() iter.Seq[Value] {
 	}
 }
 
+// Any reports that v is an array with an element that fits.
+func (v Value) Any(fits func(Value) bool) bool {
+	return v.kind == array && slices.ContainsFunc(v.children, func(m Member) bool { return fits(m.Value) })
+}
+
+// HasOnly reports that v is an object with no members but those named. A name
+// whose value could not be parsed does not count.
+func (v Value) HasOnly(names ...string) bool {
+	return v.kind == object && !slices.ContainsFunc(v.children, func(m Member) bool {
+		return m.Value.Exists() && !slices.Contains(names, m.Name)
+	})
+}
+
 // Members returns a copy of an object's members in JavaScript's order: array
 // indexes first, then as written. It is nil for any other value.
 func (v Value) Members() []Member {
@@ -190,10 +215,10 @@ func (v Value) Members() []Member {
 	return members
 }
 
-// Without returns an object less one member, and any other value as it is.
-func (v Value) Without(name string) Value {
+// Without returns an object less the named members, and any other value as it is.
+func (v Value) Without(names ...string) Value {
 	if v.kind == object {
-		v.children = slices.DeleteFunc(slices.Clone(v.children), func(m Member) bool { return m.Name == name })
+		v.children = slices.DeleteFunc(slices.Clone(v.children), func(m Member) bool { return slices.Contains(names, m.Name) })
 	}
 	return v
 }

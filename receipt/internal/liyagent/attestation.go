@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -32,18 +33,18 @@ func findAttestation(holders ...jsjson.Value) (name string, attestation jsjson.V
 
 // checkAttestation cannot tell a forgery from a wrong assumption. Either fails
 // once a key is named, or stripping the signature would get round the pin.
-func (b *bundle) checkAttestation(options format.Options) outcome {
+func (b *bundle) checkAttestation(options format.Options) (detail string, err error) {
 	named := len(options.IssuerFingerprints)+len(options.IssuerKeys)+len(options.ListedIssuerKeys) > 0
 	signer, err := b.signer()
 	switch {
 	case err != nil && named:
-		return fail("%v: the bundle was altered, or its form is not the assumed one", err)
+		return "", fmt.Errorf("%w: the bundle was altered, or its form is not the assumed one", err)
 	case err != nil:
-		return notChecked("%v: the bundle was altered, or its form is not the assumed one", err)
+		return "", notChecked("%v: the bundle was altered, or its form is not the assumed one", err)
 	case !named:
-		return notChecked("signed by the key inside the bundle, %s, which proves nothing: pin the instance's key with --issuer-fingerprint", signer)
+		return "", notChecked("signed by the key inside the bundle, %s, which proves nothing: pin the instance's key with --issuer-fingerprint", signer)
 	case !trusted(signer, options):
-		return fail("signed by the key with fingerprint %s, which is not one that was given", signer)
+		return "", fmt.Errorf("signed by the key with fingerprint %s, which is not one that was given", signer)
 	}
 	created := unpublished.Time(unpublished.First(b.manifest, exportNames...))
 	for _, listed := range options.ListedIssuerKeys {
@@ -51,10 +52,10 @@ func (b *bundle) checkAttestation(options format.Options) outcome {
 			continue
 		}
 		if err := usableAt(listed, created); err != nil {
-			return fail("signed by key %s, %v", signer, err)
+			return "", fmt.Errorf("signed by key %s, %w", signer, err)
 		}
 	}
-	return pass("signed by the given key %s, which confirms the assumed rule; this covers the manifest only", signer)
+	return fmt.Sprintf("signed by the given key %s, which confirms the assumed rule; this covers the manifest only", signer), nil
 }
 
 // signer returns the fingerprint of the bundle's own key, if that signed the manifest.

@@ -1,6 +1,7 @@
 package liyagent
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,33 +12,21 @@ import (
 )
 
 func (b *bundle) check(options format.Options) format.Result {
-	result := format.Result{
-		Remarks: []string{"Liyagent has not published this format: its member names and byte rules are assumptions, " +
-			"most of them taken from its audit-log bundle"},
-		Statement: unpublished.Verbatim(b.manifest),
-		Summary:   b.summary(),
-	}
-	add := func(name string, o outcome) {
-		result.Checks = append(result.Checks, format.Check{Name: name, Status: o.status, Detail: o.detail})
-	}
-	add("receipt hashes", b.checkHashes())
-	add("links between receipts", b.checkLinks())
-	add("manifest commits to the receipts", notChecked("how it does so is not published, so its attestation does not vouch for them"))
-	add("manifest attestation", b.checkAttestation(options))
-	return result
+	var report format.Report
+	report.Statement, report.Summary = unpublished.Verbatim(b.manifest), b.summary()
+	report.Remark("Liyagent has not published this format: its member names and byte rules are assumptions, " +
+		"most of them taken from its audit-log bundle")
+	detail, err := b.checkHashes()
+	report.AddWith("receipt hashes", detail, err)
+	detail, err = b.checkLinks()
+	report.AddWith("links between receipts", detail, err)
+	report.Add("manifest commits to the receipts", notChecked("how it does so is not published, so its attestation does not vouch for them"))
+	detail, err = b.checkAttestation(options)
+	report.AddWith("manifest attestation", detail, err)
+	return report.Result
 }
 
-type outcome struct {
-	status format.Status
-	detail string
-}
-
-func pass(text string, args ...any) outcome { return outcome{format.Pass, fmt.Sprintf(text, args...)} }
-func fail(text string, args ...any) outcome { return outcome{format.Fail, fmt.Sprintf(text, args...)} }
-
-func notChecked(text string, args ...any) outcome {
-	return outcome{format.NotChecked, fmt.Sprintf(text, args...)}
-}
+func notChecked(why string, args ...any) error { return format.Unchecked(fmt.Sprintf(why, args...)) }
 
 // name is how a message points at a receipt.
 func (b *bundle) name(e entry) string {
@@ -55,7 +44,7 @@ func some(list []string) string {
 	return strings.Join(list, "; ")
 }
 
-func (b *bundle) checkHashes() outcome {
+func (b *bundle) checkHashes() (detail string, err error) {
 	var differing []string
 	for _, e := range b.entries {
 		if e.held != nil {
@@ -64,20 +53,20 @@ func (b *bundle) checkHashes() outcome {
 	}
 	switch len(differing) {
 	case 0:
-		return pass("%d recomputed, which confirms the assumed rule", len(b.entries))
+		return fmt.Sprintf("%d recomputed, which confirms the assumed rule", len(b.entries)), nil
 	case len(b.entries):
-		return notChecked("the hash rule is not recognised: none matches the assumed one, so Liyagent's differs or every receipt was altered")
+		return "", notChecked("the hash rule is not recognised: none matches the assumed one, so Liyagent's differs or every receipt was altered")
 	}
-	return fail("altered, since the hash rule fits the others: %s", some(differing))
+	return "", fmt.Errorf("altered, since the hash rule fits the others: %s", some(differing))
 }
 
-func (b *bundle) checkLinks() outcome {
+func (b *bundle) checkLinks() (detail string, err error) {
 	byHash := make(map[checkpoint.Hash]entry, len(b.entries))
 	for _, e := range b.entries {
 		byHash[e.hash] = e
 	}
 	if broken := b.brokenLinks(byHash); len(broken) > 0 {
-		return fail("%s", some(broken))
+		return "", errors.New(some(broken))
 	}
 	var starts []string
 	for _, e := range b.entries {
@@ -87,13 +76,13 @@ func (b *bundle) checkLinks() outcome {
 	}
 	switch links := len(b.entries) - len(starts); {
 	case len(starts) == 0:
-		return fail("the receipts form a loop")
+		return "", errors.New("the receipts form a loop")
 	case len(starts) > 1:
-		return notChecked("%d hold, but there are gaps, as in a filtered export or an evidence pack, and a gap can hide an omission: %s", links, some(starts[1:]))
+		return "", notChecked("%d hold, but there are gaps, as in a filtered export or an evidence pack, and a gap can hide an omission: %s", links, some(starts[1:]))
 	case links == 0:
-		return notChecked("one receipt has no link to check")
+		return "", notChecked("one receipt has no link to check")
 	default:
-		return pass("%d hold, from %s to %s; receipts before and after are not shown", links, b.name(b.entries[0]), b.name(b.entries[len(b.entries)-1]))
+		return fmt.Sprintf("%d hold, from %s to %s; receipts before and after are not shown", links, b.name(b.entries[0]), b.name(b.entries[len(b.entries)-1])), nil
 	}
 }
 
@@ -120,10 +109,10 @@ func (b *bundle) brokenLinks(byHash map[checkpoint.Hash]entry) (broken []string)
 }
 
 func (b *bundle) summary() *format.Summary {
-	rows := []format.Row{{Field: "receipts", Provenance: "claimed", Value: strconv.Itoa(len(b.entries))}}
+	rows := []format.Row{format.Claimed("receipts", strconv.Itoa(len(b.entries)))}
 	for _, names := range [][]string{tenantNames, exportNames} {
 		if v := unpublished.First(b.manifest, names...); v.Exists() {
-			rows = append(rows, format.Row{Field: names[0], Provenance: "claimed", Value: unpublished.Show(v)})
+			rows = append(rows, format.Claimed(names[0], unpublished.Show(v)))
 		}
 	}
 	return &format.Summary{Issuer: "Liyagent; no signature is known to cover its receipts", Rows: rows}

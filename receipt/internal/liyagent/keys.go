@@ -19,7 +19,7 @@ const maxKeyFileBytes = 1 << 20
 
 // ParseFingerprint reads 64 hex characters in any letter case, with or without colons and "sha256:".
 func ParseFingerprint(text string) (checkpoint.Hash, error) {
-	text = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "sha256:")
+	text = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), format.DigestPrefix)
 	fingerprint, err := checkpoint.ParseHash(strings.ReplaceAll(text, ":", ""))
 	if err != nil {
 		return checkpoint.Hash{}, errors.New("a fingerprint must be 64 hex characters, with or without colons: the SHA-256 of the key's 32 bytes")
@@ -79,7 +79,7 @@ func parseKey(entry jsjson.Value) (format.ListedKey, error) {
 	return format.ListedKey{Fingerprint: fingerprint, Revoked: revoked, ValidFrom: from, ValidUntil: until}, cmp.Or(fromErr, untilErr)
 }
 
-func isSet(v jsjson.Value) bool { return v.Exists() && !v.IsNull() && !v.Equal(jsjson.String("")) }
+func isSet(v jsjson.Value) bool { return v.IsSet() && !v.Equal(jsjson.String("")) }
 
 // bound refuses a time that it cannot read, which would otherwise mean no bound.
 func bound(entry jsjson.Value, name string) (time.Time, error) {

@@ -16,7 +16,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
-	"github.com/receiptlog/receiptlog/receipt/internal/plain"
+	"github.com/receiptlog/receiptlog/receipt/internal/sniff"
 	"github.com/receiptlog/receiptlog/receipt/internal/unpublished"
 )
 
@@ -62,14 +62,14 @@ type entry struct {
 
 // Read is the [format.Reader] for a ledger bundle or an evidence pack.
 func Read(source *format.Source) ([]format.Item, error) {
-	file, err := unpublished.Open(source, "liyagent-trust-ledger", `"prev"`)
+	file, err := unpublished.Read(source, "liyagent-trust-ledger", `"prev"`)
 	if err != nil {
 		return nil, err
 	}
 	if file.Text == "" {
 		return readAuditZip(source)
 	}
-	root, repeats, err := jsjson.ParseWithRepeats(file.Text)
+	root, repeats, err := jsjson.ParseWithRepeats(file.JSON())
 	b, receipts := find(root)
 	if !b.recognised(root, receipts) && (err == nil || !brokenBundle(file, root, b)) {
 		if inner, receipts := find(root.Index(0)); inner.manifest.Exists() && inner.recognised(root.Index(0), receipts) {
@@ -77,7 +77,7 @@ func Read(source *format.Source) ([]format.Item, error) {
 		}
 		return nil, nil
 	}
-	err = file.Fault(err, repeats)
+	err = unpublished.Fault(file, err, repeats)
 	switch {
 	case errors.Is(err, jsjson.ErrLimit):
 		return nil, fmt.Errorf("this Liyagent bundle cannot be read (%w): export shorter periods, with since and until", err)
@@ -85,7 +85,7 @@ func Read(source *format.Source) ([]format.Item, error) {
 		return nil, damaged(err)
 	case b.version != "" && b.version != ledgerVersion:
 		return nil, fmt.Errorf("this Liyagent bundle has the format %s, and only %s is known: export it again, or upgrade logctl",
-			unpublished.Show(jsjson.String(b.version)), ledgerVersion)
+			format.Excerpt(b.version), ledgerVersion)
 	case len(receipts) == 0:
 		return nil, errors.New(`this Liyagent bundle has no receipts, which are assumed to be objects with "hash" and "prev": export a period that has some`)
 	}
@@ -106,17 +106,16 @@ func isReceipt(v jsjson.Value) bool { return v.Get("hash").Exists() && v.Get("pr
 func find(root jsjson.Value) (b *bundle, receipts []jsjson.Value) {
 	b = &bundle{manifest: root.Get("manifest")}
 	for _, m := range root.Members() {
-		elements := slices.Collect(m.Value.Elements())
 		switch {
 		case m.Name == "receipt" && m.Value.IsObject():
 			receipts = append(receipts, m.Value)
-		case m.Name == "receipts" || slices.ContainsFunc(elements, isReceipt):
-			receipts = append(receipts, elements...)
+		case m.Name == "receipts" || m.Value.Any(isReceipt):
+			receipts = slices.AppendSeq(receipts, m.Value.Elements())
 		}
 	}
 	if isReceipt(root) { // one receipt, taken out of its bundle
 		receipts = []jsjson.Value{root}
-	} else if slices.ContainsFunc(slices.Collect(root.Elements()), isReceipt) {
+	} else if root.Any(isReceipt) {
 		receipts = slices.Collect(root.Elements())
 	}
 	b.attestationName, b.attestation = findAttestation(b.manifest, root)
@@ -145,7 +144,7 @@ func (b *bundle) recognised(root jsjson.Value, receipts []jsjson.Value) bool {
 }
 
 // brokenBundle recognises a bundle that stopped being JSON before its shape showed.
-func brokenBundle(file unpublished.File, root jsjson.Value, read *bundle) bool {
+func brokenBundle(file sniff.File, root jsjson.Value, read *bundle) bool {
 	if read.version != "" && root.IsObject() {
 		return true
 	}
@@ -184,7 +183,7 @@ func newEntry(receipt jsjson.Value) (entry, error) {
 		return entry{}, errors.New(`has no "hash" of 64 hex characters`)
 	}
 	sequence, _ := unpublished.First(receipt, sequenceNames...).Int()
-	e := entry{position: uint64(max(sequence, 0)), hash: hash, own: format.DigestLeaf("sha256:" + hash.String())}
+	e := entry{position: uint64(max(sequence, 0)), hash: hash, own: format.DigestLeaf(hash)}
 	e.own.Time = unpublished.Time(unpublished.First(receipt, timeNames...))
 	e.prev, _ = unpublished.ParseDigest(receipt.Get("prev").Text()) // what a first receipt has here is unknown
 	// Assumption: the audit-log bundle's canonical JSON. A match confirms it.
@@ -208,7 +207,7 @@ func (e entry) leaves() []format.Leaf {
 // item is named and dated by its last receipt, so that exporting again changes neither.
 func (b *bundle) item() format.Item {
 	last := b.entries[len(b.entries)-1]
-	item := format.Item{Format: Format, ID: "sha256:" + last.hash.String(), Time: last.own.Time, Check: b.check}
+	item := format.Item{Format: Format, ID: format.DigestText(last.hash), Time: last.own.Time, Check: b.check}
 	for _, e := range b.entries {
 		item.Leaves = append(item.Leaves, e.leaves()...)
 	}
@@ -221,7 +220,7 @@ func readAuditZip(source *format.Source) ([]format.Item, error) {
 	if err != nil || !strings.HasPrefix(start, "PK\x03\x04") || !strings.Contains(start, "audit.jsonl") {
 		return nil, err
 	}
-	items, err := plain.Read(source)
+	items, err := format.ReadPlain(source)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package unpublished
 import (
 	"encoding/json"
 	"math/big"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,8 +65,8 @@ func FuzzExactNumber(f *testing.F) {
 		if x == nil || y == nil || x.Sign() == 0 && y.Sign() == 0 && len(a+b) > 12 { // big.Rat ignores a zero's exponent, however long
 			return
 		}
-		if (x.Cmp(y) == 0) != (exactNumber(a) == exactNumber(b)) {
-			t.Errorf("%s is %s, and %s is %s", a, exactNumber(a), b, exactNumber(b))
+		if exactA, exactB := exactNumber(parse(t, a)), exactNumber(parse(t, b)); (x.Cmp(y) == 0) != (exactA == exactB) {
+			t.Errorf("%s is %s, and %s is %s", a, exactA, b, exactB)
 		}
 	})
 }
@@ -80,6 +81,21 @@ func FuzzVerbatim(f *testing.F) {
 		written := Verbatim(v)
 		if again := parse(t, string(written)); !json.Valid(written) || !again.Equal(v) || HeldLeaf("", again).Hash != HeldLeaf("", v).Hash {
 			t.Errorf("%s became %s", text, written)
+		}
+	})
+}
+
+func FuzzDigestAndTime(f *testing.F) {
+	for _, seed := range []string{`"0x` + strings.Repeat("aB", 32) + `"`, `"2026-01-02 03:04:05.6+0100"`, "1767323045600"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if digest, ok := ParseDigest(strings.Trim(text, `"`)); ok && !strings.Contains(strings.ToLower(text), digest.String()) {
+			t.Errorf("%q was read as %s", text, digest)
+		}
+		value, _ := jsjson.Parse(text)
+		if at := Time(value).UTC(); at.Year() > 0 && at.Year() < 10_000 && !Time(jsjson.String(at.Format(time.RFC3339Nano))).Equal(at) {
+			t.Errorf("%q gives %v, which does not read back", text, at)
 		}
 	})
 }
