@@ -13,7 +13,7 @@ import (
 
 // shipped names what goes beside the programs. No pattern takes a whole folder, where a key or an .env may lie.
 var shipped = []string{
-	"LICENSE", "README.md", "CONTRIBUTING.md", "SECURITY.md", "docs/*.md", "docs/*.png", "deploy/*.service", "deploy/nginx.conf",
+	"LICENSE", "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md", "docs/*.md", "docs/*.png", "deploy/*.service", "deploy/nginx.conf",
 	"examples/*.json", "examples/*.pub", "examples/*.yml", "examples/*/*.jsonl", "examples/*/*.pub", "examples/*/receipts/*.json",
 }
 
