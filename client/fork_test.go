@@ -131,7 +131,9 @@ func TestAGrownLogMustProveIt(t *testing.T) {
 		s.serve(divert(divert(s.log, "/tile", reply(status, "")), "/consistency", reply(status, "")))
 		wantUnchecked(t, errOf(c.Head(ctx)), http.StatusText(status))
 	}
-	s.serve(alter(t, s.log, "/consistency", func(a *wire.Consistency) { a.Hashes = nil }))
+	s.serve(alter(t, divert(s.log, "/tile", reply(http.StatusNotFound, "")), "/consistency", func(a *wire.Consistency) { a.Hashes = nil }))
+	wantUnchecked(t, errOf(c.Head(ctx)), "a proof is a list")
+	s.serve(alter(t, s.log, "/consistency", func(a *wire.Consistency) { a.Hashes = []checkpoint.Hash{} }))
 	wantFork(t, errOf(c.Head(ctx)), 3, 9)
 	s.serve(alter(t, s.log, "/consistency", func(a *wire.Consistency) { a.OldSize-- }))
 	wantCaught(t, errOf(c.Head(ctx)), "answered for 2 and 9")

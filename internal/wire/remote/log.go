@@ -105,8 +105,8 @@ func (p *Prover) ask(ctx context.Context, oldSize, newSize uint64) ([]checkpoint
 		switch {
 		case err != nil:
 			return nil, err
-		case answer.NewSize == 0 || len(answer.Hashes) > maxProofHashes:
-			return nil, p.Server.BadAnswer(route, fmt.Sprintf("a proof has two sizes and at most %d hashes", maxProofHashes))
+		case answer.Hashes == nil || len(answer.Hashes) > maxProofHashes:
+			return nil, p.Server.BadAnswer(route, fmt.Sprintf("a proof is a list of at most %d hashes", maxProofHashes))
 		case answer.OldSize != oldSize || answer.NewSize != newSize:
 			return nil, trust.Failedf("asked to join sizes %d and %d, the log answered for %d and %d", oldSize, newSize, answer.OldSize, answer.NewSize)
 		}
