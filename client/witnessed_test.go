@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
@@ -80,5 +82,56 @@ func TestNothingIsPassedOffAsWitnessed(t *testing.T) {
 	_, err = clientOf(t, logtest.Start(t, logtest.Options{}).Handler).AppendWitnessed(t.Context(), entry(1), nil)
 	if wantUnchecked(t, err, "no witnesses"); errors.Is(err, client.ErrNotWitnessed) {
 		t.Error("a leaf that was refused is called logged")
+	}
+}
+
+// cosignedBy has a log that has no witnesses answer a witnessed append with key's cosignature, and list key as its witness.
+func cosignedBy(t *testing.T, log http.Handler, key *checkpoint.PrivateKey, ahead time.Duration) (http.Handler, *checkpoint.Policy) {
+	witness, err := key.Public().WitnessKey("w")
+	check(t, err)
+	unwitnessed := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var request wire.AppendRequest
+		if json.NewDecoder(r.Body).Decode(&request) == nil {
+			r = httptest.NewRequest(r.Method, r.URL.Path, bytes.NewReader(errtest.Must(json.Marshal(request.Entry))))
+			r.RemoteAddr, r.Host = "127.0.0.1:1", "127.0.0.1"
+			r.Header.Set("Content-Type", "application/json")
+		}
+		log.ServeHTTP(w, r)
+	})
+	handler := alter(t, unwitnessed, "/append", func(answer *wire.Proof) {
+		answer.Checkpoint += checkpoint.Note(errtest.Must(key.Cosign("w", answer.Checkpoint, time.Now().Add(ahead))).Line)
+	})
+	listed := errtest.Must(json.Marshal(wire.Witnesses{Witnesses: []wire.WitnessStatus{{VerifierKey: witness.String()}}}))
+	return divert(handler, "/witnesses", reply(http.StatusOK, string(listed))), checkpoint.MajorityOf(checkpoint.PolicyWitness{Name: "w", Key: witness})
+}
+
+func TestAWitnessedAppendCountsNoFutureDateAndNoKeyOfTheLog(t *testing.T) {
+	for name, test := range map[string]struct {
+		// cosigner runs after the client's first contact.
+		cosigner func(rotating) *checkpoint.PrivateKey
+		ahead    time.Duration
+		want     error
+	}{
+		"an honest witness": {func(rotating) *checkpoint.PrivateKey { return checkpoint.GenerateKey() }, 0, nil},
+		"an hour ahead":     {func(rotating) *checkpoint.PrivateKey { return checkpoint.GenerateKey() }, time.Hour, client.ErrNotWitnessed},
+		"the log's key":     {func(r rotating) *checkpoint.PrivateKey { return r.key }, 0, client.ErrNotWitnessed},
+		"its successor":     {func(r rotating) *checkpoint.PrivateKey { return r.rotate(t) }, 0, client.ErrNotWitnessed},
+		"its predecessor":   {func(r rotating) *checkpoint.PrivateKey { r.rotate(t); return r.key }, 0, client.ErrNotWitnessed},
+		"the next key": {func(r rotating) *checkpoint.PrivateKey {
+			next := checkpoint.GenerateKey()
+			check(t, r.real.Log.Overlap(t.Context(), next))
+			return next
+		}, 0, client.ErrNotWitnessed},
+	} {
+		r := newRotating(t, 1)
+		clients := []*client.Client{r.connect(t, client.Config{}), r.connect(t, client.Config{})}
+		handler, policy := cosignedBy(t, r.log, test.cosigner(r), test.ahead)
+		r.serve(handler)
+		for i, policy := range []*checkpoint.Policy{nil, policy} {
+			proof, err := clients[i].AppendWitnessed(t.Context(), entry(1), policy)
+			if !errors.Is(err, test.want) || proof.Inclusion.LeafIndex != 1 {
+				t.Errorf("%s, with a policy: %v: got index %d, %v", name, policy != nil, proof.Inclusion.LeafIndex, err)
+			}
+		}
 	}
 }
