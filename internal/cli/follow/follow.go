@@ -18,39 +18,39 @@ import (
 
 const (
 	pollInterval = 200 * time.Millisecond
-	// maxLoneBytes spares a second parse of each version of a long list.
-	maxLoneBytes = 64 << 10
+	// maxSingleBytes spares a second parse of each version of a long list.
+	maxSingleBytes = 64 << 10
 )
 
-// Config says what to follow, and who is told.
+// Config says what to follow, and who is announced.
 type Config struct {
 	Paths     []string
 	Reader    *receipt.Reader
 	Submitter *submit.Submitter
 	// Outputs are never logged, since each line about one would change it again.
 	Outputs []fs.FileInfo
-	// Report gets each outcome that is news, and Note any other message.
-	Report func(submit.Outcome)
-	Note   func(text string)
+	// Report gets each outcome that is new, and Announce any other message.
+	Report   func(submit.Outcome)
+	Announce func(text string)
 }
 
 type follower struct {
 	Config
-	watcher *watcher
-	news    *news
-	// unwitnessed says that a lack of witnesses has been noted.
+	watcher  *watcher
+	reporter *reporter
+	// unwitnessed says that a lack of witnesses has been announced.
 	unwitnessed bool
 }
 
 // Run follows until stop is closed, and then makes a last pass. Ending ctx cuts that short.
 func Run(ctx context.Context, stop <-chan struct{}, config Config) error {
-	f := &follower{Config: config, watcher: newWatcher(config.Paths, config.Outputs, config.Note), news: newNews(config.Report)}
-	defer f.news.release(0)
+	f := &follower{Config: config, watcher: newWatcher(config.Paths, config.Outputs, config.Announce), reporter: newReporter(config.Report)}
+	defer f.reporter.reportGaps(0)
 	if err := f.pass(ctx, quietPerPoll); err != nil {
 		return err
 	}
-	f.news.caughtUp = true
-	f.Note("following " + strings.Join(config.Paths, ", "))
+	f.reporter.caughtUp = true
+	f.Announce("following " + strings.Join(config.Paths, ", "))
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
@@ -80,11 +80,11 @@ func (f *follower) pass(ctx context.Context, quietLimit int) error {
 			return ctx.Err()
 		case batch, more := <-batches:
 			if !more {
-				finishLone(due)
-				f.news.release(settleTime + time.Since(began))
+				finishSingles(due)
+				f.reporter.reportGaps(settleTime + time.Since(began))
 				return f.retryWitnesses(ctx)
 			}
-			if err := f.submit(ctx, slices.DeleteFunc(batch, f.holds)); err != nil {
+			if err := f.submit(ctx, slices.DeleteFunc(batch, f.isUnfinished)); err != nil {
 				return err
 			}
 		}
@@ -107,17 +107,17 @@ func (f *follower) read(ctx context.Context, files []intake.File) <-chan []intak
 	return batches
 }
 
-// finishLone spares every poll the files that hold one receipt of a chain.
-func finishLone(due []*entry) {
+// finishSingles marks the files that hold just one receipt of a chain, so that not every poll looks at them.
+func finishSingles(due []*entry) {
 	intake.InParallel(len(due), func(i int) {
-		if e := due[i]; e.content == growing && e.walPath == "" && e.info.Size() < maxLoneBytes && receipt.IsLone(e.path) {
+		if e := due[i]; e.content == growing && e.walPath == "" && e.info.Size() < maxSingleBytes && receipt.IsLone(e.path) {
 			e.content = finished
 		}
 	})
 }
 
-// holds notes what a file was found to be, and reports whether it may be half written.
-func (f *follower) holds(file intake.File) bool {
+// isUnfinished records what a file was found to be, and reports whether it may be half written.
+func (f *follower) isUnfinished(file intake.File) bool {
 	if file.Err == nil && file.Items[0].Chain != nil {
 		return false
 	}
@@ -127,7 +127,7 @@ func (f *follower) holds(file intake.File) bool {
 		return true
 	case errors.Is(file.Err, receipt.ErrIncomplete):
 		if e.settled {
-			f.watcher.tell(e, "waiting for the rest of "+e.path)
+			f.watcher.announceOnce(e, "waiting for the rest of "+e.path)
 		}
 		return true
 	case file.Err != nil:
@@ -150,7 +150,7 @@ func (f *follower) submit(ctx context.Context, batch []intake.File) error {
 	}
 	outcomes, err := f.Submitter.Submit(ctx, batch)
 	for _, outcome := range outcomes {
-		f.news.add(outcome)
+		f.reporter.add(outcome)
 	}
 	return err
 }
@@ -159,9 +159,9 @@ func (f *follower) retryWitnesses(ctx context.Context) error {
 	err := f.Submitter.RetryWitnesses(ctx)
 	switch lack := f.Submitter.Unwitnessed(); {
 	case lack != nil && !f.unwitnessed:
-		f.Note("warning: " + lack.Error() + ". Logging goes on, and the witnesses are tried again until they answer")
+		f.Announce("warning: " + lack.Error() + ". Logging goes on, and the witnesses are tried again until they answer")
 	case lack == nil && f.unwitnessed:
-		f.Note("the witnesses have caught up")
+		f.Announce("the witnesses have caught up")
 	}
 	f.unwitnessed = f.Submitter.Unwitnessed() != nil
 	return err

@@ -2,16 +2,12 @@ package follow
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
 const (
@@ -20,31 +16,26 @@ const (
 	maxRetryPause = time.Minute
 )
 
-// ErrStopped reports a follower that was told to stop while the log was out.
+// ErrStopped reports a follower that was announced to stop while the log was out.
 var ErrStopped = errors.New("stopped while waiting for the log")
 
-// ClientConfig prepares config for [Persist].
-func ClientConfig(config client.Config) client.Config {
-	pool := http.DefaultTransport.(*http.Transport).Clone()
-	pool.MaxIdleConnsPerHost = pool.MaxIdleConns // tiles are fetched many at a time
-	// A second attempt hides a connection that went stale. More would only slow the recovery.
-	config.Attempts, config.Transport = 2, markingTransport{pool}
-	return config
-}
+// Attempts is for the client of a [Retry]. A second attempt hides a connection
+// that went stale, and more would only slow the recovery.
+const Attempts = 2
 
-// Persist returns a function that repeats an exchange for as long as the log is
-// unreachable or overloaded, or until stop is closed. It notes each outage and its end.
-func Persist(stop <-chan struct{}, note func(string)) func(exchange func() error) error {
+// Retry returns a function that repeats an exchange for as long as the log is
+// unreachable or overloaded, or until stop is closed. It announces each outage and its end.
+func Retry(stop <-chan struct{}, announce func(string)) func(exchange func() error) error {
 	return func(exchange func() error) error {
 		err := exchange()
 		if !isOutage(err) {
 			return err
 		}
-		note(fmt.Sprintf("warning: %v. Trying again until it answers", err))
+		announce(fmt.Sprintf("warning: %v. Trying again until it answers", err))
 		for isOutage(err) {
 			pause := retryPause
-			if asked, ok := errors.AsType[*backoff.RetryAfterError](err); ok {
-				pause = min(max(pause, asked.Duration), maxRetryPause)
+			if refusal, ok := errors.AsType[*remote.StatusError](err); ok {
+				pause = min(max(pause, refusal.RetryAfter), maxRetryPause)
 			}
 			select {
 			case <-stop:
@@ -56,7 +47,7 @@ func Persist(stop <-chan struct{}, note func(string)) func(exchange func() error
 			}
 		}
 		if err == nil {
-			note("the log answers again")
+			announce("the log answers again")
 		}
 		return err
 	}
@@ -66,37 +57,5 @@ func isOutage(err error) bool {
 	if errors.Is(err, client.ErrCheckFailed) || errors.Is(err, client.ErrNotWitnessed) || errors.Is(err, context.Canceled) {
 		return false
 	}
-	if status, ok := errors.AsType[*client.StatusError](err); ok {
-		return status.Code >= 500 || status.Code == http.StatusTooManyRequests || status.Code == http.StatusRequestTimeout
-	}
-	return errors.As(err, new(networkError)) || errors.Is(err, context.DeadlineExceeded)
-}
-
-// networkError is any failure to get an answer. The standard library's have no common type.
-type networkError struct{ error }
-
-func (e networkError) Unwrap() error { return e.error }
-
-type markingTransport struct{ next http.RoundTripper }
-
-func (t markingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := t.next.RoundTrip(request)
-	switch {
-	case err == nil:
-		response.Body = markingBody{response.Body}
-	case errors.As(err, new(*tls.CertificateVerificationError)), errors.As(err, new(tls.RecordHeaderError)): // waiting will not help
-	default:
-		err = networkError{err}
-	}
-	return response, err
-}
-
-type markingBody struct{ io.ReadCloser }
-
-func (b markingBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = networkError{err}
-	}
-	return n, err
+	return remote.WorthRetrying(err) || errors.Is(err, context.DeadlineExceeded)
 }

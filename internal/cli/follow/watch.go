@@ -55,8 +55,8 @@ type entry struct {
 	rewritten bool
 	content   content
 	err       error
-	// told is the last thing said of it, so as not to repeat that.
-	told string
+	// announced is the last message about it, so as not to repeat that.
+	announced string
 }
 
 // isLive reports whether the entry is looked at in every poll.
@@ -92,12 +92,12 @@ type watcher struct {
 	// recent were looked at in the last poll. quiet wait their turn.
 	recent, quiet []*entry
 	outputs       []fs.FileInfo
-	note          func(string)
+	announce      func(string)
 	started       bool
 }
 
-func newWatcher(paths []string, outputs []fs.FileInfo, note func(string)) *watcher {
-	w := &watcher{entries: map[string]*entry{}, outputs: outputs, note: note}
+func newWatcher(paths []string, outputs []fs.FileInfo, announce func(string)) *watcher {
+	w := &watcher{entries: map[string]*entry{}, outputs: outputs, announce: announce}
 	for _, path := range paths {
 		w.add(path, true)
 	}
@@ -138,7 +138,7 @@ func (w *watcher) look(e *entry, now time.Time) bool {
 		w.lose(e)
 		return false
 	}
-	changed := w.noteChange(e, info, now)
+	changed := w.recordChange(e, info, now)
 	if e.content == faulty && now.Sub(e.changed) >= 2*settleTime { // the fault may have passed
 		e.changed, e.settled = now.Add(-settleTime), false
 	}
@@ -164,7 +164,7 @@ func (w *watcher) look(e *entry, now time.Time) bool {
 	return info.Size() > 0 && (e.content != plainFile || info.Size() < maxEagerBytes)
 }
 
-func (w *watcher) noteChange(e *entry, info fs.FileInfo, now time.Time) bool {
+func (w *watcher) recordChange(e *entry, info fs.FileInfo, now time.Time) bool {
 	wal, differs := e.differs(info)
 	if !differs {
 		// Two entries made within one tick of the clock leave a directory with one time.
@@ -199,14 +199,14 @@ func (w *watcher) lose(e *entry) {
 		delete(w.entries, e.path)
 		return
 	}
-	*e = entry{path: e.path, named: true, told: e.told}
-	w.tell(e, "waiting for "+e.path+", which does not exist")
+	*e = entry{path: e.path, named: true, announced: e.announced}
+	w.announceOnce(e, "waiting for "+e.path+", which does not exist")
 }
 
-func (w *watcher) tell(e *entry, text string) {
-	if e.told != text {
-		e.told = text
-		w.note(text)
+func (w *watcher) announceOnce(e *entry, text string) {
+	if e.announced != text {
+		e.announced = text
+		w.announce(text)
 	}
 }
 
@@ -222,7 +222,7 @@ func (w *watcher) skips(e *entry) bool {
 		return false
 	}
 	if e.content = skipped; e.settled {
-		w.tell(e, "skipped "+e.path+": "+reason)
+		w.announceOnce(e, "skipped "+e.path+": "+reason)
 	}
 	return true
 }

@@ -30,11 +30,11 @@ func (s submission) follow(cmd *cobra.Command, paths []string) error {
 	context.AfterFunc(stopping, func() { time.AfterFunc(lastPassTime, cancel) })
 
 	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
-	note := func(text string) { fmt.Fprintln(stderr, printable.Line(text)) }
-	s.log = follow.ClientConfig(s.log)
-	s.config.Persist = follow.Persist(stopping.Done(), note)
+	announce := func(text string) { fmt.Fprintln(stderr, printable.Line(text)) }
+	s.log.Attempts = follow.Attempts
+	s.config.Retry = follow.Retry(stopping.Done(), announce)
 	var submitter *submit.Submitter
-	err := s.config.Persist(func() (err error) {
+	err := s.config.Retry(func() (err error) {
 		submitter, err = s.open(ctx)
 		return err
 	})
@@ -44,7 +44,7 @@ func (s submission) follow(cmd *cobra.Command, paths []string) error {
 	printSubmitLog(stdout, submitter.Log())
 	counts := map[submit.State]int{}
 	err = follow.Run(ctx, stopping.Done(), follow.Config{
-		Paths: paths, Reader: receipt.NewReader(s.config.Issuers), Submitter: submitter, Outputs: filesOf(stdout, stderr), Note: note,
+		Paths: paths, Reader: receipt.NewReader(s.config.Issuers), Submitter: submitter, Outputs: filesOf(stdout, stderr), Announce: announce,
 		Report: func(o submit.Outcome) {
 			counts[o.State]++
 			printOutcome(stdout, stderr, o)

@@ -19,7 +19,6 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/cli/monitor"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
-	"github.com/receiptlog/receiptlog/internal/trust/quorum"
 )
 
 const defaultInterval = 30 * time.Second
@@ -77,7 +76,7 @@ func (f *monitorFlags) config() (monitor.Config, error) {
 		return monitor.Config{}, err
 	}
 	if log.URL == "" && policy != nil {
-		log.URL = quorum.LogURL(policy, log)
+		log.URL = log.URLIn(policy)
 	}
 	if log.URL == "" {
 		return monitor.Config{}, errors.New("name the log: give --log-url, or a --policy with its URL")
@@ -115,7 +114,7 @@ func (f *monitorFlags) follow(ctx context.Context, m *monitor.Monitor, stdout, s
 		report, err := m.Pass(ctx)
 		switch {
 		case errors.Is(err, client.ErrCheckFailed):
-			return errors.Join(err, f.print(stdout, finding{Error: err.Error(), Evidence: report.Evidence}))
+			return errors.Join(err, f.print(stdout, finding{Error: explain(err), Evidence: report.Evidence}))
 		case err != nil && (f.once || ctx.Err() != nil || errors.Is(err, monitor.ErrLocal)):
 			return err
 		case err != nil:

@@ -48,7 +48,7 @@ func TestScripts(t *testing.T) {
 			return w.writeKeys(env.WorkDir)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "startlog": startLog, "front": front, "receipt": makeReceipt,
+			"exits": exits, "startlog": startLog, "front": front, "impatient": impatient, "receipt": makeReceipt,
 			"awaitkey": awaitKey, "proofof": proofOf, "capture": capture, "validjson": validJSON,
 			"startwitness": startWitness, "stopwitness": stopWitness, "fill": fill, "download": download, "dated": dated,
 		},

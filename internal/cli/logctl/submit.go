@@ -18,7 +18,6 @@ import (
 	"github.com/receiptlog/receiptlog/internal/cli/submit"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
-	"github.com/receiptlog/receiptlog/internal/trust/quorum"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -120,14 +119,9 @@ func explainSubmit(err error, config client.Config) error {
 
 // connect holds the log to being one of the policy's, if that names any.
 func connect(ctx context.Context, config client.Config, policy *checkpoint.Policy) (*client.Client, error) {
-	if policy != nil {
-		logs, err := quorum.Logs(policy, config)
-		if err == nil {
-			config, err = quorum.Choose(ctx, logs, config)
-		}
-		if err != nil {
-			return nil, err
-		}
+	config, err := config.ForPolicy(ctx, policy)
+	if err != nil {
+		return nil, err
 	}
 	return client.New(config)
 }

@@ -1,8 +1,12 @@
 package logctl
 
 import (
+	"bytes"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -32,6 +36,25 @@ func witnessCommands(t *testing.T) (start, stop func(*testscript.TestScript, boo
 		ts.Check(os.WriteFile(ts.MkAbs(args[0]+".pub"), w.Key.Public().PEM(), 0o600))
 	}
 	return start, func(ts *testscript.TestScript, _ bool, args []string) { ts.Check(running(ts)[args[0]].Close()) }
+}
+
+// impatient NAME URL sets $NAME to a proxy for that log, which refuses a witnessed
+// append at once, as a log without its quorum does after five seconds.
+func impatient(ts *testscript.TestScript, _ bool, args []string) {
+	target, err := url.Parse(args[1])
+	ts.Check(err)
+	forward := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }}
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if bytes.Contains(body, []byte(`"witnessed":true`)) {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		forward.ServeHTTP(w, r)
+	}))
+	ts.Defer(proxy.Close)
+	ts.Setenv(args[0], proxy.URL)
 }
 
 // fill FILE... replaces the variables in files.

@@ -117,7 +117,7 @@ func wantAudit(t *testing.T, path string, verdict verify.AuditVerdict, words str
 	}
 }
 
-// wantUnchecked expects an error that does not blame the log.
+// wantUnchecked expects an error that is not a failed check of the log.
 func (s *site) wantUnchecked(t *testing.T, words string) {
 	t.Helper()
 	if _, err := s.pass(t); err == nil || errors.Is(err, client.ErrCheckFailed) || !strings.Contains(err.Error(), words) {

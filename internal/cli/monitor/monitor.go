@@ -6,21 +6,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/clock"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/files/mirror"
-	"github.com/receiptlog/receiptlog/internal/trust/quorum"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
-// ErrLocal matches a fault in the monitor's own files, which asking the log again cannot mend.
+// ErrLocal matches a fault in the monitor's own files, which asking the log again cannot cure.
 var ErrLocal = errors.New("the monitor cannot go on")
-
-// idleConnections is as many as tiles are fetched at once.
-const idleConnections = 8
 
 func local(err error) error {
 	if err == nil {
@@ -38,13 +36,14 @@ type Config struct {
 	WitnessURLs []string
 	// MirrorDir, if set, is where the leaves are kept.
 	MirrorDir string
+	// Clock may be nil, for the system's.
+	Clock clock.Clock
 }
 
 // Monitor follows one log. It is not safe for concurrent use.
 type Monitor struct {
 	config Config
-	// logs are the policy's.
-	logs   []client.Identity
+	clock  clock.Clock
 	mirror *mirror.Mirror
 }
 
@@ -58,21 +57,20 @@ func Open(ctx context.Context, config Config) (*Monitor, error) {
 		return nil, err
 	}
 	for _, address := range config.WitnessURLs {
-		if _, err := client.New(client.Config{URL: address}); err != nil {
+		if _, err := serverurl.Canonical(address); err != nil {
 			return nil, errors.New("--witness-url must look like https://witness.example.com, with no user name, query or fragment")
 		}
 	}
-	if standard, ok := http.DefaultTransport.(*http.Transport); ok && config.Log.Transport == nil {
-		shared := standard.Clone() // by the clients of all passes
-		shared.MaxIdleConnsPerHost = idleConnections
-		config.Log.Transport = shared
-	}
-	m := &Monitor{config: config}
-	if config.Policy != nil {
-		if m.logs, err = quorum.Logs(config.Policy, config.Log); err != nil {
+	if config.Policy != nil { // no later pass would get past this
+		expected := trust.Expected{LogID: config.Log.LogID, Keys: config.Log.Keys, Pin: config.Log.Pin}
+		if _, err := expected.LogsIn(config.Policy); err != nil {
 			return nil, err
 		}
 	}
+	if config.Log.Transport == nil {
+		config.Log.Transport = remote.NewTransport() // one for the clients of all passes
+	}
+	m := &Monitor{config: config, clock: clock.OrSystem(config.Clock)}
 	if config.MirrorDir != "" {
 		m.mirror, err = mirror.Open(ctx, config.MirrorDir)
 	} else {
@@ -90,7 +88,7 @@ func (m *Monitor) Close() error { return m.mirror.Close() }
 // Pass checks the log once. An error that matches [client.ErrCheckFailed] is a
 // finding; for a fork, the report then has the path of its evidence.
 func (m *Monitor) Pass(ctx context.Context) (Report, error) {
-	config, err := quorum.Choose(ctx, m.logs, m.config.Log)
+	config, err := m.config.Log.ForPolicy(ctx, m.config.Policy)
 	if err != nil {
 		return Report{}, err
 	}
@@ -148,7 +146,7 @@ func (m *Monitor) check(ctx context.Context, log *client.Client) (Report, error)
 	return report, log.Remember(ctx)
 }
 
-// confirmProgress has the log stand by the heads whose leaves were read.
+// confirmProgress checks that the log still extends the heads whose leaves were read.
 func (m *Monitor) confirmProgress(ctx context.Context, log *client.Client) error {
 	identity, err := log.Identity(ctx)
 	if err != nil {
@@ -156,7 +154,7 @@ func (m *Monitor) confirmProgress(ctx context.Context, log *client.Client) error
 	}
 	heads := m.mirror.Heads()
 	for _, head := range heads {
-		_, _, err := identity.Open(head)
+		_, _, err := trust.Identity(identity).Open(head)
 		if !errors.Is(err, checkpoint.ErrUnknownSigner) && !errors.Is(err, client.ErrOtherLog) {
 			continue
 		}
@@ -173,7 +171,7 @@ func (m *Monitor) readLeaves(ctx context.Context, log *client.Client, identity c
 		return nil
 	}
 	add := func(leaves []checkpoint.Hash) error {
-		return local(m.mirror.Add(head, identity.Keys, identity.Handovers, leaves))
+		return local(m.mirror.Add(trust.Identity(identity), head, leaves))
 	}
 	if m.mirror.Size() >= head.Tree.Size {
 		return add(nil)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
 // These bound the search for witnesses' keys, which no check needs.
@@ -17,8 +18,8 @@ const (
 	maxPublishedKeys = 16
 )
 
-// named returns the policy's witnesses, and those that were given only by URL.
-func (m *Monitor) named() (witnesses []checkpoint.PolicyWitness) {
+// witnesses returns the policy's witnesses, and those that were given only by URL.
+func (m *Monitor) witnesses() (witnesses []checkpoint.PolicyWitness) {
 	if m.config.Policy != nil {
 		witnesses = slices.Clone(m.config.Policy.Witnesses)
 	}
@@ -32,7 +33,7 @@ func (m *Monitor) named() (witnesses []checkpoint.PolicyWitness) {
 
 // compareWitnesses fails only for a checkpoint that the log signed and now contradicts.
 func (m *Monitor) compareWitnesses(ctx context.Context, log *client.Client) ([]Witness, error) {
-	witnesses := m.named()
+	witnesses := m.witnesses()
 	var urls []string
 	for _, w := range witnesses {
 		if w.URL != "" && !slices.Contains(urls, w.URL) {
@@ -46,18 +47,37 @@ func (m *Monitor) compareWitnesses(ctx context.Context, log *client.Client) ([]W
 	for _, key := range listedKeys(ctx, log) {
 		witnesses = withListed(witnesses, key, sightings)
 	}
-	if err := m.disowned(ctx, witnesses, sightings); err != nil {
+	identity, err := log.Identity(ctx) // the sightings may have led to a handover
+	if err != nil {
+		return nil, err
+	}
+	if err := m.checkLeftOut(ctx, witnesses, sightings); err != nil {
 		return nil, err
 	}
 	report := make([]Witness, len(witnesses))
 	for i, w := range witnesses {
-		report[i] = lastSeen(w, sightings)
+		report[i] = lastSeen(w, m.quorumOf(w.Key, identity), sightings)
 	}
 	return report, nil
 }
 
-// disowned fails if a witness cosigned what a key's handover leaves out.
-func (m *Monitor) disowned(ctx context.Context, witnesses []checkpoint.PolicyWitness, sightings []client.Sighting) error {
+// quorumOf returns the quorum that one witness meets alone, if its cosignature counts.
+func (m *Monitor) quorumOf(key checkpoint.WitnessKey, log client.Identity) *trust.Quorum {
+	return trust.AnyOf([]checkpoint.WitnessKey{key}, log.Keys, m.clock.Now)
+}
+
+// cosigners returns those of keys that have a cosignature that counts on a fork's first head, each once.
+func (m *Monitor) cosigners(fork *client.ForkError, keys []checkpoint.WitnessKey) (counted []checkpoint.WitnessKey) {
+	for _, key := range keys {
+		if !slices.ContainsFunc(counted, key.Same) && m.quorumOf(key, fork.Log).MetBy(fork.Known.Checkpoint) {
+			counted = append(counted, key)
+		}
+	}
+	return counted
+}
+
+// checkLeftOut fails if a witness cosigned what a key's handover leaves out.
+func (m *Monitor) checkLeftOut(ctx context.Context, witnesses []checkpoint.PolicyWitness, sightings []client.Sighting) error {
 	for _, seen := range sightings {
 		if seen.Disowned == nil {
 			continue
@@ -68,14 +88,14 @@ func (m *Monitor) disowned(ctx context.Context, witnesses []checkpoint.PolicyWit
 				keys = append(keys, m.publishedKeys(ctx, w.URL, seen.Disowned.Known.Checkpoint)...)
 			}
 		}
-		if err := seen.Accuses(keys...); err != nil {
+		if err := seen.Accuses(m.cosigners(seen.Disowned, keys)...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// listedKeys are the log's word, and only put names to cosignatures.
+// listedKeys returns the keys that the log gives for its witnesses. They only put names to cosignatures.
 func listedKeys(ctx context.Context, log *client.Client) []checkpoint.WitnessKey {
 	ctx, cancel := context.WithTimeout(ctx, keysTimeout)
 	defer cancel()
@@ -104,60 +124,63 @@ func withListed(witnesses []checkpoint.PolicyWitness, key checkpoint.WitnessKey,
 }
 
 // lastSeen prefers the witness's own answer to what the log passes on from it.
-func lastSeen(w checkpoint.PolicyWitness, sightings []client.Sighting) Witness {
+func lastSeen(w checkpoint.PolicyWitness, alone *trust.Quorum, sightings []client.Sighting) Witness {
 	result := Witness{Name: w.Name, URL: userInfo.ReplaceAllString(w.URL, ""), Problem: "it has no URL to ask"}
 	for _, seen := range sightings {
-		cosignature, cosigned := seen.Head.Checkpoint.Cosignature(w.Key)
+		found := alone.On(seen.Head.Checkpoint)
+		cosigned, at := alone.Met(found), alone.FirstMet(found)
 		switch own := w.URL != "" && seen.Witness == w.URL; {
 		case own && seen.Err != nil:
 			result.Problem = seen.Err.Error()
 		case own && !cosigned && w.Key.String() != "":
-			result.Problem = "its checkpoint lacks a cosignature by the policy's key"
+			result.Problem = whyUncounted(alone, seen.Head.Checkpoint, w.Key)
 		case own:
-			return Witness{Name: result.Name, URL: result.URL, Saw: &seen.Head.Tree, Asked: true, CosignedAt: cosignature.Time}
+			return Witness{Name: result.Name, URL: result.URL, Saw: &seen.Head.Tree, Asked: true, CosignedAt: at}
 		case cosigned && (result.Saw == nil || seen.Head.Tree.Size > result.Saw.Size):
-			result.Saw, result.CosignedAt = &seen.Head.Tree, cosignature.Time
+			result.Saw, result.CosignedAt = &seen.Head.Tree, at
 		}
 	}
 	return result
 }
 
+func whyUncounted(alone *trust.Quorum, signed checkpoint.Note, key checkpoint.WitnessKey) string {
+	if _, valid := signed.Cosignature(key); !valid {
+		return "its checkpoint lacks a cosignature by the policy's key"
+	}
+	if alone.Excludes(0) || alone.On(signed)[0].IsZero() {
+		return "its key is one of the log's own"
+	}
+	return "its cosignature is from the future, so check its clock and this machine's"
+}
+
 // userInfo keeps a password in a policy's URL out of a report.
 var userInfo = regexp.MustCompile(`[^/]*@`)
 
-// dateByWitness completes the evidence that the log is smaller than a checkpoint.
-// That has no time of its own, and its tiles cannot be had. So it takes a
-// witness's key, and a head that the log signs after that witness did.
+// dateByWitness completes the evidence that the log has shrunk below a checkpoint.
+// A checkpoint has no time of its own, so the evidence needs the key of a witness
+// that cosigned it, and a smaller head that the log signs later.
 func (m *Monitor) dateByWitness(ctx context.Context, log *client.Client, fork *client.ForkError) {
 	candidates := listedKeys(ctx, log)
-	for _, w := range m.named() {
+	for _, w := range m.witnesses() {
 		if w.Key.String() != "" {
 			candidates = append(candidates, w.Key)
 		} else {
 			candidates = append(candidates, m.publishedKeys(ctx, w.URL, fork.Known.Checkpoint)...)
 		}
 	}
-	for _, key := range candidates {
-		_, cosigned := fork.Known.Checkpoint.Cosignature(key)
-		if cosigned && !slices.ContainsFunc(fork.Witnesses, func(had checkpoint.WitnessKey) bool { return had.String() == key.String() }) {
-			fork.Witnesses = append(fork.Witnesses, key)
-		}
-	}
-	select {
-	case <-time.After(time.Second): // a cosignature's time is cut to the second
-	case <-ctx.Done():
-	}
+	fork.Witnesses = m.cosigners(fork, candidates)
+	_ = m.clock.Sleep(ctx, time.Second) // a cosignature's time is cut to the second
 	if head, err := log.Head(ctx); err == nil && head.Tree.Size < fork.Known.Tree.Size {
 		fork.Shown = head
 	}
 }
 
-// publishedKeys returns the keys of the witness at url, under each name on note.
-func (m *Monitor) publishedKeys(ctx context.Context, url string, note checkpoint.Note) (keys []checkpoint.WitnessKey) {
+// publishedKeys returns the keys of the witness at url, under each name on signed.
+func (m *Monitor) publishedKeys(ctx context.Context, url string, signed checkpoint.Note) (keys []checkpoint.WitnessKey) {
 	ctx, cancel := context.WithTimeout(ctx, keysTimeout)
 	defer cancel()
 	published, _ := client.PublishedWitnessKeys(ctx, url, m.config.Log.Transport) // the evidence is saved without them
-	_, signatures, _ := strings.Cut(string(note), "\n\n")
+	_, signatures, _ := strings.Cut(string(signed), "\n\n")
 	for line := range strings.Lines(signatures) {
 		name, _, _ := strings.Cut(strings.TrimPrefix(line, "— "), " ")
 		for _, public := range published[:min(len(published), maxPublishedKeys)] {

@@ -1,13 +1,17 @@
 package monitor_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/test/clocktest"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
@@ -50,7 +54,7 @@ func TestASplitViewIsCaughtFromEitherSide(t *testing.T) {
 						wantAudit(t, s.wantFork(t, "the fork is confirmed"), verify.NotConsistent, "the fork is confirmed", key.Public())
 						continue
 					}
-					// Anyone can make a witness key, so the file's own cannot convict a named log.
+					// Anyone can make a witness key, so the file's own prove nothing against a named log.
 					evidence := s.wantFork(t, "the loss is confirmed, by the clocks of the log and of witness")
 					wantAudit(t, evidence, verify.Unproven, "a witness's", key.Public())
 					audit, err := verify.AuditEvidence(t.Context(), client.Config{Keys: []checkpoint.PublicKey{key.Public()}}, evidence, witnesses[0].Key, witnesses[1].Key, witnesses[2].Key)
@@ -100,4 +104,55 @@ func TestTheLogsOwnListOfWitnessesIsCompared(t *testing.T) {
 		t.Errorf("got %v", report)
 	}
 	newSite(t, divert(startLog(t, key, rewritten(7)).Handler, "witnesses", witnessed.Handler.ServeHTTP)).wantFork(t, "the fork is confirmed")
+}
+
+// showing is a witness that shows a checkpoint, which it has cosigned with key at the given time.
+func showing(t *testing.T, signed checkpoint.Note, key *checkpoint.PrivateKey, at time.Time) *checkpoint.Policy {
+	signed += checkpoint.Note(errtest.Must(key.Cosign("w", signed, at)).Line)
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(signed)) })
+	return checkpoint.MajorityOf(checkpoint.PolicyWitness{Name: "w", Key: errtest.Must(key.Public().WitnessKey("w")), URL: url})
+}
+
+func TestOnlyCosignaturesThatCountAreReported(t *testing.T) {
+	t.Parallel()
+	leaves := naivetree.Range(0, 5)
+	log := startLog(t, nil, leaves)
+	current, next, now := rotate(t, log), checkpoint.GenerateKey(), time.Now()
+	check(t, log.Log.Overlap(t.Context(), next))
+	for name, c := range map[string]struct {
+		key   *checkpoint.PrivateKey
+		at    time.Time
+		words string
+	}{
+		"its own key":     {checkpoint.GenerateKey(), now, "agrees at size 5"},
+		"the future":      {checkpoint.GenerateKey(), now.Add(time.Hour), "NOT CHECKED (its cosignature is from the future"},
+		"the retired key": {log.Key, now, "NOT CHECKED (its key is one of the log's own)\n"},
+		"the current key": {current, now, "NOT CHECKED (its key is one of the log's own)\n"},
+		"the next key":    {next, now, "NOT CHECKED (its key is one of the log's own)\n"},
+	} {
+		s := newSite(t, log.Handler)
+		s.config.Policy = showing(t, log.Log.View().Checkpoint, c.key, c.at)
+		if report := s.wantTree(t, leaves, 5); !strings.Contains(report.String(), c.words) {
+			t.Errorf("%s: got %v", name, report)
+		}
+	}
+}
+
+func TestOnlyACosignatureThatCountsShowsThatAHandoverDroppedLeaves(t *testing.T) {
+	t.Parallel()
+	leaves := naivetree.Range(0, 5)
+	log := startLog(t, nil, leaves)
+	rotate(t, log)
+	beyond := errtest.Must(log.Key.Sign(checkpoint.Head{LogID: logID, Tree: naivetree.Range(0, 9).Tree()})).Checkpoint
+	s := newSite(t, log.Handler)
+	s.wantTree(t, leaves, 5)
+	// A thief of the retired key could make this one alone.
+	s.config.Policy = showing(t, beyond, log.Key, time.Now())
+	s.wantTree(t, leaves, 0)
+	s.config.Policy = showing(t, beyond, checkpoint.GenerateKey(), time.Now().Add(time.Hour))
+	s.wantTree(t, leaves, 0)
+	s.config.Clock = clocktest.At(time.Now().Add(time.Hour))
+	if _, err := s.pass(t); !errors.Is(err, client.ErrCheckFailed) || !strings.Contains(err.Error(), `"w" cosigned that head`) {
+		t.Errorf("once its time has come: %v", err)
+	}
 }

@@ -50,7 +50,7 @@ type chain struct {
 	*Outcome
 	// slot is nil until the chain's first key is certain.
 	slot func(position uint64) checkpoint.Hash
-	// todo are the sound receipts that are not known to be in their slots. They have no gaps.
+	// todo are the valid receipts that are not known to be in their slots. They have no gaps.
 	todo []receipt.Leaf
 }
 
@@ -68,7 +68,7 @@ func (s *Submitter) submitChains(ctx context.Context, outcomes []Outcome) ([]Out
 		chains[i] = s.checkChain(&outcomes[i])
 		s.resume(chains[i])
 	}
-	err := s.anchorSlices(ctx, chains)
+	err := s.locateSlices(ctx, chains)
 	for rest := chains; err == nil && len(rest) > 0; {
 		var batch []placement
 		batch, rest = nextPlacements(rest)
@@ -79,15 +79,15 @@ func (s *Submitter) submitChains(ctx context.Context, outcomes []Outcome) ([]Out
 	}
 	var known []Outcome
 	for _, c := range chains {
-		if c.conclude() {
+		if c.setState() {
 			known = append(known, *c.Outcome)
 		}
 	}
 	return known, err
 }
 
-// conclude sets the State, and reports whether there is anything to tell.
-func (c *chain) conclude() bool {
+// setState sets the State, and reports whether there is anything to tell.
+func (c *chain) setState() bool {
 	switch {
 	case c.Err != nil:
 		c.State = Refused
@@ -119,7 +119,7 @@ func (s *Submitter) checkChain(o *Outcome) *chain {
 	if result.ValidLeaves < len(leaves) {
 		c.stop(leaves[result.ValidLeaves].Position, failure(result))
 	}
-	// Up to the first unsound leaf no position repeats, so all after the first gap are out of step.
+	// Up to the first invalid leaf no position repeats, so all after the first gap are out of step.
 	end := min(result.ValidLeaves+1, len(leaves))
 	if gap := sort.Search(end, func(i int) bool { return leaves[i].Position > leaves[0].Position+uint64(i) }); gap < end {
 		from := leaves[gap-1].Position + 1
@@ -138,11 +138,66 @@ func (s *Submitter) resume(c *chain) {
 			break
 		}
 	}
-	if len(c.todo) > 0 && c.slot != nil && s.displaced[c.slot(c.todo[0].Position)] == c.todo[0].Hash {
+	if len(c.todo) > 0 && c.slot != nil && s.conflicts[c.slot(c.todo[0].Position)] == c.todo[0].Hash {
 		c.stop(c.todo[0].Position, errSecondHistory)
 	}
 }
 
 func comparePosition(leaf receipt.Leaf, position uint64) int {
 	return cmp.Compare(leaf.Position, position)
+}
+
+// locateSlices finds the slots of the chains that start late. A slice does not
+// show its chain's first key, so the log must: under that key it holds the
+// slice's first receipt, or the very receipt that this links to.
+func (s *Submitter) locateSlices(ctx context.Context, chains []*chain) error {
+	var late []*chain
+	var slots []checkpoint.Hash
+	for _, c := range chains {
+		if c.slot == nil && len(c.todo) > 0 {
+			late = append(late, c)
+			for _, slot := range c.item.Chain.Slots {
+				slots = append(slots, slot(c.todo[0].Position-1), slot(c.todo[0].Position))
+			}
+		}
+	}
+	if len(late) == 0 {
+		return nil
+	}
+	filled, err := s.readSlots(ctx, slots)
+	if err != nil {
+		return err
+	}
+	for _, c := range late {
+		switch first := c.todo[0]; {
+		case c.adoptSlots(filled, first.Position, first.Hash):
+		case c.adoptSlots(filled, first.Position-1, c.item.Chain.Previous):
+		case c.isTaken(filled, first.Position-1):
+			c.stop(first.Position-1, fmt.Errorf("the log holds another receipt there than sequence %d links to, so this slice is of a second history", first.Position))
+		case c.isTaken(filled, first.Position):
+			c.stop(first.Position, errSecondHistory)
+		default:
+			c.stop(first.Position, fmt.Errorf("%w: the chain starts here, and under the keys given the log has no sequence %d for it to continue. "+
+				"Submit the chain from its start, with the key that signed its first receipt", ErrMissing, first.Position-1))
+		}
+	}
+	return nil
+}
+
+// adoptSlots adopts the slots, if any, in which the log holds leaf at a position.
+func (c *chain) adoptSlots(filled map[checkpoint.Hash]loggedLeaf, position uint64, leaf checkpoint.Hash) bool {
+	for _, slot := range c.item.Chain.Slots {
+		if content, taken := filled[slot(position)]; taken && content.hash == leaf {
+			c.slot = slot
+			return true
+		}
+	}
+	return false
+}
+
+func (c *chain) isTaken(filled map[checkpoint.Hash]loggedLeaf, position uint64) bool {
+	return slices.ContainsFunc(c.item.Chain.Slots, func(slot func(uint64) checkpoint.Hash) bool {
+		_, taken := filled[slot(position)]
+		return taken
+	})
 }

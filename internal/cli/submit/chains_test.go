@@ -12,7 +12,7 @@ import (
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-// unsignedChain stands in for a sound chain, since signing a batch's worth is slow.
+// unsignedChain stands in for a valid chain, since signing a batch's worth is slow.
 func unsignedChain(id, history string, length uint64) intake.File {
 	slot := func(position uint64) checkpoint.Hash { return checkpoint.LeafHash(fmt.Append(nil, id, position)) }
 	item := receipt.Item{

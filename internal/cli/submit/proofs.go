@@ -3,7 +3,6 @@ package submit
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -14,12 +13,28 @@ import (
 	"github.com/receiptlog/receiptlog/internal/files/intake"
 )
 
+// loggedLeaf is a leaf that the log has proved to be at an index.
+type loggedLeaf struct {
+	hash  checkpoint.Hash
+	index uint64
+}
+
+// finish does what follows the logging of leaves.
+func (s *Submitter) finish(ctx context.Context, leaves []loggedLeaf) error {
+	return s.retry(func() error {
+		if err := s.updateKeys(ctx); err != nil {
+			return err
+		}
+		return s.keepProofs(ctx, leaves)
+	})
+}
+
 // keepProofs waits for any witnesses, and writes the proofs that are missing,
 // damaged or short of cosignatures. A good one stays: it is what holds the log
 // to its earlier word.
-func (s *Submitter) keepProofs(ctx context.Context, leaves []checkpoint.Hash, indexes map[checkpoint.Hash]uint64) error {
+func (s *Submitter) keepProofs(ctx context.Context, leaves []loggedLeaf) error {
 	if s.proofs == "" {
-		_, _, err := s.witness(ctx, leaves, indexes)
+		_, _, err := s.awaitWitnesses(ctx, leaves)
 		return err
 	}
 	if err := os.MkdirAll(string(s.proofs), 0o755); err != nil {
@@ -29,7 +44,7 @@ func (s *Submitter) keepProofs(ctx context.Context, leaves []checkpoint.Hash, in
 	if err != nil || len(wanted) == 0 {
 		return err
 	}
-	proofs, err := s.fetchProofs(ctx, wanted, indexes)
+	proofs, err := s.fetchProofs(ctx, wanted)
 	if err != nil || proofs == nil {
 		return err
 	}
@@ -37,7 +52,7 @@ func (s *Submitter) keepProofs(ctx context.Context, leaves []checkpoint.Hash, in
 		return fmt.Errorf("%w: it now denies %d leaves that it had just proved", client.ErrCheckFailed, len(wanted)-len(proofs))
 	}
 	errs := make([]error, len(wanted))
-	intake.InParallel(len(wanted), func(i int) { errs[i] = s.proofs.Write(wanted[i], proofs[wanted[i]]) })
+	intake.InParallel(len(wanted), func(i int) { errs[i] = s.proofs.Write(wanted[i].hash, proofs[wanted[i].hash]) })
 	if err := cmp.Or(errs...); err != nil {
 		return fmt.Errorf("the files are logged, but their proofs cannot be kept: %w", err)
 	}
@@ -45,63 +60,48 @@ func (s *Submitter) keepProofs(ctx context.Context, leaves []checkpoint.Hash, in
 }
 
 // fetchProofs returns nil if the leaves must be witnessed and are not.
-func (s *Submitter) fetchProofs(ctx context.Context, leaves []checkpoint.Hash, indexes map[checkpoint.Hash]uint64) (map[checkpoint.Hash]client.Proof, error) {
-	if s.witnesses == nil {
-		return s.client.Proofs(ctx, leaves)
+func (s *Submitter) fetchProofs(ctx context.Context, leaves []loggedLeaf) (map[checkpoint.Hash]client.Proof, error) {
+	indexes := make(map[checkpoint.Hash]uint64, len(leaves))
+	for _, leaf := range leaves {
+		indexes[leaf.hash] = leaf.index
 	}
-	head, witnessed, err := s.witness(ctx, leaves, indexes)
+	if s.witnesses == nil {
+		return s.client.Proofs(ctx, slices.Collect(maps.Keys(indexes)))
+	}
+	head, witnessed, err := s.awaitWitnesses(ctx, leaves)
 	if !witnessed {
 		return nil, err
 	}
-	wanted := make(map[checkpoint.Hash]uint64, len(leaves))
-	for _, leaf := range leaves {
-		wanted[leaf] = indexes[leaf]
-	}
-	return s.client.ProofsUnder(ctx, head, wanted)
+	return s.client.ProofsUnder(ctx, head, indexes)
 }
 
-// witness returns one cosigned head that covers all the leaves. A missing quorum
-// is no error here, so that the remaining files are still logged.
-func (s *Submitter) witness(ctx context.Context, leaves []checkpoint.Hash, indexes map[checkpoint.Hash]uint64) (head checkpoint.SignedHead, witnessed bool, err error) {
-	if s.witnesses == nil || len(leaves) == 0 {
-		return head, false, nil
-	}
-	last := slices.MaxFunc(leaves, func(a, b checkpoint.Hash) int { return cmp.Compare(indexes[a], indexes[b]) })
-	head, err = s.witnessedHead(ctx, last, indexes[last])
-	if errors.Is(err, client.ErrNotWitnessed) {
-		s.witnesses.miss(leaves, indexes, err)
-		return head, false, nil
-	}
-	return head, err == nil, err
-}
-
-// lackingProofs also has the log stand by the sound proofs that are to be
-// replaced, which may be the only evidence of another history.
-func (s *Submitter) lackingProofs(ctx context.Context, leaves []checkpoint.Hash) ([]checkpoint.Hash, error) {
+// lackingProofs returns the leaves that need a new proof. It first checks a valid one that
+// is to be replaced against the log, since it may be the only evidence of another history.
+func (s *Submitter) lackingProofs(ctx context.Context, leaves []loggedLeaf) ([]loggedLeaf, error) {
 	stored, errs := make([]checkpoint.SignedHead, len(leaves)), make([]error, len(leaves))
-	intake.InParallel(len(leaves), func(i int) { stored[i], errs[i] = s.storedHead(leaves[i]) })
-	var wanted []checkpoint.Hash
-	outdone := map[checkpoint.Tree]checkpoint.SignedHead{}
+	intake.InParallel(len(leaves), func(i int) { stored[i], errs[i] = s.storedHead(leaves[i].hash) })
+	var wanted []loggedLeaf
+	replaced := map[checkpoint.Tree]checkpoint.SignedHead{}
 	for i, head := range stored {
 		if head.Checkpoint == "" {
 			wanted = append(wanted, leaves[i])
-		} else if !s.witnesses.meets(head.Checkpoint) {
-			wanted, outdone[head.Tree] = append(wanted, leaves[i]), head
+		} else if s.witnesses != nil && !s.witnesses.quorum.MetBy(head.Checkpoint) {
+			wanted, replaced[head.Tree] = append(wanted, leaves[i]), head
 		}
 	}
 	err := cmp.Or(errs...)
-	if err == nil && len(outdone) > 0 {
-		_, err = s.client.Confirm(ctx, slices.Collect(maps.Values(outdone))...)
+	if err == nil && len(replaced) > 0 {
+		_, err = s.client.Confirm(ctx, slices.Collect(maps.Values(replaced))...)
 	}
 	return wanted, err
 }
 
-// storedHead is zero if there is no sound proof. It fails rather than let a
+// storedHead is zero if there is no valid proof. It fails rather than let a
 // proof of another log or key be overwritten.
 func (s *Submitter) storedHead(leaf checkpoint.Hash) (checkpoint.SignedHead, error) {
 	stored, err := s.proofs.Read(leaf)
 	claimed, _ := stored.Checkpoint.UnverifiedHead() // reading has parsed it
-	if sound := err == nil && claimed.Tree.VerifyInclusion(leaf, stored.Inclusion) == nil; !sound {
+	if valid := err == nil && claimed.Tree.VerifyInclusion(leaf, stored.Inclusion) == nil; !valid {
 		return checkpoint.SignedHead{}, nil
 	}
 	head, _, err := s.opener.Open(s.log, stored.Checkpoint)

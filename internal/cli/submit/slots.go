@@ -52,7 +52,7 @@ func (s *Submitter) fillSlots(ctx context.Context, batch []placement) error {
 	for i, p := range batch {
 		slots[i] = p.slot
 	}
-	filled, err := s.fillings(ctx, slots)
+	filled, err := s.readSlots(ctx, slots)
 	if err != nil {
 		return err
 	}
@@ -63,10 +63,10 @@ func (s *Submitter) fillSlots(ctx context.Context, batch []placement) error {
 		case p.stopped():
 		case !taken:
 			empty = append(empty, p)
-		case content.leaf == p.leaf.Hash:
+		case content.hash == p.leaf.Hash:
 			p.index = content.index
 		default:
-			s.displace(p)
+			s.refuseConflict(p)
 		}
 	}
 	if err := s.appendToSlots(ctx, empty); err != nil {
@@ -75,8 +75,8 @@ func (s *Submitter) fillSlots(ctx context.Context, batch []placement) error {
 	return s.record(ctx, slices.DeleteFunc(batch, func(p placement) bool { return p.stopped() }))
 }
 
-func (s *Submitter) displace(p *placement) {
-	s.displaced[p.slot] = p.leaf.Hash
+func (s *Submitter) refuseConflict(p *placement) {
+	s.conflicts[p.slot] = p.leaf.Hash
 	p.chain.stop(p.leaf.Position, errSecondHistory)
 }
 
@@ -95,16 +95,16 @@ func (s *Submitter) appendToSlots(ctx context.Context, empty []*placement) error
 			}
 			return err
 		}
-		s.displace(empty[conflict.Entry])
+		s.refuseConflict(empty[conflict.Entry])
 		empty = slices.DeleteFunc(empty, (*placement).stopped)
 	}
 }
 
 // record moves each chain past its receipts that are now in their slots.
 func (s *Submitter) record(ctx context.Context, placed []placement) error {
-	leaves, indexes := make([]checkpoint.Hash, len(placed)), make(map[checkpoint.Hash]uint64, len(placed))
+	leaves := make([]loggedLeaf, len(placed))
 	for i, p := range placed {
-		leaves[i], indexes[p.leaf.Hash] = p.leaf.Hash, p.index
+		leaves[i] = loggedLeaf{p.leaf.Hash, p.index}
 		c := p.chain
 		if c.Chain.First == 0 {
 			c.Chain.First = p.leaf.Position
@@ -117,18 +117,13 @@ func (s *Submitter) record(ctx context.Context, placed []placement) error {
 			s.reached[c.slot(1)] = p.leaf
 		}
 	}
-	return s.keep(ctx, leaves, indexes)
+	return s.finish(ctx, leaves)
 }
 
-// filling is the leaf after the first occurrence of a slot's hash.
-type filling struct {
-	leaf  checkpoint.Hash
-	index uint64
-}
-
-// fillings returns the content of those slots that have one, checked against the log's tree.
-func (s *Submitter) fillings(ctx context.Context, slots []checkpoint.Hash) (filled map[checkpoint.Hash]filling, err error) {
-	err = s.persist(func() error {
+// readSlots returns the content of those slots that have one, checked against the log's
+// tree. That is the leaf after the first occurrence of the slot's hash.
+func (s *Submitter) readSlots(ctx context.Context, slots []checkpoint.Hash) (filled map[checkpoint.Hash]loggedLeaf, err error) {
+	err = s.retry(func() error {
 		found, err := s.client.Lookup(ctx, slots)
 		if err != nil {
 			return err
@@ -138,10 +133,10 @@ func (s *Submitter) fillings(ctx context.Context, slots []checkpoint.Hash) (fill
 			following = append(following, index+1)
 		}
 		leaves, err := s.client.LeavesAt(ctx, following)
-		filled = make(map[checkpoint.Hash]filling, len(leaves))
+		filled = make(map[checkpoint.Hash]loggedLeaf, len(leaves))
 		for slot, index := range found.Indexes {
 			if leaf, ok := leaves[index+1]; ok {
-				filled[slot] = filling{leaf, index + 1}
+				filled[slot] = loggedLeaf{leaf, index + 1}
 			}
 		}
 		return err

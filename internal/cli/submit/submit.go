@@ -10,6 +10,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/clock"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
@@ -51,8 +52,10 @@ type Config struct {
 	Issuers receipt.Options
 	// Proofs, if set, gets a proof for each leaf.
 	Proofs proofdir.Dir
-	// Persist runs each exchange with the log, and may repeat one that fails. It may be nil.
-	Persist func(exchange func() error) error
+	// Retry runs each exchange with the log, and may repeat one that fails. It may be nil.
+	Retry func(exchange func() error) error
+	// Clock dates cosignatures and times the wait for them. It may be nil, for the system's.
+	Clock clock.Clock
 }
 
 // Submitter sends items to one log.
@@ -61,29 +64,29 @@ type Submitter struct {
 	log     client.Identity
 	issuers receipt.Options
 	proofs  proofdir.Dir
-	persist func(func() error) error
+	retry   func(func() error) error
+	clock   clock.Clock
 	opener  *proofdir.Opener
 	// witnesses is nil unless leaves must be witnessed.
 	witnesses *witnessing
 	// reached has the newest receipt that is known to be in its slot, by its chain's first slot.
 	reached map[checkpoint.Hash]receipt.Leaf
-	// displaced has, by slot, a receipt whose place the log has given to another.
-	displaced map[checkpoint.Hash]checkpoint.Hash
+	// conflicts has, by slot, a receipt whose place the log has given to another.
+	conflicts map[checkpoint.Hash]checkpoint.Hash
 }
 
 // New contacts the log.
 func New(ctx context.Context, log *client.Client, config Config) (*Submitter, error) {
 	s := &Submitter{
-		client: log, issuers: config.Issuers, proofs: config.Proofs, persist: config.Persist,
-		opener: proofdir.NewOpener(), reached: map[checkpoint.Hash]receipt.Leaf{}, displaced: map[checkpoint.Hash]checkpoint.Hash{},
+		client: log, issuers: config.Issuers, proofs: config.Proofs, retry: config.Retry, clock: clock.OrSystem(config.Clock),
+		opener: proofdir.NewOpener(), reached: map[checkpoint.Hash]receipt.Leaf{}, conflicts: map[checkpoint.Hash]checkpoint.Hash{},
 	}
-	if s.persist == nil {
-		s.persist = func(exchange func() error) error { return exchange() }
+	if s.retry == nil {
+		s.retry = func(exchange func() error) error { return exchange() }
 	}
-	// Who signed a receipt's tree heads is not judged: they may be any log's.
+	// Who signed a receipt's tree heads is not checked: they may be any log's.
 	s.issuers.TrustHead = func(receipt.Leaf) receipt.HeadTrust { return receipt.HeadTrust{} }
-	var err error
-	if s.log, err = log.Identity(ctx); err != nil {
+	if err := s.updateKeys(ctx); err != nil {
 		return nil, err
 	}
 	for _, key := range s.log.Keys {
@@ -93,6 +96,19 @@ func New(ctx context.Context, log *client.Client, config Config) (*Submitter, er
 		}
 	}
 	return s, nil
+}
+
+// updateKeys takes up any handover that the client has met. It must run between
+// getting a head and counting its cosignatures, so that the log's new key is no witness.
+func (s *Submitter) updateKeys(ctx context.Context) error {
+	log, err := s.client.Identity(ctx)
+	if err != nil {
+		return err
+	}
+	if s.log = log; s.witnesses != nil {
+		s.witnesses.quorum = s.witnesses.quorum.Excluding(log.Keys...)
+	}
+	return nil
 }
 
 func (s *Submitter) issuerKeys() []checkpoint.PublicKey {
@@ -130,7 +146,7 @@ func (s *Submitter) submitSingles(ctx context.Context, outcomes []Outcome) ([]Ou
 	if len(outcomes) == 0 {
 		return nil, nil
 	}
-	s.screen(outcomes)
+	s.checkIssuers(outcomes)
 	var leaves []checkpoint.Hash
 	listed := map[checkpoint.Hash]bool{}
 	for _, o := range outcomes {
@@ -144,18 +160,22 @@ func (s *Submitter) submitSingles(ctx context.Context, outcomes []Outcome) ([]Ou
 	if err != nil {
 		return nil, err
 	}
-	err = s.keep(ctx, leaves, indexes)
+	logged := make([]loggedLeaf, len(leaves))
+	for i, leaf := range leaves {
+		logged[i] = loggedLeaf{leaf, indexes[leaf]}
+	}
+	err = s.finish(ctx, logged)
 	for i := range outcomes {
 		if o := &outcomes[i]; o.Err == nil {
-			o.settle(indexes, added)
+			o.setPlace(indexes, added)
 			o.Warning = foreignHead(o.item, s.log)
 		}
 	}
 	return outcomes, err
 }
 
-// settle takes the item's leaves out of added, so that a second copy adds nothing.
-func (o *Outcome) settle(indexes map[checkpoint.Hash]uint64, added map[checkpoint.Hash]bool) {
+// setPlace takes the item's leaves out of added, so that a second copy adds nothing.
+func (o *Outcome) setPlace(indexes map[checkpoint.Hash]uint64, added map[checkpoint.Hash]bool) {
 	o.State, o.Index = Known, indexes[o.item.Leaves[len(o.item.Leaves)-1].Hash]
 	for _, leaf := range o.item.Leaves {
 		if added[leaf.Hash] && (leaf.Role == receipt.Own || leaf.Role == receipt.Held) {
@@ -165,20 +185,10 @@ func (o *Outcome) settle(indexes map[checkpoint.Hash]uint64, added map[checkpoin
 	}
 }
 
-// keep does what follows the logging of leaves.
-func (s *Submitter) keep(ctx context.Context, leaves []checkpoint.Hash, indexes map[checkpoint.Hash]uint64) error {
-	return s.persist(func() (err error) {
-		if s.log, err = s.client.Identity(ctx); err != nil { // the log may have handed over to a new key
-			return err
-		}
-		return s.keepProofs(ctx, leaves, indexes)
-	})
-}
-
 // place looks the leaves up and appends the rest, so a repeated run writes nothing.
 func (s *Submitter) place(ctx context.Context, leaves []checkpoint.Hash) (indexes map[checkpoint.Hash]uint64, added map[checkpoint.Hash]bool, err error) {
 	var found client.Found
-	err = s.persist(func() (err error) {
+	err = s.retry(func() (err error) {
 		found, err = s.client.Lookup(ctx, leaves)
 		return err
 	})
@@ -206,7 +216,7 @@ func (s *Submitter) place(ctx context.Context, leaves []checkpoint.Hash) (indexe
 }
 
 func (s *Submitter) append(ctx context.Context, entries []client.Entry) (indexes []uint64, err error) {
-	err = s.persist(func() (err error) {
+	err = s.retry(func() (err error) {
 		indexes, err = s.client.AppendBatch(ctx, entries)
 		return err
 	})
@@ -218,7 +228,7 @@ func (s *Submitter) placeOneByOne(ctx context.Context, leaves []checkpoint.Hash)
 	indexes, added := map[checkpoint.Hash]uint64{}, map[checkpoint.Hash]bool{}
 	for _, leaf := range leaves {
 		var proof client.Proof
-		err := s.persist(func() (err error) {
+		err := s.retry(func() (err error) {
 			proof, err = s.client.Append(ctx, client.Entry{Leaf: leaf})
 			return err
 		})

@@ -59,14 +59,13 @@ func Read(dir string) (*Copy, error) {
 
 // Leaves passes each the leaves of Head, unchecked, a tile at a time.
 func (c *Copy) Leaves(each func([]checkpoint.Hash) error) error {
-	for first := uint64(0); first < c.Head.Tree.Size; first += tileWidth {
-		leaves, err := c.tiles.read(first, min(c.Head.Tree.Size-first, tileWidth))
-		if err != nil {
-			return fmt.Errorf("%w: if a monitor is using the mirror, stop it and try again", err)
-		}
-		if err := each(leaves); err != nil {
-			return err
-		}
+	var stopped error
+	err := c.tiles.each(c.Head.Tree.Size, func(leaves []checkpoint.Hash) error {
+		stopped = each(leaves)
+		return stopped
+	})
+	if err != nil && stopped == nil {
+		return fmt.Errorf("%w: if a monitor is using the mirror, stop it and try again", err)
 	}
-	return nil
+	return err
 }

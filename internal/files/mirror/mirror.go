@@ -15,6 +15,8 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire/tiles"
 )
 
 const (
@@ -97,7 +99,7 @@ func (m *Mirror) Heads() []checkpoint.SignedHead { return m.progress.heads() }
 func (m *Mirror) Size() uint64 { return m.progress.Read.Size }
 
 // Next returns where reading goes on. Only whole tiles are written, so the last one is read again.
-func (m *Mirror) Next() uint64 { return m.Size() - m.Size()%tileWidth }
+func (m *Mirror) Next() uint64 { return m.Size() - m.Size()%tiles.Width }
 
 // Holds reports whether all of tree has been read, and recorded with key as the log's current one.
 func (m *Mirror) Holds(tree checkpoint.Tree, key checkpoint.PublicKey) bool {
@@ -116,7 +118,7 @@ func (m *Mirror) Restart() error {
 
 // Add durably records leaves of head's tree, which begin at [Mirror.Next] and
 // which the caller has verified. It takes no leaves for a new head of the tree that was read.
-func (m *Mirror) Add(head checkpoint.SignedHead, keys []checkpoint.PublicKey, handovers []checkpoint.Handover, leaves []checkpoint.Hash) error {
+func (m *Mirror) Add(log trust.Identity, head checkpoint.SignedHead, leaves []checkpoint.Hash) error {
 	if m.tiles != "" {
 		if err := m.tiles.write(m.Next(), leaves); err != nil {
 			return fmt.Errorf("writing the mirror: %w", err)
@@ -126,7 +128,7 @@ func (m *Mirror) Add(head checkpoint.SignedHead, keys []checkpoint.PublicKey, ha
 	if err != nil {
 		return err
 	}
-	next.LogID, next.Keys, next.Handovers = head.LogID, keys, logstate.Envelopes(handovers)
+	next.LogID, next.Keys, next.Handovers = log.LogID, log.Keys, trust.Envelopes(log.Handovers)
 	switch {
 	case next.Read.Size < head.Tree.Size:
 		next.Reading = logstate.HeadOf(head)

@@ -8,12 +8,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/transparency-dev/merkle/compact"
-	"github.com/transparency-dev/merkle/rfc6962"
-
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
 const (
@@ -107,42 +105,20 @@ func (p *progress) whole() checkpoint.Tree {
 
 // with returns a copy of p that has also read leaves.
 func (p *progress) with(leaves []checkpoint.Hash) (*progress, error) {
-	subtrees := make([][]byte, len(p.Subtrees))
-	for i := range subtrees {
-		subtrees[i] = p.Subtrees[i][:]
-	}
-	ranges := compact.RangeFactory{Hash: rfc6962.DefaultHasher.HashChildren}
-	read, err := ranges.NewRange(0, p.Read.Size, subtrees)
-	for i := 0; err == nil && i < len(leaves); i++ {
-		err = read.Append(leaves[i][:], nil)
-	}
+	read, err := checkpoint.ResumeTree(p.Read.Size, p.Subtrees)
 	if err != nil {
 		return nil, err
 	}
+	read.Add(leaves...)
 	next := *p
-	next.Read, next.Subtrees = checkpoint.EmptyTree(), nil
-	for _, subtree := range read.Hashes() {
-		next.Subtrees = append(next.Subtrees, checkpoint.Hash(subtree))
-	}
-	root, err := read.GetRootHash(nil)
-	if root != nil {
-		next.Read = checkpoint.Tree{Size: read.End(), Root: checkpoint.Hash(root)}
-	}
-	return &next, err
+	next.Read, next.Subtrees = read.Tree(), read.Subtrees()
+	return &next, nil
 }
 
-// open checks that both forms of a recorded head are signed by one of the recorded keys.
+// open checks a recorded head against the recorded log id and keys.
 func (p *progress) open(signed checkpoint.SignedHead) (checkpoint.SignedHead, error) {
-	head, signer, err := signed.TreeHead.OpenHead(p.Keys...)
-	if err != nil {
-		return signed, err
-	}
-	tree, _, err := signed.Checkpoint.Open(p.LogID, signer)
-	if err == nil && (tree != head.Tree || head.LogID != p.LogID) {
-		err = errors.New("the tree head and its checkpoint differ")
-	}
-	signed.Head = head
-	return signed, err
+	head, _, err := trust.Identity{LogID: p.LogID, Keys: p.Keys}.Open(signed)
+	return head, err
 }
 
 func (p *progress) save() error {

@@ -13,37 +13,44 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/tiles"
 )
 
-const (
-	tileWidth     = 1 << wire.TileHeight
-	parallelTiles = 8
-)
+const parallelTiles = 8
 
 // tileDir is a directory of leaf tiles, laid out as in c2sp.org/tlog-tiles.
 type tileDir string
 
 // check fails unless the first leaves give tree.
 func (d tileDir) check(ctx context.Context, tree checkpoint.Tree) error {
-	p := newProgress("")
-	for p.Read.Size < tree.Size && ctx.Err() == nil {
-		leaves, err := d.read(p.Read.Size, min(tree.Size-p.Read.Size, tileWidth))
+	var read checkpoint.TreeBuilder
+	err := d.each(tree.Size, func(leaves []checkpoint.Hash) error {
+		read.Add(leaves...)
+		return context.Cause(ctx)
+	})
+	if err == nil && read.Tree() != tree {
+		err = fmt.Errorf("its tiles give %v, where %v is recorded", read.Tree(), tree)
+	}
+	return err
+}
+
+// each passes visit the first size leaves, unchecked, a tile at a time.
+func (d tileDir) each(size uint64, visit func([]checkpoint.Hash) error) error {
+	for first := uint64(0); first < size; first += tiles.Width {
+		leaves, err := d.read(first, min(size-first, tiles.Width))
 		if err == nil {
-			p, err = p.with(leaves)
+			err = visit(leaves)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if ctx.Err() == nil && p.Read != tree {
-		return fmt.Errorf("its tiles give %v, where %v is recorded", p.Read, tree)
-	}
-	return context.Cause(ctx)
+	return nil
 }
 
 // path is that of the width leaves from index first on.
 func (d tileDir) path(first, width uint64) string {
-	return filepath.Join(string(d), filepath.FromSlash(wire.TilePath(tlog.Tile{H: wire.TileHeight, N: int64(first / tileWidth), W: int(width)})))
+	return filepath.Join(string(d), filepath.FromSlash(wire.TilePath(tlog.Tile{H: wire.TileHeight, N: int64(first / tiles.Width), W: int(width)})))
 }
 
 func (d tileDir) read(first, width uint64) ([]checkpoint.Hash, error) {
@@ -64,9 +71,9 @@ func (d tileDir) write(first uint64, leaves []checkpoint.Hash) error {
 	var writing errgroup.Group
 	writing.SetLimit(parallelTiles)
 	parents := map[string]bool{}
-	for tile := range slices.Chunk(leaves, tileWidth) {
+	for tile := range slices.Chunk(leaves, tiles.Width) {
 		path := d.path(first, uint64(len(tile)))
-		first += tileWidth
+		first += tiles.Width
 		for dir := filepath.Dir(path); dir != string(d); {
 			dir = filepath.Dir(dir)
 			parents[dir] = true
@@ -95,7 +102,7 @@ func writeTile(path string, leaves []checkpoint.Hash) error {
 
 // dropPartial removes the last tile of an earlier size. One that stays does no harm.
 func (d tileDir) dropPartial(size uint64) {
-	if width := size % tileWidth; width != 0 {
+	if width := size % tiles.Width; width != 0 {
 		path := d.path(size-width, width)
 		_ = os.Remove(path)
 		_ = os.Remove(filepath.Dir(path)) // only if empty

@@ -79,12 +79,14 @@ func NotServed(err error) bool {
 	return errors.Is(err, ErrBadAnswer) || (refused && !status.passing())
 }
 
-func worthRetrying(err error) bool {
+// WorthRetrying reports whether the request that failed with err may succeed later.
+func WorthRetrying(err error) bool {
 	if status, refused := errors.AsType[*StatusError](err); refused {
 		return status.passing()
 	}
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
-	return errors.Is(err, ErrUnreachable) && !badCertificate && !errors.Is(err, http.ErrSchemeMismatch)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	return errors.Is(err, ErrUnreachable) && !badCertificate && !notTLS && !errors.Is(err, http.ErrSchemeMismatch)
 }
 
 // Errorf returns an error that matches cause, but has only the given message.

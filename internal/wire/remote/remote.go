@@ -136,7 +136,7 @@ func (s Server) Do(ctx context.Context, r Request) (Answer, error) {
 	answer, err := backoff.Retry(ctx, func() (answer Answer, _ error) {
 		answer, last = s.attempt(ctx, r)
 		switch status, refused := errors.AsType[*StatusError](last); {
-		case last != nil && !worthRetrying(last):
+		case last != nil && !WorthRetrying(last):
 			return answer, backoff.Permanent(last)
 		case refused && status.RetryAfter > 0:
 			return answer, &backoff.RetryAfterError{Duration: status.RetryAfter}

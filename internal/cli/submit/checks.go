@@ -12,21 +12,21 @@ import (
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-// screen refuses what is not the issuers', if any are named.
-func (s *Submitter) screen(outcomes []Outcome) {
+// checkIssuers refuses what is not the issuers', if any are named.
+func (s *Submitter) checkIssuers(outcomes []Outcome) {
 	if len(s.issuers.IssuerKeys)+len(s.issuers.ListedIssuerKeys)+len(s.issuers.IssuerFingerprints) == 0 {
 		return
 	}
 	intake.InParallel(len(outcomes), func(i int) {
 		if o := &outcomes[i]; o.Err == nil {
-			if o.Err = s.objection(o.item); o.Err != nil {
+			if o.Err = s.checkIssuer(o.item); o.Err != nil {
 				o.State = Refused
 			}
 		}
 	})
 }
 
-func (s *Submitter) objection(item receipt.Item) error {
+func (s *Submitter) checkIssuer(item receipt.Item) error {
 	result := item.Check(s.issuers)
 	switch {
 	case result.Status() == receipt.Fail:
@@ -52,7 +52,7 @@ func failure(result receipt.Result) error {
 }
 
 // foreignHead reports a tree head in the item that a verifier of log will refuse.
-// One that names no log is an issuer's own, which a verifier sets aside.
+// One that names no log is an issuer's own, which a verifier does not hold against the log.
 func foreignHead(item receipt.Item, log client.Identity) error {
 	for _, leaf := range item.Leaves {
 		if leaf.Proof == nil {
