@@ -146,7 +146,7 @@ func TestAgenticsDamageIsAnError(t *testing.T) {
 	} {
 		wantError(t, want, []byte(text), want)
 	}
-	wantNoBadByteMakesItPlain(t, []byte(a))
+	wantNoBadByteMakesItPlain(t, []byte(a), 3)
 }
 
 func TestAgenticsLookalikesArePlain(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 
@@ -52,22 +51,7 @@ func TestLiyagentDamageIsAnError(t *testing.T) {
 	wantError(t, "code fence", fmt.Appendf(nil, "```json\n%s\n```\n", text), "line 1, column 1")
 	wantError(t, "deep", with(`"synthetic"}`, strings.Repeat("[", 1000)), "nested more than 1000 deep")
 	wantError(t, "large", with("action", strings.Repeat("x", 64<<20)), "larger than 64 MiB")
-	wantNoBadByteMakesItPlain(t, text)
-}
-
-func wantNoBadByteMakesItPlain(t *testing.T, text []byte) {
-	t.Helper()
-	path := write(t, nil)
-	for i := 0; i < len(text); i += 1 + min(i/60, 2) {
-		for _, replacement := range []string{"", "\x00", `"`, "x"} {
-			if err := os.WriteFile(path, slices.Concat(text[:i], []byte(replacement), text[i+1:]), 0o600); err != nil {
-				t.Fatal(err)
-			}
-			if items, err := receipt.Read(path); err == nil && items[0].Format == receipt.Plain {
-				t.Errorf("%q at byte %d makes a plain file", replacement, i)
-			}
-		}
-	}
+	wantNoBadByteMakesItPlain(t, text, 3)
 }
 
 func TestLiyagentLookalikesArePlain(t *testing.T) {

@@ -107,10 +107,12 @@ func TestDamagedReceiptIsAnError(t *testing.T) {
 	wantError(t, "list", custodytest.Canon([]custodytest.Bundle{bundle}), "a file of its own")
 }
 
-func TestOneBadByteNeverMakesAPlainFile(t *testing.T) {
-	text, path := custodytest.NewIssuer().SDKReceipt().JSON(), write(t, nil)
-	for i := range text {
-		if i > 100 && i < len(text)-100 && i%11 != 0 {
+// wantNoBadByteMakesItPlain damages every byte near the ends of a text, and each step-th between.
+func wantNoBadByteMakesItPlain(t *testing.T, text []byte, step int) {
+	t.Helper()
+	path := write(t, nil)
+	for i := 0; i < len(text); i++ {
+		if i > 120 && i < len(text)-100 && i%step != 0 {
 			continue
 		}
 		for _, replacement := range []string{"", "\x00", `"`, "x"} {
@@ -122,6 +124,10 @@ func TestOneBadByteNeverMakesAPlainFile(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestOneBadByteNeverMakesAPlainFile(t *testing.T) {
+	wantNoBadByteMakesItPlain(t, custodytest.NewIssuer().SDKReceipt().JSON(), 11)
 }
 
 func TestOtherFilesArePlain(t *testing.T) {

@@ -80,7 +80,7 @@ func ReadLiyagentKeys(path string) ([]ListedKey, error) { return liyagent.ReadKe
 // A file that is still being written gives one of these, for [errors.Is].
 var (
 	// ErrIncomplete reports a file of chained receipts that ends inside one, or
-	// inside their list. The receipts before that place have been taken in.
+	// inside their list. The receipts before that place have been read.
 	ErrIncomplete = format.ErrIncomplete
 	// ErrEmpty reports a database, list or export that holds no receipts.
 	ErrEmpty = format.ErrEmpty
@@ -88,7 +88,7 @@ var (
 
 // Read returns the items in one file: at least one, or an error that names the
 // file. Knowing no keys, it gives chains no slots, and keeps their signed bytes
-// for Check. A [Reader] has neither drawback.
+// for Check. A [Reader] is told the keys first.
 func Read(path string) ([]Item, error) {
 	reader := Reader{chains: agentreceipts.NewCollector(Options{}, true)}
 	items, err := reader.Read(path)
@@ -113,9 +113,9 @@ func NewReader(options Options) *Reader {
 // returns none, and keeps the receipts for [Reader.Chains]: after an error too,
 // those that could be read.
 //
-// Reading such a file again takes in only what is new, and repeats the error of
-// damage that is still there. A replaced file is read afresh, but what was taken
-// in is never forgotten. Any other file is read whole each time.
+// Reading such a file again adds only what is new, and repeats the error of
+// damage that is still there. A replaced file is read afresh, but receipts that were
+// read before are kept. Any other file is read whole each time.
 func (r *Reader) Read(path string) ([]Item, error) {
 	file, err := os.Open(path)
 	if err != nil {

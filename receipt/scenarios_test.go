@@ -185,7 +185,7 @@ func signHead(key *checkpoint.PrivateKey, b *custodytest.Bundle, logID string) {
 }
 
 func issuerSignsHead(f *fixture, b *custodytest.Bundle) { signHead(f.Key, b, f.log.ID) }
-func spoilProof(_ *fixture, b *custodytest.Bundle)      { b.Inclusion.Hashes[0][0]++ }
+func damageProof(_ *fixture, b *custodytest.Bundle)     { b.Inclusion.Hashes[0][0]++ }
 
 var logScenarios = []scenario{
 	passes("remote log", gateway, precommit, remoteLog, withLogFile),
@@ -201,7 +201,7 @@ var logScenarios = []scenario{
 		func(f *fixture) { f.trust(receipt.HeadTrust{AllowIssuer: true, LocalLog: true}) }),
 	fails("head of another type", "tree head signature|log inclusion proof", inBundle(func(f *fixture, b *custodytest.Bundle) {
 		b.TreeHead = must(f.Key.SignEnvelope("text/plain", must(b.TreeHead.UnverifiedPayload())))
-		spoilProof(f, b)
+		damageProof(f, b)
 	})),
 	fails("another log id", "tree head names the expected log", remoteLog, func(f *fixture) { f.log.ID = "other" }),
 	fails("no log id", "tree head names the expected log", remoteLog, func(f *fixture) { f.log.ID = "" }),
@@ -225,7 +225,7 @@ var logScenarios = []scenario{
 	fails("precommit with no proof", "authorization tree head signature", gateway, precommit, inPrecommit(func(_ *fixture, b *custodytest.Bundle) { b.Inclusion.Hashes = nil })),
 	fails("precommit in another tenant", "authorization tree head names the expected log|authorization logged before execution", gateway, precommit, remoteLog,
 		inPrecommit(func(f *fixture, b *custodytest.Bundle) { signHead(f.log.Key, b, "other") })),
-	fails("precommit not logged", "authorization log inclusion proof", gateway, precommit, inPrecommit(spoilProof)),
+	fails("precommit not logged", "authorization log inclusion proof", gateway, precommit, inPrecommit(damageProof)),
 	fails("precommit logged later", "authorization logged before execution", gateway, precommit, inPrecommit(func(f *fixture, _ *custodytest.Bundle) { f.log.Leaves = nil })),
 
 	passes("lone authorization", gateway, strict, alone),
@@ -238,7 +238,7 @@ var logScenarios = []scenario{
 	fails("lone, no grant", "delegation signature (principal key)", kind("gateway"), alone),
 	fails("lone, out of scope", "executed tool within delegated scope", gateway, alone, grant("scopes", []string{"x"})),
 	fails("lone, no commitment", "captured commitments are well formed|request args digest", gateway, hideArgs, alone, set("request.args.order", 1)),
-	fails("lone, not logged", "log inclusion proof", gateway, alone, inPrecommit(spoilProof)),
+	fails("lone, not logged", "log inclusion proof", gateway, alone, inPrecommit(damageProof)),
 }
 
 const (

@@ -92,7 +92,7 @@ func (r Receipt) Signed() (message, signature []byte) {
 	tree := r.tree()
 	proof, name := descend(tree, "proof.proofValue")
 	text, _ := proof[name].(string)
-	signature, _ = base64.RawURLEncoding.DecodeString(strings.TrimPrefix(text, "u")) // an edit may have spoilt it
+	signature, _ = base64.RawURLEncoding.DecodeString(strings.TrimPrefix(text, "u")) // an edit may have damaged it
 	delete(tree, "proof")
 	message, err := jcs.Transform(encode(tree, false))
 	must(err)

@@ -3,9 +3,11 @@ package agentreceipts
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
@@ -16,14 +18,14 @@ type Collector struct {
 	keysComeLater bool
 	spool         *spool
 
-	mu      sync.Mutex // guards the rest, and every series and record in it
+	mu      sync.Mutex // guards the rest, and every group and record in it
 	keys    *keyring
 	files   map[string]*file
-	series  map[string]*series
+	groups  map[string]*group
 	known   map[identity]*record
-	changed []*series
-	// likely is the given key that last verified a receipt.
-	likely *key
+	changed []*group
+	// likelyKey is the given key that last verified a receipt. A new chain tries it first.
+	likelyKey *key
 }
 
 // NewCollector returns a collector that checks signatures as it reads, under the keys
@@ -34,7 +36,7 @@ func NewCollector(options format.Options, keysComeLater bool) *Collector {
 		spool:         &spool{},
 		keys:          newKeyring(options),
 		files:         map[string]*file{},
-		series:        map[string]*series{},
+		groups:        map[string]*group{},
 		known:         map[identity]*record{},
 	}
 }
@@ -48,9 +50,9 @@ func (c *Collector) file(path string) *file {
 	return c.files[path]
 }
 
-// take checks a receipt's signature, outside the lock, and files its record.
-func (c *Collector) take(p parsed) (err error) {
-	s, candidates, isNew := c.admit(p)
+// addReceipt checks a receipt's signature, outside the lock, and keeps its record.
+func (c *Collector) addReceipt(p parsed) (err error) {
+	g, candidates, isNew := c.keysToTry(p)
 	if !isNew {
 		return nil
 	}
@@ -64,69 +66,72 @@ func (c *Collector) take(p parsed) (err error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.isCopy(s, p) { // another core may have been quicker
+	if !c.isCopy(g, p) { // another core may have added it meanwhile
 		c.known[p.identity] = p.record
-		c.add(s, p.record)
+		c.addRecord(g, p.record)
 	}
 	return nil
 }
 
-// maxMisses is how many receipts in a row may fail before the rest of a chain is
-// put off: read newest first, its key is not known until the rotation comes.
+// maxMisses is how many receipts in a row may find no signer before the rest of their
+// chain is left for later. In a file with the newest first, a chain's key is not known
+// until its rotation is read.
 const maxMisses = 8
 
-// admit returns a receipt's series and the keys to try now.
-func (c *Collector) admit(p parsed) (s *series, candidates []*key, isNew bool) {
+// keysToTry returns a receipt's group and, unless it is a copy, the keys to try on it now.
+func (c *Collector) keysToTry(p parsed) (g *group, candidates []*key, isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s = c.series[p.chainID]; s == nil {
-		s = &series{id: strings.Clone(p.chainID), likely: c.likely}
-		c.series[s.id] = s
+	if g = c.groups[p.chainID]; g == nil {
+		g = &group{id: strings.Clone(p.chainID), likelyKey: c.likelyKey}
+		c.groups[g.id] = g
 	}
-	s.paths.add(*p.path)
-	if c.isCopy(s, p) {
-		return s, nil, false
+	g.paths.add(*p.path)
+	if c.isCopy(g, p) {
+		return g, nil, false
 	}
-	if p.signed != nil && (s.misses < maxMisses || p.rotation != nil) {
-		candidates, p.tried = s.candidates(c.keys, p.position), int32(len(s.rotations))
+	if p.signed != nil && (g.misses < maxMisses || p.rotation != nil) {
+		candidates, p.tried = g.candidates(c.keys, p.position), int32(len(g.rotations))
 	}
-	return s, candidates, true
+	return g, candidates, true
 }
 
-func (c *Collector) isCopy(s *series, p parsed) bool {
+// isCopy reports a receipt that is known already, and adds to its record any columns
+// that disagree in this copy.
+func (c *Collector) isCopy(g *group, p parsed) bool {
 	first := c.known[p.identity]
 	if first != nil && first.columns|p.columns != first.columns {
-		first.columns, s.stale = first.columns|p.columns, true
+		first.columns, g.stale = first.columns|p.columns, true
 	}
 	return first != nil
 }
 
-func (c *Collector) add(s *series, r *record) {
-	if len(s.fresh) == 0 {
-		c.changed = append(c.changed, s)
+func (c *Collector) addRecord(g *group, r *record) {
+	if len(g.unassembled) == 0 {
+		c.changed = append(c.changed, g)
 	}
-	s.fresh = append(s.fresh, r)
+	g.unassembled = append(g.unassembled, r)
 	if r.signer != nil {
-		c.learn(s, r)
+		c.signerFound(g, r)
 		return
 	}
 	if r.spooled.size > 0 {
-		s.waiting = append(s.waiting, r)
+		g.waiting = append(g.waiting, r)
 	}
-	if int(r.tried) == len(s.rotations) {
-		s.misses++
+	if int(r.tried) == len(g.rotations) {
+		g.misses++
 	}
 }
 
-// learn records a receipt that has found its signer.
-func (c *Collector) learn(s *series, r *record) {
-	s.likely, s.misses = r.signer, 0
+// signerFound makes a record's key the first to try next, and adds its rotation, if any.
+func (c *Collector) signerFound(g *group, r *record) {
+	g.likelyKey, g.misses = r.signer, 0
 	if slices.Contains(c.keys.given, r.signer) {
-		c.likely = r.signer
+		c.likelyKey = r.signer
 	}
-	if r.handsOver() {
+	if r.isValidRotation() {
 		r.rotation = &rotation{from: r.rotation.from, to: c.keys.intern(r.rotation.to)}
-		s.addRotation(r)
+		g.addRotation(r)
 	}
 }
 
@@ -134,8 +139,8 @@ func (c *Collector) recordExports(path string, exports []export) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, e := range exports {
-		if s := c.series[e.chainID]; s != nil {
-			s.miscount = fmt.Sprintf("%s says that it holds %d receipts, but holds %d", path, e.claimed, e.held)
+		if g := c.groups[e.chainID]; g != nil {
+			g.miscount = fmt.Sprintf("%s says that it holds %d receipts, but holds %d", path, e.claimed, e.held)
 		}
 	}
 }
@@ -146,32 +151,32 @@ func (c *Collector) Chains() []format.Item {
 	defer c.mu.Unlock()
 	changed := c.changed
 	c.changed = nil
-	slices.SortFunc(changed, func(a, b *series) int { return cmp.Compare(a.id, b.id) })
-	for _, s := range changed {
-		c.findSigners(s)
-		s.assemble(c.keys, true)
+	slices.SortFunc(changed, func(a, b *group) int { return cmp.Compare(a.id, b.id) })
+	for _, g := range changed {
+		c.findSigners(g)
+		g.assemble(c.keys, true)
 	}
 	items := make([]format.Item, 0, len(changed))
-	for _, s := range changed { // after all are assembled, since one may be another's parent
-		for _, w := range s.walks {
+	for _, g := range changed { // after all are assembled, since one may be another's parent
+		for _, w := range g.walks {
 			if w.gained {
 				w.gained = false
-				items = append(items, c.item(s, w))
+				items = append(items, c.item(g, w))
 			}
 		}
 	}
 	return items
 }
 
-func (c *Collector) item(s *series, w *walk) format.Item {
-	report := w.report(c.keys, s.remarks(c, w))
+func (c *Collector) item(g *group, w *walk) format.Item {
+	report := w.report(c.keys, g.remarks(c, w))
 	item := format.Item{
 		Format: Format,
-		ID:     s.id,
+		ID:     g.id,
 		Time:   w.first.time(),
 		Leaves: slices.Clip(w.leaves),
 		Chain: &format.Chain{
-			Paths:               s.pathsOf(w),
+			Paths:               g.pathsOf(w),
 			Slots:               w.slotCandidates(c.keys),
 			SlotsUnderOtherKeys: w.slotsUnderOtherKeys(c.keys),
 			Ending:              report.ending(),
@@ -182,9 +187,9 @@ func (c *Collector) item(s *series, w *walk) format.Item {
 		item.Chain.Previous = format.DigestLeaf(w.first.previous).Hash
 	}
 	if c.keysComeLater {
-		records := slices.Clone(s.records)
+		records := slices.Clone(g.records)
 		item.Check = func(options format.Options) format.Result {
-			return c.recheck(s.id, records, options, report.inputRemarks)
+			return c.recheck(g.id, records, options, report.inputRemarks)
 		}
 	}
 	return item
@@ -193,14 +198,60 @@ func (c *Collector) item(s *series, w *walk) format.Item {
 // recheck checks copies of a chain's records under keys that were not known when
 // they were read.
 func (c *Collector) recheck(id string, records []*record, options format.Options, remarks []string) format.Result {
-	again, s := NewCollector(options, false), &series{id: id}
+	again, g := NewCollector(options, false), &group{id: id}
 	again.spool = c.spool
 	for _, original := range records {
 		r := *original
 		r.tried = untried
-		again.add(s, &r)
+		again.addRecord(g, &r)
 	}
-	again.findSigners(s)
-	s.assemble(again.keys, false)
-	return s.walks[0].report(again.keys, remarks).result(options)
+	again.findSigners(g)
+	g.assemble(again.keys, false)
+	return g.walks[0].report(again.keys, remarks).result(options)
+}
+
+// findSigners tries the waiting records again. It goes up the chain, so that each
+// rotation is known before the receipts after it.
+func (c *Collector) findSigners(g *group) {
+	if len(c.keys.given) == 0 {
+		return
+	}
+	const maxBatch = 1024
+	slices.SortFunc(g.waiting, func(a, b *record) int { return byPosition(a, b.position) })
+	var batch []*record
+	for _, r := range g.waiting {
+		if !g.hasUntriedKey(r) {
+			continue
+		}
+		if batch = append(batch, r); r.rotation != nil || len(batch) == maxBatch {
+			c.retry(g, batch)
+			batch = batch[:0]
+		}
+	}
+	c.retry(g, batch)
+	g.waiting = slices.DeleteFunc(g.waiting, func(r *record) bool { return r.signer != nil })
+}
+
+func (c *Collector) retry(g *group, batch []*record) {
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(len(batch), runtime.GOMAXPROCS(0)) {
+		workers.Go(func() {
+			for i := next.Add(1); i <= int64(len(batch)); i = next.Add(1) {
+				r := batch[i-1]
+				if signed, err := c.spool.get(r.spooled); err == nil { // otherwise it stays unverified, and fails
+					r.findSigner(signed, g.candidates(c.keys, r.position))
+					r.tried = int32(len(g.rotations))
+				}
+			}
+		})
+	}
+	workers.Wait()
+	for _, r := range batch {
+		if r.signer != nil {
+			g.stale = g.stale || r.flags&reported != 0
+			r.flags &^= reported
+			c.signerFound(g, r)
+		}
+	}
 }

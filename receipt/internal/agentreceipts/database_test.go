@@ -81,7 +81,7 @@ func TestFollowingADatabase(t *testing.T) {
 	for i, r := range c.Receipts {
 		switch db.Append(t, r); i {
 		case 2: // an old row is not read again
-			must(db.SQL.Exec(`UPDATE receipts SET receipt_json = 'spoilt' WHERE sequence = 1`))
+			must(db.SQL.Exec(`UPDATE receipts SET receipt_json = 'damaged' WHERE sequence = 1`))
 		case 3:
 			must(db.SQL.Exec(`UPDATE receipts SET receipt_json = ? WHERE sequence = 1`, string(c.Receipts[0])))
 			must(db.SQL.Exec(`PRAGMA wal_checkpoint(TRUNCATE)`))

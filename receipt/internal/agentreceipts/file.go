@@ -10,8 +10,11 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"runtime"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
@@ -24,32 +27,32 @@ type file struct {
 
 type progress struct {
 	kind  fileKind
-	stamp stamp
-	// seal is a digest of what was read last, which a replaced file is unlikely to share.
-	seal   [sha256.Size]byte
-	next   mark  // in a text
-	row    int64 // in a database, the last
-	pieces int
-	// damage is the first receipt behind that place which could not be read, and
+	state fileState
+	// lastRead is a digest of what was read last. It differs if the file was replaced.
+	lastRead [sha256.Size]byte
+	next     textPosition // where to go on in a text
+	row      int64        // the last row read of a database
+	receipts int          // how many receipts were read
+	// damage is the error of the first receipt so far that could not be read, and
 	// outcome is what the last read returned.
 	damage, outcome error
 }
 
-// stamp tells whether a file has changed.
-type stamp struct {
+// fileState tells whether a file has changed.
+type fileState struct {
 	info fs.FileInfo // nil if there is no such file
-	// aged says that the file was last written so long before that another write
+	// settled says that the file was last written so long before that another write
 	// would change its time, however coarse the file system's clock is.
-	aged bool
-	wal  fs.FileInfo
+	settled bool
+	wal     fs.FileInfo
 }
 
-func newStamp(info, wal fs.FileInfo) stamp {
-	aged := func(info fs.FileInfo) bool { return info == nil || time.Since(info.ModTime()).Abs() > 2*time.Second }
-	return stamp{info: info, wal: wal, aged: aged(info) && aged(wal)}
+func newFileState(info, wal fs.FileInfo) fileState {
+	settled := func(info fs.FileInfo) bool { return info == nil || time.Since(info.ModTime()).Abs() > 2*time.Second }
+	return fileState{info: info, wal: wal, settled: settled(info) && settled(wal)}
 }
 
-func (s stamp) equal(other stamp) bool {
+func (s fileState) equal(other fileState) bool {
 	return unchanged(s.info, other.info) && unchanged(s.wal, other.wal)
 }
 
@@ -88,56 +91,120 @@ func (p *progress) readText(c *Collector, source *format.Source) error {
 	if err != nil {
 		return err
 	}
-	now := newStamp(info, nil)
-	same := p.stamp.equal(now)
-	if same && p.stamp.aged {
+	now := newFileState(info, nil)
+	same := p.state.equal(now)
+	if same && p.state.settled {
 		return p.outcome
 	}
 	start := make([]byte, 1)
 	n, _ := source.File.ReadAt(start, 0) // the scan reports a file that cannot be read
 	isUTF16 := n > 0 && start[0] >= 0xFE
-	grown := p.stamp.info != nil && os.SameFile(p.stamp.info, info) && info.Size() > p.stamp.info.Size()
-	if isUTF16 || !same && !grown || p.seal != sealText(source.File, p.next.offset) {
-		p.next, p.pieces, p.damage = mark{}, 0, nil
+	grown := p.state.info != nil && os.SameFile(p.state.info, info) && info.Size() > p.state.info.Size()
+	if isUTF16 || !same && !grown || p.lastRead != digestEnds(source.File, p.next.offset) {
+		p.next, p.receipts, p.damage = textPosition{}, 0, nil
 	}
 	text := source.Stream()
 	if !isUTF16 {
 		text = io.NewSectionReader(source.File, p.next.offset, math.MaxInt64)
 	}
 	p.outcome = p.scan(c, source.Path, text)
-	p.stamp, p.seal = now, sealText(source.File, p.next.offset)
+	p.state, p.lastRead = now, digestEnds(source.File, p.next.offset)
 	if errors.As(p.outcome, new(*fs.PathError)) {
-		p.stamp = stamp{} // the fault may pass, so the next read starts again
+		p.state = fileState{} // the error may be temporary, so the next read starts again
 	}
 	return p.outcome
 }
 
-// sealText digests the start of a file and what comes just before end.
-func sealText(file io.ReaderAt, end int64) [sha256.Size]byte {
+// digestEnds digests the start of a file and what comes just before end.
+func digestEnds(file io.ReaderAt, end int64) [sha256.Size]byte {
 	size := min(end, sniffBytes)
 	var text bytes.Buffer
 	for _, from := range []int64{0, end - size} {
-		_, _ = text.ReadFrom(io.NewSectionReader(file, from, size)) // a short read gives another seal
+		_, _ = text.ReadFrom(io.NewSectionReader(file, from, size)) // a short read gives another digest
 	}
 	return sha256.Sum256(text.Bytes())
 }
 
 func (p *progress) scan(c *Collector, name string, text io.Reader) error {
-	in := c.newIntake(name)
-	s := scanner{from: text, emit: in.add, here: p.next}
+	pool := c.newParserPool(name)
+	s := scanner{from: text, emit: pool.add, here: p.next}
 	err := s.run()
-	p.next = s.settled
-	err = p.finish(in, err)
+	p.next = s.resumeAt
+	err = p.finish(pool, err)
 	c.recordExports(name, s.exports)
 	return err
 }
 
-// finish waits for the intake, and returns the file's earliest fault.
-func (p *progress) finish(in *intake, err error) error {
-	p.damage = cmp.Or(p.damage, in.wait())
-	p.pieces += in.pieces
-	if err = cmp.Or(p.damage, err); err == nil && p.pieces == 0 {
+// finish waits for the pool, and returns the file's earliest error.
+func (p *progress) finish(pool *parserPool, err error) error {
+	p.damage = cmp.Or(p.damage, pool.wait())
+	p.receipts += pool.receipts
+	if err = cmp.Or(p.damage, err); err == nil && p.receipts == 0 {
 		return errEmpty
 	}
 	return err
+}
+
+// A batch is what one core takes at a time.
+const (
+	batchReceipts = 64
+	batchBytes    = 256 << 10
+)
+
+// parserPool parses one file's receipts into a collector, on every core.
+type parserPool struct {
+	into     *Collector
+	path     *string
+	workers  errgroup.Group
+	batch    []rawReceipt
+	bytes    int
+	receipts int
+
+	mu    sync.Mutex
+	err   error // of the earliest receipt that has one
+	errAt int
+}
+
+func (c *Collector) newParserPool(path string) *parserPool {
+	pool := &parserPool{into: c, path: &path}
+	pool.workers.SetLimit(runtime.GOMAXPROCS(0) + 1)
+	return pool
+}
+
+func (pool *parserPool) add(raw rawReceipt) {
+	pool.batch, pool.bytes, pool.receipts = append(pool.batch, raw), pool.bytes+len(raw.text), pool.receipts+1
+	if len(pool.batch) < batchReceipts && pool.bytes < batchBytes {
+		return
+	}
+	batch, end := pool.batch, pool.receipts
+	pool.batch, pool.bytes = make([]rawReceipt, 0, batchReceipts), 0
+	pool.workers.Go(func() error {
+		pool.parse(batch, end)
+		return nil
+	})
+}
+
+// wait returns the error of the first receipt that could not be added.
+func (pool *parserPool) wait() error {
+	pool.parse(pool.batch, pool.receipts)
+	_ = pool.workers.Wait() // they report through err, which keeps the earliest
+	return pool.err
+}
+
+func (pool *parserPool) parse(batch []rawReceipt, end int) {
+	var scratch []byte
+	for i, raw := range batch {
+		receipt, err := raw.parse(&scratch)
+		if err == nil {
+			receipt.path = pool.path
+			err = pool.into.addReceipt(receipt)
+		}
+		if err != nil {
+			pool.mu.Lock()
+			if at := end - len(batch) + i; pool.err == nil || at < pool.errAt {
+				pool.err, pool.errAt = err, at
+			}
+			pool.mu.Unlock()
+		}
+	}
 }

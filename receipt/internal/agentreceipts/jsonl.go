@@ -21,10 +21,10 @@ func WriteJSONL(w io.Writer, path string) error {
 	var line bytes.Buffer
 	var first error
 	empty := errEmpty
-	err := eachPiece(path, func(p piece) {
+	err := eachReceipt(path, func(raw rawReceipt) {
 		line.Reset()
-		if err := json.Compact(&line, []byte(p.text)); err != nil {
-			first = cmp.Or(first, p.damaged(err))
+		if err := json.Compact(&line, []byte(raw.text)); err != nil {
+			first = cmp.Or(first, raw.damaged(err))
 			return
 		}
 		empty = nil
@@ -37,7 +37,7 @@ func WriteJSONL(w io.Writer, path string) error {
 	return cmp.Or(out.Flush(), err)
 }
 
-func eachPiece(path string, emit func(piece)) error {
+func eachReceipt(path string, emit func(rawReceipt)) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -46,8 +46,8 @@ func eachPiece(path string, emit func(piece)) error {
 	source := format.NewSource(path, file)
 	switch kind, err := recognise(source); kind {
 	case database:
-		return withStore(path, func(s store) error {
-			return s.view(func(tx *sql.Tx) error { return new(progress).readRows(tx, false, emit) })
+		return withDatabase(path, func(d databaseFiles) error {
+			return d.view(func(tx *sql.Tx) error { return new(progress).readRows(tx, false, emit) })
 		})
 	case jsonText:
 		return (&scanner{from: source.Stream(), emit: emit}).run()

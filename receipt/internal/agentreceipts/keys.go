@@ -17,14 +17,15 @@ import (
 type key struct {
 	public      checkpoint.PublicKey
 	fingerprint checkpoint.Hash
-	// named marks an issuer key. Any other is trusted only through a rotation.
-	named bool
+	// isIssuer marks an issuer key. Any other is trusted only through a rotation.
+	isIssuer bool
 }
 
 func newKey(public checkpoint.PublicKey) *key {
 	return &key{public: public, fingerprint: sha256.Sum256(public[:])}
 }
 
+// keyring holds the keys that were given, and those that rotations have named.
 type keyring struct {
 	issuer, earlier []checkpoint.PublicKey
 	lineages        [][]checkpoint.PublicKey
@@ -43,7 +44,7 @@ func newKeyring(options format.Options) *keyring {
 	for _, public := range slices.Concat(ring.issuer, ring.earlier) {
 		if len(ring.issuer) > 0 && ring.all[public] == nil {
 			k := ring.intern(newKey(public))
-			k.named = slices.Contains(ring.issuer, public)
+			k.isIssuer = slices.Contains(ring.issuer, public)
 			ring.given = append(ring.given, k)
 		}
 	}
@@ -73,7 +74,7 @@ func (r *record) findSigner(signed []byte, candidates []*key) {
 	signature, canonical := signed[:ed25519.SignatureSize], signed[ed25519.SignatureSize:]
 	for _, k := range candidates {
 		verifies := func() bool {
-			if r.traits&legacyForm != 0 {
+			if r.flags&legacyForm != 0 {
 				return ed25519.Verify(k.public[:], legacy(canonical), signature)
 			}
 			return ed25519.Verify(k.public[:], canonical, signature)

@@ -1,16 +1,22 @@
 // Package agentreceipts reads and checks Agent Receipts: signed, hash-chained
 // credentials, which Obsigna and mcp-proxy keep in SQLite and print as JSON.
 //
-// A file is cut into receipts (scan.go, database.go), and each is parsed, hashed
-// and matched to the key that signed it, on every core (intake.go). Only a small
-// record is kept. The records of one chain id are then sorted and split by key
-// (assemble.go), and walked once for the chain rules (walk.go).
+// A file is cut into receipts (scan.go, database.go) from where its last read ended
+// (file.go). On every core, each is parsed, hashed and matched to the key that signed
+// it (collector.go), and only a small record is kept (record.go). The records of one
+// chain id are then sorted and split by key (group.go), and walked once for the chain
+// rules (walk.go).
 package agentreceipts
 
 import (
 	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/sniff"
@@ -27,7 +33,7 @@ const (
 // Read is the [format.Reader] for a database or any JSON form.
 func (c *Collector) Read(source *format.Source) ([]format.Item, error) {
 	kind, err := recognise(source)
-	if err != nil || kind == foreign {
+	if err != nil || kind == otherFile {
 		return nil, err
 	}
 	if err = c.readFile(source, kind); errors.Is(err, errOtherDatabase) {
@@ -39,7 +45,7 @@ func (c *Collector) Read(source *format.Source) ([]format.Item, error) {
 type fileKind int
 
 const (
-	foreign fileKind = iota
+	otherFile fileKind = iota
 	jsonText
 	database
 )
@@ -47,22 +53,22 @@ const (
 func recognise(source *format.Source) (fileKind, error) {
 	text, whole, err := source.Text(sniffBytes)
 	if err != nil {
-		return foreign, err
+		return otherFile, err
 	}
 	if strings.HasPrefix(text, sqliteMagic) {
 		return database, nil
 	}
-	ours, undecided := holdsReceipts(text, whole)
+	found, undecided := holdsReceipts(text, whole)
 	if undecided {
 		if text, _, err = source.Text(format.MaxReceiptBytes); err != nil {
-			return foreign, err
+			return otherFile, err
 		}
-		ours, _ = holdsReceipts(text, true)
+		found, _ = holdsReceipts(text, true)
 	}
-	if ours {
+	if found {
 		return jsonText, nil
 	}
-	return foreign, nil
+	return otherFile, nil
 }
 
 var (
@@ -83,36 +89,36 @@ var (
 const enoughMarks = 4
 
 // holdsReceipts decides by the start of a file, or is undecided until it sees more.
-func holdsReceipts(text string, whole bool) (ours, undecided bool) {
+func holdsReceipts(text string, whole bool) (found, undecided bool) {
 	text = strings.Trim(text, sniff.Space)
 	isJSON := strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")
-	if whole && isJSON && len(text) < sniffBytes && isStub(text) {
+	if whole && isJSON && len(text) < sniffBytes && isEmptyOrCut(text) {
 		return true, false
 	}
-	found := sniff.Count(text, marks)
-	if found == 0 {
+	marked := sniff.Count(text, marks)
+	if marked == 0 {
 		return false, !whole && (isJSON || text == "")
 	}
 	first, repeats, err := jsjson.ParseWithRepeats(text) // the part before an error will do
 	if isReceipt(first) || isExport(first) || first.Any(isReceipt) || first.Get("receipts").Any(isReceipt) {
 		return true, false
 	}
-	if found >= enoughMarks && (first.Get("chainId").Exists() && first.Get("exportedAt").Exists() || (err != nil || repeats) && startsAsOurs(text, first)) {
+	if marked >= enoughMarks && (first.Get("chainId").Exists() && first.Get("exportedAt").Exists() || (err != nil || repeats) && startsAsReceipts(text, first)) {
 		return true, false
 	}
 	return false, !whole && isJSON
 }
 
-// startsAsOurs judges a broken text by what could be read of it.
-func startsAsOurs(text string, read jsjson.Value) bool {
+// startsAsReceipts judges a damaged text by what could be parsed of it.
+func startsAsReceipts(text string, read jsjson.Value) bool {
 	if read.IsArray() && read.Len() == 1 {
 		read = read.Index(0)
 	}
 	return read.HasOnly(ownMembers...) || damagedStart.MatchString(text[:min(len(text), sniffBytes)])
 }
 
-// isStub recognises an empty list, and a file cut before it could name its format.
-func isStub(text string) bool {
+// isEmptyOrCut recognises an empty list, and a file cut before it could name its format.
+func isEmptyOrCut(text string) bool {
 	text = strings.Join(strings.Fields(text), "")
 	const start = `{"@context":["https://www.w3.org/ns/credentials/v2","` + contextPrefix
 	const exportStart = `{"chainId":"`
@@ -136,4 +142,51 @@ func hasReceiptType(v jsjson.Value) bool {
 // isExport recognises the wrapper of an export that may have no receipts.
 func isExport(v jsjson.Value) bool {
 	return v.Get("chainId").IsString() && v.Get("receipts").Exists() && v.Get("receipts").Len() == 0 && v.HasOnly(ownMembers...)
+}
+
+const maxLoneBytes = 4 << 20
+
+// listExtensions mark a file that is meant to hold whole chains, even if only one receipt is in it.
+var listExtensions = []string{".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3"}
+
+// IsLone reports whether a file is one receipt, and not a list that was cut to one.
+func IsLone(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxLoneBytes ||
+		slices.Contains(listExtensions, strings.ToLower(filepath.Ext(path))) {
+		return false
+	}
+	text, err := disk.ReadText(path, maxLoneBytes)
+	if err != nil {
+		return false
+	}
+	value, err := jsjson.Parse(string(text))
+	return err == nil && isReceipt(value)
+}
+
+// SkipFile recognises the files that SQLite and Obsigna keep beside a database.
+func SkipFile(path string) (reason string, skip bool) {
+	if filepath.Base(path) == "anchor.ndjson" {
+		return "it is Obsigna's anchor file; name it to include it", true
+	}
+	for _, suffix := range []string{"-wal", "-shm", "-journal"} {
+		if main, found := strings.CutSuffix(path, suffix); found && isDatabase(main) {
+			return "it is part of the SQLite database beside it", true
+		}
+	}
+	return "", false
+}
+
+// isDatabase counts an empty file, which is how a database starts.
+func isDatabase(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start, err := io.ReadAll(io.LimitReader(file, int64(len(sqliteMagic))))
+	return err == nil && (len(start) == 0 || string(start) == sqliteMagic)
 }

@@ -2,6 +2,7 @@ package agentreceipts
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/base64"
@@ -26,26 +27,26 @@ type record struct {
 	otherHash *checkpoint.Hash
 	signer    *key // nil while no known key verifies it
 	seconds   int64
-	// id and idempotencyKey are digests, zero if absent. They serve only remarks.
+	// id and idempotencyKey are digests, zero if absent. Only remarks use them.
 	id, idempotencyKey uint64
 	labels             unique.Handle[labels]
 	rotation           *rotation
 	delegation         *delegation
 	path               *string
 
-	// spooled finds the signed bytes of a receipt that has no signer yet. tried is
-	// how many rotations its chain id had when keys were last tried, or untried.
+	// spooled finds the signed bytes of a receipt that has no signer yet.
 	spooled extent
-	tried   int32
+	// tried is how many rotations its group had when keys were last tried, or untried.
+	tried int32
 
 	nanos   int32
 	columns columnSet
-	traits  traits
+	flags   flags
 }
 
 const untried = -1
 
-// labels are texts that many receipts share.
+// labels are texts that many receipts share, and so are stored once.
 type labels struct {
 	issuer, principal, tool, outcome string
 	// ending is empty unless the receipt is terminal.
@@ -54,10 +55,10 @@ type labels struct {
 	malformed, badProof string
 }
 
-type traits uint8
+type flags uint8
 
 const (
-	hasTime traits = 1 << iota
+	hasTime flags = 1 << iota
 	hasResponseHash
 	hasClearParameters
 	legacyForm // hash is of the legacy form
@@ -91,24 +92,24 @@ func shortDigest(text string) uint64 {
 	return maphash.String(seeds[0], text)
 }
 
-func (p piece) damaged(cause error) error {
-	if p.row != nil {
-		return damaged(fmt.Errorf("row %d: %w", p.row.id, cause))
+func (raw rawReceipt) damaged(cause error) error {
+	if raw.row != nil {
+		return damaged(fmt.Errorf("row %d: %w", raw.row.id, cause))
 	}
-	return damaged(fmt.Errorf("line %d: %w", p.at.Lines+1, cause))
+	return damaged(fmt.Errorf("line %d: %w", raw.at.Lines+1, cause))
 }
 
 // parse fails only for a receipt that has no place in a chain. The result shares
-// memory with scratch and with the piece, but its record does not.
-func (p piece) parse(scratch *[]byte) (parsed, error) {
-	receipt, err := p.tree()
+// memory with scratch and with the raw text, but its record does not.
+func (raw rawReceipt) parse(scratch *[]byte) (parsed, error) {
+	receipt, err := raw.parseJSON()
 	if err != nil {
 		return parsed{}, err
 	}
 	chain := receipt.Get("credentialSubject", "chain")
 	sequence, _ := chain.Get("sequence").Int()
 	if !chain.Get("chain_id").IsString() || sequence < 1 {
-		return parsed{}, p.damaged(errors.New("a receipt needs credentialSubject.chain, with a chain_id and a sequence of 1 or more"))
+		return parsed{}, raw.damaged(errors.New("a receipt needs credentialSubject.chain, with a chain_id and a sequence of 1 or more"))
 	}
 	signature, badProof := readProof(receipt.Get("proof"))
 	*scratch = receipt.Without("proof").Append(append((*scratch)[:0], signature[:]...), jsjson.RFC8785)
@@ -129,37 +130,37 @@ func (p piece) parse(scratch *[]byte) (parsed, error) {
 	}
 	if mayBeLegacy(receipt.Get("version").Text()) && hasLegacyCharacters(canonical) {
 		r.otherHash = new(checkpoint.Hash(sha256.Sum256(legacy(canonical))))
-		if !hasLegacyCharacters([]byte(p.text)) { // a first guess, for want of a key or a link
+		if !hasLegacyCharacters([]byte(raw.text)) { // a guess, until a key or a link decides
 			r.swapForms()
 		}
 	}
-	if p.row != nil {
-		r.columns = p.row.disagreements(receipt, r)
+	if raw.row != nil {
+		r.columns = raw.row.disagreements(receipt, r)
 	}
 	return result, nil
 }
 
-func (p piece) tree() (jsjson.Value, error) {
-	receipt, err := jsjson.ParseStrict(p.text, p.at)
+func (raw rawReceipt) parseJSON() (jsjson.Value, error) {
+	receipt, err := jsjson.ParseStrict(raw.text, raw.at)
 	switch {
 	case err == nil:
 		return receipt, nil
-	case p.row == nil:
+	case raw.row == nil:
 		return receipt, damaged(err)
-	case p.text == "":
+	case raw.text == "":
 		err = errors.New("receipt_json is empty, or larger than a receipt may be")
 	}
-	return receipt, p.damaged(err)
+	return receipt, raw.damaged(err)
 }
 
 func (r *record) swapForms() {
-	r.hash, r.otherHash, r.traits = *r.otherHash, new(r.hash), r.traits^legacyForm
+	r.hash, r.otherHash, r.flags = *r.otherHash, new(r.hash), r.flags^legacyForm
 }
 
 func (r *record) linksToNull() bool { return r.previous == checkpoint.Hash{} }
 
 func (r *record) time() time.Time {
-	if r.traits&hasTime == 0 {
+	if r.flags&hasTime == 0 {
 		return time.Time{}
 	}
 	return time.Unix(r.seconds, int64(r.nanos)).UTC()
@@ -199,4 +200,155 @@ func decodeMultibase(out []byte, v jsjson.Value) bool {
 	}
 	n, err := base64URL.Decode(out, []byte(text))
 	return err == nil && n == len(out)
+}
+
+// The ways in which a chain ends.
+const (
+	endComplete    = "complete"
+	endInterrupted = "interrupted"
+	endUnknown     = "unknown"
+)
+
+// requiredTexts are the members that every version has. Their values are not
+// judged, since real receipts stray from the published schema.
+var requiredTexts = [][]string{
+	{"id"},
+	{"version"},
+	{"issuer", "id"},
+	{"issuanceDate"},
+	{"credentialSubject", "principal", "id"},
+	{"credentialSubject", "action", "id"},
+	{"credentialSubject", "action", "type"},
+	{"credentialSubject", "action", "risk_level"},
+	{"credentialSubject", "action", "timestamp"},
+	{"credentialSubject", "outcome", "status"},
+}
+
+// describe fills in what a receipt says of itself.
+func describe(receipt jsjson.Value, badProof string) *record {
+	subject := receipt.Get("credentialSubject")
+	action, outcome, chain := subject.Get("action"), subject.Get("outcome"), subject.Get("chain")
+	r := &record{
+		id:             shortDigest(receipt.Get("id").Text()),
+		idempotencyKey: shortDigest(action.Get("idempotency_key").Text()),
+		rotation:       readRotation(subject.Get("keyRotation")),
+		tried:          untried,
+	}
+	var badLink string
+	if link := chain.Get("previous_receipt_hash"); !link.IsNull() {
+		var ok bool
+		if r.previous, ok = parseDigest(link); !ok || r.previous == (checkpoint.Hash{}) {
+			badLink = "previous_receipt_hash is neither null nor a hash"
+		}
+	}
+	ending, badEnding := readEnding(chain)
+	r.labels = unique.Make(labels{
+		issuer:    receipt.Get("issuer", "id").Text(),
+		principal: subject.Get("principal", "id").Text(),
+		tool:      cmp.Or(action.Get("tool_name").Text(), action.Get("type").Text()),
+		outcome:   outcome.Get("status").Text(),
+		ending:    ending,
+		malformed: cmp.Or(missingMember(receipt), badLink, badEnding),
+		badProof:  badProof,
+	})
+	if made, err := time.Parse(time.RFC3339, strings.ToUpper(receipt.Get("issuanceDate").Text())); err == nil {
+		r.seconds, r.nanos, r.flags = made.Unix(), int32(made.Nanosecond()), hasTime
+	}
+	if outcome.Get("response_hash").IsString() {
+		r.flags |= hasResponseHash
+	}
+	if shown := action.Get("parameters_disclosure"); shown.Len() > 0 && !shown.Get("recipients").IsArray() {
+		r.flags |= hasClearParameters
+	}
+	if link := subject.Get("delegation"); link.IsObject() {
+		r.delegation = &delegation{
+			parentChain: strings.Clone(link.Get("parent_chain_id").Text()),
+			delegator:   strings.Clone(link.Get("delegator", "id").Text()),
+			parentID:    shortDigest(link.Get("parent_receipt_id").Text()),
+		}
+	}
+	return r
+}
+
+func missingMember(receipt jsjson.Value) string {
+	if !receipt.Get("@context").IsArray() {
+		return "@context is missing or is no list"
+	}
+	if !hasReceiptType(receipt) {
+		return "type does not name AgentReceipt"
+	}
+	for _, path := range requiredTexts {
+		if !receipt.Get(path...).IsString() {
+			return strings.Join(path, ".") + " is missing or is no string"
+		}
+	}
+	return ""
+}
+
+func readEnding(chain jsjson.Value) (ending, fault string) {
+	terminal, status := chain.Get("terminal"), chain.Get("status")
+	switch {
+	case terminal.IsSet() && !terminal.IsTrue():
+		return "", "chain.terminal must be true or absent"
+	case !terminal.IsSet() && status.IsSet():
+		return "", "chain.status is allowed only on a terminal receipt"
+	case !terminal.IsSet():
+		return "", ""
+	case !status.IsSet() || status.Text() == endComplete:
+		return endComplete, ""
+	case status.Text() == endInterrupted:
+		return endInterrupted, ""
+	}
+	return endUnknown, "chain.status must be complete or interrupted"
+}
+
+func readProof(proof jsjson.Value) (signature [ed25519.SignatureSize]byte, fault string) {
+	switch {
+	case !proof.IsObject():
+		fault = "there is no proof"
+	case proof.Get("type").Text() != "Ed25519Signature2020":
+		fault = "proof.type is not Ed25519Signature2020"
+	case !decodeMultibase(signature[:], proof.Get("proofValue")):
+		fault = `proof.proofValue is not "u" and 64 bytes in base64url`
+	}
+	return signature, fault
+}
+
+// rotation is a receipt's statement that the next is signed by another key.
+type rotation struct {
+	from checkpoint.Hash // a fingerprint
+	to   *key
+	// fault says what is wrong with it, whatever key is in force.
+	fault string
+}
+
+func readRotation(v jsjson.Value) *rotation {
+	if !v.IsSet() {
+		return nil
+	}
+	for _, fixed := range [][2]string{
+		{"event_type", "key_rotated"}, {"signed_with", "old"}, {"old_algorithm", "ed25519"}, {"new_algorithm", "ed25519"},
+	} {
+		if v.Get(fixed[0]).Text() != fixed[1] {
+			return &rotation{fault: fixed[0] + " is not " + fixed[1]}
+		}
+	}
+	var public checkpoint.PublicKey
+	if !decodeMultibase(public[:], v.Get("new_public_key")) {
+		return &rotation{fault: `new_public_key is not "u" and 32 bytes in base64url`}
+	}
+	to := newKey(public)
+	if v.Get("new_key_fingerprint").Text() != format.DigestText(to.fingerprint) {
+		return &rotation{fault: "new_key_fingerprint is not that of new_public_key"}
+	}
+	from, ok := parseDigest(v.Get("old_key_fingerprint"))
+	if !ok {
+		return &rotation{fault: "old_key_fingerprint is not a fingerprint"}
+	}
+	return &rotation{from: from, to: to}
+}
+
+// isValidRotation reports a well-formed rotation that the outgoing key signed.
+func (r *record) isValidRotation() bool {
+	return r.rotation != nil && r.rotation.fault == "" && r.signer != nil && r.signer.fingerprint == r.rotation.from
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 
-// report is a walk at one moment. Nothing changes it.
+// report is a copy of what a walk has found, which later receipts do not change.
 type report struct {
 	id          string
 	keys        *keyring
@@ -30,13 +30,13 @@ func (w *walk) report(ring *keyring, inputRemarks []string) *report {
 		id: w.id, keys: ring, first: *w.first, last: *w.last, leaves: len(w.leaves),
 		found: slices.Clone(w.found), columns: w.columns, closedAt: w.closedAt, inputRemarks: inputRemarks,
 	}
-	for _, reign := range w.untrusted() {
-		r.found.add(untrustedKey, reign.from, reign.to, reign.leaf, reign.key.String())
+	for _, run := range w.untrusted() {
+		r.found.add(untrustedKey, run.from, run.to, run.leaf, run.key.String())
 	}
-	if n := len(w.reigns); n == 1 {
-		r.signers = "key " + w.reigns[0].key.String()
+	if n := len(w.keyRuns); n == 1 {
+		r.signers = "key " + w.keyRuns[0].key.String()
 	} else if n > 1 {
-		r.signers = fmt.Sprintf("%d keys, from %s to %s", n, w.reigns[0].key, w.reigns[n-1].key)
+		r.signers = fmt.Sprintf("%d keys, from %s to %s", n, w.keyRuns[0].key, w.keyRuns[n-1].key)
 	}
 	if w.missingKey != nil {
 		r.keyHint = fmt.Sprintf("; sequence %d rotates from the key %s: give that key too", w.missingKey.position, format.DigestText(w.missingKey.rotation.from))
@@ -54,17 +54,17 @@ const signatureCheck = "receipt signatures"
 // checks are in the order of a result.
 var checks = []struct {
 	name   string
-	faults []finding
+	faults []findingKind
 }{
-	{"receipts are well formed", []finding{malformed}},
-	{signatureCheck, []finding{badProof, badSignature, wrongKey, untrustedKey}},
-	{"key rotations", []finding{badRotation}},
-	{"chain starts at sequence 1", []finding{lateStart}},
-	{"chain has no gaps", []finding{gap}},
-	{"one receipt at each sequence", []finding{conflict}},
-	{"hash links", []finding{brokenLink, misplacedNull}},
-	{"one issuer", []finding{otherIssuer}},
-	{"nothing follows a terminal receipt", []finding{afterEnd}},
+	{"receipts are well formed", []findingKind{malformed}},
+	{signatureCheck, []findingKind{badProof, badSignature, wrongKey, untrustedKey}},
+	{"key rotations", []findingKind{badRotation}},
+	{"chain starts at sequence 1", []findingKind{lateStart}},
+	{"chain has no gaps", []findingKind{gap}},
+	{"one receipt at each sequence", []findingKind{conflict}},
+	{"hash links", []findingKind{brokenLink, misplacedNull}},
+	{"one issuer", []findingKind{otherIssuer}},
+	{"nothing follows a terminal receipt", []findingKind{afterEnd}},
 }
 
 func (r *report) result(options format.Options) format.Result {
@@ -93,7 +93,7 @@ func (r *report) result(options format.Options) format.Result {
 	return result
 }
 
-func (r *report) applies(fault finding, options format.Options) bool {
+func (r *report) applies(fault findingKind, options format.Options) bool {
 	switch fault {
 	case lateStart, gap:
 		return !options.Slice
@@ -114,7 +114,7 @@ func (r *report) signatures(options format.Options) (format.Status, string) {
 	return format.Pass, fmt.Sprintf("%d under %s", r.leaves, r.signers)
 }
 
-func (r *report) explain(fault finding, at places) string {
+func (r *report) explain(fault findingKind, at finding) string {
 	first := at.ranges[0][0]
 	cause := at.cause
 	if at.count > 1 {
@@ -151,7 +151,7 @@ func (r *report) explain(fault finding, at places) string {
 func (r *report) remarks(options format.Options) (remarks []string) {
 	add := func(text string) { remarks = append(remarks, "chain "+format.Excerpt(r.id)+": "+printable.Line(text)) }
 	for _, n := range []struct {
-		kind finding
+		kind findingKind
 		text string
 	}{
 		{rotated, "the key is rotated at %s"},

@@ -101,7 +101,7 @@ func TestChainRules(t *testing.T) {
 func TestRotation(t *testing.T) {
 	c := demo(2).Rotate(second).Add(12).Rotate(third).Add(12)
 	all, key := c.Receipts, trusting(first)
-	spoilt := func(member string, value any) receipts {
+	rotationWith := func(member string, value any) receipts {
 		return demo(1).Rotate(second, set(inRotation+member, value)).Add(1).Receipts
 	}
 	signedBy := func(c *chaintest.Chain, key *chaintest.Key) receipts {
@@ -127,11 +127,11 @@ func TestRotation(t *testing.T) {
 		{"slice over a rotation", asSlice(key), slices.Concat(all[2:3], all[7:9]), "pass 3/3"},
 		{"slice under the newest", asSlice(beside(trusting(third), first)), all[20:22], "pass 2/2"},
 		{"rotation not signed", key, edited(all[:5], 3, set("id", "x")), "fail 2/5 [receipt signatures: sequences 3 to 5: *] [hash links: sequence 4: *]"},
-		{"another old key", key, spoilt("old_key_fingerprint", stranger.Fingerprint()), refused + "old_key_fingerprint is not that of the key in force]"},
-		{"another new key", key, spoilt("new_key_fingerprint", stranger.Fingerprint()), refused + "new_key_fingerprint*]"},
+		{"another old key", key, rotationWith("old_key_fingerprint", stranger.Fingerprint()), refused + "old_key_fingerprint is not that of the key in force]"},
+		{"another new key", key, rotationWith("new_key_fingerprint", stranger.Fingerprint()), refused + "new_key_fingerprint*]"},
 	}
 	for _, member := range []string{"event_type", "signed_with", "old_algorithm", "new_algorithm", "old_key_fingerprint", "new_public_key", "new_key_fingerprint"} {
-		cases = append(cases, ruleCase{"no " + member, key, spoilt(member, nil), refused + member + "*]"})
+		cases = append(cases, ruleCase{"no " + member, key, rotationWith(member, nil), refused + member + "*]"})
 	}
 	runRules(t, cases)
 }

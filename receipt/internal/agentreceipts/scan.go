@@ -14,32 +14,33 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/internal/sniff"
 )
 
-// piece is the text of one receipt, not yet parsed, and where it was found.
-type piece struct {
+// rawReceipt is the text of one receipt, not yet parsed, and where it was found.
+type rawReceipt struct {
 	text string
 	at   jsjson.Offset
 	row  *row // nil outside a database
 }
 
-// mark is a place in a text.
-type mark struct {
+// textPosition is a place in a text.
+type textPosition struct {
 	offset    int64
 	lines     int
 	lineStart int64
 }
 
-// scanner cuts a stream of receipts, lists of them and exports into pieces. It
-// only counts brackets, leaving the parsing to other cores.
+// scanner cuts a stream of receipts, lists of them and exports into single receipts. It
+// only counts brackets. That leaves the parsing to other cores, and lets it go on past
+// a receipt that is damaged inside, where a JSON tokeniser would stop.
 type scanner struct {
 	from io.Reader
-	emit func(piece)
+	emit func(rawReceipt)
 
 	buffer []byte
-	unread []byte // the end of buffer
-	err    error  // why there is no more to read
-	here   mark   // of unread
-	// settled is the end of the last whole value at the top level.
-	settled mark
+	unread []byte       // the end of buffer
+	err    error        // why there is no more to read
+	here   textPosition // of unread
+	// resumeAt is the end of the last whole value at the top level.
+	resumeAt textPosition
 	// exports are the wrappers that were read, with how many receipts each held.
 	exports []export
 }
@@ -50,7 +51,7 @@ type export struct {
 }
 
 func (s *scanner) run() error {
-	for s.settled = s.here; ; s.settled = s.here {
+	for s.resumeAt = s.here; ; s.resumeAt = s.here {
 		var err error
 		switch c, ok := s.peek(); {
 		case !ok:
@@ -104,10 +105,10 @@ func (s *scanner) skip(n int) {
 	s.unread = s.unread[n:]
 }
 
-func (s *scanner) take(n int) piece {
-	p := piece{text: string(s.unread[:n]), at: jsjson.Offset{Lines: s.here.lines, Columns: int(s.here.offset - s.here.lineStart)}}
+func (s *scanner) take(n int) rawReceipt {
+	raw := rawReceipt{text: string(s.unread[:n]), at: jsjson.Offset{Lines: s.here.lines, Columns: int(s.here.offset - s.here.lineStart)}}
 	s.skip(n)
-	return p
+	return raw
 }
 
 // peek returns the next byte that is neither white space nor a byte order mark,
@@ -157,7 +158,7 @@ func (s *scanner) list() (count int64, err error) {
 		}
 		n, end := s.span(0, false)
 		if end != closed {
-			return 0, s.broken(s.take(n))
+			return 0, s.cutOrDamaged(s.take(n))
 		}
 		s.emit(s.take(n))
 	}
@@ -168,14 +169,14 @@ func (s *scanner) receiptOrExport() error {
 		return s.expected("a receipt")
 	}
 	n, end := s.span(0, true)
-	p := s.take(n)
+	raw := s.take(n)
 	switch {
 	case end == unclosed:
-		return s.broken(p)
+		return s.cutOrDamaged(raw)
 	case end == atReceipts:
-		return s.export(p)
-	case !isEmptyExport(p.text):
-		s.emit(p)
+		return s.export(raw)
+	case !isEmptyExport(raw.text):
+		s.emit(raw)
 	}
 	return nil
 }
@@ -189,7 +190,7 @@ func isEmptyExport(text string) bool {
 }
 
 // export reads on from the list in an export, whose start is given.
-func (s *scanner) export(start piece) error {
+func (s *scanner) export(start rawReceipt) error {
 	held, err := s.list()
 	if err != nil {
 		return err
@@ -197,10 +198,10 @@ func (s *scanner) export(start piece) error {
 	n, end := s.span(1, false)
 	rest := s.take(n)
 	// Blank lines stand in for the list, so that an error names the right line.
-	whole := piece{text: start.text + "[]" + strings.Repeat("\n", rest.at.Lines-start.at.Lines-strings.Count(start.text, "\n")) + rest.text, at: start.at}
+	whole := rawReceipt{text: start.text + "[]" + strings.Repeat("\n", rest.at.Lines-start.at.Lines-strings.Count(start.text, "\n")) + rest.text, at: start.at}
 	wrapper, err := jsjson.ParseStrict(whole.text, whole.at)
 	if end != closed || err != nil {
-		return s.broken(whole)
+		return s.cutOrDamaged(whole)
 	}
 	if isReceipt(wrapper) {
 		return damaged(fmt.Errorf("line %d: a receipt holds a list of receipts", start.at.Lines+1))
@@ -211,14 +212,14 @@ func (s *scanner) export(start piece) error {
 	return nil
 }
 
-// broken tells a value that is cut short from one that is damaged.
-func (s *scanner) broken(p piece) error {
-	_, err := jsjson.ParseStrict(strings.TrimRight(p.text, sniff.Space), p.at)
+// cutOrDamaged tells a value that is cut short from one that is damaged.
+func (s *scanner) cutOrDamaged(raw rawReceipt) error {
+	_, err := jsjson.ParseStrict(strings.TrimRight(raw.text, sniff.Space), raw.at)
 	if err != nil && !errors.Is(err, jsjson.ErrTruncated) {
 		return damaged(err)
 	}
 	if _, more := s.peek(); more {
-		return damaged(fmt.Errorf("line %d: the receipt that starts here is cut short", p.at.Lines+1))
+		return damaged(fmt.Errorf("line %d: the receipt that starts here is cut short", raw.at.Lines+1))
 	}
 	return s.expected("")
 }

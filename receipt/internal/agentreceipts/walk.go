@@ -1,7 +1,9 @@
 package agentreceipts
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
@@ -15,6 +17,7 @@ type walk struct {
 	// shared says that other chains have the same id. Only then are paths kept.
 	shared bool
 	paths  pathSet
+	// gained says that the chain has receipts which no Item has shown yet.
 	gained bool
 
 	first, last *record
@@ -22,36 +25,36 @@ type walk struct {
 	slots       func(uint64) checkpoint.Hash // nil unless the first key is known
 	found       findings
 	columns     columnSet
-	// contested says that the last position has two different receipts.
-	contested bool
-	closedAt  uint64
-	seenKeys  map[uint64]struct{} // idempotency keys
+	// conflicting says that the last position has two different receipts.
+	conflicting bool
+	closedAt    uint64
+	seenKeys    map[uint64]struct{} // idempotency keys
 
 	// inForce must sign the next receipt. It is nil until a receipt shows which key that is.
 	inForce *key
-	// unsure says that a gap may have hidden a rotation.
-	unsure bool
-	// handover is the rotation to inForce, until that key has signed.
-	handover *record
-	retired  map[*key]bool
-	reigns   []reign
+	// afterGap says that a gap may have hidden a rotation.
+	afterGap bool
+	// lastRotation is the rotation to inForce, until that key has signed.
+	lastRotation *record
+	retired      map[*key]bool
+	keyRuns      []keyRun
 	// missingKey is the first rotation whose outgoing key was not given.
 	missingKey *record
 }
 
-// reign is a run of receipts that one key signed while in force.
-type reign struct {
+// keyRun is a run of receipts that one key signed while in force.
+type keyRun struct {
 	key      *key
 	from, to uint64
 	leaf     int
-	// inherited says that the reign before handed over to this key. acknowledged
+	// inherited says that the run before rotated to this key. acknowledged
 	// says that this key also signed a link to that very rotation.
 	inherited, acknowledged bool
 }
 
 // continuedBy reports that extending the walk gives what a new one would.
-func (w *walk) continuedBy(fresh []*record) bool {
-	return w.last.otherHash == nil && !slices.ContainsFunc(fresh, func(r *record) bool {
+func (w *walk) continuedBy(records []*record) bool {
+	return w.last.otherHash == nil && !slices.ContainsFunc(records, func(r *record) bool {
 		return r.position <= w.last.position || r.otherHash != nil || w.keyed && (r.signer == nil || r.signer != w.last.signer)
 	})
 }
@@ -65,8 +68,8 @@ func (w *walk) extend(records []*record) {
 	}
 	w.leaves = slices.Grow(w.leaves, len(records))
 	for _, r := range records {
-		w.gained = w.gained || r.traits&reported == 0
-		r.traits |= reported
+		w.gained = w.gained || r.flags&reported == 0
+		r.flags |= reported
 		if w.shared {
 			w.paths.add(*r.path)
 		}
@@ -76,7 +79,7 @@ func (w *walk) extend(records []*record) {
 }
 
 // add records a finding about the newest leaf.
-func (w *walk) add(kind finding, r *record, cause string) {
+func (w *walk) add(kind findingKind, r *record, cause string) {
 	w.found.add(kind, r.position, r.position, len(w.leaves)-1, cause)
 }
 
@@ -89,7 +92,7 @@ func (w *walk) step(r *record) {
 		w.checkContent(r)
 	case r.hash != w.last.hash:
 		w.add(conflict, r, "")
-		w.contested = true
+		w.conflicting = true
 		w.addLeaf(r)
 	}
 	if fault := r.labels.Value().badProof; fault != "" {
@@ -119,8 +122,8 @@ func (w *walk) checkPlace(r *record) {
 	case w.last == nil:
 	case r.position > w.last.position+1:
 		w.found.add(gap, w.last.position+1, r.position-1, len(w.leaves)-1, "")
-		w.unsure = true
-	case r.previous != w.last.hash && !w.contested:
+		w.afterGap = true
+	case r.previous != w.last.hash && !w.conflicting:
 		w.add(brokenLink, r, "")
 	}
 	if r.linksToNull() != (r.position == 1) {
@@ -131,13 +134,13 @@ func (w *walk) checkPlace(r *record) {
 	} else if r.labels.Value().ending != "" {
 		w.closedAt = r.position
 	}
-	w.contested = false
+	w.conflicting = false
 }
 
 func (w *walk) checkKey(r *record) {
-	inForce := r.signer != nil && (r.signer == w.inForce || w.inForce == nil || w.unsure && !w.retired[r.signer])
+	inForce := r.signer != nil && (r.signer == w.inForce || w.inForce == nil || w.afterGap && !w.retired[r.signer])
 	if inForce {
-		w.reign(r)
+		w.extendRun(r)
 	} else if r.signer != nil {
 		w.add(wrongKey, r, "")
 	}
@@ -147,7 +150,7 @@ func (w *walk) checkKey(r *record) {
 	switch {
 	case r.rotation.fault != "":
 		w.add(badRotation, r, r.rotation.fault)
-	case w.inForce != nil && !w.unsure && r.rotation.from != w.inForce.fingerprint:
+	case w.inForce != nil && !w.afterGap && r.rotation.from != w.inForce.fingerprint:
 		w.add(badRotation, r, "old_key_fingerprint is not that of the key in force")
 	case inForce || !w.keyed:
 		w.add(rotated, r, "")
@@ -155,22 +158,22 @@ func (w *walk) checkKey(r *record) {
 			w.retired = map[*key]bool{}
 		}
 		w.retired[w.inForce] = true
-		w.inForce, w.handover, w.unsure = r.rotation.to, r, false
+		w.inForce, w.lastRotation, w.afterGap = r.rotation.to, r, false
 	case w.inForce == nil && w.missingKey == nil:
 		w.missingKey = r
 	}
 }
 
-func (w *walk) reign(r *record) {
-	if r.signer != w.inForce || w.handover != nil {
+func (w *walk) extendRun(r *record) {
+	if r.signer != w.inForce || w.lastRotation != nil {
 		inherited := r.signer == w.inForce
-		w.reigns = append(w.reigns, reign{
+		w.keyRuns = append(w.keyRuns, keyRun{
 			key: r.signer, from: r.position, leaf: len(w.leaves) - 1,
-			inherited: inherited, acknowledged: inherited && r.previous == w.handover.hash,
+			inherited: inherited, acknowledged: inherited && r.previous == w.lastRotation.hash,
 		})
 	}
-	w.reigns[len(w.reigns)-1].to = r.position
-	w.inForce, w.handover, w.unsure = r.signer, nil, false
+	w.keyRuns[len(w.keyRuns)-1].to = r.position
+	w.inForce, w.lastRotation, w.afterGap = r.signer, nil, false
 }
 
 func (w *walk) checkContent(r *record) {
@@ -182,10 +185,10 @@ func (w *walk) checkContent(r *record) {
 		w.add(otherIssuer, r, said.issuer)
 	}
 	for _, t := range [...]struct {
-		trait traits
-		kind  finding
+		trait flags
+		kind  findingKind
 	}{{legacyForm, legacyBytes}, {hasResponseHash, responseHash}, {hasClearParameters, clearParameters}} {
-		if r.traits&t.trait != 0 {
+		if r.flags&t.trait != 0 {
 			w.add(t.kind, r, "")
 		}
 	}
@@ -201,23 +204,23 @@ func (w *walk) checkContent(r *record) {
 	w.seenKeys[r.idempotencyKey] = struct{}{}
 }
 
-// untrusted returns the reigns that no issuer key answers for. Trust passes forward
+// untrusted returns the runs whose key no issuer key vouches for. Trust passes forward
 // through a rotation, but backward only if the trusted key acknowledged it: anyone
 // can name a successor.
-func (w *walk) untrusted() (reigns []reign) {
-	trusted := make([]bool, len(w.reigns))
-	for i, r := range w.reigns {
-		trusted[i] = r.key.named || r.inherited && trusted[i-1]
+func (w *walk) untrusted() (keyRuns []keyRun) {
+	trusted := make([]bool, len(w.keyRuns))
+	for i, r := range w.keyRuns {
+		trusted[i] = r.key.isIssuer || r.inherited && trusted[i-1]
 	}
-	for i := len(w.reigns) - 1; i > 0; i-- {
-		trusted[i-1] = trusted[i-1] || trusted[i] && w.reigns[i].acknowledged
+	for i := len(w.keyRuns) - 1; i > 0; i-- {
+		trusted[i-1] = trusted[i-1] || trusted[i] && w.keyRuns[i].acknowledged
 	}
-	for i, r := range w.reigns {
+	for i, r := range w.keyRuns {
 		if !trusted[i] {
-			reigns = append(reigns, r)
+			keyRuns = append(keyRuns, r)
 		}
 	}
-	return reigns
+	return keyRuns
 }
 
 // slotCandidates returns the slots under each key that may have signed position 1.
@@ -225,10 +228,10 @@ func (w *walk) slotCandidates(ring *keyring) (slots []func(uint64) checkpoint.Ha
 	if w.slots != nil {
 		return append(slots, w.slots)
 	}
-	if len(w.reigns) == 0 {
+	if len(w.keyRuns) == 0 {
 		return nil
 	}
-	likeliest := w.reigns[0].key
+	likeliest := w.keyRuns[0].key
 	slots = append(slots, format.Slots(Format, likeliest.fingerprint, w.id))
 	for _, k := range ring.given {
 		if k != likeliest {
@@ -240,7 +243,7 @@ func (w *walk) slotCandidates(ring *keyring) (slots []func(uint64) checkpoint.Ha
 
 func (w *walk) slotsUnderOtherKeys(ring *keyring) (slots []checkpoint.Hash) {
 	for _, lineage := range ring.lineages {
-		if w.slots == nil || len(w.reigns) == 0 || !slices.Contains(lineage, w.reigns[0].key.public) {
+		if w.slots == nil || len(w.keyRuns) == 0 || !slices.Contains(lineage, w.keyRuns[0].key.public) {
 			continue
 		}
 		for _, public := range lineage {
@@ -250,4 +253,101 @@ func (w *walk) slotsUnderOtherKeys(ring *keyring) (slots []checkpoint.Hash) {
 		}
 	}
 	return slots
+}
+
+// maxRanges bounds how many ranges of sequence numbers a message names.
+const maxRanges = 5
+
+// finding is one kind of thing that a walk noticed, with the sequence numbers that it
+// concerns. Those are added in ascending order.
+type finding struct {
+	kind        findingKind
+	ranges      [maxRanges][2]uint64
+	used        int
+	count, last uint64
+	// leaf is the index of the first leaf concerned, and cause is what was wrong there.
+	leaf  int
+	cause string
+}
+
+func (f *finding) add(from, to uint64) {
+	if from = max(from, f.last+1); from > to {
+		return
+	}
+	switch {
+	case f.used > 0 && f.ranges[f.used-1][1]+1 == from:
+		f.ranges[f.used-1][1] = to
+	case f.used < maxRanges:
+		f.ranges[f.used] = [2]uint64{from, to}
+		f.used++
+	}
+	f.count, f.last = f.count+to-from+1, to
+}
+
+// String gives "sequence 3" or "sequences 3, 7 to 9 and 12 more".
+func (f finding) String() string {
+	var parts []string
+	unnamed := f.count
+	for _, r := range f.ranges[:f.used] {
+		if unnamed -= r[1] - r[0] + 1; r[0] == r[1] {
+			parts = append(parts, fmt.Sprint(r[0]))
+		} else {
+			parts = append(parts, fmt.Sprintf("%d to %d", r[0], r[1]))
+		}
+	}
+	if unnamed > 0 {
+		parts = append(parts, fmt.Sprintf("%d more", unnamed))
+	}
+	switch last := len(parts) - 1; {
+	case f.count == 1:
+		return "sequence " + parts[0]
+	case last > 0:
+		return "sequences " + strings.Join(parts[:last], ", ") + " and " + parts[last]
+	}
+	return "sequences " + strings.Join(parts, "")
+}
+
+type findingKind int
+
+const (
+	malformed findingKind = iota
+	badProof
+	badSignature
+	wrongKey
+	untrustedKey
+	lateStart
+	gap
+	conflict
+	brokenLink
+	misplacedNull
+	otherIssuer
+	afterEnd
+	badRotation
+	// The rest fail no check.
+	rotated
+	legacyBytes
+	repeatedKey
+	responseHash
+	clearParameters
+	staleColumns
+)
+
+// findings has an entry for each kind found. Most chains have one or none.
+type findings []finding
+
+// of returns nil if there is no such finding.
+func (all findings) of(kind findingKind) *finding {
+	for i := range all {
+		if all[i].kind == kind {
+			return &all[i]
+		}
+	}
+	return nil
+}
+
+func (all *findings) add(kind findingKind, from, to uint64, leaf int, cause string) {
+	if all.of(kind) == nil {
+		*all = append(*all, finding{kind: kind, leaf: leaf, cause: cause})
+	}
+	all.of(kind).add(from, to)
 }

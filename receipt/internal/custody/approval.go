@@ -34,7 +34,7 @@ func approvalRecordShape(p jsjson.Value) error {
 	)
 }
 
-func (r *run) approval() {
+func (r *checker) approval() {
 	record := r.signed.Get("approval")
 	if !record.Exists() {
 		return
@@ -50,12 +50,12 @@ func (r *run) approval() {
 		return
 	}
 	const signatures = "approval signatures (human keys)"
-	if hidden := r.capture.cover("approval", "envelope"); hidden.problem() != nil || hidden.missing() {
+	if hidden := r.capture.reportOn("approval", "envelope"); hidden.problem() != nil || hidden.missing() {
 		r.AddWith(signatures, hidden.detail(), all(hidden.problem(), r.mayWithholdApproval()))
 		return
 	}
 	a, err := r.openApproval(r.capture.restored.Get("approval", "envelope"), record)
-	r.AddWith(signatures, fmt.Sprintf("%d signed", len(a.signers)), all(err, listsEnough(record), a.signedByListed(record)))
+	r.AddWith(signatures, fmt.Sprintf("%d signed", len(a.signers)), all(err, listsEnoughApprovers(record), a.signedByListed(record)))
 	if format.Failed(err) {
 		return
 	}
@@ -70,8 +70,9 @@ func (r *run) approval() {
 	))
 }
 
-// mayWithholdApproval allows it only to keep the arguments' unsalted digest secret.
-func (r *run) mayWithholdApproval() error {
+// mayWithholdApproval fails unless the arguments are withheld too. An approval holds their
+// unsalted digest, which is the only reason to hide it.
+func (r *checker) mayWithholdApproval() error {
 	return need(len(r.capture.part("request", "args")) > 0,
 		"the signed approval is withheld although the arguments are not, so nothing shows that anyone approved")
 }
@@ -83,7 +84,7 @@ type signedApproval struct {
 	signers map[string]bool
 }
 
-func (r *run) openApproval(v, record jsjson.Value) (signedApproval, error) {
+func (r *checker) openApproval(v, record jsjson.Value) (signedApproval, error) {
 	e := readEnvelope(v)
 	a := signedApproval{payload: e.payload}
 	if err := cmp.Or(approvalEnvelopeShape(v), e.payloadErr, e.hasType(approvalType), approvalShape(e.payload)); err != nil {
@@ -102,7 +103,7 @@ func requiredApprovers(record jsjson.Value) int {
 	return int(n)
 }
 
-func listsEnough(record jsjson.Value) error {
+func listsEnoughApprovers(record jsjson.Value) error {
 	listed, _ := stringList(record.Get("approverKeyids"))
 	distinct := len(setOf(listed))
 	return need(distinct >= requiredApprovers(record), "the record lists %d distinct approvers, but the call needs %d", distinct, requiredApprovers(record))
@@ -122,7 +123,7 @@ func (a signedApproval) inForce(event string, at jsjson.Value) error {
 	return need(notAfter(from, at) && before(at, until), "the approval was %s at %s, but runs from %s until %s", event, show(at), show(from), show(until))
 }
 
-func (r *run) boundBy(approval jsjson.Value) error {
+func (r *checker) boundBy(approval jsjson.Value) error {
 	args, principal := r.capture.restored.Get("request", "args"), r.signed.Get("principal", "id")
 	if principal.IsNull() {
 		principal = jsjson.String("")
@@ -134,7 +135,7 @@ func (r *run) boundBy(approval jsjson.Value) error {
 	for _, field := range boundFields {
 		err = all(err, matches(field, args.Get(cmp.Or(r.signed.Get("approval", "fields", field).Text(), field))))
 	}
-	return meaning(all(err, matches("argsDigest", jsjson.String(args.Digest(nil)))), "this is not the call that was approved")
+	return withConsequence(all(err, matches("argsDigest", jsjson.String(args.Digest(nil)))), "this is not the call that was approved")
 }
 
 func approvalEnvelopeShape(v jsjson.Value) error {

@@ -7,7 +7,7 @@ import (
 )
 
 // authorization checks the precommit inside a receipt.
-func (r *run) authorization() {
+func (r *checker) authorization() {
 	precommit := r.bundle.authorization
 	if precommit == nil {
 		return
@@ -39,10 +39,10 @@ func (r *run) authorization() {
 	r.AddWith("authorization logged before execution", detail, err)
 }
 
-func (r *run) sameAs(authorized jsjson.Value, paths ...path) error {
+func (r *checker) sameAs(authorized jsjson.Value, paths ...path) error {
 	for _, p := range paths {
 		if err := same(p.String(), "the authorization", authorized.Get(p...), "the receipt", r.signed.Get(p...)); err != nil {
-			return meaning(err, "what was authorized is not what was done")
+			return withConsequence(err, "what was authorized is not what was done")
 		}
 	}
 	return nil
@@ -52,7 +52,7 @@ func permitted(authorized jsjson.Value) error {
 	return need(permits(authorized.Get("policy")), "the authorization's policy decision is %s, so it permits nothing", show(authorized.Get("policy", "decision")))
 }
 
-func (r *run) authorizedApproval(authorized jsjson.Value) {
+func (r *checker) authorizedApproval(authorized jsjson.Value) {
 	record := authorized.Get("approval")
 	r.Add("authorization carries this approval", all(
 		need(record.Exists() && r.has("approval"), "only one of the authorization and the receipt has an approval"),
@@ -66,7 +66,7 @@ func (r *run) authorizedApproval(authorized jsjson.Value) {
 		within("in the authorization", all(oneOf(authorized, "approval.status", "approved"), approvalRecordShape(authorized))),
 		need(notAfter(r.signed.Get("timestamp"), checkedAt) && notAfter(checkedAt, r.signed.Get("approval", "checkedAt")),
 			"the authorization checked the approval at %s, which is not between the call and the receipt's own check", show(checkedAt)),
-		listsEnough(record),
+		listsEnoughApprovers(record),
 	)
 	signed := record.Get("envelope")
 	if signed.Equal(r.signed.Get("approval", "envelope")) {
@@ -74,7 +74,7 @@ func (r *run) authorizedApproval(authorized jsjson.Value) {
 	}
 	const name = "authorization approval was valid"
 	if isCommitment(signed) {
-		r.AddWith(name, committed+"approval.envelope is withheld", all(err, r.mayWithholdApproval()))
+		r.AddWith(name, committedPrefix+"approval.envelope is withheld", all(err, r.mayWithholdApproval()))
 		return
 	}
 	a, openErr := r.openApproval(signed, record)
@@ -83,7 +83,7 @@ func (r *run) authorizedApproval(authorized jsjson.Value) {
 
 // loneAuthorization checks a precommit that no receipt encloses, and reports
 // whether it reached the end.
-func (r *run) loneAuthorization() bool {
+func (r *checker) loneAuthorization() bool {
 	var err error
 	r.signer, err = r.bundle.open("issuer", r.options.IssuerKeys)
 	if !r.AddWith("authorization signature (issuer key)", "keyid "+printable.Short(r.signer), all(err, r.bundle.holds(authorizationType))) ||
@@ -103,7 +103,7 @@ func (r *run) loneAuthorization() bool {
 	if settled || r.has("operation") {
 		r.Add("authorization operation is submitted", when(r.kind() != door, oneOf(r.signed, "operation.status", "submitted")))
 	}
-	r.Add("authorization permits the original call", all(permitted(r.signed), r.cleanDecision()))
+	r.Add("authorization permits the original call", all(permitted(r.signed), r.noPolicyErrors()))
 	if !settled && r.kind() != gateway && !r.has("delegation") {
 		r.claimedPrincipal()
 	} else if g, err := r.openGrant(); r.AddWith("delegation signature (principal key)", g.detail(), err) {

@@ -1,6 +1,7 @@
 package custody
 
 import (
+	"cmp"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/sha256"
@@ -16,11 +17,11 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
-// rest names the commitment to all of an object's members that are not in clear.
-const rest = "$rest"
+// restMember names the commitment to all of an object's members that are not in clear.
+const restMember = "$rest"
 
-// committed starts the detail of a check that passes without seeing a value.
-const committed = "committed, not recomputed: "
+// committedPrefix starts the detail of a check that passes without seeing a value.
+const committedPrefix = "committed, not recomputed: "
 
 // path is a list of member names, from the predicate's root.
 type path []string
@@ -37,14 +38,68 @@ func (p path) String() string {
 	return strings.Join(segments, ".")
 }
 
+// wholeInClear are the members of which nothing may be withheld.
+var wholeInClear = []string{"receiptId", "timestamp", "issuer", "principal", "agent", "delegation", "tool", "authorization", "capture"}
+
+// membersInClear may not be withheld whole, and neither may the members listed.
+var membersInClear = map[string][]string{
+	"request":        {"argsDigest", "provenance"},
+	"execution":      {"status", "provenance", "upstream"},
+	"policy":         {"decision", "reasons", "policyDigest", "enforced", "provenance"},
+	"consumed":       {"provenance"},
+	"session":        {"provenance"},
+	"model":          {"provenance"},
+	"approval":       {"status", "requiredApprovers", "checkedAt", "consumedAt", "approverKeyids", "fields", "provenance"},
+	"operation":      {"idempotencyKey", "lookupDigest", "status", "budget", "originalReceiptId", "provenance"},
+	"reconciliation": {"original", "lookup"},
+}
+
+func mustBeInClear(p path) bool {
+	if p[0] == "facts" {
+		return len(p) <= 2 || p[2] == "tool" || p[2] == "provenance"
+	}
+	members, listed := membersInClear[p[0]]
+	return slices.Contains(wholeInClear, p[0]) ||
+		listed && (len(p) == 1 || len(p) == 2 && slices.Contains(members, p[1])) ||
+		slices.Equal(p, path{"execution", "upstream", "provider"}) ||
+		slices.Equal(p, path{"execution", "result", "isError"})
+}
+
+// readWithheldPaths returns the paths that a predicate withholds.
+func readWithheldPaths(list jsjson.Value) ([]path, error) {
+	if !list.Exists() {
+		return nil, nil
+	}
+	if !isOneOf(list.Get("mode"), "digest", "encrypted") || !list.Get("withheld").IsArray() {
+		return nil, errors.New("capture needs a mode, digest or encrypted, and a list of withheld paths")
+	}
+	var paths []path
+	seen := map[string]bool{}
+	for entry := range list.Get("withheld").Elements() {
+		names, ok := stringList(entry)
+		p := path(names)
+		switch {
+		case !ok || len(p) == 0:
+			return nil, fmt.Errorf("capture lists %s, which is not a path", show(entry))
+		case seen[p.String()]:
+			return nil, fmt.Errorf("capture lists %s twice", p)
+		case mustBeInClear(p):
+			return nil, fmt.Errorf("capture withholds %s, which must stay in clear", p)
+		}
+		seen[p.String()] = true
+		paths = append(paths, p)
+	}
+	return paths, nil
+}
+
 // withheld is one path of the capture list. It is restored if it has a salt,
 // has a problem if it has an error, and is otherwise missing.
 type withheld struct {
 	path    path
 	salt    []byte
 	problem error
-	// covered records that a check has reported on this path.
-	covered bool
+	// reported says that a check has reported on this path.
+	reported bool
 }
 
 func (w *withheld) missing() bool { return w.salt == nil && w.problem == nil }
@@ -78,7 +133,7 @@ func (p part) salt() []byte {
 // detail says what a pass of the part rests on.
 func (p part) detail() string {
 	if i := slices.IndexFunc(p, (*withheld).missing); i >= 0 {
-		return committed + p[i].path.String() + " is withheld"
+		return committedPrefix + p[i].path.String() + " is withheld"
 	}
 	if len(p) > 0 {
 		return "restored, and matches its commitment"
@@ -98,11 +153,11 @@ type capture struct {
 
 func (c *capture) part(names ...string) part { return c.parts[path(names).String()] }
 
-// cover is part, for the check that reports on it.
-func (c *capture) cover(names ...string) part {
+// reportOn is [capture.part] for the check that reports on the part.
+func (c *capture) reportOn(names ...string) part {
 	p := c.part(names...)
 	for _, w := range p {
-		w.covered = true
+		w.reported = true
 	}
 	return p
 }
@@ -132,7 +187,7 @@ func restore(signed jsjson.Value, paths []path, options format.Options) *capture
 		}
 	}
 	for _, w := range c.all {
-		if last := len(w.path) - 1; w.salt != nil && w.path[last] == rest {
+		if last := len(w.path) - 1; w.salt != nil && w.path[last] == restMember {
 			c.mergeRest(w.path[:last])
 		}
 	}
@@ -141,8 +196,8 @@ func restore(signed jsjson.Value, paths []path, options format.Options) *capture
 
 func (c *capture) mergeRest(at path) {
 	parent := c.restored.Get(at...)
-	inClear := slices.DeleteFunc(parent.Members(), func(m jsjson.Member) bool { return m.Name == rest })
-	c.restored.Replace(at, jsjson.Object(append(inClear, parent.Get(rest).Members()...)...))
+	inClear := slices.DeleteFunc(parent.Members(), func(m jsjson.Member) bool { return m.Name == restMember })
+	c.restored.Replace(at, jsjson.Object(append(inClear, parent.Get(restMember).Members()...)...))
 }
 
 // reveal returns no salt and no error when nothing given opens the path.
@@ -165,7 +220,7 @@ func reveal(signed jsjson.Value, p path, options format.Options) (value jsjson.V
 	err = all(err,
 		need(saltErr == nil && len(salt) == 16 && value.Exists(), "what was %s lacks a value or a salt of 32 hex characters", source),
 		need(value.Digest(salt) == commitment.Get("sha256").Text(), "the %s value is not the one that the issuer committed to", source),
-		need(p[len(p)-1] != rest || value.IsObject(), "the %s value is not an object", source),
+		need(p[len(p)-1] != restMember || value.IsObject(), "the %s value is not an object", source),
 	)
 	if err != nil {
 		return jsjson.Value{}, nil, err
@@ -215,4 +270,77 @@ func decrypt(commitment jsjson.Value, key *format.CaptureKey, p path, receiptID 
 	}
 	opening, err := jsjson.Parse(string(text))
 	return opening, need(err == nil, "what was decrypted is not JSON")
+}
+
+func (r *checker) disclosureID() {
+	if id := format.Disclosed(r.options.Disclosure).Get("receiptId"); id.Exists() {
+		r.Add("disclosure names this receipt", same("receipt id", "the disclosure", id, "the receipt", r.signed.Get("receiptId")))
+	}
+}
+
+func (r *checker) arguments() {
+	args, stated := r.capture.reportOn("request", "args"), r.signed.Get("request", "argsDigest")
+	subject := r.bundle.payload.Get("subject").Index(0).Get("digest", "sha256")
+	r.AddWith("request args digest", args.detail(), all(
+		args.problem(),
+		same("arguments' digest", "the statement's subject", subject, "the request", stated),
+		args.digestsTo(stated, r.capture.restored.Get("request", "args"), "request.args"),
+	))
+}
+
+func (r *checker) result() {
+	if !r.ran() {
+		return
+	}
+	result, execution := r.capture.reportOn("execution", "result"), r.capture.restored.Get("execution")
+	r.AddWith("execution result digest", result.detail(), all(
+		result.problem(),
+		need(execution.Get("result").Exists(), "the call ran, but the receipt has no result"),
+		result.digestsTo(execution.Get("resultDigest"), execution.Get("result"), "execution.result"),
+	))
+}
+
+// digestsTo checks a value's stated digest. It passes if some of the value is still
+// withheld, since the digest cannot be computed then.
+func (p part) digestsTo(stated, value jsjson.Value, name string) error {
+	if p.missing() {
+		return nil
+	}
+	digest := value.Digest(p.salt())
+	return need(digest == stated.Text(), "%s digests to %s, but the receipt states %s, so it is not the value that was digested", name, digest, show(stated))
+}
+
+func (r *checker) facts() {
+	for _, fact := range r.signed.Get("facts").Members() {
+		for _, member := range []string{"value", "args"} {
+			if p := r.capture.reportOn("facts", fact.Name, member); len(p) > 0 {
+				r.AddWith("fact "+fact.Name+" "+member, p.detail(), p.problem())
+			}
+		}
+		if fact.Value.Get("provenance").Text() == "attested" {
+			r.attestedFact(fact.Name)
+		}
+	}
+}
+
+func (r *checker) attestedFact(name string) {
+	check := "fact " + name + " signature (upstream key)"
+	fact, value := r.capture.restored.Get("facts", name), r.capture.part("facts", name, "value")
+	if r.capture.part("facts", name, "attestation").missing() {
+		r.Add(check, format.Unchecked("the upstream's attestation is withheld"))
+		return
+	}
+	attestation := readEnvelope(fact.Get("attestation"))
+	signer, err := r.attests(attestation, r.signed.Get("facts", name, "tool"))
+	r.AddWith(check, cmp.Or(value.detail(), signer), all(
+		value.problem(), err, when(!value.missing(), attestsContent(attestation, fact.Get("value"))),
+	))
+}
+
+func (r *checker) otherWithheld() {
+	for _, w := range r.capture.all {
+		if !w.reported {
+			r.AddWith("withheld "+w.path.String(), part{w}.detail(), w.problem)
+		}
+	}
 }

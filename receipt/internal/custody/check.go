@@ -1,6 +1,9 @@
 package custody
 
 import (
+	"cmp"
+	"fmt"
+
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
@@ -15,8 +18,8 @@ const (
 	guardian = "guardian"
 )
 
-// run is one pass over a bundle's checks.
-type run struct {
+// checker is one pass over a bundle's checks.
+type checker struct {
 	format.Report
 	bundle  *bundle
 	options format.Options
@@ -25,17 +28,17 @@ type run struct {
 	signed jsjson.Value
 	// signer is the id of the issuer key that opened the bundle, or empty.
 	signer string
-	// capture and head are set once the structure is known to be sound.
+	// capture and head are set once the structure has passed its check.
 	capture *capture
 	head    head
 }
 
-func newRun(b *bundle, options format.Options) *run {
-	return &run{bundle: b, options: options, signed: b.predicate()}
+func newChecker(b *bundle, options format.Options) *checker {
+	return &checker{bundle: b, options: options, signed: b.predicate()}
 }
 
 func (b *bundle) check(options format.Options) format.Result {
-	r := newRun(b, options)
+	r := newChecker(b, options)
 	checks := r.receipt
 	if b.isAuthorization() {
 		checks = r.loneAuthorization
@@ -52,7 +55,7 @@ func (b *bundle) check(options format.Options) format.Result {
 }
 
 // receipt runs a receipt's checks, and reports whether it reached the end.
-func (r *run) receipt() bool {
+func (r *checker) receipt() bool {
 	var err error
 	r.signer, err = r.bundle.open("issuer", r.options.IssuerKeys)
 	if !r.AddWith("receipt signature (issuer key)", "keyid "+printable.Short(r.signer), err) ||
@@ -88,9 +91,9 @@ func (b *bundle) holds(predicateType string) error {
 	)
 }
 
-func (r *run) structure(rules func(predicate jsjson.Value) error) bool {
+func (r *checker) structure(rules func(predicate jsjson.Value) error) bool {
 	paths, err := readWithheldPaths(r.signed.Get("capture"))
-	if !r.Add("structural parts in clear", meaning(all(err, rules(r.signed)), "the other checks cannot be made")) {
+	if !r.Add("structural parts in clear", withConsequence(all(err, rules(r.signed)), "the other checks cannot be made")) {
 		return false
 	}
 	r.capture = restore(r.signed, paths, r.options)
@@ -98,7 +101,7 @@ func (r *run) structure(rules func(predicate jsjson.Value) error) bool {
 	return true
 }
 
-func (r *run) issuer() {
+func (r *checker) issuer() {
 	kind := r.signed.Get("issuer", "kind")
 	detail := kind.Text()
 	if framework := r.signed.Get("issuer", "framework").Text(); framework != "" {
@@ -109,8 +112,8 @@ func (r *run) issuer() {
 	r.Add("issuer keyid matches signer", r.bundle.signedAs("issuer", r.signer, r.signed.Get("issuer", "keyid")))
 }
 
-// signedAs fails unless named is the signer. With no signer, for want of a key,
-// it can still fail an id that no signature names.
+// signedAs fails unless named is the signer. When no key was given there is no
+// signer, but it can still fail an id that no signature names.
 func (e envelope) signedAs(role, signer string, named jsjson.Value) error {
 	if signer == "" {
 		return all(need(e.claimsSigner(named.Text()), "the %s key is said to be %s, but no signature names that key", role, show(named)), noKey(role))
@@ -118,7 +121,7 @@ func (e envelope) signedAs(role, signer string, named jsjson.Value) error {
 	return need(named.Text() == signer, "the %s key is said to be %s, but the key that signed is %s", role, show(named), signer)
 }
 
-func (r *run) strictMode() {
+func (r *checker) strictMode() {
 	if !r.options.RequireStrict {
 		return
 	}
@@ -127,18 +130,18 @@ func (r *run) strictMode() {
 		"the call was forwarded with no authorization logged before it"))
 }
 
-func (r *run) strictGateway() {
+func (r *checker) strictGateway() {
 	r.Add("strict mode in force", all(
 		r.issuedByGateway(),
 		need(r.signed.Get("issuer", "strict").IsTrue(), "the gateway does not say that it ran in strict mode"),
 	))
 }
 
-func (r *run) issuedByGateway() error {
+func (r *checker) issuedByGateway() error {
 	return need(r.kind() == gateway, "the issuer's kind is %s, not gateway", show(r.signed.Get("issuer", "kind")))
 }
 
-func (r *run) policy() {
+func (r *checker) policy() {
 	policy := r.signed.Get("policy")
 	if policy.IsNull() {
 		return
@@ -150,7 +153,7 @@ func (r *run) policy() {
 	}
 	r.AddWith("policy decision consistent with execution", detail, need(permits(policy) == (r.status() != "denied"),
 		"%s: the call's status contradicts the policy's decision", detail))
-	r.Add("no policy errors on an allow", r.cleanDecision())
+	r.Add("no policy errors on an allow", r.noPolicyErrors())
 }
 
 // permits reports an allow, or a deny that was only recorded.
@@ -159,7 +162,7 @@ func permits(policy jsjson.Value) bool {
 	return decision == "allow" || decision == "deny" && policy.Get("enforced").IsFalse()
 }
 
-func (r *run) cleanDecision() error {
+func (r *checker) noPolicyErrors() error {
 	if r.signed.Get("policy", "decision").Text() != "allow" {
 		return nil
 	}
@@ -170,8 +173,49 @@ func (r *run) cleanDecision() error {
 	)
 }
 
-func (r *run) has(member string) bool { return r.signed.Get(member).Exists() }
-func (r *run) kind() string           { return r.signed.Get("issuer", "kind").Text() }
-func (r *run) status() string         { return r.signed.Get("execution", "status").Text() }
-func (r *run) ran() bool              { return r.status() == "executed" || r.status() == "failed" }
-func (r *run) forwarded() bool        { return r.ran() || r.status() == "error" }
+func (r *checker) has(member string) bool { return r.signed.Get(member).Exists() }
+func (r *checker) kind() string           { return r.signed.Get("issuer", "kind").Text() }
+func (r *checker) status() string         { return r.signed.Get("execution", "status").Text() }
+func (r *checker) ran() bool              { return r.status() == "executed" || r.status() == "failed" }
+func (r *checker) forwarded() bool        { return r.ran() || r.status() == "error" }
+
+func receiptStructure(p jsjson.Value) error {
+	return cmp.Or(
+		callStructure(p),
+		objects(p, "session", "model"),
+		oneOf(p, "execution.status", "executed", "failed", "denied", "withheld", "error"),
+		each(p, optional(jsjson.Value.IsString), "text", "execution.upstream.provider"),
+		when(p.Get("authorization").Exists(), objects(p, "authorization.envelope", "authorization.treeHead", "authorization.inclusion")),
+		when(p.Get("reconciliation").Exists(), reconciliationShape(p)),
+	)
+}
+
+// callStructure holds the rules that a receipt shares with an authorization.
+func callStructure(p jsjson.Value) error {
+	return cmp.Or(
+		need(p.IsObject(), "the statement has no predicate object"),
+		texts(p, "receiptId", "timestamp", "tool.name", "request.argsDigest"),
+		objects(p, "issuer", "principal", "agent", "request.args", "facts"),
+		when(p.Get("principal", "provenance").Text() == "attested", texts(p, "principal.keyid")),
+		when(!p.Get("policy").IsNull(), cmp.Or(
+			each(p, jsjson.Value.IsObject, "an object or null", "policy"),
+			oneOf(p, "policy.decision", "allow", "deny"),
+			each(p, jsjson.Value.IsArray, "a list", "policy.reasons"),
+			texts(p, "policy.policyDigest"),
+		)),
+		factsShape(p.Get("facts")),
+		each(p, optional(jsjson.Value.IsObject), "an object", "consumed"),
+		when(p.Get("delegation").Exists(), objects(p, "delegation.envelope")),
+		when(p.Get("approval").Exists(), approvalRecordShape(p)),
+		when(p.Get("operation").Exists(), operationShape(p)),
+	)
+}
+
+func factsShape(facts jsjson.Value) error {
+	for _, fact := range facts.Members() {
+		if !fact.Value.Get("tool").IsString() {
+			return fmt.Errorf("%s is not an object that names its tool", path{"facts", fact.Name})
+		}
+	}
+	return nil
+}

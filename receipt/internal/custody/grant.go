@@ -18,7 +18,7 @@ const maxGrantChain = 4
 
 var errNoGrant = errors.New("there is no grant, so nothing shows that a principal allowed this agent to act")
 
-func (r *run) delegation() {
+func (r *checker) delegation() {
 	if !r.has("delegation") {
 		r.claimedPrincipal()
 		return
@@ -33,15 +33,15 @@ func (r *run) delegation() {
 	}
 }
 
-func (r *run) claimedPrincipal() {
+func (r *checker) claimedPrincipal() {
 	provenance := r.signed.Get("principal", "provenance")
 	r.Add("principal is claimed, not attested", need(provenance.Text() == "claimed",
 		"the principal's provenance is %s, but no grant backs that", show(provenance)))
 }
 
-func (r *run) grantCovers(g grant, timeMatters, scopeMatters bool) {
+func (r *checker) grantCovers(g grant, timeMatters, scopeMatters bool) {
 	r.Add("delegation binds principal and agent", all(
-		meaning(all(
+		withConsequence(all(
 			same("principal", "the grant", g.payload.Get("principal"), "the receipt", r.signed.Get("principal", "id")),
 			same("agent", "the grant", g.payload.Get("agent"), "the receipt", r.signed.Get("agent", "id")),
 		), "the grant was made for someone else"),
@@ -68,7 +68,7 @@ type grant struct {
 
 func (g grant) detail() string { return "signed by " + printable.Short(g.signer) }
 
-func (r *run) openGrant() (grant, error) {
+func (r *checker) openGrant() (grant, error) {
 	if !r.has("delegation") {
 		return grant{}, errNoGrant
 	}
@@ -84,7 +84,7 @@ func (r *run) openGrant() (grant, error) {
 	g.signer, err = g.chain[0].open("principal", r.options.PrincipalKeys)
 	err = all(err, grantShape(g.chain[0]))
 	for i := 1; i < len(g.chain); i++ {
-		err = all(err, within(fmt.Sprintf("grant %d of %d", i+1, len(g.chain)), narrows(g.chain[i], g.chain[i-1].payload)))
+		err = all(err, within(fmt.Sprintf("grant %d of %d", i+1, len(g.chain)), checkSubgrant(g.chain[i], g.chain[i-1].payload)))
 	}
 	return g, err
 }
@@ -105,8 +105,8 @@ func grantShape(e envelope) error {
 	)))
 }
 
-// narrows checks that the parent's agent passed on no more than it was given.
-func narrows(child envelope, parent jsjson.Value) error {
+// checkSubgrant checks that the parent's agent passed on no more than it was given.
+func checkSubgrant(child envelope, parent jsjson.Value) error {
 	key, err := checkpoint.ParsePublicKey([]byte(parent.Get("agentKey").Text()))
 	if err != nil {
 		return errors.New("its parent names no usable agentKey, so that agent may not delegate")

@@ -10,7 +10,7 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 
-// head is a bundle's tree head, judged under the caller's trust.
+// head is a bundle's tree head, checked under the caller's trust.
 type head struct {
 	checkpoint.Head
 	leaf  format.Leaf
@@ -24,7 +24,7 @@ type head struct {
 	byLog  bool
 }
 
-func (r *run) openHead(b *bundle) head {
+func (r *checker) openHead(b *bundle) head {
 	h := head{leaf: b.leaf, trust: format.HeadTrust{AllowIssuer: true}, err: b.proofErr}
 	if h.err != nil {
 		return h
@@ -46,8 +46,8 @@ func (r *run) openHead(b *bundle) head {
 	return h
 }
 
-// findSigner never lets the issuer's key speak for a log that the caller named.
-func (r *run) findSigner(h *head, signed envelope) error {
+// findSigner checks a head's signature. An issuer's key never counts for a log that the caller named.
+func (r *checker) findSigner(h *head, signed envelope) error {
 	trust := h.trust
 	issuerMay := trust.AllowIssuer && trust.LogID == ""
 	if trust.LocalLog {
@@ -79,12 +79,12 @@ func (r *run) findSigner(h *head, signed envelope) error {
 	return fmt.Errorf("%w: the head was signed with some other key, so nothing shows that the receipt was logged", err)
 }
 
-func (r *run) isIssuerKey(id string) bool {
+func (r *checker) isIssuerKey(id string) bool {
 	return id == r.signed.Get("issuer", "keyid").Text() ||
 		slices.ContainsFunc(r.options.IssuerKeys, func(key checkpoint.PublicKey) bool { return key.ID() == id })
 }
 
-func (r *run) log() {
+func (r *checker) log() {
 	if !r.signedHead("", r.head) {
 		return
 	}
@@ -96,7 +96,7 @@ func (r *run) log() {
 }
 
 // signedHead adds the checks of who signed a head, and reports whether it opened.
-func (r *run) signedHead(prefix string, h head) bool {
+func (r *checker) signedHead(prefix string, h head) bool {
 	detail := "issuer key " + printable.Short(h.signer)
 	if h.byLog {
 		detail = "log key " + printable.Short(h.signer)
@@ -113,13 +113,13 @@ func (r *run) signedHead(prefix string, h head) bool {
 	return h.opened
 }
 
-func (r *run) inclusion(prefix string, h head) {
+func (r *checker) inclusion(prefix string, h head) {
 	proof := h.leaf.Proof.Inclusion
 	detail := fmt.Sprintf("leaf %d of %d, root %s", proof.LeafIndex, proof.TreeSize, printable.Short(h.Tree.Root.String()))
-	r.AddWith(prefix+"log inclusion proof", detail, meaning(h.Tree.VerifyInclusion(h.leaf.Hash, proof), "it does not show that this was logged"))
+	r.AddWith(prefix+"log inclusion proof", detail, withConsequence(h.Tree.VerifyInclusion(h.leaf.Hash, proof), "it does not show that this was logged"))
 }
 
-func (r *run) logFile() {
+func (r *checker) logFile() {
 	if r.options.LogFile == nil {
 		return
 	}
@@ -129,7 +129,7 @@ func (r *run) logFile() {
 }
 
 // loggedAfter checks that the receipt's leaf follows an earlier one in the same log.
-func (r *run) loggedAfter(name string, earlier head) (detail string, err error) {
+func (r *checker) loggedAfter(name string, earlier head) (detail string, err error) {
 	if earlier.leaf.Proof == nil {
 		return "", earlier.err
 	}

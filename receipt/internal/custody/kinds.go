@@ -18,7 +18,7 @@ var kindProves = map[string]string{
 	guardian: "it decided on the call, but did not see whether the agent obeyed",
 }
 
-func (r *run) rulesOfKind() {
+func (r *checker) rulesOfKind() {
 	if r.kind() == gateway {
 		r.Add("gateway receipt carries a delegation", when(!r.has("delegation"), errNoGrant))
 	}
@@ -36,13 +36,13 @@ func (r *run) rulesOfKind() {
 	}
 }
 
-func (r *run) onlyDecided() error {
+func (r *checker) onlyDecided() error {
 	decision := r.signed.Get("policy", "decision")
 	return need(decision.Text() == "allow" && r.status() == "withheld" || decision.Text() == "deny" && r.status() == "denied",
 		"the decision is %s and the status %s, but this issuer only decides: an allow must be withheld, and a deny denied", show(decision), r.status())
 }
 
-func (r *run) egress() {
+func (r *checker) egress() {
 	destination := r.capture.restored.Get("facts", "destination", "value")
 	host, port, tool := destination.Get("host"), destination.Get("port"), r.signed.Get("tool", "name")
 	r.Add("egress destination observed", all(
@@ -58,7 +58,7 @@ func (r *run) egress() {
 	r.Add("egress peer matches the destination", when(r.ran(), r.peerFits(host.Text())))
 }
 
-func (r *run) peerFits(host string) error {
+func (r *checker) peerFits(host string) error {
 	stated := r.capture.restored.Get("execution", "result", "peer")
 	if !stated.IsString() && r.capture.resultHidden() {
 		return format.Unchecked("the peer's address is withheld")

@@ -43,8 +43,8 @@ func Read(source *format.Source) ([]format.Item, error) {
 	}
 	root, repeats, err := jsjson.ParseWithRepeats(file.JSON())
 	switch {
-	case !meantAsBundle(root) && !isDamagedBundle(file.Text, root, err):
-		if meantAsBundle(root.Index(0)) {
+	case !looksLikeBundle(root) && !isDamagedBundle(file.Text, root, err):
+		if looksLikeBundle(root.Index(0)) {
 			return nil, errors.New("this is a list of agent-custody receipts: save each in a file of its own")
 		}
 		return nil, nil
@@ -72,8 +72,8 @@ func mayStartBundle(start string) bool {
 	return start == "" || start[0] == '{' || start[0] == '[' || damagedStart.MatchString(start)
 }
 
-// meantAsBundle goes by the shape of the members, since their names alone are ordinary words.
-func meantAsBundle(file jsjson.Value) bool {
+// looksLikeBundle goes by the shape of the members, since their names alone are ordinary words.
+func looksLikeBundle(file jsjson.Value) bool {
 	named, shaped := 0, 0
 	for i, hasShape := range []bool{
 		file.Get("envelope", "payloadType").Text() == statementType,

@@ -10,7 +10,7 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
-func (r *run) summary() *format.Summary {
+func (r *checker) summary() *format.Summary {
 	return &format.Summary{
 		Issuer:  printable.Line(r.issuerLine()),
 		Rows:    r.rows(),
@@ -20,15 +20,15 @@ func (r *run) summary() *format.Summary {
 	}
 }
 
-func (r *run) outcome() string {
+func (r *checker) outcome() string {
 	if r.bundle.isAuthorization() {
 		return "authorized"
 	}
 	return r.status()
 }
 
-func (r *run) issuerLine() string {
-	line := plainly(r.signed.Get("issuer", "kind"))
+func (r *checker) issuerLine() string {
+	line := textOrJSON(r.signed.Get("issuer", "kind"))
 	if framework := r.signed.Get("issuer", "framework").Text(); framework != "" {
 		line += " (" + framework + ")"
 	}
@@ -38,8 +38,8 @@ func (r *run) issuerLine() string {
 	return line + ", " + cmp.Or(kindProves[r.kind()], "an unknown kind, which proves nothing")
 }
 
-// plainly returns a string's content, and anything else as JSON.
-func plainly(v jsjson.Value) string {
+// textOrJSON returns a string's content, and anything else as JSON.
+func textOrJSON(v jsjson.Value) string {
 	if v.IsString() {
 		return v.Text()
 	}
@@ -47,32 +47,32 @@ func plainly(v jsjson.Value) string {
 }
 
 // rows shows restored values where there are any, since those are what was checked.
-func (r *run) rows() []format.Row {
+func (r *checker) rows() []format.Row {
 	var rows []format.Row
 	add := func(field string, of jsjson.Value, value string) {
 		provenance := cmp.Or(of.Get("provenance").Text(), "-")
 		rows = append(rows, format.Row{Field: printable.Line(field), Provenance: printable.Line(provenance), Value: printable.Line(value)})
 	}
 	signed, restored := r.signed.Get, r.capture.restored.Get
-	add("principal", signed("principal"), plainly(signed("principal", "id")))
-	add("agent", signed("agent"), plainly(signed("agent", "id")))
+	add("principal", signed("principal"), textOrJSON(signed("principal", "id")))
+	add("agent", signed("agent"), textOrJSON(signed("agent", "id")))
 	if id := restored("session", "id"); id.IsSet() {
-		add("session", signed("session"), plainly(id))
+		add("session", signed("session"), textOrJSON(id))
 	}
 	if r.has("model") {
-		add("model", signed("model"), plainly(restored("model", "id")))
+		add("model", signed("model"), textOrJSON(restored("model", "id")))
 	}
-	add("tool", signed("tool"), plainly(signed("tool", "name")))
-	add("args", signed("request"), plainly(restored("request", "args")))
+	add("tool", signed("tool"), textOrJSON(signed("tool", "name")))
+	add("args", signed("request"), textOrJSON(restored("request", "args")))
 	for _, fact := range signed("facts").Members() {
-		add("fact."+fact.Name, fact.Value, plainly(restored("facts", fact.Name, "value")))
+		add("fact."+fact.Name, fact.Value, textOrJSON(restored("facts", fact.Name, "value")))
 	}
 	add("policy", signed("policy"), describePolicy(signed("policy")))
 	if r.has("consumed") {
-		add("consumed", signed("consumed"), plainly(restored("consumed", "factIds")))
+		add("consumed", signed("consumed"), textOrJSON(restored("consumed", "factIds")))
 	}
 	if precommit := r.bundle.authorization; precommit != nil {
-		add("authorization", signed("authorization"), "log leaf "+plainly(signed("authorization", "inclusion", "leafIndex")))
+		add("authorization", signed("authorization"), "log leaf "+textOrJSON(signed("authorization", "inclusion", "leafIndex")))
 	}
 	if record := signed("approval"); record.Exists() {
 		add("approval", record, fmt.Sprintf("%s, %d required", record.Get("status").Text(), requiredApprovers(record)))
@@ -94,7 +94,7 @@ func describePolicy(policy jsjson.Value) string {
 	return strings.Join(words, " ")
 }
 
-func (r *run) inClear() []string {
+func (r *checker) inClear() []string {
 	parts := []path{{"request", "args"}, {"execution", "result"}}
 	for _, fact := range r.signed.Get("facts").Members() {
 		parts = append(parts, path{"facts", fact.Name, "value"})

@@ -16,7 +16,7 @@ import (
 // stripeTolerance is how far a webhook's time may lie from the receipt's.
 const stripeTolerance = 300 * time.Second
 
-func (r *run) upstream() {
+func (r *checker) upstream() {
 	if !r.ran() || !r.signed.Get("execution", "upstream").Exists() {
 		return
 	}
@@ -28,11 +28,11 @@ func (r *run) upstream() {
 	case !byProvider && len(r.options.UpstreamKeys) == 0:
 		r.Remark("the receipt carries the upstream's signature on the result, which was not checked: no upstream key was given")
 	case r.capture.resultHidden() || r.capture.part("execution", "result").problem() != nil:
-		r.AddWith("upstream signature not checked", committed+"the result that it covers is withheld", nil)
+		r.AddWith("upstream signature not checked", committedPrefix+"the result that it covers is withheld", nil)
 	case byProvider && r.deliveryHidden(evidence):
-		r.AddWith("upstream signature not checked", committed+"the delivery is withheld", nil)
+		r.AddWith("upstream signature not checked", committedPrefix+"the delivery is withheld", nil)
 	case byProvider:
-		r.AddWith("upstream signature (provider secret)", evidence.Get("provider").Text(), r.delivered(evidence, result))
+		r.AddWith("upstream signature (provider secret)", evidence.Get("provider").Text(), r.checkDelivery(evidence, result))
 	default:
 		attestation := readEnvelope(evidence.Get("envelope"))
 		signer, err := r.attests(attestation, r.signed.Get("tool", "name"))
@@ -49,23 +49,23 @@ func (r *run) upstream() {
 }
 
 // attests checks that an upstream signed e for this receipt and tool, and names the signer.
-func (r *run) attests(e envelope, tool jsjson.Value) (detail string, err error) {
+func (r *checker) attests(e envelope, tool jsjson.Value) (detail string, err error) {
 	signer, err := e.open("upstream", r.options.UpstreamKeys)
-	return "signed by " + printable.Short(signer), all(err, e.hasType(upstreamType), meaning(all(
+	return "signed by " + printable.Short(signer), all(err, e.hasType(upstreamType), withConsequence(all(
 		same("receipt id", "the attestation", e.payload.Get("receiptId"), "the receipt", r.signed.Get("receiptId")),
 		same("tool", "the attestation", e.payload.Get("tool"), "the receipt", tool),
 	), "the upstream signed for another call"))
 }
 
 func attestsContent(e envelope, content jsjson.Value) error {
-	return meaning(
+	return withConsequence(
 		same("content's digest", "the attestation", e.payload.Get("contentDigest"), "the receipt", jsjson.String(content.Digest(nil))),
 		"the receipt does not hold what the upstream answered")
 }
 
-func (r *run) deliveryHidden(evidence jsjson.Value) bool {
+func (r *checker) deliveryHidden(evidence jsjson.Value) bool {
 	for _, name := range []string{"rawBody", "signature", "bind"} {
-		inRest := !evidence.Get(name).Exists() && r.capture.part("execution", "upstream", rest).missing()
+		inRest := !evidence.Get(name).Exists() && r.capture.part("execution", "upstream", restMember).missing()
 		if inRest || r.capture.part("execution", "upstream", name).missing() {
 			return true
 		}
@@ -73,7 +73,7 @@ func (r *run) deliveryHidden(evidence jsjson.Value) bool {
 	return false
 }
 
-func (r *run) delivered(delivery, result jsjson.Value) error {
+func (r *checker) checkDelivery(delivery, result jsjson.Value) error {
 	if err := texts(delivery, "rawBody", "signature", "bind"); err != nil {
 		return within("the delivery is malformed", err)
 	}
@@ -84,30 +84,30 @@ func (r *run) delivered(delivery, result jsjson.Value) error {
 		err = r.signedByStripe(body, signature)
 	case "github-delivery":
 		mac, prefixed := strings.CutPrefix(signature, "sha256=")
-		err = all(need(prefixed, "the delivery's signature does not start with sha256="), authentic("GitHub", r.options.GitHubSecret, body, mac))
+		err = all(need(prefixed, "the delivery's signature does not start with sha256="), checkHMAC("GitHub", r.options.GitHubSecret, body, mac))
 	default:
 		err = fmt.Errorf("the delivery is from %s, a provider whose signatures are not known here", show(provider))
 	}
-	return all(err, bound(body, delivery.Get("bind"), result))
+	return all(err, deliveryMatchesResult(body, delivery.Get("bind"), result))
 }
 
-func (r *run) signedByStripe(body, signature string) error {
+func (r *checker) signedByStripe(body, signature string) error {
 	fields := map[string]string{}
 	for field := range strings.SplitSeq(signature, ",") {
 		name, value, _ := strings.Cut(field, "=")
 		fields[name] = value
 	}
 	seconds, err := strconv.ParseInt(fields["t"], 10, 48)
-	stated, isTime := instant(r.signed.Get("timestamp"))
+	stated, isTime := parseTime(r.signed.Get("timestamp"))
 	return all(
 		need(err == nil, "the delivery's signature has no time (t=)"),
-		authentic("Stripe", r.options.StripeSecret, fields["t"]+"."+body, fields["v1"]),
+		checkHMAC("Stripe", r.options.StripeSecret, fields["t"]+"."+body, fields["v1"]),
 		need(isTime && stated.Sub(time.Unix(seconds, 0)).Abs() <= stripeTolerance,
 			"the delivery was signed more than %v from the receipt's time, so it may belong to another call", stripeTolerance),
 	)
 }
 
-func authentic(provider, secret, message, macHex string) error {
+func checkHMAC(provider, secret, message, macHex string) error {
 	mac := hmac.New(sha256.New, []byte(secret))
 	mac.Write([]byte(message))
 	stated, err := hex.DecodeString(macHex)
@@ -117,8 +117,8 @@ func authentic(provider, secret, message, macHex string) error {
 	)
 }
 
-// bound checks that the result mentions the value which the delivery has at bind.
-func bound(body string, bind, result jsjson.Value) error {
+// deliveryMatchesResult checks that the result mentions the value which the delivery has at bind.
+func deliveryMatchesResult(body string, bind, result jsjson.Value) error {
 	event, err := jsjson.Parse(body)
 	if err != nil {
 		return within("the delivery's body is not JSON", err)

@@ -16,7 +16,7 @@ import (
 type Reader func(*Source) ([]Item, error)
 
 // Item is what gets one verdict: a receipt, a chain or bundle of receipts, or a
-// plain file. Until Check has verified its signature, nothing vouches for its fields.
+// plain file. Until Check has verified its signature, its fields are only claims.
 type Item struct {
 	// Format names the kind of item.
 	Format string

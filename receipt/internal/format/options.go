@@ -80,8 +80,8 @@ func ReadDisclosure(path string) (*Disclosure, error) {
 	return &Disclosure{values}, nil
 }
 
-// Disclosed returns the content of d, which may be nil. It is no method, so as
-// to stay out of the public API.
+// Disclosed returns the content of d, which may be nil. As a method it
+// would be in the public API.
 func Disclosed(d *Disclosure) jsjson.Value {
 	if d == nil {
 		return jsjson.Value{}

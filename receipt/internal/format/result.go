@@ -33,8 +33,8 @@ type Check struct {
 type Result struct {
 	// Checks are in the format's order. One that does not apply is absent.
 	Checks []Check
-	// Remarks are worth telling, but change no verdict: optional evidence for
-	// which no key was given, for one.
+	// Remarks are worth showing, but change no verdict: for example, that no key
+	// was given for optional evidence.
 	Remarks []string
 	// SignatureVerified reports that an issuer key opened the receipt. If it is
 	// false, Statement and Summary are only what the file claims.

@@ -31,8 +31,8 @@ func findAttestation(holders ...jsjson.Value) (name string, attestation jsjson.V
 	return "", jsjson.Value{}
 }
 
-// checkAttestation cannot tell a forgery from a wrong assumption. Either fails
-// once a key is named, or stripping the signature would get round the pin.
+// checkAttestation cannot tell a forgery from a wrong assumption about the format. Both
+// fail once a key is named, since otherwise removing the signature would avoid the check.
 func (b *bundle) checkAttestation(options format.Options) (detail string, err error) {
 	named := len(options.IssuerFingerprints)+len(options.IssuerKeys)+len(options.ListedIssuerKeys) > 0
 	signer, err := b.signer()
@@ -87,7 +87,7 @@ func decode(v jsjson.Value) []byte {
 	return raw
 }
 
-// trusted lets pins alone decide, so that no key file can overrule one.
+// trusted goes by the pinned fingerprints alone if there are any, so that no key file can overrule them.
 func trusted(signer checkpoint.Hash, options format.Options) bool {
 	if len(options.IssuerFingerprints) > 0 {
 		return slices.Contains(options.IssuerFingerprints, signer)

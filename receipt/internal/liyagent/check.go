@@ -36,7 +36,7 @@ func (b *bundle) name(e entry) string {
 	return fmt.Sprintf("receipt %d in the file", e.position)
 }
 
-func some(list []string) string {
+func firstFew(list []string) string {
 	const shown = 5
 	if len(list) > shown {
 		return fmt.Sprintf("%s; and %d more", strings.Join(list[:shown], "; "), len(list)-shown)
@@ -57,7 +57,7 @@ func (b *bundle) checkHashes() (detail string, err error) {
 	case len(b.entries):
 		return "", notChecked("the hash rule is not recognised: none matches the assumed one, so Liyagent's differs or every receipt was altered")
 	}
-	return "", fmt.Errorf("altered, since the hash rule fits the others: %s", some(differing))
+	return "", fmt.Errorf("altered, since the hash rule fits the others: %s", firstFew(differing))
 }
 
 func (b *bundle) checkLinks() (detail string, err error) {
@@ -66,7 +66,7 @@ func (b *bundle) checkLinks() (detail string, err error) {
 		byHash[e.hash] = e
 	}
 	if broken := b.brokenLinks(byHash); len(broken) > 0 {
-		return "", errors.New(some(broken))
+		return "", errors.New(firstFew(broken))
 	}
 	var starts []string
 	for _, e := range b.entries {
@@ -78,7 +78,7 @@ func (b *bundle) checkLinks() (detail string, err error) {
 	case len(starts) == 0:
 		return "", errors.New("the receipts form a loop")
 	case len(starts) > 1:
-		return "", notChecked("%d hold, but there are gaps, as in a filtered export or an evidence pack, and a gap can hide an omission: %s", links, some(starts[1:]))
+		return "", notChecked("%d hold, but there are gaps, as in a filtered export or an evidence pack, and a gap can hide an omission: %s", links, firstFew(starts[1:]))
 	case links == 0:
 		return "", notChecked("one receipt has no link to check")
 	default:
@@ -86,12 +86,12 @@ func (b *bundle) checkLinks() (detail string, err error) {
 	}
 }
 
-// brokenLinks lists what no filter explains.
+// brokenLinks lists the faults that leaving receipts out of an export cannot cause.
 func (b *bundle) brokenLinks(byHash map[checkpoint.Hash]entry) (broken []string) {
 	successors := make(map[checkpoint.Hash]entry, len(b.entries))
 	for i, e := range b.entries {
 		before := b.entries[max(i-1, 0)]
-		rival, forked := successors[e.prev]
+		sibling, forked := successors[e.prev]
 		parent, linked := byHash[e.prev]
 		switch {
 		case b.numbered && i > 0 && e.position == before.position:
@@ -101,7 +101,7 @@ func (b *bundle) brokenLinks(byHash map[checkpoint.Hash]entry) (broken []string)
 		case b.numbered && linked && (i == 0 || parent.hash != before.hash):
 			broken = append(broken, fmt.Sprintf("%s links out of order, to %s", b.name(e), b.name(parent)))
 		case forked && e.prev != checkpoint.Hash{}:
-			broken = append(broken, fmt.Sprintf("%s and %s share a predecessor", b.name(rival), b.name(e)))
+			broken = append(broken, fmt.Sprintf("%s and %s share a predecessor", b.name(sibling), b.name(e)))
 		}
 		successors[e.prev] = e
 	}

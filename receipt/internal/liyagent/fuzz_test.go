@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
@@ -41,6 +42,15 @@ func FuzzKeys(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		if keys, err := parseKeys(text); (err == nil) == (len(keys) == 0) {
 			t.Errorf("%d keys, error %v", len(keys), err)
+		}
+	})
+}
+
+func FuzzParseFingerprint(f *testing.F) {
+	f.Add(" SHA256:" + strings.Repeat("Ab:", 31) + "cd\r\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		if got, err := ParseFingerprint(text); err == nil && !strings.Contains(strings.ToLower(strings.ReplaceAll(text, ":", "")), got.String()) {
+			t.Errorf("%q was read as %s", text, got)
 		}
 	})
 }

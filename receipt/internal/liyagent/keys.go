@@ -73,16 +73,16 @@ func parseKey(entry jsjson.Value) (format.ListedKey, error) {
 	if err != nil {
 		return format.ListedKey{}, err
 	}
-	from, fromErr := bound(entry, "valid_from")
-	until, untilErr := bound(entry, "valid_until")
+	from, fromErr := validityLimit(entry, "valid_from")
+	until, untilErr := validityLimit(entry, "valid_until")
 	revoked := strings.EqualFold(strings.TrimSpace(entry.Get("status").Text()), "revoked") || isSet(entry.Get("revoked_at"))
 	return format.ListedKey{Fingerprint: fingerprint, Revoked: revoked, ValidFrom: from, ValidUntil: until}, cmp.Or(fromErr, untilErr)
 }
 
 func isSet(v jsjson.Value) bool { return v.IsSet() && !v.Equal(jsjson.String("")) }
 
-// bound refuses a time that it cannot read, which would otherwise mean no bound.
-func bound(entry jsjson.Value, name string) (time.Time, error) {
+// validityLimit refuses a time that it cannot read, which would otherwise mean no bound.
+func validityLimit(entry jsjson.Value, name string) (time.Time, error) {
 	t := unpublished.Time(entry.Get(name))
 	if t.IsZero() && isSet(entry.Get(name)) {
 		return t, fmt.Errorf("%q is not a time such as 2026-01-02T03:04:05Z", name)

@@ -71,7 +71,7 @@ func Read(source *format.Source) ([]format.Item, error) {
 	}
 	root, repeats, err := jsjson.ParseWithRepeats(file.JSON())
 	b, receipts := find(root)
-	if !b.recognised(root, receipts) && (err == nil || !brokenBundle(file, root, b)) {
+	if !b.recognised(root, receipts) && (err == nil || !isDamagedBundle(file, root, b)) {
 		if inner, receipts := find(root.Index(0)); inner.manifest.Exists() && inner.recognised(root.Index(0), receipts) {
 			return nil, errors.New("this is a list of Liyagent bundles: save each in a file of its own")
 		}
@@ -89,7 +89,7 @@ func Read(source *format.Source) ([]format.Item, error) {
 	case len(receipts) == 0:
 		return nil, errors.New(`this Liyagent bundle has no receipts, which are assumed to be objects with "hash" and "prev": export a period that has some`)
 	}
-	if err := b.take(receipts); err != nil {
+	if err := b.setEntries(receipts); err != nil {
 		return nil, damaged(err)
 	}
 	return []format.Item{b.item()}, nil
@@ -134,7 +134,7 @@ func versionIn(object jsjson.Value) string {
 	return ""
 }
 
-// recognised needs two signs, since "hash", "prev" and "manifest" are ordinary words.
+// recognised needs more than one sign of the format, since "hash", "prev" and "manifest" are ordinary words.
 func (b *bundle) recognised(root jsjson.Value, receipts []jsjson.Value) bool {
 	chained := slices.ContainsFunc(receipts, isReceipt)
 	if b.version != "" {
@@ -143,8 +143,8 @@ func (b *bundle) recognised(root jsjson.Value, receipts []jsjson.Value) bool {
 	return chained && b.manifest.IsObject() && b.attestation.Get("fingerprint").Exists() && b.attestation.Get("public_key").Exists()
 }
 
-// brokenBundle recognises a bundle that stopped being JSON before its shape showed.
-func brokenBundle(file sniff.File, root jsjson.Value, read *bundle) bool {
+// isDamagedBundle recognises a bundle that stopped being JSON before its shape showed.
+func isDamagedBundle(file sniff.File, root jsjson.Value, read *bundle) bool {
 	if read.version != "" && root.IsObject() {
 		return true
 	}
@@ -153,7 +153,7 @@ func brokenBundle(file sniff.File, root jsjson.Value, read *bundle) bool {
 	return marked && file.Mentions("hash") && file.Mentions("prev")
 }
 
-func (b *bundle) take(receipts []jsjson.Value) error {
+func (b *bundle) setEntries(receipts []jsjson.Value) error {
 	b.numbered = !slices.ContainsFunc(receipts, func(receipt jsjson.Value) bool {
 		n, ok := unpublished.First(receipt, sequenceNames...).Int()
 		return !ok || n < 0
