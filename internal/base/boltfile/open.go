@@ -44,7 +44,7 @@ func Open(path, format string, initialize func(*bbolt.Tx) error) (*File, error) 
 		f, err = openForWriting(path)
 	}
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is in use by another process: stop that logd first, or give this one its own --data directory", path)
+		return nil, disk.InUse(path)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, Classify(err))

@@ -1,4 +1,4 @@
-// Package coalesce lets many callers share one reading of something that changes.
+// Package coalesce lets concurrent callers share one fresh read of something that changes.
 package coalesce
 
 import (

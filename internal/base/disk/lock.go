@@ -22,7 +22,12 @@ func LockDir(ctx context.Context, dir string, lock *flock.Flock) (unlock func() 
 	defer cancel()
 	_, err = lock.TryLockContext(ctx, lockWait/20)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, fmt.Errorf("%s is in use by another process: stop that logd first, or give this one its own --data directory", dir)
+		return nil, InUse(dir)
 	}
 	return lock.Unlock, err
+}
+
+// InUse returns the error for a data directory or a file in it that another process has locked.
+func InUse(path string) error {
+	return fmt.Errorf("%s is in use by another process: stop that logd first, or give this one its own --data directory", path)
 }

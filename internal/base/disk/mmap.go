@@ -5,8 +5,8 @@ import (
 	"runtime/debug"
 )
 
-// GuardMapped runs read. A panic in it, or a fault on a page past the end of a file,
-// comes back as an error that wraps damaged.
+// GuardMapped runs read, which reads a memory-mapped file. A panic in it, or a fault on
+// a page past the end of the file, comes back as an error that wraps damaged.
 func GuardMapped(damaged error, read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {

@@ -44,7 +44,7 @@ func CreateFile(path string, data []byte, perm fs.FileMode) error {
 	})
 }
 
-// MakeDir creates a private directory and its parents, so that a power cut cannot take them.
+// MakeDir creates a private directory and its parents, and syncs them to disk.
 func MakeDir(path string) error {
 	path = filepath.Clean(path)
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path {
