@@ -12,6 +12,9 @@ import (
 // Line returns text as one line, with Go escapes in place of whatever could
 // move the cursor, reorder the line or hide in it.
 func Line(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var line strings.Builder
 	for text != "" {
 		r, width := utf8.DecodeRuneInString(text)
