@@ -111,7 +111,7 @@ func TestDamagedReceiptIsAnError(t *testing.T) {
 func wantNoBadByteMakesItPlain(t *testing.T, text []byte, step int) {
 	t.Helper()
 	path := write(t, nil)
-	for i := 0; i < len(text); i++ {
+	for i := range text {
 		if i > 120 && i < len(text)-100 && i%step != 0 {
 			continue
 		}
