@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/storage"
 )
 
@@ -64,13 +65,6 @@ func (k *keyring) signers() []checkpoint.PublicKey {
 	return []checkpoint.PublicKey{k.Current, *k.Next}
 }
 
-func retirement(handovers []checkpoint.Handover, key checkpoint.PublicKey) *checkpoint.Handover {
-	if at := slices.IndexFunc(handovers, func(h checkpoint.Handover) bool { return h.From == key }); at >= 0 {
-		return &handovers[at]
-	}
-	return nil
-}
-
 // storedKeyring returns the keyring for a stored log, given the keys at hand.
 func (l *Log) storedKeyring(ctx context.Context, state *storage.State, have *keyring) (*keyring, error) {
 	if l.View() != nil && state.Key == have.Current && state.KeySince.Equal(have.Since) {
@@ -80,22 +74,23 @@ func (l *Log) storedKeyring(ctx context.Context, state *storage.State, have *key
 	if err != nil {
 		return nil, err
 	}
-	switch retired, offered := retirement(handovers, have.Current), l.offered.Load(); {
+	retirement, retired := trust.Retirement(handovers, have.Current)
+	switch offered := l.offered.Load(); {
 	case state.Key == have.Current:
 		keys := *have
 		keys.Since, keys.Handovers = state.KeySince, handovers
 		return &keys, nil
 	case have.Next != nil && state.Key == *have.Next:
 		return newKeyring(have.next, state.KeySince, handovers), nil
-	case retired != nil && offered != nil && state.Key == offered.Public():
+	case retired && offered != nil && state.Key == offered.Public():
 		return newKeyring(offered, state.KeySince, handovers), nil
 	case state.Stop != nil && have.current == nil:
 		return &keyring{Keys: Keys{Current: state.Key, Since: state.KeySince, Handovers: handovers}}, nil
 	case have.current == nil:
 		return nil, fmt.Errorf("this log is signed by key %s, which was not given", state.Key.ID())
-	case retired != nil:
+	case retired:
 		return nil, fmt.Errorf("the key given was retired at %s, and this log is now signed by key %s: start it with that one",
-			retired.Time.Format(time.RFC3339), state.Key.ID())
+			retirement.Time.Format(time.RFC3339), state.Key.ID())
 	}
 	return nil, fmt.Errorf("this log is signed by key %s, but the key given is %s: start it with its own key, or start a new log in a new directory",
 		state.Key.ID(), have.Current.ID())
@@ -140,7 +135,7 @@ func (l *Log) Overlap(ctx context.Context, next *checkpoint.PrivateKey) error {
 		signedAt := l.beginCommit(base.Time)
 		if next != nil {
 			keys.next, keys.Next, keys.NextSince = next, new(next.Public()), signedAt
-			if *keys.Next == keys.Current || retirement(keys.Handovers, *keys.Next) != nil {
+			if _, retired := trust.Retirement(keys.Handovers, *keys.Next); retired || *keys.Next == keys.Current {
 				return proposal{view: base, refusal: fmt.Errorf("key %s has signed for this log already: use a new one", keys.Next.ID())}, nil
 			}
 		}
@@ -164,6 +159,10 @@ func (l *Log) HandOver(ctx context.Context) error {
 		handover, err := old.current.HandOver(old.next, checkpoint.Head{LogID: l.id, Tree: base.Tree, Time: signedAt})
 		if err != nil {
 			return proposal{}, err
+		}
+		// A handover that verifiers would refuse would cut them off from the log for good.
+		if _, refusal := trust.CheckHandover(old.Handovers, handover); refusal != nil {
+			return proposal{view: base, refusal: refusal}, nil //nolint:nilerr // the store is not at fault
 		}
 		p, err := l.signAgain(base, newKeyring(old.next, old.NextSince, append(slices.Clone(old.Handovers), handover)), signedAt)
 		if err != nil {

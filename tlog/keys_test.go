@@ -6,6 +6,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )
@@ -99,5 +100,20 @@ func TestOnlyTheLogsOwnSignatureStopsIt(t *testing.T) {
 	wantError(t, f.CheckSeen(t.Context(), "a witness", signed(f.config.Key, testLogID, naivetree.Range(1, 4))), "a witness holds", "size 3")
 	if f.mustOpen(); !errors.Is(f.Ready(), tlog.ErrStopped) {
 		t.Errorf("after a restart: %v", f.Ready())
+	}
+}
+
+func TestALogMakesNoHandoverThatVerifiersWouldNotFollow(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	for range trust.MaxHandovers {
+		succeed(t, f.Overlap(t.Context(), checkpoint.GenerateKey()))
+		succeed(t, f.HandOver(t.Context()))
+	}
+	last := f.Keys().Current
+	succeed(t, f.Overlap(t.Context(), checkpoint.GenerateKey()))
+	wantError(t, f.HandOver(t.Context()), "more than are followed")
+	if f.add(naivetree.Leaf(0)); f.Keys().Current != last {
+		t.Error("the refused handover took place")
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/storage"
 )
 
@@ -67,7 +68,7 @@ func (l *Log) storedView(ctx context.Context, state *storage.State, current *Vie
 		}
 		return current.signedAt(head.Time), nil
 	}
-	if retirement(current.keys.Handovers, state.Key) != nil {
+	if _, retired := trust.Retirement(current.keys.Handovers, state.Key); retired {
 		stop = storage.Stricter(stop, l.contradictedStop("its store is from before a rotation of its key"))
 		return current, nil
 	}

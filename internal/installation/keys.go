@@ -10,6 +10,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )
@@ -49,10 +50,10 @@ func (h *Host) alignKeys(ctx context.Context, l *openLog) error {
 	l.rotating.Lock()
 	defer l.rotating.Unlock()
 	have, want := l.Keys(), h.main.Keys()
-	switch {
+	switch _, retired := trust.Retirement(want.Handovers, have.Current); {
 	case aligned(have, want):
 		return nil
-	case slices.ContainsFunc(want.Handovers, func(past checkpoint.Handover) bool { return past.From == have.Current }):
+	case retired:
 		return h.handOver(ctx, l, want.Current)
 	case have.Current != want.Current:
 		return fmt.Errorf("it signs with key %s, which was never the default log's", have.Current.ID())

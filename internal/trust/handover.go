@@ -38,7 +38,7 @@ func CheckHandover(known []checkpoint.Handover, h checkpoint.Handover) (isNew bo
 		return false, &HandoverError{k, h, fmt.Sprintf("key %s was retired in favour of %s at %v, yet signed a second handover, to %s at %v. "+
 			"A key hands over once, so someone has misused it", KeyName(h.From), KeyName(k.To), k.Tree, KeyName(h.To), h.Tree)}
 	}
-	if later := successions(known, h.To); len(later) > 0 && later[len(later)-1].To == h.From {
+	if later := Successions(known, h.To); len(later) > 0 && later[len(later)-1].To == h.From {
 		return false, &HandoverError{later[0], h, fmt.Sprintf("key %s was retired, yet a later handover leads back to it", KeyName(h.To))}
 	}
 	for _, k := range known {
@@ -79,8 +79,8 @@ func Retirement(handovers []checkpoint.Handover, key checkpoint.PublicKey) (chec
 	return checkpoint.Handover{}, false
 }
 
-// successions returns the handovers that lead from key to a current one.
-func successions(handovers []checkpoint.Handover, key checkpoint.PublicKey) (line []checkpoint.Handover) {
+// Successions returns the handovers that lead from key to a current one.
+func Successions(handovers []checkpoint.Handover, key checkpoint.PublicKey) (line []checkpoint.Handover) {
 	for h, retired := Retirement(handovers, key); retired && len(line) < len(handovers); h, retired = Retirement(handovers, h.To) {
 		line = append(line, h)
 	}
@@ -110,7 +110,7 @@ func (id Identity) Follow(handovers []checkpoint.Handover) (Identity, error) {
 	}
 	age := make(map[checkpoint.PublicKey]int, len(id.Keys))
 	for _, key := range id.Keys {
-		age[key] = len(successions(id.Handovers, key))
+		age[key] = len(Successions(id.Handovers, key))
 	}
 	slices.SortStableFunc(id.Keys, func(a, b checkpoint.PublicKey) int { return cmp.Compare(age[a], age[b]) })
 	slices.SortStableFunc(id.Handovers, func(a, b checkpoint.Handover) int { return cmp.Compare(age[b.From], age[a.From]) })

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -14,16 +15,25 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
-	"github.com/receiptlog/receiptlog/internal/cli/admin"
 	"github.com/receiptlog/receiptlog/internal/cli/secretenv"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
+)
+
+const (
+	// adminTimeout is long because a report of usage reads every tenant's store.
+	adminTimeout = 10 * time.Minute
+	// maxAdminBytes has room for the list of a million tenants.
+	maxAdminBytes = 256 << 20
 )
 
 // adminRun is what the subcommands of admin share.
 type adminRun struct {
 	url, tokenEnv string
 	asJSON        bool
-	client        *admin.Client
+	server        remote.Server
 }
 
 func adminCommand() *cobra.Command {
@@ -55,10 +65,43 @@ func (a *adminRun) connect(cmd *cobra.Command, _ []string) error {
 		return usageError(cmd, errors.New("give --log-url and --token-env"))
 	}
 	token, err := secretenv.Read("--token-env", a.tokenEnv, "token")
-	if err == nil {
-		a.client, err = admin.New(a.url, token)
+	if err != nil {
+		return err
 	}
+	base, err := serverurl.Canonical(a.url)
+	// No call is repeated, since minting twice makes two tokens.
+	a.server = remote.Server{Base: base, Token: token, Timeout: adminTimeout, MaxBytes: maxAdminBytes, Redirects: remote.Never}
 	return err
+}
+
+// adminGet reads the route under /admin whose path has the given segments.
+func adminGet[Answer any](a *adminRun, cmd *cobra.Command, query url.Values, segments ...string) (Answer, error) {
+	return adminCall[Answer](a, cmd, remote.Request{}, query, segments)
+}
+
+// adminPost sends body to such a route.
+func adminPost[Answer, Body any](a *adminRun, cmd *cobra.Command, body Body, segments ...string) (Answer, error) {
+	return adminCall[Answer](a, cmd, remote.Request{JSON: body}, nil, segments)
+}
+
+func adminCall[Answer any](a *adminRun, cmd *cobra.Command, request remote.Request, query url.Values, segments []string) (answer Answer, err error) {
+	for _, segment := range segments {
+		if strings.Trim(segment, ".") == "" || strings.Contains(segment, "/") {
+			return answer, fmt.Errorf("%q is no tenant's name or token's hash", segment)
+		}
+	}
+	route := url.URL{Path: "admin/" + strings.Join(segments, "/"), RawQuery: query.Encode()}
+	request.Route, request.WithToken = route.String(), true
+	answer, err = remote.Ask[Answer](cmd.Context(), a.server, request)
+	switch status, message := remote.Status(err), remote.Refusal(err).Error; {
+	case status == http.StatusUnauthorized:
+		err = errors.New("the log refused the token: give the one that logd's --admin-token-env names")
+	case message == tenant.ErrUnknown.Error():
+		err = errors.New("there is no such tenant: `logctl admin tenants` lists them")
+	case status == http.StatusNotFound && (message == "" || message == "not found"):
+		err = fmt.Errorf("%s has no admin API: give the server's URL, not a tenant's", a.server.Base)
+	}
+	return answer, err
 }
 
 // show prints an answer as JSON, or else as rows, of which the first may be a heading.
@@ -109,7 +152,7 @@ func (a *adminRun) usageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "usage", Short: "Count each tenant's leaves in a month", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			report, err := admin.Get[wire.UsageReport](cmd.Context(), a.client, query(map[string]string{"month": month, "tenant": name}), "usage")
+			report, err := adminGet[wire.UsageReport](a, cmd, query(map[string]string{"month": month, "tenant": name}), "usage")
 			if err != nil {
 				return err
 			}
@@ -136,7 +179,7 @@ func (a *adminRun) auditCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "audit", Short: "List administrative actions, newest first", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			audit, err := admin.Get[wire.Audit](cmd.Context(), a.client, query(map[string]string{"limit": strconv.Itoa(limit), "tenant": name}), "audit")
+			audit, err := adminGet[wire.Audit](a, cmd, query(map[string]string{"limit": strconv.Itoa(limit), "tenant": name}), "audit")
 			if err != nil {
 				return err
 			}

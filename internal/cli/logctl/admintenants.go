@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
-	"github.com/receiptlog/receiptlog/internal/cli/admin"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
@@ -23,7 +22,7 @@ func (a *adminRun) tenantsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "tenants", Short: "List the tenants", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			tenants, err := admin.Get[[]wire.Tenant](cmd.Context(), a.client, nil, "tenants")
+			tenants, err := adminGet[[]wire.Tenant](a, cmd, nil, "tenants")
 			if err != nil {
 				return err
 			}
@@ -37,7 +36,7 @@ func (a *adminRun) addCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "add TENANT", Short: "Add a tenant, with a log of its own at /t/TENANT/", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			tenant, err := admin.Post[wire.Tenant](cmd.Context(), a.client, wire.NewTenant{ID: args[0], LogID: logID}, "tenants")
+			tenant, err := adminPost[wire.Tenant](a, cmd, wire.NewTenant{ID: args[0], LogID: logID}, "tenants")
 			if err != nil {
 				return err
 			}
@@ -66,7 +65,7 @@ func (a *adminRun) planCommand() *cobra.Command {
 			if cmd.Flags().Changed("rate") {
 				plan.Rate = &rate
 			}
-			tenant, err := admin.Post[wire.Tenant](cmd.Context(), a.client, plan, "tenants", args[0], "plan")
+			tenant, err := adminPost[wire.Tenant](a, cmd, plan, "tenants", args[0], "plan")
 			if err != nil {
 				return err
 			}
@@ -82,7 +81,7 @@ func (a *adminRun) switchCommand(verb, short string) *cobra.Command {
 	return &cobra.Command{
 		Use: verb + " TENANT", Short: short, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			answer, err := admin.Post[map[string]string](cmd.Context(), a.client, struct{}{}, "tenants", args[0], verb)
+			answer, err := adminPost[map[string]string](a, cmd, struct{}{}, "tenants", args[0], verb)
 			if err != nil {
 				return err
 			}
@@ -95,7 +94,7 @@ func (a *adminRun) tokensCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "tokens TENANT", Short: "List a tenant's tokens, by their hashes", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			tokens, err := admin.Get[[]wire.Token](cmd.Context(), a.client, nil, "tenants", args[0], "tokens")
+			tokens, err := adminGet[[]wire.Token](a, cmd, nil, "tenants", args[0], "tokens")
 			if err != nil {
 				return err
 			}
@@ -113,7 +112,7 @@ func (a *adminRun) mintCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "mint TENANT", Short: "Make a token for a tenant, and print it once", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			minted, err := admin.Post[wire.MintedToken](cmd.Context(), a.client, wire.NewToken{Label: label}, "tenants", args[0], "tokens")
+			minted, err := adminPost[wire.MintedToken](a, cmd, wire.NewToken{Label: label}, "tenants", args[0], "tokens")
 			if err != nil {
 				return err
 			}
@@ -129,7 +128,7 @@ func (a *adminRun) revokeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "revoke TENANT HASH", Short: "Revoke the token whose hash begins with HASH", Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			answer, err := admin.Post[wire.Revoked](cmd.Context(), a.client, struct{}{}, "tenants", args[0], "tokens", args[1], "revoke")
+			answer, err := adminPost[wire.Revoked](a, cmd, struct{}{}, "tenants", args[0], "tokens", args[1], "revoke")
 			if err != nil {
 				return err
 			}

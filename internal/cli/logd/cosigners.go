@@ -1,12 +1,11 @@
 package logd
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"log/slog"
 	"net/http"
@@ -18,6 +17,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
@@ -86,21 +86,19 @@ func (k learntKeys) get(ctx context.Context, witnessURL string) (checkpoint.Witn
 	return key, nil
 }
 
+// fetchWitnessKey asks only at the witness's own URL: a key further up its origin may be another's.
 func fetchWitnessKey(ctx context.Context, witnessURL string) (checkpoint.WitnessKey, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, witnessURL+wire.WitnessKeysPath, nil)
+	base, err := url.Parse(witnessURL + "/")
 	if err != nil {
 		return checkpoint.WitnessKey{}, err
 	}
-	direct := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	response, err := direct.Do(request)
-	if err != nil {
+	server := remote.Server{Base: base, Role: "witness", MaxBytes: maxKeyDocumentBytes, Redirects: remote.Never}
+	document, err := remote.Ask[wire.KeyDocument](ctx, server, remote.Request{Route: wire.WitnessKeysPath[1:]})
+	switch {
+	case err != nil && !remote.NotServed(err):
 		return checkpoint.WitnessKey{}, err
-	}
-	defer response.Body.Close()
-	var document wire.KeyDocument
-	err = json.NewDecoder(io.LimitReader(response.Body, maxKeyDocumentBytes)).Decode(&document)
-	if err != nil || response.StatusCode != http.StatusOK || len(document.Keys) == 0 {
-		return checkpoint.WitnessKey{}, fmt.Errorf("it publishes no key (status %d): ask its operator for the key, and write a --policy", response.StatusCode)
+	case err != nil || len(document.Keys) == 0:
+		return checkpoint.WitnessKey{}, fmt.Errorf("it publishes no key (status %d): ask its operator for the key, and write a --policy", cmp.Or(remote.Status(err), http.StatusOK))
 	}
 	return checkpoint.ParseWitnessKey(document.Keys[0].VerifierKey)
 }

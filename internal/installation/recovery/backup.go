@@ -6,12 +6,17 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/backup"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )
@@ -126,4 +131,43 @@ func requireSound(ctx context.Context, store storage.Store, state storage.State)
 		return fmt.Errorf("%w: %s", storage.ErrDamaged, faults[0])
 	}
 	return err
+}
+
+// silenceLimit ends a download that has stalled. One that moves may take any time.
+const silenceLimit = 2 * time.Minute
+
+// Download copies a running installation into the new directory out.
+func Download(ctx context.Context, logURL, token, out string) ([]Result, error) {
+	base, err := serverurl.Canonical(logURL)
+	if err != nil {
+		return nil, err
+	}
+	fetching, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("the log sent nothing for %v", silenceLimit)) })
+	defer silence.Stop()
+	server := remote.Server{Base: base, Token: strings.TrimSpace(token), Redirects: remote.Never}
+	stream, err := server.Stream(fetching, remote.Request{Route: backup.Route[1:], WithToken: true})
+	switch {
+	case remote.Status(err) == http.StatusUnauthorized:
+		return nil, fmt.Errorf("%w: give --token-env the admin token or, if logd has none, the default log's", err)
+	case remote.Status(err) == http.StatusNotFound:
+		return nil, fmt.Errorf("%w: a backup is of all its logs, so give the URL of logd itself, with no /t/TENANT", err)
+	case err != nil:
+		return nil, err
+	}
+	defer stream.Close()
+	return Receive(ctx, watched{stream, silence}, out)
+}
+
+// watched runs its timer only while it waits for data.
+type watched struct {
+	io.Reader
+	silence *time.Timer
+}
+
+func (w watched) Read(p []byte) (int, error) {
+	w.silence.Reset(silenceLimit)
+	defer w.silence.Stop()
+	return w.Reader.Read(p)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/files/mirror"
 	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )
@@ -104,7 +105,8 @@ func (m *mirrored) fill(f *filler, begin func(*filler) error) (added uint64, err
 		if err := requireKnown(f.stored.Stop); err != nil {
 			return 0, err
 		}
-		if m.Head.Tree.Size < own.Head.Tree.Size || (m.Head.Tree.Size == own.Head.Tree.Size && !m.retires(own.State.Key)) {
+		_, retired := trust.Retirement(m.Handovers, own.State.Key)
+		if m.Head.Tree.Size < own.Head.Tree.Size || (m.Head.Tree.Size == own.Head.Tree.Size && !retired) {
 			return 0, m.compare(f, own)
 		}
 		f.records = signedBefore(f.stored.Stop)
@@ -117,10 +119,6 @@ func (m *mirrored) fill(f *filler, begin func(*filler) error) (added uint64, err
 		return 0, err
 	}
 	return added, f.finish()
-}
-
-func (m *mirrored) retires(key checkpoint.PublicKey) bool {
-	return slices.ContainsFunc(m.Handovers, func(h checkpoint.Handover) bool { return h.From == key })
 }
 
 // compare deals with a mirror that has no leaf to add. It may still know of a later head.
@@ -142,19 +140,15 @@ func (m *mirrored) compare(f *filler, own *tlog.Snapshot) error {
 func (m *mirrored) laterThan(tree checkpoint.Tree, key checkpoint.PublicKey) (records []storage.Record) {
 	if m.Later != nil && m.Later.Tree.Size > tree.Size {
 		keys := []checkpoint.PublicKey{key}
-		for _, h := range m.Handovers {
-			if slices.Contains(keys, h.From) {
-				keys = append(keys, h.To)
-			}
+		for _, h := range trust.Successions(m.Handovers, key) {
+			keys = append(keys, h.To)
 		}
 		if _, _, err := m.Later.Checkpoint.Open(m.Head.LogID, keys...); err == nil {
 			records = append(records, tlog.SignedRecord(m.Later.Tree))
 		}
 	}
-	for _, h := range m.Handovers {
-		if h.From == key && h.Tree.Size > tree.Size {
-			records = append(records, tlog.SignedRecord(h.Tree))
-		}
+	if h, retired := trust.Retirement(m.Handovers, key); retired && h.Tree.Size > tree.Size {
+		records = append(records, tlog.SignedRecord(h.Tree))
 	}
 	return records
 }
@@ -175,10 +169,10 @@ func (m *mirrored) aim(f *filler, own *tlog.Snapshot) error {
 	if own != nil {
 		handovers = slices.Clone(own.Handovers)
 	}
-	for _, h := range m.Handovers {
+	for _, h := range trust.Successions(m.Handovers, f.goal.Key) {
 		// An unfinished refill wrote its handovers in its first commit.
-		if h.From != f.goal.Key || h.LogID != m.Head.LogID || h.Tree.Size > m.Head.Tree.Size || isUnfinished(f.stored) {
-			continue
+		if h.LogID != m.Head.LogID || h.Tree.Size > m.Head.Tree.Size || isUnfinished(f.stored) {
+			break
 		}
 		if covered, err := m.leaves.Covers(f.ctx, h.Tree); err != nil || !covered {
 			return errors.Join(err, fmt.Errorf("%w: the mirror's leaves are not those at which key %s was retired", ErrMismatch, h.From.ID()))

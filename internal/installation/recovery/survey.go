@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/transparency-dev/merkle/compact"
-	"github.com/transparency-dev/merkle/rfc6962"
-
 	"github.com/receiptlog/receiptlog/checkpoint"
 )
 
@@ -24,23 +21,6 @@ type surveyed struct {
 	roots map[uint64]checkpoint.Hash
 }
 
-// runningTree is the tree of the leaves so far.
-type runningTree struct{ *compact.Range }
-
-func newRunningTree() runningTree {
-	return runningTree{(&compact.RangeFactory{Hash: rfc6962.DefaultHasher.HashChildren}).NewEmptyRange(0)}
-}
-
-func (t runningTree) add(leaf checkpoint.Hash) { _ = t.Append(leaf[:], nil) } // fails only for a corrupt range
-
-func (t runningTree) tree() checkpoint.Tree {
-	root, _ := t.GetRootHash(nil) // as above
-	if root == nil {
-		return checkpoint.EmptyTree()
-	}
-	return checkpoint.Tree{Size: t.End(), Root: checkpoint.Hash(root)}
-}
-
 // survey reads all the leaves. It makes Covers quick for the given sizes.
 func survey(ctx context.Context, scan scanner, sizes ...uint64) (*surveyed, error) {
 	s := &surveyed{scan: scan, roots: map[uint64]checkpoint.Hash{0: checkpoint.EmptyTree().Root}}
@@ -48,16 +28,16 @@ func survey(ctx context.Context, scan scanner, sizes ...uint64) (*surveyed, erro
 	for _, size := range sizes {
 		wanted[size] = true
 	}
-	read := newRunningTree()
+	var read checkpoint.TreeBuilder
 	err := scan(func(leaves []checkpoint.Hash) error {
 		for _, leaf := range leaves {
-			if read.add(leaf); read.End()%commitLeaves == 0 || wanted[read.End()] {
-				s.roots[read.End()] = read.tree().Root
+			if read.Add(leaf); read.Size()%commitLeaves == 0 || wanted[read.Size()] {
+				s.roots[read.Size()] = read.Tree().Root
 			}
 		}
 		return ctx.Err()
 	})
-	s.tree = read.tree()
+	s.tree = read.Tree()
 	s.roots[s.tree.Size] = s.tree.Root
 	return s, err
 }
@@ -78,9 +58,9 @@ func (s *surveyed) Covers(ctx context.Context, other checkpoint.Tree) (bool, err
 
 func (s *surveyed) Leaves(ctx context.Context, from uint64, each func([]checkpoint.Hash) error) error {
 	var batch []checkpoint.Hash
-	read := newRunningTree()
+	var read checkpoint.TreeBuilder
 	release := func() error {
-		if root, known := s.roots[read.End()]; !known || root != read.tree().Root {
+		if root, known := s.roots[read.Size()]; !known || root != read.Tree().Root {
 			return errChanged
 		}
 		err := each(batch)
@@ -89,10 +69,10 @@ func (s *surveyed) Leaves(ctx context.Context, from uint64, each func([]checkpoi
 	}
 	err := s.scan(func(leaves []checkpoint.Hash) error {
 		for _, leaf := range leaves {
-			if read.add(leaf); read.End() > from {
+			if read.Add(leaf); read.Size() > from {
 				batch = append(batch, leaf)
 			}
-			if read.End()%commitLeaves == 0 {
+			if read.Size()%commitLeaves == 0 {
 				if err := release(); err != nil {
 					return err
 				}
@@ -100,7 +80,7 @@ func (s *surveyed) Leaves(ctx context.Context, from uint64, each func([]checkpoi
 		}
 		return ctx.Err()
 	})
-	if err == nil && read.End() != s.tree.Size {
+	if err == nil && read.Size() != s.tree.Size {
 		err = errChanged
 	}
 	if err != nil {
