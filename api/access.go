@@ -2,7 +2,12 @@ package api
 
 import (
 	"context"
+	"crypto/sha256"
+	"crypto/subtle"
 	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
 
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/wire"
@@ -23,25 +28,25 @@ const (
 	operators
 )
 
-// alone is the default log of a server that has no register.
-var alone = &tenant.Tenant{Name: tenant.Default, Plan: wire.Plan{Plan: tenant.UnlimitedPlan}}
+// soleTenant is the default log of a server that has no register.
+var soleTenant = &tenant.Tenant{Name: tenant.Default, Plan: wire.Plan{Plan: tenant.UnlimitedPlan}}
 
 func (s *server) findTenant(ctx context.Context, name string) (*tenant.Tenant, error) {
 	switch {
 	case s.tenants != nil:
 		return s.register.Find(ctx, name)
 	case name == tenant.Default:
-		return alone, nil
+		return soleTenant, nil
 	}
 	return nil, tenant.ErrUnknown
 }
 
-// admit decides on a request before its body is read.
-func (s *server) admit(w http.ResponseWriter, r *http.Request, who audience, name string) error {
+// authorize decides on a request before its body is read.
+func (s *server) authorize(w http.ResponseWriter, r *http.Request, who audience, name string) error {
 	if who == anyone {
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 	} else if s.tenants != nil && who != admins {
-		if err := s.register.Freshen(r.Context()); err != nil {
+		if err := s.register.SyncIfStale(r.Context()); err != nil {
 			return err
 		}
 	}
@@ -50,7 +55,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, who audience, nam
 	case err != nil || who == anyone:
 		return err
 	case who == admins, who == operators && s.adminToken.isSet():
-		return s.admitAdmin(w, r)
+		return s.authorizeAdmin(w, r)
 	case who == operators && s.tenants != nil && s.register.Len() > 0:
 		return refuse(http.StatusForbidden, "this server has tenants, so this route needs the admin token: start logd with --admin-token-env NAME")
 	case s.needsToken(t):
@@ -70,7 +75,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, who audience, nam
 // A browser sends a Basic password again by itself, whichever page asks it to.
 var sameOrigin = http.NewCrossOriginProtection()
 
-func (s *server) admitAdmin(w http.ResponseWriter, r *http.Request) error {
+func (s *server) authorizeAdmin(w http.ResponseWriter, r *http.Request) error {
 	if s.tenants == nil || !s.adminToken.isSet() {
 		return refuse(http.StatusNotFound, "administration is off: start logd with --admin-token-env NAME")
 	}
@@ -89,4 +94,107 @@ func allowCrossOriginPost(_ *logServer, w http.ResponseWriter, _ *http.Request) 
 	w.Header().Set("Access-Control-Max-Age", "86400")
 	w.WriteHeader(http.StatusNoContent)
 	return nil
+}
+
+// secret is a token's hash, or zero if there is no token.
+type secret [sha256.Size]byte
+
+func newSecret(token string) secret {
+	if token == "" {
+		return secret{}
+	}
+	return sha256.Sum256([]byte(token))
+}
+
+func (s secret) isSet() bool { return s != secret{} }
+
+func (s secret) accepts(token string) bool {
+	given := sha256.Sum256([]byte(token))
+	return subtle.ConstantTimeCompare(given[:], s[:]) == 1
+}
+
+func bearer(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+// needsToken stays true once a token was minted, so that revoking the last opens no log.
+func (s *server) needsToken(t *tenant.Tenant) bool {
+	return t.Name != tenant.Default || s.token.isSet() || (len(t.Tokens) > 0 && !s.open)
+}
+
+func (s *server) checkToken(w http.ResponseWriter, r *http.Request, t *tenant.Tenant) error {
+	token := bearer(r)
+	if t.Name == tenant.Default && s.token.accepts(token) || t.Accepts(token) {
+		return nil
+	}
+	// Another node may just have minted it.
+	if s.tenants != nil && token != "" {
+		if err := s.register.Sync(r.Context()); err != nil {
+			return err
+		}
+		if t = s.register.Get(t.Name); t != nil && t.Accepts(token) {
+			return nil
+		}
+	}
+	w.Header().Set("WWW-Authenticate", "Bearer")
+	return refuse(http.StatusUnauthorized, "unauthorized")
+}
+
+func (s *server) checkAdmin(w http.ResponseWriter, r *http.Request) error {
+	token := bearer(r)
+	if _, password, basic := r.BasicAuth(); basic {
+		token = password
+	}
+	right := s.adminToken.accepts(token)
+	if token != "" && !s.guesses.allow(r, right) {
+		return tooMany(guessInterval, "too many wrong admin tokens came from this address: wait a minute")
+	}
+	if !right {
+		w.Header().Set("WWW-Authenticate", `Basic realm="receiptlog"`)
+		return refuse(http.StatusUnauthorized, "unauthorized")
+	}
+	return nil
+}
+
+// forwardingHeaders show that a loopback client is a proxy, speaking for anyone.
+var forwardingHeaders = []string{
+	"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto",
+	"X-Real-Ip", "Cf-Connecting-Ip", "True-Client-Ip",
+}
+
+func checkLocal(r *http.Request, who audience) error {
+	switch why := whyNotLocal(r); {
+	case why == "":
+		return nil
+	case who == operators:
+		return refuse(http.StatusForbidden, "this log has no token, so this route is only for direct loopback clients, and %s: "+
+			"its operator can start logd with --admin-token-env NAME", why)
+	default:
+		return refuse(http.StatusForbidden, "this log has no token, so it takes appends only from direct loopback clients, and %s: "+
+			"its operator can start logd with --token-env NAME, or with --open to let anyone append", why)
+	}
+}
+
+// whyNotLocal returns "" for a program on this machine. Host and Origin keep
+// out the web pages that are open in its browser.
+func whyNotLocal(r *http.Request) string {
+	if peer, err := netip.ParseAddrPort(r.RemoteAddr); err != nil || !peer.Addr().IsLoopback() {
+		return "this request comes from another address"
+	}
+	for _, name := range forwardingHeaders {
+		if _, forwarded := r.Header[name]; forwarded {
+			return "this request came through a proxy (" + name + ")"
+		}
+	}
+	host := (&url.URL{Host: r.Host}).Hostname()
+	if address, err := netip.ParseAddr(host); (err != nil || !address.IsLoopback()) && !strings.EqualFold(host, "localhost") {
+		return "this request names another Host"
+	}
+	if origin := r.Header.Get("Origin"); origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host {
+		return "this request comes from a web page of another Origin"
+	}
+	return ""
 }

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/gorilla/mux"
 
+	"github.com/receiptlog/receiptlog/internal/installation/backup"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
@@ -144,4 +146,35 @@ func (s *logServer) tenantAsked(r *http.Request) (string, error) {
 		return "", tenant.ErrUnknown
 	}
 	return name, err
+}
+
+// backupStall is how long a backup's reader may take nothing. The whole may take any time.
+const backupStall = 5 * time.Minute
+
+// backupRoutes exist at the root only.
+var backupRoutes = []route{
+	{method: get, path: backup.Route, who: operators, serve: (*logServer).sendBackup},
+}
+
+func (s *logServer) sendBackup(w http.ResponseWriter, r *http.Request) error {
+	if s.tenants == nil {
+		return errNotFound
+	}
+	startAnswer(w, "application/octet-stream")
+	if r.Method == http.MethodHead {
+		return nil
+	}
+	// The status has gone out, so the stream itself tells its reader of a failure.
+	if err := s.tenants.WriteBackup(r.Context(), deadlineWriter{w}); err != nil {
+		s.logger.Warn("a backup was not finished", "error", err)
+	}
+	return nil
+}
+
+// deadlineWriter replaces the server's deadline for the answer with one for each write.
+type deadlineWriter struct{ w http.ResponseWriter }
+
+func (p deadlineWriter) Write(data []byte) (int, error) {
+	_ = http.NewResponseController(p.w).SetWriteDeadline(time.Now().Add(backupStall)) // a server without deadlines has none to move
+	return p.w.Write(data)
 }

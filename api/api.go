@@ -62,7 +62,7 @@ type server struct {
 	token, adminToken secret
 	open, hashOnly    bool
 	rates             *rateLimits
-	holdback          holdback
+	delays            refusalDelays
 	guesses           *guessLimits
 	metrics           *metrics
 	logger            *slog.Logger
@@ -108,8 +108,8 @@ func (s *server) dispatch(route route) http.Handler {
 func (s *server) serve(w http.ResponseWriter, r *http.Request, route route, name string) {
 	started, status := time.Now(), http.StatusOK
 	if err := s.answer(w, r, route, name); err != nil {
-		if route.who == appenders && explain(err).status == http.StatusTooManyRequests {
-			s.holdback.delay(r, name)
+		if route.who == appenders && refusalFor(err).status == http.StatusTooManyRequests {
+			s.delays.delay(r, name)
 		}
 		status = s.writeError(w, r, err)
 	}
@@ -118,9 +118,9 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, route route, name
 	}
 }
 
-// answer opens a tenant's log only for a request that is admitted.
+// answer opens a tenant's log only for a request that is authorized.
 func (s *server) answer(w http.ResponseWriter, r *http.Request, route route, name string) error {
-	if err := s.admit(w, r, route.who, name); err != nil {
+	if err := s.authorize(w, r, route.who, name); err != nil {
 		return err
 	}
 	if name == tenant.Default {

@@ -1,8 +1,11 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"time"
 	"unicode/utf16"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -150,4 +153,24 @@ func (b batchBody) entries() ([]tlog.Entry, error) {
 		}
 	}
 	return entries, nil
+}
+
+// quorumWait leaves an issuer that waits ten seconds time to hear the refusal.
+const quorumWait = 5 * time.Second
+
+func (s *logServer) append(r *http.Request, witnessed bool, entries ...tlog.Entry) ([]uint64, *tlog.View, error) {
+	if witnessed && s.witnesses == nil {
+		return nil, nil, badRequest("this log has no witnesses, so nothing was appended: leave out witnessed")
+	}
+	indexes, view, err := s.log.Append(r.Context(), entries...)
+	if err != nil || !witnessed {
+		return indexes, view, err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), quorumWait)
+	defer cancel()
+	// A smaller head might cover a repeated leaf, but an issuer's heads must never shrink.
+	if view, err = s.witnesses.Await(ctx, view.Tree.Size); err != nil {
+		return nil, nil, fmt.Errorf("logged, but not witnessed within %v: %w. A retry is safe", quorumWait, err)
+	}
+	return indexes, view, nil
 }

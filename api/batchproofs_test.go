@@ -29,7 +29,7 @@ func batchWithProofs(leaves naivetree.Leaves) []byte {
 	return []byte(encode(request))
 }
 
-// pieces notes the largest write, which is what a client that stops reading makes the server hold.
+// pieces records the largest write, which is what a client that stops reading makes the server hold.
 type pieces struct {
 	*httptest.ResponseRecorder
 	largest int

@@ -46,9 +46,9 @@ func untilNextMonth(now time.Time) time.Duration {
 
 var errNotFound = refuse(http.StatusNotFound, "not found")
 
-// explain is the one place where errors become statuses. A store's own words
+// refusalFor is the one place where errors become statuses. A store's own words
 // stay out of the answer, since they may name the operator's files.
-func explain(err error) *refusal {
+func refusalFor(err error) *refusal {
 	if known, ok := errors.AsType[*refusal](err); ok {
 		return known
 	}
@@ -86,7 +86,7 @@ func explain(err error) *refusal {
 
 // writeError returns the status that it sent.
 func (s *server) writeError(w http.ResponseWriter, r *http.Request, err error) int {
-	answer := explain(err)
+	answer := refusalFor(err)
 	if answer.status == http.StatusInternalServerError && r.Context().Err() == nil {
 		s.logger.Error("a request failed", "error", err)
 	}

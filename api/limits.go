@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
+	"github.com/receiptlog/receiptlog/internal/wire/serverlimit"
 )
 
 // rateLimits holds a bucket for each log that has a limit and has been appended to.
@@ -80,4 +81,31 @@ func (g *guessLimits) allow(r *http.Request, right bool) bool {
 		g.buckets.Add(network, bucket)
 	}
 	return bucket.Allow()
+}
+
+const (
+	promptRefusalsPerSecond = 20
+	promptRefusalsInABurst  = 100
+	refusalDelay            = time.Second // the shortest Retry-After
+)
+
+// refusalDelays holds back the 429s of a log that gets many. Most of an append's cost is HTTP's, which
+// a refusal has too, so clients that ask again at once would take the machine from the other logs.
+type refusalDelays struct {
+	prompt sync.Map // a log's name to its *rate.Limiter
+}
+
+func (h *refusalDelays) delay(r *http.Request, name string) {
+	bucket, ok := h.prompt.Load(name)
+	if !ok {
+		bucket, _ = h.prompt.LoadOrStore(name, rate.NewLimiter(promptRefusalsPerSecond, promptRefusalsInABurst))
+	}
+	if bucket.(*rate.Limiter).Allow() {
+		return
+	}
+	serverlimit.ReleaseBody(r)
+	select {
+	case <-time.After(refusalDelay):
+	case <-r.Context().Done():
+	}
 }

@@ -18,8 +18,8 @@ import (
 
 const (
 	metricPrefix = "receiptlog_"
-	// scrapePatience keeps a database that hangs from silencing the metrics that say so.
-	scrapePatience = 2 * time.Second
+	// scrapeTimeout keeps a database that hangs from silencing the metrics that say so.
+	scrapeTimeout = 2 * time.Second
 )
 
 func gauge(name, help string, labels ...string) *prometheus.Desc {
@@ -103,11 +103,11 @@ func (g *readings) addFlag(desc *prometheus.Desc, set bool, labels ...string) {
 }
 
 func (g *readings) addLog(s *logServer, reachable bool) {
-	size, trouble := s.log.View().Tree.Size, s.log.Ready()
+	size, failure := s.log.View().Tree.Size, s.log.Ready()
 	g.add(sizeGauge, float64(size), s.name)
 	g.add(queueGauge, float64(s.log.Queued()), s.name)
-	g.addFlag(readyGauge, trouble == nil && reachable, s.name)
-	g.addFlag(stoppedGauge, errors.Is(trouble, tlog.ErrStopped), s.name)
+	g.addFlag(readyGauge, failure == nil && reachable, s.name)
+	g.addFlag(stoppedGauge, errors.Is(failure, tlog.ErrStopped), s.name)
 	if s.witnesses == nil {
 		return
 	}
@@ -124,10 +124,10 @@ func (g *readings) addLog(s *logServer, reachable bool) {
 
 // addTenants names tenants only to an administrator.
 func (g *readings) addTenants(s *server, named, reachable bool) {
-	open, troubled := s.tenants.Status()
+	open, failures := s.tenants.Status()
 	g.add(tenantsGauge, float64(s.register.Len()))
 	g.add(openGauge, float64(len(open)))
-	g.add(troubledGauge, float64(len(troubled)))
+	g.add(troubledGauge, float64(len(failures)))
 	if !named {
 		return
 	}
@@ -136,10 +136,10 @@ func (g *readings) addTenants(s *server, named, reachable bool) {
 		isOpen[l.Name] = true
 		g.addLog(s.forTenant(l), reachable)
 	}
-	for name, trouble := range troubled {
+	for name, failure := range failures {
 		if !isOpen[name] {
 			g.addFlag(readyGauge, false, name)
-			g.addFlag(stoppedGauge, errors.Is(trouble, tlog.ErrStopped), name)
+			g.addFlag(stoppedGauge, errors.Is(failure, tlog.ErrStopped), name)
 		}
 	}
 }
@@ -152,7 +152,7 @@ func (s *logServer) scrape(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), scrapePatience)
+	ctx, cancel := context.WithTimeout(r.Context(), scrapeTimeout)
 	defer cancel()
 	reachable := s.log.Refresh(ctx) == nil
 	var gauges readings

@@ -1,10 +1,17 @@
 package api
 
 import (
+	"cmp"
+	"context"
 	"net/http"
+	"strings"
 	"sync"
 
 	"github.com/receiptlog/receiptlog/api/internal/page"
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/storage"
+	"github.com/receiptlog/receiptlog/tlog"
 )
 
 // pageRoutes exist for every log. The page takes its own address for the log's, so
@@ -23,4 +30,103 @@ func servePage(_ *logServer, w http.ResponseWriter, _ *http.Request) error {
 	w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
 	write(w, http.StatusOK, "text/html; charset=utf-8", document.HTML)
 	return nil
+}
+
+const verifiedMeaning = "verified means logged, by the log's own account. It says nothing of the issuer's signature or of completeness. " +
+	"To rely on it, check the proof against a key that you trust"
+
+// hashCheck answers GET api/proof/verify.
+type hashCheck struct {
+	Verified bool            `json:"verified"`
+	Meaning  string          `json:"meaning"`
+	LogID    string          `json:"log"`
+	TreeSize uint64          `json:"treeSize"`
+	Hash     checkpoint.Hash `json:"hash"`
+	Findings hashFindings    `json:"findings"`
+	// The rest is left out for a hash that is not in the log.
+	LeafHash *checkpoint.Hash `json:"leafHash,omitempty"`
+	LoggedBy string           `json:"loggedBy,omitempty"`
+	Proof    *wire.Proof      `json:"proof,omitempty"`
+}
+
+// hashFindings leaves out a check that does not apply.
+type hashFindings struct {
+	InLog          bool  `json:"inLog"`
+	InclusionProof *bool `json:"inclusionProof,omitempty"`
+	LogSignature   *bool `json:"logSignature,omitempty"`
+	WitnessQuorum  *bool `json:"witnessQuorum,omitempty"`
+}
+
+func (s *logServer) checkHash(w http.ResponseWriter, r *http.Request) error {
+	hash, err := copiedHash(r)
+	if err != nil {
+		return err
+	}
+	view := s.log.Head()
+	answer := hashCheck{Meaning: verifiedMeaning, LogID: s.log.ID(), TreeSize: view.Tree.Size, Hash: hash}
+	// A stopped log calls nothing absent, but may still hold the other leaf.
+	var unknown error
+	for _, leaf := range []checkpoint.Hash{checkpoint.LeafHash([]byte("sha256:" + hash.String())), hash} {
+		indexes, err := view.Find(r.Context(), leaf)
+		if err == nil && indexes[0] != storage.Absent {
+			unknown = s.prove(r.Context(), &answer, view, leaf, indexes[0])
+			break
+		}
+		unknown = cmp.Or(unknown, err)
+	}
+	if unknown != nil {
+		return unknown
+	}
+	return writeJSON(w, answer)
+}
+
+// copiedHash takes a hash in either letter case, with spaces, and after "sha256:" or "0x".
+func copiedHash(r *http.Request) (checkpoint.Hash, error) {
+	text, _, err := queryText(r, "hash")
+	if err != nil {
+		return checkpoint.Hash{}, err
+	}
+	text = strings.ToLower(strings.Join(strings.Fields(text), ""))
+	hash, err := checkpoint.ParseHash(strings.TrimPrefix(strings.TrimPrefix(text, "sha256:"), "0x"))
+	if err != nil {
+		return hash, badRequest("hash must be 64 hex characters, with or without sha256: in front")
+	}
+	return hash, nil
+}
+
+// prove fills in the answer for a leaf that view holds.
+func (s *logServer) prove(ctx context.Context, answer *hashCheck, view *tlog.View, leaf checkpoint.Hash, index uint64) error {
+	kept, err := view.History(ctx, index+1, 1)
+	if err != nil {
+		return err
+	}
+	answer.LoggedBy = timeText(append(kept, view.SignedHead)[0].Time)
+	cosigned := s.cosigned()
+	witnessed := cosigned != nil && index < cosigned.Tree.Size
+	if witnessed {
+		view = cosigned
+	}
+	inclusions, err := view.Inclusions(ctx, index)
+	if err != nil {
+		return err
+	}
+	included, signed := view.Tree.VerifyInclusion(leaf, inclusions[0]) == nil, s.signedByLog(view)
+	answer.Verified, answer.LeafHash = included && signed, &leaf
+	answer.Findings = hashFindings{InLog: true, InclusionProof: &included, LogSignature: &signed}
+	if s.witnesses != nil {
+		answer.Findings.WitnessQuorum = &witnessed
+	}
+	answer.Proof = &wire.Proof{Inclusion: inclusions[0], Head: wireHead(view.SignedHead)}
+	return nil
+}
+
+// signedByLog takes retired keys too, since the newest cosigned head may be older than a handover.
+func (s *logServer) signedByLog(view *tlog.View) bool {
+	keys := s.log.Keys()
+	signers := []checkpoint.PublicKey{keys.Current}
+	for _, handover := range keys.Handovers {
+		signers = append(signers, handover.From)
+	}
+	tree, _, err := view.Checkpoint.Open(s.log.ID(), signers...)
+	return err == nil && tree == view.Tree
 }

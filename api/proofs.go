@@ -1,8 +1,11 @@
 package api
 
 import (
+	"errors"
 	"net/http"
 	"path"
+
+	"github.com/gorilla/mux"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/wire"
@@ -101,4 +104,33 @@ func (s *logServer) lookup(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return writeJSON(w, wire.Lookup{Indexes: found.Indexes, Signature: found.Signature, Head: wireHead(found.View.SignedHead)})
+}
+
+// tile serves a hash tile of c2sp.org/tlog-tiles, at any width that it has had.
+func (s *logServer) tile(w http.ResponseWriter, r *http.Request) error {
+	tile, err := wire.ParseTilePath("tile/" + mux.Vars(r)["path"])
+	if err != nil {
+		return refuse(http.StatusNotFound, "%v. This log keeps no entry bundles", err)
+	}
+	read := func() ([]checkpoint.Hash, error) {
+		view := s.log.View()
+		// The index is bounded before it is multiplied, lest it wrap around.
+		first := min(uint64(tile.N), view.Tree.Size) * storage.TileWidth
+		return view.Hashes(r.Context(), uint8(tile.L), first, uint64(tile.W))
+	}
+	hashes, err := read()
+	if errors.Is(err, tlog.ErrOutOfRange) {
+		if err = s.log.Refresh(r.Context()); err == nil {
+			hashes, err = read()
+		}
+	}
+	if errors.Is(err, tlog.ErrOutOfRange) {
+		return refuse(http.StatusNotFound, "a log of %d leaves has no such tile", s.log.View().Tree.Size)
+	}
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
+	write(w, http.StatusOK, "application/octet-stream", storage.JoinHashes(hashes))
+	return nil
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/openapi"
+	"github.com/receiptlog/receiptlog/tlog"
 )
 
 type health struct {
@@ -26,7 +28,7 @@ func (s *logServer) health(w http.ResponseWriter, r *http.Request) error {
 	unreachable := s.log.Refresh(r.Context())
 	answer, status := health{OK: true, KeyID: s.log.Keys().Current.ID(), Checkpoints: true}, http.StatusOK
 	if err := cmp.Or(s.log.Ready(), unreachable); err != nil {
-		answer.OK, answer.Error, status = false, explain(err).Error(), http.StatusServiceUnavailable
+		answer.OK, answer.Error, status = false, refusalFor(err).Error(), http.StatusServiceUnavailable
 	}
 	return writeJSONStatus(w, status, answer)
 }
@@ -76,4 +78,41 @@ func timeText(t time.Time) string {
 		return ""
 	}
 	return t.UTC().Format(checkpoint.TimeLayout)
+}
+
+// cosigned returns the newest view that meets the log's policy, or nil.
+func (s *logServer) cosigned() *tlog.View {
+	if s.witnesses == nil {
+		return nil
+	}
+	return s.witnesses.Newest()
+}
+
+func (s *logServer) checkpoint(w http.ResponseWriter, _ *http.Request) error {
+	view := s.log.View()
+	if s.witnesses != nil {
+		if view = s.cosigned(); view == nil {
+			return refuse(http.StatusServiceUnavailable, "no checkpoint has a quorum of the log's witnesses yet: GET witnesses says why")
+		}
+	}
+	write(w, http.StatusOK, "text/plain; charset=utf-8", []byte(view.Checkpoint))
+	return nil
+}
+
+func (s *logServer) witnessStatus(w http.ResponseWriter, _ *http.Request) error {
+	if s.witnesses == nil {
+		return writeJSON(w, wire.Witnesses{Witnesses: []wire.WitnessStatus{}})
+	}
+	return writeJSON(w, s.witnesses.Status())
+}
+
+// openAPIRoute exists at the root only: one description covers every log.
+var openAPIRoute = route{method: get, path: openapi.Path, who: anyone, serve: serveOpenAPI, refreshesItself: true}
+
+func serveOpenAPI(_ *logServer, w http.ResponseWriter, _ *http.Request) error {
+	document, err := openapi.Log()
+	if err == nil {
+		write(w, http.StatusOK, jsonType, document)
+	}
+	return err
 }

@@ -4,7 +4,9 @@ package storage
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -21,6 +23,8 @@ const Absent = math.MaxUint64
 var (
 	// ErrDamaged reports stored data that is not what was written.
 	ErrDamaged = disk.ErrDamaged
+	// ErrNoHead is the damage of a store that is empty though it has held a log.
+	ErrNoHead = fmt.Errorf("%w: the head is missing", ErrDamaged)
 	// ErrFull reports a write that failed for lack of space.
 	ErrFull = disk.ErrFull
 	// ErrUnavailable reports a store that cannot be reached now, or not yet trusted.
@@ -74,6 +78,18 @@ type State struct {
 	Stop       *Stop                `json:"stop,omitempty"`
 }
 
+// DecodeState reads a state as a store keeps it. For nil it returns nil.
+func DecodeState(encoded []byte) (*State, error) {
+	if encoded == nil {
+		return nil, nil
+	}
+	state := new(State)
+	if err := json.Unmarshal(encoded, state); err != nil {
+		return nil, fmt.Errorf("%w: the head cannot be read: %w", ErrDamaged, err)
+	}
+	return state, nil
+}
+
 // Change is one commit. The store keeps no reference to its slices.
 type Change struct {
 	State State
@@ -95,6 +111,27 @@ type TileID struct {
 type Tile struct {
 	ID     TileID
 	Hashes []checkpoint.Hash
+}
+
+// HashBytes is the size of one hash in a tile.
+const HashBytes = len(checkpoint.Hash{})
+
+// JoinHashes returns hashes end to end, as a tile is stored and served.
+func JoinHashes(hashes []checkpoint.Hash) []byte {
+	joined := make([]byte, 0, len(hashes)*HashBytes)
+	for i := range hashes {
+		joined = append(joined, hashes[i][:]...)
+	}
+	return joined
+}
+
+// SplitHashes undoes [JoinHashes]. It leaves out a part of a hash at the end.
+func SplitHashes(joined []byte) []checkpoint.Hash {
+	hashes := make([]checkpoint.Hash, len(joined)/HashBytes)
+	for i := range hashes {
+		hashes[i] = checkpoint.Hash(joined[i*HashBytes:])
+	}
+	return hashes
 }
 
 // Record is a small value kept beside the tree, such as a past checkpoint.

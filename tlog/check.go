@@ -33,7 +33,7 @@ type checker struct {
 func Check(ctx context.Context, store storage.Store, state storage.State) (faults []string, err error) {
 	c := &checker{ctx: ctx, store: store, state: state}
 	head, err := openStoredHead(state)
-	if err = c.note("the newest head", err); err == nil {
+	if err = c.faultIfDamaged("the newest head", err); err == nil {
 		err = c.checkTiles()
 	}
 	if err == nil {
@@ -52,8 +52,8 @@ func (c *checker) fault(format string, args ...any) error {
 	return nil
 }
 
-// note takes damage for a fault, and passes any other error on.
-func (c *checker) note(place string, err error) error {
+// faultIfDamaged takes damage for a fault, and passes any other error on.
+func (c *checker) faultIfDamaged(place string, err error) error {
 	if errors.Is(err, storage.ErrDamaged) {
 		return c.fault("%s: %v", place, err)
 	}
@@ -63,7 +63,7 @@ func (c *checker) note(place string, err error) error {
 func (c *checker) checkRecords(logID string) error {
 	var handovers []checkpoint.Handover
 	kinds, err := c.store.Kinds(c.ctx)
-	if err := c.note("the list of records", err); err != nil {
+	if err := c.faultIfDamaged("the list of records", err); err != nil {
 		return err
 	}
 	// Without a sound head or sound handovers, the keys of the kept heads are unknown.
@@ -73,7 +73,7 @@ func (c *checker) checkRecords(logID string) error {
 			err = c.checkHandovers(logID, handovers)
 		}
 		keysKnown = err == nil
-		if err := c.note("the key handovers", err); err != nil {
+		if err := c.faultIfDamaged("the key handovers", err); err != nil {
 			return err
 		}
 	}
@@ -84,7 +84,7 @@ func (c *checker) checkRecords(logID string) error {
 			}
 			return c.checkKept(logID, handovers, record)
 		})
-		if err := c.note(fmt.Sprintf("the records of kind %q", kind), err); err != nil {
+		if err := c.faultIfDamaged(fmt.Sprintf("the records of kind %q", kind), err); err != nil {
 			return err
 		}
 	}
@@ -128,7 +128,7 @@ func (c *checker) checkKept(logID string, handovers []checkpoint.Handover, recor
 	}
 	kept, err := decodeKept(record)
 	if err != nil {
-		return c.note(place, err)
+		return c.faultIfDamaged(place, err)
 	}
 	keys := []checkpoint.PublicKey{c.state.Key}
 	for _, h := range handovers {
@@ -158,4 +158,191 @@ func (c *checker) requireCovered(what string, signed checkpoint.Tree) error {
 		return err
 	}
 	return c.fault("%s (%v) is not part of the stored tree (%v)", what, signed, c.state.Tree)
+}
+
+// maxSearches bounds the searches for a flipped bit, each of some 600,000 hashes.
+const maxSearches = 4
+
+// salvager is a store that can give what a tile holds although its own checksum fails.
+type salvager interface {
+	SalvageTile(ctx context.Context, id storage.TileID) ([]checkpoint.Hash, error)
+}
+
+// storedTile is a tile as it was read.
+type storedTile struct {
+	*tile
+	id    storage.TileID
+	width uint64
+	// unreadable is the damage that the store reported, if any.
+	unreadable error
+}
+
+func (s storedTile) leaves(first, count uint64) string {
+	each := uint64(1) << (tileHeight * uint(s.id.Level))
+	from := (s.id.Index*tileWidth + first) * each
+	if count*each == 1 {
+		return fmt.Sprintf("leaf %d", from)
+	}
+	return fmt.Sprintf("leaves %d to %d", from, from+count*each-1)
+}
+
+func (s storedTile) String() string {
+	return fmt.Sprintf("tile %d of level %d (%s)", s.id.Index, s.id.Level, s.leaves(0, s.width))
+}
+
+func (s storedTile) child(i uint64) storage.TileID {
+	return storage.TileID{Level: s.id.Level - 1, Index: s.id.Index*tileWidth + i}
+}
+
+// replace changes one hash, and the nodes above it.
+func (s storedTile) replace(i uint64, hash checkpoint.Hash) {
+	s.tile[i] = hash
+	for height := uint(0); ((i|1)+1)<<height <= s.width; height, i = height+1, i/2 {
+		*s.node(height+1, i/2) = nodeHash(*s.node(height, i&^1), *s.node(height, i|1))
+	}
+}
+
+func (c *checker) read(id storage.TileID, width uint64) (storedTile, error) {
+	s := storedTile{tile: new(tile), id: id, width: width}
+	if width == 0 {
+		return s, nil
+	}
+	hashes, err := c.store.ReadTile(c.ctx, id)
+	if errors.Is(err, storage.ErrDamaged) {
+		s.unreadable, err = err, nil
+		if store, ok := c.store.(salvager); ok {
+			hashes, _ = store.SalvageTile(c.ctx, id) // it only narrows the place down
+		}
+	} else if uint64(len(hashes)) < width {
+		s.unreadable = fmt.Errorf("it has %d hashes, not %d", len(hashes), width)
+	}
+	for i := range min(width, uint64(len(hashes))) {
+		s.set(i, hashes[i])
+	}
+	return s, errors.Join(err, c.ctx.Err())
+}
+
+// checkTiles works down from the signed root, so that each tile is judged by hashes known to be right.
+func (c *checker) checkTiles() error {
+	t := &tree{Tree: c.state.Tree, store: c.store}
+	var edge []storedTile
+	for level, count := uint8(0), t.Size; count > 0; level, count = level+1, count/tileWidth {
+		s, err := c.read(storage.TileID{Level: level, Index: count / tileWidth}, count%tileWidth)
+		if err != nil {
+			return err
+		}
+		if t.edge = append(t.edge, s.tile); s.width > 0 {
+			edge = append(edge, s)
+		}
+	}
+	sound, err := c.diagnose(edge, func() bool {
+		root, _ := t.reader(c.ctx).root(t.Size) // it reads only the edge
+		return root == t.Root
+	})
+	if sound {
+		c.tree = t
+	}
+	for i := len(edge) - 1; i >= 0 && err == nil && sound; i-- {
+		err = c.checkBelow(edge[i])
+	}
+	return err
+}
+
+func (c *checker) checkBelow(parent storedTile) error {
+	for i := uint64(0); parent.id.Level > 0 && i < parent.width; i++ {
+		s, err := c.read(parent.child(i), tileWidth)
+		if err != nil {
+			return err
+		}
+		sound, err := c.diagnose([]storedTile{s}, func() bool { return s.root() == parent.tile[i] })
+		if sound && err == nil {
+			err = c.checkBelow(s)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// diagnose names the fault in tiles that together must fit a known hash. It
+// reports whether they now hold, in memory, what they should.
+func (c *checker) diagnose(tiles []storedTile, fit func() bool) (sound bool, err error) {
+	if fit() {
+		for _, s := range tiles {
+			if s.unreadable != nil && err == nil {
+				err = c.fault("%v has the right hashes, but cannot be read: %v", s, s.unreadable)
+			}
+		}
+		return true, err
+	}
+	if c.searches++; c.searches <= maxSearches {
+		for _, s := range tiles {
+			if i, bit, found := findFlip(s, fit); found {
+				return true, c.fault("%v: one bit is flipped, bit %d of byte %d in the hash of %s", s, bit%8, bit/8, s.leaves(i, 1))
+			}
+		}
+	}
+	var wrong []storedTile
+	for _, s := range tiles {
+		changed, err := c.rebuild(s)
+		if err != nil {
+			return false, err
+		}
+		if changed {
+			wrong = append(wrong, s)
+		}
+	}
+	if sound = fit(); sound {
+		return true, c.report(wrong, "is not what the tiles below it give")
+	}
+	if len(tiles) > 0 && tiles[0].id.Level == 0 && len(wrong) == 0 {
+		return false, c.report(tiles[:1], "does not match the signed tree") // the others agree with all below them
+	}
+	if len(tiles) == 0 {
+		return false, c.fault("the newest head has no leaves, but not the empty tree's root")
+	}
+	return false, c.report(tiles, "does not match the signed tree, or another fault hides what it should hold")
+}
+
+func (c *checker) report(tiles []storedTile, finding string) (err error) {
+	for i := 0; i < len(tiles) && err == nil; i++ {
+		if s := tiles[i]; s.unreadable != nil {
+			err = c.fault("%v %s: %v", s, finding, s.unreadable)
+		} else {
+			err = c.fault("%v %s", s, finding)
+		}
+	}
+	return err
+}
+
+// rebuild gives a tile above the leaves the roots of the tiles below it.
+func (c *checker) rebuild(s storedTile) (changed bool, err error) {
+	for i := uint64(0); s.id.Level > 0 && i < s.width; i++ {
+		below, err := c.read(s.child(i), tileWidth)
+		if err != nil {
+			return false, err
+		}
+		if below.unreadable == nil && below.root() != s.tile[i] {
+			s.replace(i, below.root())
+			changed = true
+		}
+	}
+	return changed, nil
+}
+
+// findFlip looks for the one bit that keeps a tile from fitting, and leaves it corrected.
+func findFlip(s storedTile, fit func() bool) (hash uint64, bit int, found bool) {
+	for i := range s.width {
+		stored := s.tile[i]
+		for bit := range 8 * len(stored) {
+			flipped := stored
+			flipped[bit/8] ^= 1 << (bit % 8)
+			if s.replace(i, flipped); fit() {
+				return i, bit, true
+			}
+		}
+		s.replace(i, stored)
+	}
+	return 0, 0, false
 }

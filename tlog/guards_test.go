@@ -47,7 +47,7 @@ func TestARestoredBackupSignsNothing(t *testing.T) {
 
 	f.dir = restored
 	wantError(t, f.open(), "is behind", "size 5", "size 8")
-	// The stop is in the store, so it holds without the note too.
+	// The stop is in the store, so it holds without the last-signed file too.
 	f.config.LastSignedFile = ""
 	f.mustOpen()
 	stored := f.View()
@@ -71,19 +71,19 @@ func TestARestoredBackupSignsNothing(t *testing.T) {
 	f.add(naivetree.Leaf(8))
 }
 
-func TestAStoreThatDiffersFromTheNoteIsRefused(t *testing.T) {
+func TestAStoreThatDiffersFromTheLastSignedHeadIsRefused(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	twin, note := f.backup(), f.config.LastSignedFile
+	twin, file := f.backup(), f.config.LastSignedFile
 	f.add(naivetree.Range(0, 3)...)
 	f.dir, f.config.LastSignedFile = twin, ""
 	f.mustOpen()
 	f.add(naivetree.Range(10, 15)...)
-	f.config.LastSignedFile = note
+	f.config.LastSignedFile = file
 	wantError(t, f.open(), "differs from")
 }
 
-func TestADamagedNoteIsNamed(t *testing.T) {
+func TestADamagedLastSignedFileIsNamed(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	f.close()

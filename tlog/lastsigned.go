@@ -21,10 +21,10 @@ const lastSignedFormat = "receiptlog last-signed 1\nlog %s\nsize %020d\nroot %s\
 
 const lastSignedSyncDelay = time.Second
 
-// lastSignedFile notes the last head outside the store. Each head is written
-// before it is released, so the note survives a kill; it is synced later, so no
+// lastSignedFile keeps the last head outside the store. Each head is written
+// before it is released, so it survives a kill; it is synced later, so no
 // append waits for it. After a power cut it may be behind, which is harmless.
-// A nil lastSignedFile notes nothing.
+// A nil lastSignedFile keeps nothing.
 type lastSignedFile struct {
 	file   *os.File
 	logger *slog.Logger
@@ -58,8 +58,8 @@ func ReadLastSigned(path string) (*checkpoint.Head, error) {
 	}
 	head, ok := decodeLastSigned(text)
 	if !ok {
-		return nil, fmt.Errorf("%s, the note of the last signed head, is damaged or from a later release: "+
-			"if you are sure that the database is the log's newest and not a restored backup, delete the note and start again", path)
+		return nil, fmt.Errorf("%s, which holds the last signed head, is damaged or from a later release: "+
+			"if you are sure that the database is the log's newest and not a restored backup, delete the file and start again", path)
 	}
 	return &head, nil
 }
@@ -75,14 +75,14 @@ func openLastSigned(path string, head checkpoint.Head, logger *slog.Logger) (*la
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("note the last signed head: %w", err)
+		return nil, fmt.Errorf("record the last signed head: %w", err)
 	}
 	f := &lastSignedFile{file: file, logger: logger}
-	f.note(head)
+	f.write(head)
 	return f, nil
 }
 
-func (f *lastSignedFile) note(head checkpoint.Head) {
+func (f *lastSignedFile) write(head checkpoint.Head) {
 	if f == nil {
 		return
 	}
@@ -110,7 +110,7 @@ func (f *lastSignedFile) warn(err error) {
 	defer f.mu.Unlock()
 	if !f.warned {
 		f.warned = true
-		f.logger.Warn("cannot note the last signed head, so a restored backup may go unnoticed", "error", err)
+		f.logger.Warn("cannot record the last signed head, so a restored backup may go unnoticed", "error", err)
 	}
 }
 

@@ -144,7 +144,7 @@ func TestANodeThatOnlyReadsKeepsUpWithTheHistory(t *testing.T) {
 		config.Now = func() time.Time { return time.Now().Add(time.Duration(readerAhead.Load())) }
 		reader := openNode(t, config)
 		appendAt(t, writer, naivetree.Leaf(0))
-		succeed(t, reader.Overlap(t.Context(), nil)) // after a commit its first chore is behind it
+		succeed(t, reader.Overlap(t.Context(), nil)) // after a commit its first maintenance is behind it
 		newest := appendAt(t, writer, naivetree.Leaf(1)).SignedHead
 		if writerKeeps {
 			succeed(t, reader.Refresh(t.Context()))
@@ -212,7 +212,7 @@ func TestANodeRereadsOnlyTheTilesThatAnotherHasChanged(t *testing.T) {
 	watcher := &lockWatcher{Store: store}
 	config.Store = watcher
 	reader := openNode(t, config)
-	succeed(t, reader.Overlap(t.Context(), nil)) // after a commit its first chore is behind it
+	succeed(t, reader.Overlap(t.Context(), nil)) // after a commit its first maintenance is behind it
 	appendAt(t, writer, naivetree.Leaf(size))
 	before := watcher.locked.Load() + watcher.free.Load()
 	succeed(t, reader.Refresh(t.Context()))

@@ -15,7 +15,7 @@ const checkedAtOpen = 1 << 20
 
 // load brings up the stored log, or creates it, and sets the first view.
 func (l *Log) load(ctx context.Context, config Config) error {
-	noted, err := ReadLastSigned(config.LastSignedFile)
+	last, err := ReadLastSigned(config.LastSignedFile)
 	if err != nil {
 		return err
 	}
@@ -23,13 +23,13 @@ func (l *Log) load(ctx context.Context, config Config) error {
 	var refusal error
 	err = l.store.Update(ctx, func(ctx context.Context, state *storage.State) (change *storage.Change, err error) {
 		if state == nil {
-			view, change, err = l.create(config, noted)
+			view, change, err = l.create(config, last)
 			return change, err
 		}
 		if view, err = l.openState(ctx, state, newKeyring(config.Key, state.KeySince, nil)); err != nil {
 			return nil, err
 		}
-		stop, err := l.stopAtOpen(ctx, view, state.Stop, noted)
+		stop, err := l.stopAtOpen(ctx, view, state.Stop, last)
 		if err != nil {
 			return nil, err
 		}
@@ -61,31 +61,34 @@ func (l *Log) load(ctx context.Context, config Config) error {
 	l.view.Store(view)
 	l.history.grewTo(view.SignedHead)
 	l.signedAt = view.Time
-	if noted != nil && noted.Time.After(view.Time) {
-		l.signedAt = noted.Time
+	if last != nil && last.Time.After(view.Time) {
+		l.signedAt = last.Time
 	}
 	if stop := l.stopped(); stop != nil {
 		l.logger.Error(stop.Error())
 		return nil
 	}
 	// If the first commit fails, this head is served until the next: it must be as new as the last one out.
-	if noted != nil && noted.Tree == view.Tree && !l.Shared() {
+	if last != nil && last.Tree == view.Tree && !l.Shared() {
 		l.view.Store(view.signedAt(l.signedAt))
 	}
 	l.lastSigned, err = openLastSigned(config.LastSignedFile, checkpoint.Head{LogID: l.id, Tree: view.Tree, Time: l.signedAt}, l.logger)
 	return err
 }
 
-func (l *Log) create(config Config, noted *checkpoint.Head) (*View, *storage.Change, error) {
-	if noted != nil {
+// DefaultLogID returns the id of a new log that is given none.
+func DefaultLogID(key checkpoint.PublicKey) string { return "receiptlog-" + key.ID()[:20] }
+
+func (l *Log) create(config Config, last *checkpoint.Head) (*View, *storage.Change, error) {
+	if last != nil {
 		return nil, nil, fmt.Errorf("the store is empty, but %s says that log %s was signed here (%v), and a second tree would fork it: "+
-			"put the log's database back, or start a new log in a new directory under a new log id", config.LastSignedFile, noted.LogID, noted.Tree)
+			"put the log's database back, or start a new log in a new directory under a new log id", config.LastSignedFile, last.LogID, last.Tree)
 	}
 	if !config.Create || config.Key == nil {
 		return nil, nil, ErrNoLog
 	}
 	if l.id == "" {
-		l.id = "receiptlog-" + config.Key.Public().ID()[:20]
+		l.id = DefaultLogID(config.Key.Public())
 	}
 	signed, err := config.Key.Sign(checkpoint.Head{LogID: l.id, Tree: checkpoint.EmptyTree(), Time: l.now()})
 	if err != nil {
@@ -134,14 +137,14 @@ func (l *Log) openState(ctx context.Context, state *storage.State, have *keyring
 
 // stopAtOpen returns the stop that holds for a stored tree: the recorded one, a
 // new one, or nil.
-func (l *Log) stopAtOpen(ctx context.Context, view *View, recorded *storage.Stop, noted *checkpoint.Head) (*storage.Stop, error) {
-	if noted != nil && noted.LogID != l.id {
-		return nil, anotherLog(l.id, noted.LogID)
+func (l *Log) stopAtOpen(ctx context.Context, view *View, recorded *storage.Stop, last *checkpoint.Head) (*storage.Stop, error) {
+	if last != nil && last.LogID != l.id {
+		return nil, anotherLog(l.id, last.LogID)
 	}
 	var found *storage.Stop
-	if noted != nil {
+	if last != nil {
 		var err error
-		if found, err = stopUnlessCovered(ctx, view.tree, noted.Tree, l.now()); err != nil && recorded == nil {
+		if found, err = stopUnlessCovered(ctx, view.tree, last.Tree, l.now()); err != nil && recorded == nil {
 			return nil, err
 		} else if err != nil {
 			return recorded, nil //nolint:nilerr // a stopped log serves what it can
@@ -157,8 +160,8 @@ func (l *Log) stopAtOpen(ctx context.Context, view *View, recorded *storage.Stop
 	return nil, nil
 }
 
-func anotherLog(stored, noted string) error {
-	return fmt.Errorf("the store holds log %s, but log %s was last signed here: put that log's database back, or give each log its own directory", stored, noted)
+func anotherLog(stored, last string) error {
+	return fmt.Errorf("the store holds log %s, but log %s was last signed here: put that log's database back, or give each log its own directory", stored, last)
 }
 
 func (l *Log) checkLargeTree() {

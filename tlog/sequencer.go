@@ -22,13 +22,13 @@ const (
 // sequence is the only goroutine that writes to the store.
 func (l *Log) sequence() {
 	defer close(l.drained)
-	chore := time.NewTimer(0)
-	defer chore.Stop()
+	maintenance := time.NewTimer(0)
+	defer maintenance.Stop()
 	var requests []*request
 	for closed := false; !closed; {
 		select {
 		case <-l.queue.ready:
-		case <-chore.C:
+		case <-maintenance.C:
 		case task := <-l.tasks:
 			task()
 		}
@@ -42,10 +42,10 @@ func (l *Log) sequence() {
 			l.queue.committed(requests, time.Since(began))
 		}
 		if len(requests) == 0 || closed {
-			l.tidy(closed)
+			l.maintain(closed)
 		}
-		if wait, due := l.nextChore(); due {
-			chore.Reset(wait)
+		if wait, due := l.nextMaintenance(); due {
+			maintenance.Reset(wait)
 		}
 	}
 }
@@ -119,7 +119,7 @@ func (l *Log) commit(step step) (*View, error) {
 	}
 	var next proposal
 	err := l.store.Update(l.ctx, func(ctx context.Context, state *storage.State) (*storage.Change, error) {
-		base, err := l.resume(ctx, state)
+		base, err := l.baseView(ctx, state)
 		if err != nil {
 			return nil, err
 		}
@@ -150,9 +150,9 @@ func (l *Log) commit(step step) (*View, error) {
 	return next.view, next.refusal
 }
 
-// resume returns the view to build on. That is the published one, unless another
+// baseView returns the view to build on. That is the published one, unless another
 // node has committed since, or a failed commit was applied after all.
-func (l *Log) resume(ctx context.Context, state *storage.State) (*View, error) {
+func (l *Log) baseView(ctx context.Context, state *storage.State) (*View, error) {
 	current := l.View()
 	stored, err := l.storedView(ctx, state, current)
 	if err = cmp.Or(l.stopped(), err); err != nil {
@@ -177,8 +177,8 @@ func (l *Log) failed(err error) error {
 	return err
 }
 
-// tidy does what no append is waiting for. Failures are logged, and tried again.
-func (l *Log) tidy(closing bool) {
+// maintain does what no append is waiting for. Failures are logged, and tried again.
+func (l *Log) maintain(closing bool) {
 	switch {
 	case l.stop.Load() != nil:
 		l.recordStop()
@@ -201,8 +201,8 @@ func (l *Log) tidy(closing bool) {
 	}
 }
 
-// nextChore returns how long until tidy has something to do, if it will.
-func (l *Log) nextChore() (wait time.Duration, due bool) {
+// nextMaintenance returns how long until maintain has something to do, if it will.
+func (l *Log) nextMaintenance() (wait time.Duration, due bool) {
 	if l.stop.Load() != nil {
 		_, due = l.unrecordedStop()
 		return retryInterval, due

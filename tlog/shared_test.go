@@ -128,13 +128,13 @@ func TestAStopKeepsTheLargestHeadOfAnyNode(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantError(t, tlog.CheckLastSigned(t.Context(), replica, stranger.LastSignedFile), "log another was last signed here")
-	for _, c := range []struct{ noted, want int }{{5, 0}, {10, 0}, {20, 20}, {30, 30}, {25, 30}} {
-		_, note := grown(c.noted)
-		if err := tlog.CheckLastSigned(t.Context(), replica, note); err != nil {
+	for _, c := range []struct{ signed, want int }{{5, 0}, {10, 0}, {20, 20}, {30, 30}, {25, 30}} {
+		_, file := grown(c.signed)
+		if err := tlog.CheckLastSigned(t.Context(), replica, file); err != nil {
 			t.Fatal(err)
 		}
 		if stop := must(replica.State(t.Context()))(t).Stop; (stop == nil) != (c.want == 0) || (stop != nil && *stop.LastSigned != leaves[:c.want].Tree()) {
-			t.Fatalf("after a note of %d the stop is %+v", c.noted, stop)
+			t.Fatalf("after a last signed head of %d the stop is %+v", c.signed, stop)
 		}
 	}
 	if err := reader.Refresh(t.Context()); err != nil || !errors.Is(reader.Ready(), tlog.ErrStopped) {

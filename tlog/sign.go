@@ -74,9 +74,9 @@ func (l *Log) advance(view *View) {
 	}
 }
 
-// publish notes a view before anyone can see it. The caller holds signMu.
+// publish writes a view to the last-signed file before anyone can see it. The caller holds signMu.
 func (l *Log) publish(view *View) {
-	l.lastSigned.note(checkpoint.Head{LogID: l.id, Tree: view.Tree, Time: l.signedAt})
+	l.lastSigned.write(checkpoint.Head{LogID: l.id, Tree: view.Tree, Time: l.signedAt})
 	l.view.Store(view)
 }
 

@@ -41,8 +41,8 @@ func ReadSnapshot(ctx context.Context, store storage.Store, state storage.State)
 
 func openStoredHead(state storage.State) (checkpoint.Head, error) {
 	head, _, headErr := state.TreeHead.OpenHead(state.Key)
-	noted, _, noteErr := state.Checkpoint.Open(head.LogID, state.Key)
-	if headErr != nil || noteErr != nil || head.Tree != state.Tree || noted != state.Tree {
+	tree, _, checkpointErr := state.Checkpoint.Open(head.LogID, state.Key)
+	if headErr != nil || checkpointErr != nil || head.Tree != state.Tree || tree != state.Tree {
 		return head, fmt.Errorf("%w: the stored head does not bear the log's signatures", storage.ErrDamaged)
 	}
 	return head, nil
@@ -64,20 +64,7 @@ func (s *Snapshot) Covers(ctx context.Context, other checkpoint.Tree) (bool, err
 
 // Leaves passes each the leaves from an index on, a tile at a time. It must not change them.
 func (s *Snapshot) Leaves(ctx context.Context, from uint64, each func([]checkpoint.Hash) error) error {
-	r := s.tree.reader(ctx)
-	for from < s.tree.Size {
-		t, err := r.tile(storage.TileID{Index: from / tileWidth})
-		if err != nil {
-			return err
-		}
-		first := from % tileWidth
-		leaves := t[first:min(tileWidth, first+s.tree.Size-from)]
-		if err := each(leaves); err != nil {
-			return err
-		}
-		from += uint64(len(leaves))
-	}
-	return nil
+	return s.tree.reader(ctx).hashes(0, from, s.tree.Size, each)
 }
 
 // Records passes each the records that belong in a copy of the snapshot.
@@ -119,4 +106,27 @@ func eachRecord(ctx context.Context, store storage.Store, kind string, each func
 			return err
 		}
 	}
+}
+
+// AddLeaves returns the change that adds leaves to a stored tree just as they are
+// given, repeats included. Of its state only Tree is set: nothing is signed.
+// Call it within [storage.Store.Update].
+func AddLeaves(ctx context.Context, store storage.Store, onto checkpoint.Tree, leaves []checkpoint.Hash) (*storage.Change, error) {
+	t, err := loadTree(ctx, store, onto)
+	if err != nil {
+		return nil, err
+	}
+	grown, err := t.extend(ctx, leaves)
+	return &storage.Change{State: storage.State{Tree: grown.Tree}, Leaves: leaves, Tiles: grown.changed}, err
+}
+
+// PastRecords returns the records in which a log keeps heads, and all its handovers, oldest first.
+func PastRecords(kept []checkpoint.SignedHead, handovers []checkpoint.Handover) (records []storage.Record) {
+	for _, head := range kept {
+		records = append(records, keptRecord(head))
+	}
+	for i, handover := range handovers {
+		records = append(records, handoverRecord(i, handover))
+	}
+	return records
 }

@@ -33,7 +33,7 @@ func twoNodes(t *testing.T) (config tlog.Config, first, second *tlog.Log, store 
 	appendAt(t, first, naivetree.Range(0, 600)...)
 	store = &faultyStore{Store: shared.Store}
 	second = openNode(t, tlog.Config{Store: sharedFaultyStore{store}, Key: config.Key})
-	succeed(t, second.Overlap(t.Context(), nil)) // after a commit its first chore is behind it
+	succeed(t, second.Overlap(t.Context(), nil)) // after a commit its first maintenance is behind it
 	return config, first, second, store
 }
 

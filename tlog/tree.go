@@ -15,7 +15,7 @@ import (
 const (
 	tileHeight = 8
 	tileWidth  = storage.TileWidth
-	// cachedTiles costs 16 MB, and the outlines of 12 million leaves 30 MB more.
+	// cachedTiles costs 16 MB, and the span roots of 12 million leaves 30 MB more.
 	cachedTiles = 1024
 )
 
@@ -178,7 +178,7 @@ func (t *tree) check(ctx context.Context) error {
 			return err
 		}
 		if t.cache != nil {
-			t.cache.addOutline(index, full)
+			t.cache.addSpanRoots(index, full)
 		}
 		if err := ctx.Err(); err != nil {
 			return err

@@ -85,15 +85,13 @@ func (v *View) Hashes(ctx context.Context, level uint8, from, count uint64) ([]c
 	if from > have || count > have-from {
 		return nil, fmt.Errorf("%w: level %d has only %d hashes", ErrOutOfRange, level, have)
 	}
-	r := v.tree.reader(ctx)
 	hashes := make([]checkpoint.Hash, 0, count)
-	for next, end := from, from+count; next < end; next = from + uint64(len(hashes)) {
-		t, err := r.tile(storage.TileID{Level: level, Index: next / tileWidth})
-		if err != nil {
-			return nil, v.log.haltIfDamaged(err)
-		}
-		first := next % tileWidth
-		hashes = append(hashes, t[first:min(tileWidth, first+end-next)]...)
+	err := v.tree.reader(ctx).hashes(level, from, from+count, func(some []checkpoint.Hash) error {
+		hashes = append(hashes, some...)
+		return nil
+	})
+	if err != nil {
+		return nil, v.log.haltIfDamaged(err)
 	}
 	return hashes, nil
 }

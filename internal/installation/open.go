@@ -14,7 +14,7 @@ import (
 	"github.com/receiptlog/receiptlog/witness/collect"
 )
 
-// tenantCachedTiles costs a tenant at most 6 MB, outlines included.
+// tenantCachedTiles costs a tenant at most 6 MB, span roots included.
 const tenantCachedTiles = 128
 
 // open is how every log is opened for signing. The default log and a tenant differ in

@@ -50,9 +50,7 @@ func (s readOnly) SalvageTile(_ context.Context, id storage.TileID) (hashes []ch
 		if len(value) == 0 {
 			value = boltfile.GetUnchecked(tx, partialBucket(id), tileKey(id))
 		}
-		for ; len(value) >= hashBytes && len(hashes) < storage.TileWidth; value = value[hashBytes:] {
-			hashes = append(hashes, checkpoint.Hash(value))
-		}
+		hashes = storage.SplitHashes(value[:min(len(value), storage.TileWidth*storage.HashBytes)])
 		return nil
 	})
 	return hashes, err
@@ -60,13 +58,7 @@ func (s readOnly) SalvageTile(_ context.Context, id storage.TileID) (hashes []ch
 
 // CheckIndex names the index files that do not follow from the leaves.
 func (s readOnly) CheckIndex(ctx context.Context) (faults []string, err error) {
-	config := hashindex.Config{Dir: filepath.Join(s.dir, "index"), Leaves: s.leaves}
-	err = s.file.View(func(tx *bbolt.Tx) error {
-		if salt, err := boltfile.Get(tx, edgeBucket, saltKey); err != nil || copy(config.Salt[:], salt) != len(config.Salt) {
-			return fmt.Errorf("%s: %w: the index's salt is missing or fails its checksum", filepath.Join(s.dir, FileName), storage.ErrDamaged)
-		}
-		return nil
-	})
+	config, err := s.indexConfig(s.dir)
 	if err != nil {
 		return nil, err
 	}

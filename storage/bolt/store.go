@@ -10,15 +10,19 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/gofrs/flock"
 	"go.etcd.io/bbolt"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/boltfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/storage/bolt/internal/hashindex"
 )
@@ -66,29 +70,34 @@ func Open(dir string, logger *slog.Logger) (*Store, error) {
 		return nil, errors.Join(err, unlock())
 	}
 	s := &Store{file: file, unlock: unlock}
-	if err := s.openIndex(filepath.Join(dir, "index"), logger); err != nil {
+	if err := s.openIndex(dir, logger); err != nil {
 		return nil, errors.Join(err, file.Close(), unlock())
 	}
 	return s, nil
 }
 
 func (s *Store) openIndex(dir string, logger *slog.Logger) error {
-	config := hashindex.Config{Dir: dir, Leaves: s.leaves, Logger: logger}
-	err := s.file.View(func(tx *bbolt.Tx) error {
-		salt, err := boltfile.Get(tx, edgeBucket, saltKey)
-		if err == nil && copy(config.Salt[:], salt) != len(config.Salt) {
-			err = fmt.Errorf("%w: the index's salt is missing", storage.ErrDamaged)
-		}
-		return err
-	})
+	config, err := s.indexConfig(dir)
 	if err != nil {
 		return err
 	}
 	if err := s.loadState(); err != nil {
 		return err
 	}
+	config.Logger = logger
 	s.index, err = hashindex.Open(config, s.size())
 	return boltfile.Classify(err)
+}
+
+func (s *Store) indexConfig(dir string) (hashindex.Config, error) {
+	config := hashindex.Config{Dir: filepath.Join(dir, "index"), Leaves: s.leaves}
+	err := s.file.View(func(tx *bbolt.Tx) error {
+		if salt, err := boltfile.Get(tx, edgeBucket, saltKey); err != nil || copy(config.Salt[:], salt) != len(config.Salt) {
+			return fmt.Errorf("%s: %w: the index's salt is missing or fails its checksum", filepath.Join(dir, FileName), storage.ErrDamaged)
+		}
+		return nil
+	})
+	return config, err
 }
 
 // Close waits for a write in progress and releases the directory.
@@ -120,18 +129,14 @@ func (s *Store) loadState() error {
 		if err != nil {
 			return err
 		}
-		if encoded == nil {
-			if tx.Bucket(headBucket) != nil || tx.Bucket(tilesBucket) != nil {
-				return fmt.Errorf("%w: the head is missing", storage.ErrDamaged)
-			}
-			return nil
+		if encoded == nil && (tx.Bucket(headBucket) != nil || tx.Bucket(tilesBucket) != nil) {
+			return storage.ErrNoHead
 		}
-		state := new(storage.State)
-		if err := json.Unmarshal(encoded, state); err != nil {
-			return fmt.Errorf("%w: the head cannot be read: %w", storage.ErrDamaged, err)
+		state, err := storage.DecodeState(encoded)
+		if state != nil {
+			s.state.Store(state)
 		}
-		s.state.Store(state)
-		return nil
+		return err
 	})
 }
 
@@ -220,4 +225,12 @@ func write(tx *bbolt.Tx, c *storage.Change) error {
 func (s *Store) Find(_ context.Context, hashes []checkpoint.Hash) ([]uint64, error) {
 	found, err := s.index.Find(hashes)
 	return found, boltfile.Classify(err)
+}
+
+// lockDir keeps a second process out even when log.db, which bbolt locks, has been replaced.
+func lockDir(dir string) (unlock func() error, err error) {
+	if runtime.GOOS == "windows" {
+		return func() error { return nil }, nil // an open file cannot be replaced there
+	}
+	return disk.LockDir(context.Background(), dir, flock.New(dir, flock.SetFlag(os.O_RDONLY)))
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
+	"sync/atomic"
 
 	"go.etcd.io/bbolt"
 
@@ -11,8 +13,6 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 	"github.com/receiptlog/receiptlog/storage"
 )
-
-const hashBytes = len(checkpoint.Hash{})
 
 func tileKey(id storage.TileID) []byte {
 	return binary.BigEndian.AppendUint64([]byte{id.Level}, id.Index)
@@ -26,11 +26,7 @@ func partialBucket(id storage.TileID) []byte {
 }
 
 func writeTile(tx *bbolt.Tx, tile storage.Tile) error {
-	value := make([]byte, 0, len(tile.Hashes)*hashBytes)
-	for i := range tile.Hashes {
-		value = append(value, tile.Hashes[i][:]...)
-	}
-	key := tileKey(tile.ID)
+	key, value := tileKey(tile.ID), storage.JoinHashes(tile.Hashes)
 	if len(tile.Hashes) < storage.TileWidth {
 		return boltfile.Put(tx, partialBucket(tile.ID), key, value)
 	}
@@ -55,20 +51,57 @@ func (s *Store) readHashes(id storage.TileID, first, most int) (hashes []checkpo
 		if err == nil && value == nil {
 			value, err = boltfile.Get(tx, partialBucket(id), key)
 		}
-		if err == nil && len(value)/hashBytes <= first {
+		if err == nil && len(value)/storage.HashBytes <= first {
 			err = fmt.Errorf("%w: hashes are missing", storage.ErrDamaged)
 		}
 		if err != nil {
 			return err
 		}
-		hashes = make([]checkpoint.Hash, min(most, len(value)/hashBytes-first))
-		for i := range hashes {
-			hashes[i] = checkpoint.Hash(value[(first+i)*hashBytes:])
-		}
+		hashes = storage.SplitHashes(value[first*storage.HashBytes : min(len(value), (first+most)*storage.HashBytes)])
 		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("tile %d of level %d: %w", id.Index, id.Level, err)
 	}
 	return hashes, nil
+}
+
+const spanWidth = storage.SpanWidth
+
+var _ storage.SpanReader = (*Store)(nil)
+
+// span is leaves that are committed, and so never change.
+type span struct {
+	first  uint64
+	leaves []checkpoint.Hash
+}
+
+// recentSpans keeps the neighbours of leaves that were just found, since their proofs are asked for next.
+type recentSpans [64]atomic.Pointer[span]
+
+func (r *recentSpans) place(first uint64) *atomic.Pointer[span] {
+	return &r[first/spanWidth%uint64(len(r))]
+}
+
+// leaves returns the leaves from..to-1 that are in the same tile as the first.
+func (s *Store) leaves(from, to uint64) ([]checkpoint.Hash, error) {
+	id, first := storage.TileID{Index: from / storage.TileWidth}, from-from%spanWidth
+	if to-from > 1 || first+spanWidth > s.size() {
+		return s.readHashes(id, int(from%storage.TileWidth), int(min(to-from, storage.TileWidth)))
+	}
+	leaves, err := s.readHashes(id, int(first%storage.TileWidth), spanWidth)
+	if err != nil || len(leaves) < spanWidth {
+		return s.readHashes(id, int(from%storage.TileWidth), 1) // which names the damage, if it touches this leaf
+	}
+	s.recent.place(first).Store(&span{first, leaves})
+	return leaves[from-first:][:1:1], nil
+}
+
+// ReadSpan returns up to count hashes of a tile from the first-th on, without copying the rest.
+func (s *Store) ReadSpan(_ context.Context, id storage.TileID, first, count int) ([]checkpoint.Hash, error) {
+	index := id.Index*storage.TileWidth + uint64(first)
+	if recent := s.recent.place(index).Load(); id.Level == 0 && count == spanWidth && recent != nil && recent.first == index {
+		return slices.Clone(recent.leaves), nil
+	}
+	return s.readHashes(id, first, count)
 }

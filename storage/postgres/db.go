@@ -115,9 +115,9 @@ func (db *DB) closePool() {
 // resources, and costs the database nothing until it is written to.
 func (db *DB) Log(name string) storage.Store {
 	if db.member == nil {
-		return &store{db: db, name: name, admit: func(status) error { return nil }}
+		return &store{db: db, name: name, checkUsable: func(status) error { return nil }}
 	}
-	return &store{db: db, name: name, node: db.member.id, admit: db.member.admit}
+	return &store{db: db, name: name, node: db.member.id, checkUsable: db.member.checkUsable}
 }
 
 // Logs returns the sorted names of the logs that have been written to.

@@ -2,14 +2,21 @@ package postgres
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/storage"
 )
 
@@ -36,10 +43,10 @@ type member struct {
 	db *DB
 	id string
 
-	mu       sync.Mutex
-	newest   server // the last server that the node reached
-	admitted server // newest, once it has been checked
-	waiting  error  // why the server is not yet trusted
+	mu      sync.Mutex
+	newest  server // the last server that the node reached
+	checked server // newest, once it has been checked
+	waiting error  // why the server is not yet trusted
 
 	served atomic.Bool // the stores have been in use
 
@@ -58,15 +65,15 @@ func newMember(db *DB, node Node) (*member, error) {
 		return nil, err
 	}
 	last, err := serverFile.read(node.Dir)
-	return &member{Node: node, db: db, id: id, newest: server(last), admitted: server(last), waiting: errChecking}, err
+	return &member{Node: node, db: db, id: id, newest: server(last), checked: server(last), waiting: errChecking}, err
 }
 
-// admit decides whether the node may use what a server has answered.
-func (m *member) admit(found status) error {
+// checkUsable fails if the node may not use what a server has answered.
+func (m *member) checkUsable(found status) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
-	case found.server != m.admitted || found.server != found.trusted:
+	case found.server != m.checked || found.server != found.trusted:
 		return m.waiting
 	case !found.registered:
 		return refusal("this node was silent for too long, and is registering again: try again in a second")
@@ -159,4 +166,52 @@ func sleep(ctx context.Context, d time.Duration) error {
 	case <-time.After(d):
 		return nil
 	}
+}
+
+// nodeFile is a file of a node's directory: a line that names its format, and one word.
+type nodeFile string
+
+const (
+	idFile     nodeFile = "node-id"
+	serverFile nodeFile = "database-server"
+
+	maxNodeFileBytes = 1 << 10
+)
+
+// A node's id is quoted in the SQL that operators are told to run.
+var unsafeInID = regexp.MustCompile(`[^A-Za-z0-9._-]`)
+
+func (f nodeFile) path(dir string) string { return filepath.Join(dir, string(f)) }
+
+func (f nodeFile) header() string { return "receiptlog " + string(f) + " 1" }
+
+// read returns "" if there is no file.
+func (f nodeFile) read(dir string) (string, error) {
+	text, err := disk.ReadText(f.path(dir), maxNodeFileBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	words := strings.Fields(string(text))
+	if len(words) != 4 || strings.Join(words[:3], " ") != f.header() || f == idFile && unsafeInID.MatchString(words[3]) {
+		return "", fmt.Errorf("%s is damaged or from a later release: upgrade this program, or delete the file and start again", f.path(dir))
+	}
+	return words[3], nil
+}
+
+func (f nodeFile) write(dir, word string) error {
+	return disk.WriteFile(f.path(dir), []byte(f.header()+"\n"+word+"\n"), 0o600)
+}
+
+// nodeID returns the directory's lasting id. A new one starts with the host's name, for people to find it by.
+func nodeID(dir string) (string, error) {
+	id, err := idFile.read(dir)
+	if id != "" || err != nil {
+		return id, err
+	}
+	host, _ := os.Hostname() // the id is unique without it
+	id = unsafeInID.ReplaceAllString(host, "") + "-" + strings.ToLower(rand.Text()[:10])
+	return id, idFile.write(dir, id)
 }

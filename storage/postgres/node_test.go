@@ -15,7 +15,7 @@ import (
 	"github.com/receiptlog/receiptlog/storage"
 )
 
-// testNode counts its checks, and notes the count that the last one found in the log "a".
+// testNode counts its checks, and keeps the count that the last one found in the log "a".
 type testNode struct {
 	config      Config
 	db          *DB

@@ -3,7 +3,6 @@ package postgres
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"math"
 	"sync/atomic"
@@ -14,8 +13,6 @@ import (
 	"github.com/receiptlog/receiptlog/storage"
 )
 
-const hashBytes = len(checkpoint.Hash{})
-
 // logSQL is the id of the log named $1. It is not cached, since a failover can give it to another log.
 const logSQL = `(SELECT id FROM receiptlog.logs WHERE name = $1)`
 
@@ -24,8 +21,8 @@ type store struct {
 	db   *DB
 	name string
 	node string // empty unless the node must be registered
-	// admit says whether a server's answers may be used.
-	admit func(status) error
+	// checkUsable fails if a server's answers may not be used.
+	checkUsable func(status) error
 	// replicated is the last state that is known to be on the synchronous standbys.
 	replicated atomic.Pointer[[]byte]
 }
@@ -37,7 +34,7 @@ func (s *store) accept(found status) error {
 	if err := refuseNewer(found.version); err != nil {
 		return err
 	}
-	return s.admit(found)
+	return s.checkUsable(found)
 }
 
 // read sends a batch, within the Update that ctx is from if there is one.
@@ -74,7 +71,7 @@ func (s *store) State(ctx context.Context) (*storage.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decodeState(encoded)
+	return storage.DecodeState(encoded)
 }
 
 // awaitStandbys returns once a state that was read is on the synchronous
@@ -93,17 +90,6 @@ func (s *store) awaitStandbys(ctx context.Context, c conn, found status, encoded
 	return nil
 }
 
-func decodeState(encoded []byte) (*storage.State, error) {
-	if encoded == nil {
-		return nil, nil
-	}
-	state := new(storage.State)
-	if err := json.Unmarshal(encoded, state); err != nil {
-		return nil, fmt.Errorf("%w: the head cannot be read: %w", storage.ErrDamaged, err)
-	}
-	return state, nil
-}
-
 // ReadTile implements [storage.Store].
 func (s *store) ReadTile(ctx context.Context, id storage.TileID) ([]checkpoint.Hash, error) {
 	var joined []byte
@@ -113,14 +99,10 @@ func (s *store) ReadTile(ctx context.Context, id storage.TileID) ([]checkpoint.H
 	if err := s.read(ctx, &batch); err != nil {
 		return nil, err
 	}
-	if len(joined) == 0 || len(joined)%hashBytes != 0 || len(joined) > storage.TileWidth*hashBytes {
+	if len(joined) == 0 || len(joined)%storage.HashBytes != 0 || len(joined) > storage.TileWidth*storage.HashBytes {
 		return nil, fmt.Errorf("tile %d of level %d: %w: it has %d bytes", id.Index, id.Level, storage.ErrDamaged, len(joined))
 	}
-	hashes := make([]checkpoint.Hash, len(joined)/hashBytes)
-	for i := range hashes {
-		hashes[i] = checkpoint.Hash(joined[i*hashBytes:])
-	}
-	return hashes, nil
+	return storage.SplitHashes(joined), nil
 }
 
 // findSQL gives, for each hash in $2 that is in the log, its place in $2, its

@@ -19,7 +19,7 @@ func FuzzDecodeState(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		state, err := decodeState([]byte(text))
+		state, err := storage.DecodeState([]byte(text))
 		if (state == nil) != errors.Is(err, storage.ErrDamaged) || (state != nil && err != nil) {
 			t.Errorf("%q gives %+v, %v", text, state, err)
 		}

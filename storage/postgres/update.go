@@ -1,13 +1,13 @@
 package postgres
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/receiptlog/receiptlog/storage"
 )
@@ -64,7 +64,7 @@ func (s *store) Update(ctx context.Context, change func(context.Context, *storag
 		if err != nil {
 			return err
 		}
-		current, err := decodeState(encoded)
+		current, err := storage.DecodeState(encoded)
 		if err != nil {
 			return err
 		}
@@ -85,7 +85,7 @@ func (s *store) Update(ctx context.Context, change func(context.Context, *storag
 		if err != nil {
 			return err
 		}
-		// If the node has moved to another server meanwhile, it has checked its notes without this commit.
+		// If the node has moved to another server meanwhile, it has checked its last-signed files without this commit.
 		return s.accept(found)
 	})
 }
@@ -126,7 +126,7 @@ func (s *store) write(ctx context.Context, c conn, change *storage.Change) error
 	for _, tile := range change.Tiles {
 		batch.Queue(`INSERT INTO receiptlog.tiles (log, level, index, hashes) VALUES (`+logSQL+`, $2, $3, $4)
 			ON CONFLICT (log, level, index) DO UPDATE SET hashes = excluded.hashes`,
-			s.name, int16(tile.ID.Level), int64(tile.ID.Index), bytes.Join(byteSlices(tile.Hashes), nil))
+			s.name, int16(tile.ID.Level), int64(tile.ID.Index), storage.JoinHashes(tile.Hashes))
 	}
 	for _, r := range change.Records {
 		batch.Queue(`INSERT INTO receiptlog.records (log, kind, key, value) VALUES (`+logSQL+`, $2, $3, coalesce($4::bytea, ''))
@@ -156,4 +156,55 @@ func (db *DB) endStalledWriters(ctx context.Context, c conn) {
 	if err := c.send(ctx, &batch); err != nil || ended > 0 {
 		db.logger.Warn("a log's lock was held too long, so the sessions of stalled nodes are ended", "ended", ended, "error", err)
 	}
+}
+
+// turns queues a log's writers in the process, so that they hold one connection between them.
+type turns struct {
+	mu     sync.Mutex
+	queues map[string]*queue // only of the logs that have writers
+}
+
+type queue struct {
+	turn    *semaphore.Weighted
+	members int // guarded by turns.mu
+}
+
+func (t *turns) enter(name string) (turn *semaphore.Weighted, leave func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	q := t.queues[name]
+	if q == nil {
+		q = &queue{turn: semaphore.NewWeighted(1)}
+		if t.queues == nil {
+			t.queues = map[string]*queue{}
+		}
+		t.queues[name] = q
+	}
+	q.members++
+	return q.turn, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if q.members--; q.members == 0 {
+			delete(t.queues, name)
+		}
+	}
+}
+
+// awaitTurn returns when the caller may take a connection to write to a log.
+func (db *DB) awaitTurn(ctx context.Context, name string) (done func(), err error) {
+	bounded, cancel := context.WithTimeout(ctx, db.timing.call)
+	defer cancel()
+	turn, leave := db.turns.enter(name)
+	if err = turn.Acquire(bounded, 1); err == nil {
+		if err = db.writers.Acquire(bounded, 1); err == nil {
+			return func() {
+				db.writers.Release(1)
+				turn.Release(1)
+				leave()
+			}, nil
+		}
+		turn.Release(1)
+	}
+	leave()
+	return nil, classify(ctx, err)
 }

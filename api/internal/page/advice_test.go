@@ -7,7 +7,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
-func TestAStoppedLogBlamesNoWitnessAndInvitesNoRetry(t *testing.T) {
+func TestAStoppedLogAccusesNoWitnessAndInvitesNoRetry(t *testing.T) {
 	s, b := newSite(t, "north.example"), newTab(t)
 	s.append(naivetree.Leaf(0))
 	s.stop()

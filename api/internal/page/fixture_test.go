@@ -27,7 +27,7 @@ import (
 
 const logID = "example.com/log"
 
-// site is a real log behind a proxy, which adds a path prefix, notes each request and can lie.
+// site is a real log behind a proxy, which adds a path prefix, records each request and can lie.
 type site struct {
 	*logtest.Log
 	t         *testing.T

@@ -41,14 +41,14 @@ source that saw the old logd end. If you have none, keep the log read-only, and 
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	f.site.register(flags)
-	flags.StringArrayVar(&f.job.NoteDirs, "last-signed", nil, "the data `DIR` of an old logd, whose notes survived with no power cut; give every node's (repeatable)")
+	flags.StringArrayVar(&f.job.LastSignedDirs, "last-signed", nil, "the data `DIR` of an old logd, whose last-signed files survived with no power cut; give every node's (repeatable)")
 	flags.StringVar(&f.lastHead, "last-head", "", "your word that the log signed nothing after this `SIZE:ROOT`, in hex or base64")
 	flags.StringVar(&f.job.Tenant, "tenant", "", "resume only the log of tenant `NAME` (default: all with --last-signed, the default log with --last-head)")
 	return cmd
 }
 
 func (f *resumeFlags) checkArgs(cmd *cobra.Command, args []string) error {
-	if (f.lastHead != "") == (len(f.job.NoteDirs) > 0) {
+	if (f.lastHead != "") == (len(f.job.LastSignedDirs) > 0) {
 		return usageError(cmd, errors.New("say what the log signed last, with either --last-signed or --last-head"))
 	}
 	return f.site.checkArgs(cmd, args)

@@ -65,8 +65,8 @@ func printLog(stdout io.Writer, word string, r recovery.Result) {
 	for _, fault := range r.Faults {
 		fmt.Fprintf(stdout, "  %s\n", printable.Line(fault))
 	}
-	for _, note := range r.Notes {
-		fmt.Fprintf(stdout, "  note: %s\n", printable.Line(note))
+	for _, remark := range r.Remarks {
+		fmt.Fprintf(stdout, "  note: %s\n", printable.Line(remark))
 	}
 	if r.Stop != nil && len(r.Faults) == 0 {
 		fmt.Fprintf(stdout, "  read-only: %s\n", printable.Line(r.Stop.Reason))

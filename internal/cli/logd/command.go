@@ -127,14 +127,8 @@ func logCommand() *cobra.Command {
 	return command
 }
 
-func (o *logOptions) validate(flags *pflag.FlagSet) (err error) {
-	// An unset shell variable must not turn a token or a policy off.
-	flags.Visit(func(given *pflag.Flag) {
-		if given.Value.String() == "" {
-			err = fmt.Errorf("--%s is empty: give it a value, or leave it out", given.Name)
-		}
-	})
-	if err != nil {
+func (o *logOptions) validate(flags *pflag.FlagSet) error {
+	if err := requireValues(flags); err != nil {
 		return err
 	}
 	if o.logID != "" {
@@ -155,6 +149,7 @@ func (o *logOptions) validate(flags *pflag.FlagSet) (err error) {
 	if o.adminToken != "" && o.adminToken == o.token {
 		return errors.New("the admin token is also the token to append with, so every issuer could administer the log: make another")
 	}
-	o.policy, err = witnessPolicy(*o)
+	policy, err := witnessPolicy(*o)
+	o.policy = policy
 	return err
 }

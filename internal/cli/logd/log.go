@@ -49,7 +49,7 @@ func runLog(ctx context.Context, options logOptions, stdout io.Writer, logger *s
 	if err != nil {
 		return withRemedy(err, options)
 	}
-	clock.NoteRun(ctx, options.dataDir)
+	clock.RecordRun(ctx, options.dataDir)
 	host.FollowRotations(ctx)
 	handler := api.New(api.Config{
 		Log: host.Default().Log, Witnesses: host.Default().Witnesses, Token: options.token, Open: options.open, HashOnly: options.hashOnly,

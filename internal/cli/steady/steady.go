@@ -4,9 +4,17 @@
 package steady
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
 	"log/slog"
+	"path/filepath"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 const (
@@ -15,9 +23,9 @@ const (
 	// longestStep is the longest forward step that is followed. The monotonic clock
 	// stands still while a machine sleeps or is paused, so short ones are often right.
 	longestStep = 7 * 24 * time.Hour
-	// rideOut is how long a backward step must last to be believed.
-	rideOut      = 24 * time.Hour
-	warnInterval = 10 * time.Minute
+	// backwardStepWait is how long a backward step must last to be believed.
+	backwardStepWait = 24 * time.Hour
+	warnInterval     = 10 * time.Minute
 )
 
 // earliestSet is a time before which a wall clock has plainly never been set.
@@ -92,7 +100,7 @@ func (c *Clock) Now() time.Time {
 // confirmed reports whether a backward step has lasted, or undoes the steps before it.
 func (c *Clock) confirmed(epoch time.Time, elapsed time.Duration) bool {
 	undoes := epoch.Sub(c.first).Abs() <= slack && epoch.After(earliestSet)
-	return undoes || (c.doubt != nil && elapsed-c.doubt.since >= rideOut)
+	return undoes || (c.doubt != nil && elapsed-c.doubt.since >= backwardStepWait)
 }
 
 func (c *Clock) believe(epoch time.Time) {
@@ -113,5 +121,72 @@ func (c *Clock) distrust(epoch time.Time, elapsed time.Duration, why string) {
 	if elapsed-c.doubt.warned >= warnInterval {
 		c.doubt.warned = elapsed
 		c.logger.Warn(why, "clock", epoch.Add(elapsed).UTC(), "signing", c.believed.Add(elapsed).UTC())
+	}
+}
+
+const (
+	// FileName is the file, in a data directory, that says when its server last ran.
+	FileName        = "last-run"
+	lastRunPrefix   = "receiptlog last-run 1 "
+	maxLastRunBytes = 1 << 10
+	// longestPause is the longest time between two runs that a start believes.
+	longestPause   = 30 * 24 * time.Hour
+	recordInterval = time.Hour
+)
+
+// CheckStart refuses a clock that is far ahead of the last run in dir. Call it before anything is signed.
+func (c *Clock) CheckStart(dir string) error {
+	path := filepath.Join(dir, FileName)
+	last, err := readLastRun(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		c.logger.Warn("cannot read the time of the last run, so the clock is believed unchecked", "file", path, "error", err)
+	}
+	now := c.Now()
+	if pause := now.Sub(last); pause > longestPause && last.After(earliestSet) {
+		return fmt.Errorf("the clock says %s, which is %d days after the last run here, and a signed time can never be taken back: "+
+			"correct the clock or, if it is right, delete %s and start again", now.UTC().Format(time.RFC3339), pause/(24*time.Hour), path)
+	}
+	if last.Sub(now) > slack {
+		c.logger.Warn("the clock is behind the last run here, so signed times may stand still until it is corrected or catches up", "clock", now.UTC(), "last", last)
+		c.mu.Lock()
+		c.allow(last.Add(longestPause)) // the correction must not be taken for a jump
+		c.mu.Unlock()
+	}
+	return nil
+}
+
+// RecordRun records in dir, until ctx ends, that its server is running.
+func (c *Clock) RecordRun(ctx context.Context, dir string) {
+	path := filepath.Join(dir, FileName)
+	last, _ := readLastRun(path) // CheckStart has reported it
+	c.writeLastRun(path, last)
+	go func() {
+		for ticks := time.Tick(recordInterval); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+				c.writeLastRun(path, last)
+			}
+		}
+	}()
+}
+
+func readLastRun(path string) (time.Time, error) {
+	text, err := disk.ReadText(path, maxLastRunBytes)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return time.Parse(time.RFC3339, strings.TrimSpace(strings.TrimPrefix(string(text), lastRunPrefix)))
+}
+
+// writeLastRun only warns of a failure, since a full disk must not keep a log from serving reads.
+func (c *Clock) writeLastRun(path string, notBefore time.Time) {
+	now := c.Now()
+	if now.Before(notBefore) {
+		return
+	}
+	if err := disk.WriteFile(path, []byte(lastRunPrefix+now.UTC().Format(time.RFC3339)+"\n"), 0o644); err != nil {
+		c.logger.Warn("cannot record the time of this run", "error", err)
 	}
 }

@@ -37,7 +37,7 @@ func boot(off time.Duration) *machine {
 func (m *machine) start(t *testing.T, dir string) error {
 	err := m.CheckStart(dir)
 	if err == nil {
-		m.NoteRun(t.Context(), dir)
+		m.RecordRun(t.Context(), dir)
 	}
 	return err
 }
@@ -78,19 +78,19 @@ func TestTheMachinesOwnClockIsPassedOn(t *testing.T) {
 	}
 }
 
-func TestAStartFarAheadIsRefusedUntilTheNoteIsDeleted(t *testing.T) {
+func TestAStartFarAheadIsRefusedUntilTheLastRunIsDeleted(t *testing.T) {
 	dir := t.TempDir()
-	note := filepath.Join(dir, steady.FileName)
+	file := filepath.Join(dir, steady.FileName)
 	for i, c := range []struct {
 		off     time.Duration
 		refused bool
 	}{{0, false}, {year, true}, {29 * day, false}, {-year, false}, {58 * day, false}, {year, true}} {
 		err := boot(c.off).start(t, dir)
-		if (err != nil) != c.refused || (c.refused && !strings.Contains(err.Error(), "delete "+note)) {
+		if (err != nil) != c.refused || (c.refused && !strings.Contains(err.Error(), "delete "+file)) {
 			t.Errorf("start %d: %v", i, err)
 		}
 	}
-	for _, err := range []error{os.Remove(note), boot(year).start(t, dir), os.WriteFile(note, []byte{0}, 0o600), boot(0).start(t, dir)} {
+	for _, err := range []error{os.Remove(file), boot(year).start(t, dir), os.WriteFile(file, []byte{0}, 0o600), boot(0).start(t, dir)} {
 		if err != nil {
 			t.Error(err)
 		}
@@ -114,10 +114,10 @@ func TestALongRunIsNoLongPause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(start))
 		for _, run := range []time.Duration{90 * time.Minute, 0} {
-			steady.New(slog.Default()).NoteRun(t.Context(), dir)
+			steady.New(slog.Default()).RecordRun(t.Context(), dir)
 			time.Sleep(run)
 			if text, _ := os.ReadFile(filepath.Join(dir, steady.FileName)); !strings.Contains(string(text), "2026-06-01T01:") {
-				t.Errorf("the note says %q", text)
+				t.Errorf("the file says %q", text)
 			}
 		}
 	})

@@ -18,10 +18,7 @@ import (
 	"github.com/receiptlog/receiptlog/storage"
 )
 
-const (
-	hashBytes    = len(checkpoint.Hash{})
-	maxKindBytes = 255
-)
+const maxKindBytes = 255
 
 // Sink takes what a stream holds. Nothing vouches for it but the logs' own signatures.
 type Sink interface {
@@ -137,12 +134,9 @@ func (r *reader) begin(payload []byte) error {
 }
 
 func (r *reader) leaves(payload []byte) error {
-	leaves := make([]checkpoint.Hash, len(payload)/hashBytes)
-	if len(payload)%hashBytes != 0 || uint64(len(leaves)) > r.missing {
+	leaves := storage.SplitHashes(payload)
+	if len(payload)%storage.HashBytes != 0 || uint64(len(leaves)) > r.missing {
 		return garbled("a log has more leaves than its head")
-	}
-	for i := range leaves {
-		leaves[i] = checkpoint.Hash(payload[i*hashBytes:])
 	}
 	r.missing -= uint64(len(leaves))
 	return r.sink.Leaves(leaves)

@@ -113,13 +113,8 @@ func (w writer) logs(ctx context.Context, db Source) error {
 }
 
 func (w writer) log(ctx context.Context, db Source, name string) error {
-	var payload []byte
 	sendLeaves := func(leaves []checkpoint.Hash) error {
-		payload = payload[:0]
-		for i := range leaves {
-			payload = append(payload, leaves[i][:]...)
-		}
-		return errors.Join(ctx.Err(), w.frame(leavesFrame, payload))
+		return errors.Join(ctx.Err(), w.frame(leavesFrame, storage.JoinHashes(leaves)))
 	}
 	err := db.Read(ctx, name, func(store storage.Store, state storage.State) error {
 		if state.Stop != nil && state.TreeHead.Payload == "" {

@@ -62,10 +62,10 @@ func Receive(ctx context.Context, stream io.Reader, out string) ([]Result, error
 	r := &receiver{ctx: ctx}
 	err = Site{Dir: draft}.write(ctx, installation.Create, func(db *installation.Database) error {
 		r.db = db
-		if err := errors.Join(backup.Read(stream, r), r.letGo()); err != nil {
+		if err := errors.Join(backup.Read(stream, r), r.releaseStore()); err != nil {
 			return err
 		}
-		return r.noteLostTenants()
+		return r.reportLostTenants()
 	})
 	if err != nil {
 		return nil, err
@@ -106,18 +106,18 @@ func (r *receiver) End() error {
 		return fmt.Errorf("log %s: %w", r.name, err)
 	}
 	r.results = append(r.results, resultOf(r.name, r.goal))
-	return r.letGo()
+	return r.releaseStore()
 }
 
-func (r *receiver) letGo() error {
+func (r *receiver) releaseStore() error {
 	if r.release == nil {
 		return nil
 	}
 	return r.release()
 }
 
-// noteLostTenants keeps one tenant's loss from costing the others their backup.
-func (r *receiver) noteLostTenants() error {
+// reportLostTenants keeps one tenant's loss from costing the others their backup.
+func (r *receiver) reportLostTenants() error {
 	lost, err := lostTenants(r.ctx, r.db, r.results)
 	for _, t := range lost {
 		r.results = append(r.results, Result{Name: t.Name, Faults: []string{lostTenantFault}})

@@ -64,7 +64,7 @@ func (c *copier) single() error {
 	if stored != nil && !isUnfinished(stored) {
 		return fmt.Errorf("log %s exists here, and only a mirror may add to it: import into an empty place", c.Tenant)
 	}
-	return c.log(c.Tenant, singleSource, adopter(c.to, c.Tenant), (*filler).finish)
+	return c.log(c.Tenant, singleSource, registerTenant(c.to, c.Tenant), (*filler).finish)
 }
 
 // whole finishes the default log last, since no logd starts without it.
@@ -227,13 +227,13 @@ func stopBeforeMove(ctx context.Context, store storage.Store, state storage.Stat
 
 // fence stops a log for good, on every node, and returns its state as it was.
 func fence(ctx context.Context, store storage.Store, lastSignedFile, id string) (before storage.State, err error) {
-	// A store that is behind its note must not shed it by moving.
+	// A store that is behind its last-signed file must not hide that by moving.
 	if err := tlog.CheckLastSigned(ctx, store, lastSignedFile); err != nil {
 		return before, err
 	}
 	err = store.Update(ctx, func(ctx context.Context, state *storage.State) (_ *storage.Change, err error) {
 		if state == nil {
-			return nil, fmt.Errorf("%w: the head is missing", storage.ErrDamaged)
+			return nil, storage.ErrNoHead
 		}
 		before = *state
 		if before.Stop, err = stopBeforeMove(ctx, store, *state, id); err != nil {

@@ -19,8 +19,8 @@ import (
 	"github.com/receiptlog/receiptlog/tlog"
 )
 
-// takeover continues agent-custody's log as one of ours.
-type takeover struct {
+// custodyImport continues agent-custody's log as one of ours.
+type custodyImport struct {
 	Import
 	*filler
 	old *custodyLog
@@ -31,11 +31,11 @@ type takeover struct {
 	logID     string
 	// mainStop is the default log's stop, when a tenant is imported.
 	mainStop *storage.Stop
-	notes    []string
+	remarks  []string
 }
 
 func (j Import) custody(ctx context.Context, export bool) (result Result, err error) {
-	t := &takeover{Import: j}
+	t := &custodyImport{Import: j}
 	switch {
 	case export:
 		t.old, err = readExport(ctx, j.From.Dir, j.OldKeys)
@@ -48,7 +48,7 @@ func (j Import) custody(ctx context.Context, export bool) (result Result, err er
 		return result, err
 	}
 	if len(t.old.rest) > 0 {
-		t.note("the text after the last line end is a write that was cut short, and was left out")
+		t.remark("the text after the last line end is a write that was cut short, and was left out")
 	}
 	err = j.To.write(ctx, installation.Create, func(db *installation.Database) error {
 		return db.With(j.name(), func(store storage.Store) error {
@@ -57,35 +57,35 @@ func (j Import) custody(ctx context.Context, export bool) (result Result, err er
 				return err
 			}
 			result = resultOf(j.name(), *t.stored)
-			result.Notes = t.notes
+			result.Remarks = t.remarks
 			return nil
 		})
 	})
 	return result, err
 }
 
-func (t *takeover) note(format string, args ...any) {
-	t.notes = append(t.notes, fmt.Sprintf(format, args...))
+func (t *custodyImport) remark(format string, args ...any) {
+	t.remarks = append(t.remarks, fmt.Sprintf(format, args...))
 }
 
-func (t *takeover) run() (err error) {
+func (t *custodyImport) run() (err error) {
 	if t.stored, err = t.store.State(t.ctx); err != nil {
 		return err
 	}
 	if t.stored != nil && !isUnfinished(t.stored) && (t.stored.Tree.Size > 0 || t.stored.Stop != nil) {
 		return t.requireImported()
 	}
-	if noted, err := t.To.lastSigned(t.name()); err != nil {
+	if last, err := t.To.lastSigned(t.name()); err != nil {
 		return err
-	} else if noted != nil && (t.stored == nil || noted.Tree.Size > 0) {
-		return fmt.Errorf("log %s was signed here (%v), and another tree would fork it: import into a new directory or another tenant", noted.LogID, noted.Tree)
+	} else if last != nil && (t.stored == nil || last.Tree.Size > 0) {
+		return fmt.Errorf("log %s was signed here (%v), and another tree would fork it: import into a new directory or another tenant", last.LogID, last.Tree)
 	}
 	for _, step := range []func() error{t.chooseKey, t.refuseIssuersKey, t.chooseID, t.sign} {
 		if err := step(); err != nil {
 			return err
 		}
 	}
-	if err := t.takeLeaves(t.old.leaves, adopter(t.db, t.name())); err != nil {
+	if err := t.takeLeaves(t.old.leaves, registerTenant(t.db, t.name())); err != nil {
 		return err
 	}
 	if err := t.finish(); err != nil {
@@ -95,7 +95,7 @@ func (t *takeover) run() (err error) {
 }
 
 // requireImported lets a finished import be run again.
-func (t *takeover) requireImported() error {
+func (t *custodyImport) requireImported() error {
 	own, err := tlog.ReadSnapshot(t.ctx, t.store, *t.stored)
 	if err != nil {
 		return err
@@ -104,12 +104,12 @@ func (t *takeover) requireImported() error {
 	if err == nil && !covered {
 		err = fmt.Errorf("log %s is in use here (%v), and leaves are imported only into an empty log: name a new directory or a new --tenant", own.Head.LogID, own.Head.Tree)
 	}
-	t.note("the log begins with these %d leaves already, so nothing was changed", t.old.leaves.tree.Size)
+	t.remark("the log begins with these %d leaves already, so nothing was changed", t.old.leaves.tree.Size)
 	return err
 }
 
 // chooseKey takes the key that the log or its installation has, or else the one given, or a new one.
-func (t *takeover) chooseKey() (err error) {
+func (t *custodyImport) chooseKey() (err error) {
 	var required *checkpoint.PublicKey
 	if t.name() != tenant.Default {
 		main, err := defaultSnapshot(t.ctx, t.db)
@@ -132,7 +132,7 @@ func (t *takeover) chooseKey() (err error) {
 	return nil
 }
 
-func (t *takeover) keyFromDirectory(hasLog bool) (err error) {
+func (t *custodyImport) keyFromDirectory(hasLog bool) (err error) {
 	if t.To.Dir == "" {
 		return errors.New("name the log's private key with --key: `logctl keygen` makes one")
 	}
@@ -157,7 +157,7 @@ func (t *takeover) keyFromDirectory(hasLog bool) (err error) {
 	return err
 }
 
-func (t *takeover) putKeyInPlace() error {
+func (t *custodyImport) putKeyInPlace() error {
 	if t.unusedKey == "" {
 		return nil
 	}
@@ -165,12 +165,12 @@ func (t *takeover) putKeyInPlace() error {
 	if err := installation.PutKeyInPlace(private); err != nil {
 		return err
 	}
-	t.note("its key is new: %s", private)
+	t.remark("its key is new: %s", private)
 	return installation.WritePublicKey(t.To.Dir, t.key.Public())
 }
 
 // refuseIssuersKey keeps the log's word apart from the issuer's. Only an issuer's own log names no log in its heads.
-func (t *takeover) refuseIssuersKey() (err error) {
+func (t *custodyImport) refuseIssuersKey() (err error) {
 	var issuers bool
 	if t.old.head != nil {
 		issuers = t.old.head.LogID == "" && slices.Contains(t.old.keys, t.key.Public())
@@ -185,12 +185,12 @@ func (t *takeover) refuseIssuersKey() (err error) {
 	return err
 }
 
-func (t *takeover) chooseID() error {
+func (t *custodyImport) chooseID() error {
 	var fixed, exported string
 	if t.old.head != nil {
 		exported = t.old.head.LogID
 	}
-	fallback := "receiptlog-" + t.key.Public().ID()[:20]
+	fallback := tlog.DefaultLogID(t.key.Public())
 	if t.unusedKey == "" {
 		// A key that was given may sign another tree under the id that logd derives from it.
 		fallback = "receiptlog-" + strings.ToLower(rand.Text())
@@ -218,20 +218,20 @@ func (t *takeover) chooseID() error {
 		return fmt.Errorf("the log here has the id %q for ever, not %q: import into a new directory or tenant or, to give up the old id, add --log-id with this one", fixed, wanted)
 	}
 	if t.logID = cmp.Or(fixed, t.LogID, exported, fallback); exported != "" && t.logID != exported {
-		t.note("old bundles name log %s, so they verify only against that log's key, not against this log", exported)
+		t.remark("old bundles name log %s, so they verify only against that log's key, not against this log", exported)
 	}
 	return checkpoint.CheckLogID(t.logID)
 }
 
 // continuesOldKey reports whether the old log may have signed with this key and id.
-func (t *takeover) continuesOldKey() bool {
+func (t *custodyImport) continuesOldKey() bool {
 	if t.old.head == nil {
 		return t.Key != nil && t.LogID != ""
 	}
 	return t.logID == t.old.head.LogID && slices.Contains(t.old.keys, t.key.Public())
 }
 
-func (t *takeover) sign() error {
+func (t *custodyImport) sign() error {
 	if t.mainStop != nil && !t.mainStop.Is(storage.StopResumed) && !t.continuesOldKey() {
 		return fmt.Errorf("tenant %s may have a tree elsewhere, so none is begun while the default log is read-only: %s", t.name(), t.mainStop.Reason)
 	}
@@ -250,13 +250,13 @@ func (t *takeover) sign() error {
 	if t.continuesOldKey() {
 		t.goal.Stop = copiedStop()
 	} else if t.old.head != nil && t.logID == t.old.head.LogID {
-		t.note("the old heads stay those of key %s: verifiers of old bundles need it beside the new key", t.old.keys[0].ID())
+		t.remark("the old heads stay those of key %s: verifiers of old bundles need it beside the new key", t.old.keys[0].ID())
 	}
 	return t.keepCheckpoints()
 }
 
 // keepCheckpoints keeps the old times of those that the log's key signed, which date its leaves.
-func (t *takeover) keepCheckpoints() error {
+func (t *custodyImport) keepCheckpoints() error {
 	var kept []checkpoint.SignedHead
 	var largest uint64
 	for _, old := range t.old.checkpoints {
@@ -276,7 +276,7 @@ func (t *takeover) keepCheckpoints() error {
 		kept = append(kept, old)
 	}
 	if largest > t.goal.Tree.Size {
-		t.note("the old log had grown to %d leaves when the export ended, so bundles of the later ones are not in this log", largest)
+		t.remark("the old log had grown to %d leaves when the export ended, so bundles of the later ones are not in this log", largest)
 	}
 	// Of two for one size, the earlier is written last, and stays.
 	slices.SortStableFunc(kept, func(a, b checkpoint.SignedHead) int { return b.Time.Compare(a.Time) })

@@ -29,7 +29,7 @@ const (
 // custodyLog is agent-custody's log, with all that it signed held to its leaves.
 type custodyLog struct {
 	path   string
-	leaves *surveyed
+	leaves *fileLeaves
 	// rest is the text after the last line end.
 	rest []byte
 	// head and keys are set for an export.
@@ -63,12 +63,12 @@ func (l *custodyLog) lines(each func(leaf checkpoint.Hash, line []byte) error) e
 	return err
 }
 
-func (l *custodyLog) survey(ctx context.Context) (err error) {
+func (l *custodyLog) scanLeaves(ctx context.Context) (err error) {
 	var sizes []uint64
 	for _, head := range l.checkpoints {
 		sizes = append(sizes, head.Tree.Size)
 	}
-	l.leaves, err = survey(ctx, func(each func([]checkpoint.Hash) error) error {
+	l.leaves, err = scanLeaves(ctx, func(each func([]checkpoint.Hash) error) error {
 		return l.lines(func(leaf checkpoint.Hash, _ []byte) error { return each([]checkpoint.Hash{leaf}) })
 	}, sizes...)
 	return err
@@ -86,7 +86,7 @@ func (l *custodyLog) issuedWith(key checkpoint.PublicKey) (found bool, err error
 
 func readLogFile(ctx context.Context, path string) (*custodyLog, error) {
 	l := &custodyLog{path: path}
-	if err := l.survey(ctx); err != nil {
+	if err := l.scanLeaves(ctx); err != nil {
 		return nil, err
 	}
 	// A crash hardly ever takes just the line end, an editor often does, and an index cannot be given back.
@@ -117,7 +117,7 @@ func readExport(ctx context.Context, dir string, trusted []checkpoint.PublicKey)
 	if err := l.readHeads(dir, trusted); err != nil {
 		return nil, err
 	}
-	if err := l.survey(ctx); err != nil {
+	if err := l.scanLeaves(ctx); err != nil {
 		return nil, err
 	}
 	if l.leaves.tree != l.head.Tree {

@@ -146,7 +146,7 @@ func (f *filler) commit(stateFor func(grown checkpoint.Tree) (storage.State, err
 		if !sameState(current, f.stored) {
 			return nil, errors.New("the log changed during the import: stop every logd and any other import, and run it again")
 		}
-		if change, err = tlog.Graft(ctx, f.store, treeOf(current), f.leaves); err != nil {
+		if change, err = tlog.AddLeaves(ctx, f.store, treeOf(current), f.leaves); err != nil {
 			return nil, err
 		}
 		change.Records = f.records
@@ -165,4 +165,86 @@ func sameState(a, b *storage.State) bool {
 	}
 	sameStop := (a.Stop == nil) == (b.Stop == nil) && (a.Stop == nil || a.Stop.Kind == b.Stop.Kind && a.Stop.Reason == b.Stop.Reason)
 	return a.Tree == b.Tree && a.Checkpoint == b.Checkpoint && sameStop
+}
+
+var errChanged = errors.New("the source changed while it was read: stop whatever writes to it, and run the import again")
+
+// scanner reads leaves from files, from the first on.
+type scanner func(each func([]checkpoint.Hash) error) error
+
+// fileLeaves is a [leafSource] in files. A leaf cannot be taken out of a store
+// again, so the files are read once to be judged, and again to be copied.
+type fileLeaves struct {
+	scan scanner
+	tree checkpoint.Tree
+	// roots has the root at the end of each commit, and at the sizes that were asked for.
+	roots map[uint64]checkpoint.Hash
+}
+
+// scanLeaves reads all the leaves. It makes Covers quick for the given sizes.
+func scanLeaves(ctx context.Context, scan scanner, sizes ...uint64) (*fileLeaves, error) {
+	s := &fileLeaves{scan: scan, roots: map[uint64]checkpoint.Hash{0: checkpoint.EmptyTree().Root}}
+	wanted := map[uint64]bool{}
+	for _, size := range sizes {
+		wanted[size] = true
+	}
+	var read checkpoint.TreeBuilder
+	err := scan(func(leaves []checkpoint.Hash) error {
+		for _, leaf := range leaves {
+			if read.Add(leaf); read.Size()%commitLeaves == 0 || wanted[read.Size()] {
+				s.roots[read.Size()] = read.Tree().Root
+			}
+		}
+		return ctx.Err()
+	})
+	s.tree = read.Tree()
+	s.roots[s.tree.Size] = s.tree.Root
+	return s, err
+}
+
+func (s *fileLeaves) Covers(ctx context.Context, other checkpoint.Tree) (bool, error) {
+	if _, known := s.roots[other.Size]; !known && other.Size < s.tree.Size {
+		again, err := scanLeaves(ctx, s.scan, other.Size)
+		if err == nil && again.tree != s.tree {
+			err = errChanged
+		}
+		if err != nil {
+			return false, err
+		}
+		s.roots[other.Size] = again.roots[other.Size]
+	}
+	return other.Size <= s.tree.Size && s.roots[other.Size] == other.Root, nil
+}
+
+func (s *fileLeaves) Leaves(ctx context.Context, from uint64, each func([]checkpoint.Hash) error) error {
+	var batch []checkpoint.Hash
+	var read checkpoint.TreeBuilder
+	release := func() error {
+		if root, known := s.roots[read.Size()]; !known || root != read.Tree().Root {
+			return errChanged
+		}
+		err := each(batch)
+		batch = batch[:0]
+		return err
+	}
+	err := s.scan(func(leaves []checkpoint.Hash) error {
+		for _, leaf := range leaves {
+			if read.Add(leaf); read.Size() > from {
+				batch = append(batch, leaf)
+			}
+			if read.Size()%commitLeaves == 0 {
+				if err := release(); err != nil {
+					return err
+				}
+			}
+		}
+		return ctx.Err()
+	})
+	if err == nil && read.Size() != s.tree.Size {
+		err = errChanged
+	}
+	if err != nil {
+		return err
+	}
+	return release()
 }

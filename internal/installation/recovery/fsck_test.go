@@ -93,7 +93,7 @@ func TestFsckNamesThePlaceAndChangesNothing(t *testing.T) {
 			flip(t, filepath.Join(s.Dir, "log.db"), []byte("keySince"), 0, 1)
 		},
 		`the records of kind "admin"`: func(t *testing.T, s Site) { flip(t, filepath.Join(s.Dir, "log.db"), []byte("tenant.add"), 0, 1) },
-		"last-signed, the note of the last signed head, is damaged": func(t *testing.T, s Site) {
+		"last-signed, which holds the last signed head, is damaged": func(t *testing.T, s Site) {
 			flip(t, filepath.Join(s.Dir, "last-signed"), []byte("600\n"), 0, 1)
 		},
 		"was signed at size 601": func(t *testing.T, s Site) {

@@ -51,7 +51,7 @@ func TestAnInterruptedMoveNeverLeavesTwoSigners(t *testing.T) {
 	}
 }
 
-func TestAMoveKeepsALogThatIsBehindItsNoteStopped(t *testing.T) {
+func TestAMoveKeepsALogThatIsBehindItsLastSignedFileStopped(t *testing.T) {
 	t.Parallel()
 	old := newInstallation(t, 3)
 	later := copySite(t, old)
@@ -92,7 +92,7 @@ func TestOneLostTenantIsRestoredBesideTheOthers(t *testing.T) {
 	must(t, err)
 	must(t, appendTo(t, site, tenant.Default, nil))
 	wantError(t, appendTo(t, site, "acme", nil), "it is a copy")
-	must(t, Resume{Site: site, NoteDirs: []string{site.Dir}}.Run(t.Context(), func(Result) {}))
+	must(t, Resume{Site: site, LastSignedDirs: []string{site.Dir}}.Run(t.Context(), func(Result) {}))
 	must(t, appendTo(t, site, "acme", naivetree.Range(0, 1)))
 }
 
@@ -175,11 +175,11 @@ func TestAnImportThatIsCutBetweenCommitsCannotBeServedAndGoesOn(t *testing.T) {
 	wantSound(t, job.To)
 }
 
-func TestLeavesThatChangeAfterTheSurveyAreNotPassedOn(t *testing.T) {
+func TestLeavesThatChangeAfterTheFirstReadAreNotPassedOn(t *testing.T) {
 	t.Parallel()
 	for _, second := range []naivetree.Leaves{naivetree.Range(1, 6), naivetree.Range(0, 4), naivetree.Range(0, 6)} {
 		leaves := naivetree.Range(0, 5)
-		s, err := survey(t.Context(), func(each func([]checkpoint.Hash) error) error { return each(leaves) })
+		s, err := scanLeaves(t.Context(), func(each func([]checkpoint.Hash) error) error { return each(leaves) })
 		must(t, err)
 		leaves = second
 		wantError(t, s.Leaves(t.Context(), 0, func([]checkpoint.Hash) error { return errors.New("passed on") }), "changed while")

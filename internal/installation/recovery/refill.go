@@ -18,7 +18,7 @@ import (
 // mirrored is a mirror whose leaves give its signed head.
 type mirrored struct {
 	*mirror.Copy
-	leaves *surveyed
+	leaves *fileLeaves
 }
 
 // refill adds to a log what a monitor's mirror has beyond it. It needs no
@@ -36,10 +36,10 @@ func (j Import) refill(ctx context.Context) (result Result, err error) {
 		}
 		return db.With(j.name(), func(store storage.Store) error {
 			f := &filler{ctx: ctx, store: store, source: "a mirror"}
-			added, err := m.fill(f, adopter(db, j.name()))
+			added, err := m.fill(f, registerTenant(db, j.name()))
 			if err == nil {
 				result = resultOf(j.name(), *f.stored)
-				result.Notes = []string{fmt.Sprintf("the mirror has %d leaves, of which %d were missing here", m.Head.Tree.Size, added)}
+				result.Remarks = []string{fmt.Sprintf("the mirror has %d leaves, of which %d were missing here", m.Head.Tree.Size, added)}
 			}
 			return err
 		})
@@ -52,7 +52,7 @@ func readMirror(ctx context.Context, dir string) (*mirrored, error) {
 	if err != nil {
 		return nil, err
 	}
-	leaves, err := survey(ctx, read.Leaves)
+	leaves, err := scanLeaves(ctx, read.Leaves)
 	if err == nil && leaves.tree != read.Head.Tree {
 		err = fmt.Errorf("%w: its tiles give %v, but its signed head has %v", ErrMismatch, leaves.tree, read.Head.Tree)
 	}
@@ -111,7 +111,7 @@ func (m *mirrored) fill(f *filler, begin func(*filler) error) (added uint64, err
 		}
 		f.records = signedBefore(f.stored.Stop)
 	}
-	if err := m.aim(f, own); err != nil {
+	if err := m.setGoal(f, own); err != nil {
 		return 0, err
 	}
 	added = m.Head.Tree.Size - treeOf(f.stored).Size
@@ -153,8 +153,8 @@ func (m *mirrored) laterThan(tree checkpoint.Tree, key checkpoint.PublicKey) (re
 	return records
 }
 
-// aim sets the filler's goal to the mirror's head, which the stored key or a successor must have signed.
-func (m *mirrored) aim(f *filler, own *tlog.Snapshot) error {
+// setGoal sets the filler's goal to the mirror's head, which the stored key or a successor must have signed.
+func (m *mirrored) setGoal(f *filler, own *tlog.Snapshot) error {
 	f.goal = storage.State{Tree: m.Head.Tree, TreeHead: m.Head.TreeHead, Checkpoint: m.Head.Checkpoint, Stop: copiedStop()}
 	var handovers []checkpoint.Handover
 	switch {

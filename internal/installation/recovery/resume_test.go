@@ -20,14 +20,14 @@ func backupOf(t *testing.T, site Site) Site {
 	return copied
 }
 
-// resumeByNotes is about the default log.
-func resumeByNotes(t *testing.T, site, old Site) (notes string, refusal error) {
-	err := Resume{Site: site, Tenant: tenant.Default, NoteDirs: []string{old.Dir}}.Run(t.Context(), func(r Result) {
-		if notes = strings.Join(r.Notes, "\n"); len(r.Faults) > 0 {
+// resumeByLastSigned is about the default log.
+func resumeByLastSigned(t *testing.T, site, old Site) (remarks string, refusal error) {
+	err := Resume{Site: site, Tenant: tenant.Default, LastSignedDirs: []string{old.Dir}}.Run(t.Context(), func(r Result) {
+		if remarks = strings.Join(r.Remarks, "\n"); len(r.Faults) > 0 {
 			refusal = errors.New(r.Faults[0])
 		}
 	})
-	return notes, errors.Join(err, refusal)
+	return remarks, errors.Join(err, refusal)
 }
 
 func TestARefusalToResumeHolds(t *testing.T) {
@@ -40,7 +40,7 @@ func TestARefusalToResumeHolds(t *testing.T) {
 	mirror := mirrorOf(t, testKey, "default", naivetree.Range(0, 4))
 	for name, site := range copies {
 		t.Run(name, func(t *testing.T) {
-			_, err := resumeByNotes(t, site, old)
+			_, err := resumeByLastSigned(t, site, old)
 			wantError(t, err, "it signed size 4")
 			wantError(t, appendTo(t, site, tenant.Default, nil), "it is a copy")
 			wantError(t, resume(t, site, "", short), "it signed size 4")
@@ -49,49 +49,49 @@ func TestARefusalToResumeHolds(t *testing.T) {
 			must(t, err)
 			// A mistyped head is refused, and not held against the log.
 			wantError(t, resume(t, site, "", checkpoint.Tree{Size: 40}), "it signed size 40")
-			_, err = resumeByNotes(t, site, old)
+			_, err = resumeByLastSigned(t, site, old)
 			must(t, err)
 			must(t, appendTo(t, site, tenant.Default, naivetree.Range(4, 5)))
 		})
 	}
 }
 
-func TestResumeLooksAtTheDatabaseBesideTheNotes(t *testing.T) {
+func TestResumeLooksAtTheDatabaseBesideTheLastSignedFiles(t *testing.T) {
 	t.Parallel()
 	old := newInstallation(t, 3)
 	copied, moved, ahead := backupOf(t, old), copySite(t, old), copySite(t, old)
 
 	running, err := installation.Open(t.Context(), installation.Site(old), installation.Serve, nil)
 	must(t, err)
-	_, err = resumeByNotes(t, copied, old)
+	_, err = resumeByLastSigned(t, copied, old)
 	must(t, running.Close())
 	wantError(t, err, "stop that logd for good")
 
 	_, err = Import{From: moved, To: newSite(t), Move: true}.Run(t.Context())
 	must(t, err)
-	_, err = resumeByNotes(t, copied, moved)
+	_, err = resumeByLastSigned(t, copied, moved)
 	wantError(t, err, "was moved")
 
-	if notes, err := resumeByNotes(t, copied, old); err != nil || !strings.Contains(notes, "could sign too") {
-		t.Errorf("got %q, %v", notes, err)
+	if remarks, err := resumeByLastSigned(t, copied, old); err != nil || !strings.Contains(remarks, "could sign too") {
+		t.Errorf("got %q, %v", remarks, err)
 	}
 
-	// A power cut leaves the note behind the database.
+	// A power cut leaves the last-signed file behind the database.
 	must(t, appendTo(t, ahead, tenant.Default, naivetree.Range(3, 4)))
 	must(t, os.Rename(installation.LastSignedFile(old.Dir, tenant.Default), installation.LastSignedFile(ahead.Dir, tenant.Default)))
-	_, err = resumeByNotes(t, copied, ahead)
+	_, err = resumeByLastSigned(t, copied, ahead)
 	wantError(t, err, "it signed size 4")
 }
 
 func TestResumeLeavesASigningLogAlone(t *testing.T) {
 	t.Parallel()
 	site, other := newInstallation(t, 3), newSite(t)
-	_, err := resumeByNotes(t, site, site)
+	_, err := resumeByLastSigned(t, site, site)
 	must(t, err)
-	_, err = resumeByNotes(t, site, Site{Dir: t.TempDir()})
+	_, err = resumeByLastSigned(t, site, Site{Dir: t.TempDir()})
 	must(t, err)
 	must(t, os.CopyFS(other.Dir, os.DirFS(installation.LogDir(site.Dir, "acme"))))
-	_, err = resumeByNotes(t, site, other)
+	_, err = resumeByLastSigned(t, site, other)
 	wantError(t, err, "are of log acme")
 	must(t, appendTo(t, site, tenant.Default, nil))
 }

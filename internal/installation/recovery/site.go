@@ -32,8 +32,8 @@ type Result struct {
 	Head checkpoint.Head
 	Key  checkpoint.PublicKey
 	Stop *storage.Stop
-	// Faults are what is wrong with the log, and Notes what else there is to know.
-	Faults, Notes []string
+	// Faults are what is wrong with the log, and Remarks what else there is to know.
+	Faults, Remarks []string
 }
 
 func resultOf(name string, state storage.State) Result {

@@ -89,8 +89,8 @@ func checkRegister(ctx context.Context, db *installation.Database, seen []Result
 	})
 }
 
-// adopter registers a tenant's tree as it is begun, so that no logd begins another under its id.
-func adopter(db *installation.Database, name string) func(*filler) error {
+// registerTenant registers a tenant's tree as it is begun, so that no logd begins another under its id.
+func registerTenant(db *installation.Database, name string) func(*filler) error {
 	if name == tenant.Default {
 		return doNothing
 	}

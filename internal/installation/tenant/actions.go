@@ -54,18 +54,18 @@ func (r *Register) Add(ctx context.Context, actor, name, logID string) (*Tenant,
 	if err := cmp.Or(CheckName(name), checkpoint.CheckLogID(cmp.Or(logID, name))); err != nil {
 		return nil, invalid("%v", err)
 	}
-	err := r.record(ctx, actor, func(b *book) ([]wire.AuditEntry, error) {
-		if t := b.tenants[name]; t != nil {
+	err := r.record(ctx, actor, func(c *contents) ([]wire.AuditEntry, error) {
+		if t := c.tenants[name]; t != nil {
 			if logID != "" && logID != t.LogID {
 				return nil, fmt.Errorf("%w: tenant %s has the log id %q, which can never change: add another tenant", ErrTaken, name, t.LogID)
 			}
 			return nil, nil
 		}
-		if other, taken := b.byFoldedName[strings.ToLower(name)]; taken {
+		if other, taken := c.byFoldedName[strings.ToLower(name)]; taken {
 			return nil, fmt.Errorf("%w: the name differs from tenant %s only in letter case", ErrTaken, other)
 		}
 		id := cmp.Or(logID, name)
-		if other, taken := b.byLogID[id]; taken {
+		if other, taken := c.byLogID[id]; taken {
 			return nil, fmt.Errorf("%w: %q is the log id of %s, and two trees under one id would be a fork: give another logId", ErrTaken, id, other)
 		}
 		return []wire.AuditEntry{{Action: actionAdd, TenantID: name, Detail: wire.AuditDetail{LogID: id}}}, nil
@@ -75,8 +75,8 @@ func (r *Register) Add(ctx context.Context, actor, name, logID string) (*Tenant,
 
 // change journals what decide returns for an existing tenant.
 func (r *Register) change(ctx context.Context, actor, name string, decide func(*Tenant) ([]wire.AuditEntry, error)) (*Tenant, error) {
-	err := r.record(ctx, actor, func(b *book) ([]wire.AuditEntry, error) {
-		t := b.tenants[name]
+	err := r.record(ctx, actor, func(c *contents) ([]wire.AuditEntry, error) {
+		t := c.tenants[name]
 		if t == nil {
 			return nil, ErrUnknown
 		}

@@ -46,12 +46,12 @@ type Register struct {
 	// syncedAt is when the last Sync that succeeded began.
 	syncedAt atomic.Pointer[time.Time]
 
-	mu   sync.RWMutex
-	book *book
+	mu       sync.RWMutex
+	contents *contents
 }
 
-// book is what a journal adds up to.
-type book struct {
+// contents are what a journal adds up to.
+type contents struct {
 	entries []wire.AuditEntry
 	last    []byte // the newest entry as stored
 	tenants map[string]*Tenant
@@ -74,27 +74,27 @@ func OpenRegister(ctx context.Context, store storage.Store, logger *slog.Logger)
 	}
 	r := &Register{store: store, logger: logger}
 	r.main = Tenant{Name: Default, LogID: head.LogID, CreatedAt: state.KeySince, Plan: wire.Plan{Plan: UnlimitedPlan}, HasTree: true}
-	r.book = r.newBook()
+	r.contents = r.emptyContents()
 	return r, r.catchUp(ctx)
 }
 
-func (r *Register) newBook() *book {
-	b := &book{tenants: map[string]*Tenant{}, byFoldedName: map[string]string{}, byLogID: map[string]string{}}
-	b.put(new(r.main))
-	return b
+func (r *Register) emptyContents() *contents {
+	c := &contents{tenants: map[string]*Tenant{}, byFoldedName: map[string]string{}, byLogID: map[string]string{}}
+	c.put(new(r.main))
+	return c
 }
 
-func (b *book) put(t *Tenant) {
-	b.tenants[t.Name], b.byFoldedName[strings.ToLower(t.Name)], b.byLogID[t.LogID] = t, t.Name, t.Name
+func (c *contents) put(t *Tenant) {
+	c.tenants[t.Name], c.byFoldedName[strings.ToLower(t.Name)], c.byLogID[t.LogID] = t, t.Name, t.Name
 }
 
 // read adds the next record. Skipping one that is not understood could revive a token.
-func (b *book) read(record storage.Record) error {
+func (c *contents) read(record storage.Record) error {
 	var e journalEntry
-	if err := json.Unmarshal(record.Value, &e); err != nil || e.ID != record.Key || e.ID != uint64(len(b.entries))+1 {
-		return fmt.Errorf("%w: entry %d of the tenants' journal is missing or cannot be read", storage.ErrDamaged, len(b.entries)+1)
+	if err := json.Unmarshal(record.Value, &e); err != nil || e.ID != record.Key || e.ID != uint64(len(c.entries))+1 {
+		return fmt.Errorf("%w: entry %d of the tenants' journal is missing or cannot be read", storage.ErrDamaged, len(c.entries)+1)
 	}
-	t, known := b.tenants[e.TenantID]
+	t, known := c.tenants[e.TenantID]
 	if known {
 		t, known = t.after(e.AuditEntry)
 	} else if known = e.Action == actionAdd; known {
@@ -103,8 +103,8 @@ func (b *book) read(record storage.Record) error {
 	if !known || e.Version != journalVersion {
 		return fmt.Errorf("entry %d of the tenants' journal (version %d, %.40q) is from a later release: upgrade this one", e.ID, e.Version, e.Action)
 	}
-	b.put(t)
-	b.entries, b.last = append(b.entries, e.AuditEntry), record.Value
+	c.put(t)
+	c.entries, c.last = append(c.entries, e.AuditEntry), record.Value
 	return nil
 }
 
@@ -123,9 +123,9 @@ func (r *Register) Sync(ctx context.Context) error {
 	})
 }
 
-// Freshen is [Register.Sync] if none has succeeded of late. Call it before trusting
+// SyncIfStale is [Register.Sync] if none has succeeded of late. Call it before trusting
 // a token, which another node may have revoked.
-func (r *Register) Freshen(ctx context.Context) error {
+func (r *Register) SyncIfStale(ctx context.Context) error {
 	if at := r.syncedAt.Load(); !r.store.Shared() || at != nil && time.Since(*at) < maxStale {
 		return nil
 	}
@@ -141,7 +141,7 @@ func (r *Register) Freshen(ctx context.Context) error {
 func (r *Register) catchUp(ctx context.Context) error {
 	for {
 		r.mu.RLock()
-		b, have, last := r.book, len(r.book.entries), r.book.last
+		c, have, last := r.contents, len(r.contents.entries), r.contents.last
 		r.mu.RUnlock()
 		records, err := r.store.Records(ctx, journalKind, uint64(have), journalPage)
 		if err != nil {
@@ -150,59 +150,59 @@ func (r *Register) catchUp(ctx context.Context) error {
 		if have > 0 && (len(records) == 0 || !bytes.Equal(records[0].Value, last)) {
 			return r.readAgain(ctx)
 		}
-		current, err := r.add(b, records)
+		current, err := r.add(c, records)
 		if err != nil || (current && len(records) < journalPage) {
 			return err
 		}
 	}
 }
 
-// add returns false if b is no longer the register's book.
-func (r *Register) add(b *book, records []storage.Record) (current bool, err error) {
+// add returns false if c is no longer what the register has.
+func (r *Register) add(c *contents, records []storage.Record) (current bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, record := range records {
-		if err == nil && record.Key > uint64(len(b.entries)) {
-			err = b.read(record)
+		if err == nil && record.Key > uint64(len(c.entries)) {
+			err = c.read(record)
 		}
 	}
-	return b == r.book, err
+	return c == r.contents, err
 }
 
 func (r *Register) readAgain(ctx context.Context) error {
-	fresh := &Register{store: r.store, logger: r.logger, book: r.newBook(), main: r.main}
+	fresh := &Register{store: r.store, logger: r.logger, contents: r.emptyContents(), main: r.main}
 	if err := fresh.catchUp(ctx); err != nil {
 		return err
 	}
 	r.logger.Error("the database has lost the newest administrative actions: compare the audit log with yours, and revoke tokens again",
-		"entries", len(fresh.book.entries))
+		"entries", len(fresh.contents.entries))
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.book = fresh.book
+	r.contents = fresh.contents
 	return nil
 }
 
-// record journals what decide returns for the newest book, as the store's only writer.
-func (r *Register) record(ctx context.Context, actor string, decide func(*book) ([]wire.AuditEntry, error)) error {
+// record journals what decide returns for the newest contents, as the store's only writer.
+func (r *Register) record(ctx context.Context, actor string, decide func(*contents) ([]wire.AuditEntry, error)) error {
 	// A client that hangs up must not leave this node behind its own store.
 	ctx = context.WithoutCancel(ctx)
 	err := r.store.Update(ctx, func(ctx context.Context, state *storage.State) (*storage.Change, error) {
 		if state == nil {
-			return nil, fmt.Errorf("%w: the head is missing", storage.ErrDamaged)
+			return nil, storage.ErrNoHead
 		}
 		if err := r.catchUp(ctx); err != nil {
 			return nil, err
 		}
 		r.mu.RLock()
 		defer r.mu.RUnlock()
-		entries, err := decide(r.book)
+		entries, err := decide(r.contents)
 		if err != nil {
 			return nil, err
 		}
 		// Even with nothing to add, a write makes what an earlier, failed one left durable.
 		change := &storage.Change{State: *state}
 		for i, e := range entries {
-			e.ID, e.At, e.Actor = uint64(len(r.book.entries)+1+i), time.Now().UTC().Truncate(time.Millisecond), actor
+			e.ID, e.At, e.Actor = uint64(len(r.contents.entries)+1+i), time.Now().UTC().Truncate(time.Millisecond), actor
 			value, err := json.Marshal(journalEntry{journalVersion, e})
 			if err != nil {
 				return nil, err
@@ -221,7 +221,7 @@ func (r *Register) record(ctx context.Context, actor string, decide func(*book) 
 func (r *Register) Get(name string) *Tenant {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.book.tenants[name]
+	return r.contents.tenants[name]
 }
 
 // Find is [Register.Get] for a tenant that another node may just have added.
@@ -242,13 +242,13 @@ func (r *Register) Find(ctx context.Context, name string) (*Tenant, error) {
 func (r *Register) Len() int {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return len(r.book.tenants) - 1
+	return len(r.contents.tenants) - 1
 }
 
 // All returns the default log and the tenants, by name.
 func (r *Register) All() []*Tenant {
 	r.mu.RLock()
-	all := slices.Collect(maps.Values(r.book.tenants))
+	all := slices.Collect(maps.Values(r.contents.tenants))
 	r.mu.RUnlock()
 	slices.SortFunc(all, func(a, b *Tenant) int { return strings.Compare(a.Name, b.Name) })
 	return all
@@ -257,7 +257,7 @@ func (r *Register) All() []*Tenant {
 // Audit returns the newest actions on one tenant, or on all if name is empty, newest first.
 func (r *Register) Audit(name string, limit int) []wire.AuditEntry {
 	r.mu.RLock()
-	entries := r.book.entries
+	entries := r.contents.entries
 	r.mu.RUnlock()
 	found := []wire.AuditEntry{}
 	for i := len(entries) - 1; i >= 0 && len(found) < limit; i-- {

@@ -15,11 +15,11 @@ func TestAJournalThatIsNotUnderstoodIsRefused(t *testing.T) {
 		`{"version":1,"id":3,"action":"tenant.disable","tenantId":"a"}`: "damaged",
 		`{"version":1,"id":2,`: "damaged",
 	} {
-		b := new(Register).newBook()
-		if err := b.read(storage.Record{Key: 1, Value: []byte(added)}); err != nil {
+		c := new(Register).emptyContents()
+		if err := c.read(storage.Record{Key: 1, Value: []byte(added)}); err != nil {
 			t.Fatal(err)
 		}
-		if err := b.read(storage.Record{Key: 2, Value: []byte(second)}); err == nil || !strings.Contains(err.Error(), words) {
+		if err := c.read(storage.Record{Key: 2, Value: []byte(second)}); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%s gave %v", second, err)
 		}
 	}
@@ -30,14 +30,14 @@ func FuzzJournal(f *testing.F) {
 		`{"version":1,"id":2,"action":"token.add","tenantId":"a","detail":{"tokenHash":"` + strings.Repeat("0", 64) + `"}}` + "\n" +
 		`{"version":1,"id":3,"action":"tenant.plan","tenantId":"a","detail":{"plan":"free","quota":1}}`)
 	f.Fuzz(func(t *testing.T, journal string) {
-		b := new(Register).newBook()
+		c := new(Register).emptyContents()
 		for i, line := range strings.Split(journal, "\n") {
-			if b.read(storage.Record{Key: uint64(i + 1), Value: []byte(line)}) != nil {
+			if c.read(storage.Record{Key: uint64(i + 1), Value: []byte(line)}) != nil {
 				break
 			}
 		}
-		for _, tenant := range b.tenants {
-			if tenant.Describe().Tokens > len(b.entries) || tenant.Accepts(journal) {
+		for _, tenant := range c.tenants {
+			if tenant.Describe().Tokens > len(c.entries) || tenant.Accepts(journal) {
 				t.Errorf("%+v has a token from nowhere", tenant)
 			}
 		}

@@ -98,7 +98,7 @@ func (c *cluster) judgeTimes() {
 	}
 }
 
-// appendOn appends through one node, and has the judge note what it promises.
+// appendOn appends through one node, and has the judge record what it promises.
 func (c *cluster) appendOn(i int, leaf checkpoint.Hash) (wire.Proof, error) {
 	proof, err := fetchJSON[wire.Proof](c.node(i).url+"/append", leafHashBody(leaf))
 	if err == nil {

@@ -131,14 +131,14 @@ func wantStopped(log *process) {
 
 func TestARestoredDirectorySignsNothing(t *testing.T) {
 	n := restoredNetwork(t)
-	noted := string(n.read("old/last-signed"))
+	before := string(n.read("old/last-signed"))
 	log := n.serve("%s", logCommand("old", "policy"))
 	wantStopped(log)
 	log.mustFetch("/head", "")
 	log.mustFetch("/tile/0/000.p/1", "")
 	log.stop()
-	if after := string(n.read("old/last-signed")); after != noted {
-		t.Errorf("it has signed since:\n%s\n%s", noted, after)
+	if after := string(n.read("old/last-signed")); after != before {
+		t.Errorf("it has signed since:\n%s\n%s", before, after)
 	}
 	wantStopped(n.serve("logd --data old --key log.key"))
 	wantStopped(n.serve("%s", logCommand("wiped", "policy")))

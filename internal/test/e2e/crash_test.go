@@ -92,11 +92,11 @@ func TestFaultOfAStartLongAfterTheLastRun(t *testing.T) {
 	w := newWorkspace(t)
 	for dir, command := range map[string]string{"d": "logd --data d", "w": "logd witness --data w"} {
 		w.serve("%s", command).stop()
-		note := filepath.Join(dir, steady.FileName)
-		version, _, _ := strings.Cut(string(w.read(note)), " 20")
-		w.write(note, fmt.Appendln(nil, version, time.Now().AddDate(0, -2, 0).Format(time.RFC3339)))
-		w.run(command+anyPort, 1, "days after the last run", "delete "+note)
-		check(t, os.Remove(w.path(note)))
+		file := filepath.Join(dir, steady.FileName)
+		version, _, _ := strings.Cut(string(w.read(file)), " 20")
+		w.write(file, fmt.Appendln(nil, version, time.Now().AddDate(0, -2, 0).Format(time.RFC3339)))
+		w.run(command+anyPort, 1, "days after the last run", "delete "+file)
+		check(t, os.Remove(w.path(file)))
 		w.serve("%s", command).stop()
 	}
 }

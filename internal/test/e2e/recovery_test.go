@@ -96,7 +96,7 @@ func (e *estate) leafOf(file string) string {
 	return checkpoint.LeafHash(fmt.Appendf(nil, "sha256:%x", sha256.Sum256(e.read(file)))).String()
 }
 
-// loseDatabases leaves only the notes of the last signed heads.
+// loseDatabases leaves only the last-signed files.
 func (e *estate) loseDatabases() {
 	e.log.kill()
 	tenants, err := filepath.Glob(e.path("live/tenants/*/log.db"))
@@ -149,7 +149,7 @@ func TestALostDiskEndsInAFreezeWhenTheCopyFallsShort(t *testing.T) {
 	e.run("logctl resume --data restored --last-head "+last, 1, "does not hold")
 	e.run("logctl resume --data restored --tenant acme --last-head "+lastOfAcme, 1, "does not hold")
 	e.run("logctl resume --data restored --last-head "+stale, 1, "it signed size 3")
-	e.run("logctl resume --data restored --last-signed backup", 1, "has a note")
+	e.run("logctl resume --data restored --last-signed backup", 1, "has its last-signed file")
 
 	// Even with the key, no tree begins here.
 	e.start("--data restored")

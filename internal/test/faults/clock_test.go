@@ -148,7 +148,7 @@ func TestFaultOfTheClockAcrossRestarts(t *testing.T) {
 			} else if err != nil {
 				continue
 			}
-			clock.NoteRun(t.Context(), s.dir)
+			clock.RecordRun(t.Context(), s.dir)
 			s.config.Now = clock.Now
 			check(t, s.open())
 			s.grow()

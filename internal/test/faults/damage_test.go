@@ -76,7 +76,7 @@ func (s *subject) useDamaged(past naivetree.Leaves) (refused bool) {
 	return refused
 }
 
-// There is no note of the last signed head here, so only the store can notice that bbolt fell back a commit.
+// There is no last-signed file here, so only the store can notice that bbolt fell back a commit.
 func TestFaultInTheDatabaseFile(t *testing.T) {
 	t.Parallel()
 	s, past := newSubject(t), naivetree.Range(0, 1500)

@@ -33,7 +33,7 @@ func New() *Judge {
 	}
 }
 
-// Acknowledged notes the index that the log gave a leaf.
+// Acknowledged records the index that the log gave a leaf.
 func (j *Judge) Acknowledged(leaf checkpoint.Hash, index uint64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -43,7 +43,7 @@ func (j *Judge) Acknowledged(leaf checkpoint.Hash, index uint64) {
 	j.indexes[leaf] = index
 }
 
-// Signed notes a head that the log handed out.
+// Signed records a head that the log handed out.
 func (j *Judge) Signed(tree checkpoint.Tree) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -53,14 +53,14 @@ func (j *Judge) Signed(tree checkpoint.Tree) {
 	j.roots[tree.Size] = tree.Root
 }
 
-// Absent notes the log's word that a leaf is not among its first size.
+// Absent records the log's word that a leaf is not among its first size.
 func (j *Judge) Absent(leaf checkpoint.Hash, size uint64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.absent[leaf] = max(j.absent[leaf], size)
 }
 
-// Dated notes a time that was signed after all that the same signer was heard to sign before.
+// Dated records a time that was signed after all that the same signer was heard to sign before.
 func (j *Judge) Dated(signer string, at time.Time) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

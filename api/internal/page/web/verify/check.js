@@ -8,7 +8,7 @@ const KEPT_HEADS_TRIED = 16;
 // is tied by proofs to one head, the log's newest.
 async function check(subject, log, settings, onProgress) {
   // These come before the lookup, so that an honest lookup is never older than they are.
-  const [health, panel] = await Promise.all([log.health(), askPanel(log, settings.witnessKeys)]);
+  const [health, witnessing] = await Promise.all([log.health(), askWitnesses(log, settings.witnessKeys)]);
   const leaves = [...new Set(subject.receipts.flatMap((receipt) => receipt.needs.flat()))];
   const lookup = await (health.stopped ? log.lookUpStopped(leaves) : log.lookUp(leaves));
   const { head } = lookup;
@@ -18,38 +18,38 @@ async function check(subject, log, settings, onProgress) {
   const receipts = subject.receipts.map((receipt) => ({ ...receipt, places: receipt.needs.map(placeOf) }));
   const missing = receipts.filter((receipt) => !receipt.places.every(Boolean));
   const logged = receipts.filter((receipt) => receipt.places.every(Boolean));
-  if (missing.length > 0) requireSoundAbsence(lookup, health, panel);
+  if (missing.length > 0) requireSoundAbsence(lookup, health, witnessing);
   await log.proveAll(receipts.flatMap((receipt) => receipt.places).filter(Boolean), head, onProgress);
 
   // A stopped log may have lost the leaves that would join it to a larger head.
-  const witnessed = panel.heads.filter(({ size }) => !health.stopped || size <= head.size);
+  const witnessed = witnessing.heads.filter(({ size }) => !health.stopped || size <= head.size);
   await Promise.all(witnessed.map((other) => log.join(other, head)));
 
-  const findings = { subject, settings, log, health, panel, head, asOf: lookup.time, logged, missing };
+  const findings = { subject, settings, log, health, witnessing, head, asOf: lookup.time, logged, missing };
   if (logged.length === 0) return findings;
   const places = [...new Map(logged.flatMap((receipt) => receipt.places).map((place) => [place.leaf, place])).values()];
   const last = places.reduce((a, b) => (b.index > a.index ? b : a));
   return { ...findings, places, last, path: await log.prove(last, head), ...(await dateLeaf(findings, last.index, witnessed)) };
 }
 
-function requireSoundAbsence({ head, time }, health, panel) {
+function requireSoundAbsence({ head, time }, health, witnessing) {
   if (health.stopped) throw new Unanswered("The log has stopped and may have lost entries, so it cannot say that something is not in it. Ask its operator.");
   if (Date.now() - time > MAX_AGE || time - Date.now() > CLOCK_SKEW) {
     throw new Unanswered(`The log’s answer is dated ${moment(time)}, and your clock says ${moment(Date.now())}. One of them is wrong, so the answer may be out of date.`);
   }
-  if (panel.heads.some(({ size }) => size > head.size)) {
+  if (witnessing.heads.some(({ size }) => size > head.size)) {
     throw new Unanswered("The log searched fewer entries than it has already shown to a witness. Try again, and tell its operator if this persists.");
   }
 }
 
 // dateLeaf returns a time by which a leaf was logged, the witnesses who had signed by then, the
 // log's own time, all who vouch for the leaf, and the best head to put in a proof file.
-async function dateLeaf({ log, head, panel, health }, index, witnessed) {
+async function dateLeaf({ log, head, witnessing, health }, index, witnessed) {
   const kept = (await log.keptHeads(index, KEPT_HEADS_TRIED)).filter(({ size }) => size <= head.size);
   const covering = [...kept, ...witnessed.filter(({ size }) => size > index), head];
-  const cosigned = new Map(await Promise.all(covering.map(async (each) => [each, await cosignaturesOn(each, panel.witnesses)])));
+  const cosigned = new Map(await Promise.all(covering.map(async (each) => [each, await cosignaturesOn(each, witnessing.witnesses)])));
   const earliestFirst = [...cosigned.values()].flat().sort((a, b) => a.time - b.time);
-  const vouchers = panel.witnesses.map((witness) => earliestFirst.find((cosignature) => cosignature.witness === witness)).filter(Boolean);
+  const vouchers = witnessing.witnesses.map((witness) => earliestFirst.find((cosignature) => cosignature.witness === witness)).filter(Boolean);
 
   const first = kept[0] ?? head;
   const logTime = Math.ceil(first.time / SECOND) * SECOND;

@@ -1,14 +1,14 @@
 // A log, asked over HTTP. What its methods return has been verified, unless they say otherwise.
 
 const LOOKUP_TYPE = "application/vnd.receiptlog.lookup.v1+json";
-const PATIENCE = 30 * SECOND;
+const TIMEOUT = 30 * SECOND;
 const CLOCK_SKEW = 5 * MINUTE;
 
 // request returns the response whatever its status.
 async function request(url, route, body) {
   try {
     // A body of plain text needs no preflight from a saved copy.
-    const response = await fetch(`${url}/${route}`, { method: body ? "POST" : "GET", body: JSON.stringify(body), cache: "no-store", signal: AbortSignal.timeout(PATIENCE) });
+    const response = await fetch(`${url}/${route}`, { method: body ? "POST" : "GET", body: JSON.stringify(body), cache: "no-store", signal: AbortSignal.timeout(TIMEOUT) });
     const bytes = new Uint8Array(await response.arrayBuffer());
     return { status: response.status, bytes, text: new TextDecoder().decode(bytes) };
   } catch {

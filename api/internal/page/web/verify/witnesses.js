@@ -2,9 +2,9 @@
 
 const MAX_WITNESSES = 96;
 
-// askPanel returns the witnesses that count, the log's unverified reports on its own,
+// askWitnesses returns the witnesses that count, the log's unverified reports on its own,
 // and the newest heads that it has cosignatures for. Keys that the reader gave replace the log's.
-async function askPanel(log, givenKeys) {
+async function askWitnesses(log, givenKeys) {
   const answer = await log.ask("witnesses");
   const reports = await Promise.all(answer.witnesses.slice(0, MAX_WITNESSES).map(async (report) => ({
     ...report,

@@ -8,7 +8,7 @@ function answerNodes(findings) {
   return [
     whole ? loggedVerdict(findings) : missingVerdict(findings),
     ...logWarnings(findings).map(({ tone, text }) => notice(tone, text)),
-    ...panelNotes(findings.panel, findings.head).map((text) => notice("warn", text)),
+    ...witnessWarnings(findings.witnessing, findings.head).map((text) => notice("warn", text)),
     !whole && findings.subject.receipts.length > 1 && missingList(findings.missing),
     el("section", { class: "card columns" },
       el("div", {}, el("h3", {}, "What your browser checked"), points("good", whole ? loggedChecks(findings) : missingChecks(findings))),
@@ -28,7 +28,7 @@ function subjectLine({ format, fileName, empty, receipts }) {
 const witnessNames = (cosignatures) => listed(cosignatures.map(({ witness }) => quoted(witness.name)));
 
 // The sentence names only the witnesses who had signed by the time that it gives.
-function loggedVerdict({ subject, time, logTime, timeIsKept, timeWitnesses, vouchers, panel }) {
+function loggedVerdict({ subject, time, logTime, timeIsKept, timeWitnesses, vouchers, witnessing }) {
   const several = subject.receipts.length > 1;
   const what = several ? `All ${numeral(subject.receipts.length)} receipts were` : `This ${subject.noun} was`;
   const witnesses = counted(timeWitnesses.length, "witness", "witnesses");
@@ -41,10 +41,10 @@ function loggedVerdict({ subject, time, logTime, timeIsKept, timeWitnesses, vouc
     logTime < time - CLOCK_SKEW && `The log itself dates it earlier, to ${moment(logTime)}.`,
     !timeIsKept && "The log has kept no earlier dated record of this yet, so it may have been there sooner.",
     vouchers.length > 0 && "Witnesses watch that the log never changes its past.",
-    vouchers.length > 0 && (panel.given ? "You pinned the witnesses’ keys." : "Their keys came from the log, so who they are is the log’s word."),
-    vouchers.length === 0 && panel.given && "None of the witnesses that you pinned vouches for it.",
+    vouchers.length > 0 && (witnessing.given ? "You pinned the witnesses’ keys." : "Their keys came from the log, so who they are is the log’s word."),
+    vouchers.length === 0 && witnessing.given && "None of the witnesses that you pinned vouches for it.",
   ];
-  const [tone, title] = vouchers.length === 0 && panel.given ? ["warn", "Logged, but not witnessed"] : ["good", "Logged"];
+  const [tone, title] = vouchers.length === 0 && witnessing.given ? ["warn", "Logged, but not witnessed"] : ["good", "Logged"];
   return verdict(tone, title, [`${what} in the log by `, el("strong", {}, moment(time)), `, vouched for by ${who}.`], remarks.filter(Boolean).join(" "), subjectLine(subject));
 }
 
@@ -79,18 +79,18 @@ function missingList(missing) {
 }
 
 // logWarnings lists the troubles that the log reports, the gravest first.
-function logWarnings({ health, panel }) {
+function logWarnings({ health, witnessing }) {
   const warning = (tone, title, text) => ({ tone, title, text });
   return [
     health.stopped && warning("bad", "Stopped", "This log has stopped. It takes nothing new, and may have lost entries."),
-    panel.reports.some((report) => report.alarm) && warning("bad", "A witness disagrees", "The log reports that a witness claims to have seen another version of it."),
+    witnessing.reports.some((report) => report.alarm) && warning("bad", "A witness disagrees", "The log reports that a witness claims to have seen another version of it."),
     health.trouble && !health.stopped && warning("warn", "Not taking entries", "The log cannot take new entries at the moment."),
     // A stopped log asks no witness, so it lacks a quorum however well they are.
-    panel.lacksQuorum && !health.stopped && warning("warn", "No quorum of witnesses", "Too few of the log’s witnesses are answering, so its newest entries may rest on the log’s word alone."),
+    witnessing.lacksQuorum && !health.stopped && warning("warn", "No quorum of witnesses", "Too few of the log’s witnesses are answering, so its newest entries may rest on the log’s word alone."),
   ].filter(Boolean);
 }
 
-function panelNotes({ discounted, unreadable, witnesses }, head) {
+function witnessWarnings({ discounted, unreadable, witnesses }, head) {
   const clockIsBehind = witnesses.length > 0 && head.time > Date.now() + CLOCK_SKEW;
   return [
     clockIsBehind && `Your clock says ${moment(Date.now())}, and the log’s says ${moment(head.time)}. A witness’s signature is not counted if it is dated after yours.`,

@@ -3,15 +3,15 @@
 const CHART_POINTS = 48;
 
 async function statusNodes(log, settings) {
-  const [health, panel] = await Promise.all([log.health(), askPanel(log, settings.witnessKeys)]);
+  const [health, witnessing] = await Promise.all([log.health(), askWitnesses(log, settings.witnessKeys)]);
   const head = await log.newest();
-  const [history, standings] = await Promise.all([sampleHistory(log, head), witnessStandings(log, head, panel, health)]);
+  const [history, standings] = await Promise.all([sampleHistory(log, head), witnessStandings(log, head, witnessing, health)]);
   return [
-    statusVerdict(health, panel, standings),
-    ...panelNotes(panel, head).map((text) => notice("warn", text)),
+    statusVerdict(health, witnessing, standings),
+    ...witnessWarnings(witnessing, head).map((text) => notice("warn", text)),
     el("section", { class: "card" }, facts([["Log id", log.id], ["Entries", numeral(head.size)], ["Last signed", moment(head.time)]], "figures")),
     el("section", { class: "card" }, el("h2", {}, "Growth"), growthChart(history, head)),
-    el("section", { class: "card" }, el("h2", {}, "Witnesses"), standings.map(witnessRow), hint(witnessCaption(panel))),
+    el("section", { class: "card" }, el("h2", {}, "Witnesses"), standings.map(witnessRow), hint(witnessCaption(witnessing))),
     el("section", { class: "card" }, el("h2", {}, "The log’s keys"), hint(`The log signs with ${keyOrigin({ settings, log })}.`), facts([
       ["Verifier key", code(log.vkey)],
       ["Key id", code(log.keys[0].id)],
@@ -21,13 +21,13 @@ async function statusNodes(log, settings) {
   ];
 }
 
-function statusVerdict(health, panel, standings) {
-  const [warning, ...more] = logWarnings({ health, panel });
+function statusVerdict(health, witnessing, standings) {
+  const [warning, ...more] = logWarnings({ health, witnessing });
   const report = health.trouble && `The log says: ${quoted(health.trouble, 600)}`;
   if (warning) return verdict(warning.tone, warning.title, warning.text, ...more.map(({ text }) => text), report);
   // A disabled tenant is ready too, so this must not promise that entries are taken.
-  const sentence = `The log reports no trouble${panel.reports.length > 0 ? ", and that enough of its witnesses answer" : ""}.`;
-  if (panel.given && !standings.some(({ newest }) => newest)) {
+  const sentence = `The log reports no trouble${witnessing.reports.length > 0 ? ", and that enough of its witnesses answer" : ""}.`;
+  if (witnessing.given && !standings.some(({ newest }) => newest)) {
     return verdict("warn", "Running, but not witnessed", "The log shows no signature from any witness that you pinned.", sentence);
   }
   return verdict("good", "Running", sentence);
@@ -60,15 +60,15 @@ function growthChart(history, head) {
   ];
 }
 
-async function witnessStandings(log, head, panel, health) {
-  const reportOn = (witness) => panel.reports.find(({ vkey }) => vkey?.key.id === witness.key.id);
-  const counting = await Promise.all(panel.witnesses.map(async (witness) => {
-    const cosignatures = (await Promise.all(panel.heads.map((each) => cosignaturesOn(each, [witness])))).flat();
+async function witnessStandings(log, head, witnessing, health) {
+  const reportOn = (witness) => witnessing.reports.find(({ vkey }) => vkey?.key.id === witness.key.id);
+  const counting = await Promise.all(witnessing.witnesses.map(async (witness) => {
+    const cosignatures = (await Promise.all(witnessing.heads.map((each) => cosignaturesOn(each, [witness])))).flat();
     const [newest] = cosignatures.sort((a, b) => b.head.size - a.head.size || b.time - a.time);
     if (newest && (!health.stopped || newest.head.size <= head.size)) await log.join(newest.head, head);
     return { name: witness.name, vkey: witness.text, report: reportOn(witness), newest, lag: lagOf(newest, head, reportOn(witness)?.error) };
   }));
-  const others = panel.reports.filter((report) => !counting.some((row) => row.report === report));
+  const others = witnessing.reports.filter((report) => !counting.some((row) => row.report === report));
   return [...counting, ...others.map((report) => ({ name: report.vkey?.name ?? report.name, vkey: report.vkey?.text, report, lag: ["quiet", "Not counted"] }))];
 }
 

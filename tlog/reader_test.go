@@ -11,8 +11,8 @@ import (
 	"github.com/receiptlog/receiptlog/tlog"
 )
 
-// With room for one tile, the others are proved from their outlines.
-func TestOutlinesGiveTheSameProofsAndShowDamage(t *testing.T) {
+// With room for one tile, the others are proved from their span roots.
+func TestSpanRootsGiveTheSameProofsAndShowDamage(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	f.config.CachedTiles = 1
@@ -41,7 +41,7 @@ func TestOutlinesGiveTheSameProofsAndShowDamage(t *testing.T) {
 	}
 }
 
-func TestProofsFromOutlinesAtEverySpansEdge(t *testing.T) {
+func TestProofsFromSpanRootsAtEverySpansEdge(t *testing.T) {
 	t.Parallel()
 	for name, wrap := range map[string]func(storage.Store) storage.Store{
 		"a store that reads spans":       func(s storage.Store) storage.Store { return s },

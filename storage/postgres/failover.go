@@ -54,18 +54,18 @@ func (m *member) step(ctx context.Context) error {
 		if found.registered && time.Since(m.lastBeat) < m.db.timing.heartbeat {
 			return nil
 		}
-		return m.beat(ctx, c, found)
+		return m.heartbeat(ctx, c, found)
 	})
 }
 
-// reach notes which server answered, and reports whether the node has checked it.
-func (m *member) reach(found server) (checked bool) {
+// reach records which server answered, and reports whether the node has checked it.
+func (m *member) reach(found server) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if found != m.newest {
-		m.newest, m.admitted, m.waiting = found, "", errChecking
+		m.newest, m.checked, m.waiting = found, "", errChecking
 	}
-	return m.admitted == found
+	return m.checked == found
 }
 
 // check has the node compare a server that is new to it with what it has signed.
@@ -86,7 +86,7 @@ func (m *member) check(ctx context.Context, c conn, found status) error {
 	m.peers = nil
 	if m.served.Load() {
 		m.db.pool.Reset()
-		// No call to the old server can succeed from now on. One that just did is about to be noted.
+		// No call to the old server can succeed from now on. One that just did is about to reach a last-signed file.
 		if err := sleep(ctx, m.db.timing.poll); err != nil {
 			return err
 		}
@@ -97,7 +97,7 @@ func (m *member) check(ctx context.Context, c conn, found status) error {
 		}
 		return nil
 	}
-	err := m.Check(ctx, func(name string) storage.Store { return &store{db: m.db, name: name, admit: sameServer} })
+	err := m.Check(ctx, func(name string) storage.Store { return &store{db: m.db, name: name, checkUsable: sameServer} })
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (m *member) check(ctx context.Context, c conn, found status) error {
 	m.lastBeat = time.Time{}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.admitted = found.server
+	m.checked = found.server
 	return nil
 }
 
@@ -122,8 +122,8 @@ func (m *member) withdraw(ctx context.Context, c conn) {
 	_ = c.send(ctx, &batch) // on a failure, the other nodes name the row
 }
 
-// beat renews the node's row on a trusted server, and removes those of silent nodes.
-func (m *member) beat(ctx context.Context, c conn, found status) error {
+// heartbeat renews the node's row on a trusted server, and removes those of silent nodes.
+func (m *member) heartbeat(ctx context.Context, c conn, found status) error {
 	var batch pgx.Batch
 	batch.Queue(registerSQL, m.id, found.server, true)
 	batch.Queue(`DELETE FROM receiptlog.nodes WHERE id IN (

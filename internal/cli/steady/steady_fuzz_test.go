@@ -9,7 +9,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/cli/steady"
 )
 
-func FuzzNoteOfTheLastRun(f *testing.F) {
+func FuzzLastRun(f *testing.F) {
 	f.Add([]byte("receiptlog last-run 1 2026-02-01T00:00:00Z\r\n"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		dir, m := t.TempDir(), boot(0)

@@ -38,7 +38,7 @@ func TestAClientThatIgnoresItsLimitIsHeldBack(t *testing.T) {
 func TestARequestThatIsHeldBackTakesNothingFromOtherLogs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size = 100_000
-		var held holdback
+		var held refusalDelays
 		handler := serverlimit.Bodies(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			if _, err := io.ReadAll(r.Body); err != nil {
 				t.Error(err)
@@ -57,6 +57,6 @@ func TestARequestThatIsHeldBackTakesNothingFromOtherLogs(t *testing.T) {
 		if refuse("/other"); time.Since(began) != 0 {
 			t.Error("another log's refusal was delayed")
 		}
-		time.Sleep(holdbackTime)
+		time.Sleep(refusalDelay)
 	})
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/test/pgtest"
 )
 
-// movedTo returns a database with the logs of a directory, which keeps its notes.
+// movedTo returns a database with the logs of a directory, which keeps its last-signed files.
 func movedTo(t *testing.T, url string, from Site) Site {
 	to := Site{PostgresURL: url}
 	_, err := Import{From: from, To: to, Move: true}.Run(t.Context())
@@ -20,7 +20,7 @@ func movedTo(t *testing.T, url string, from Site) Site {
 	return to
 }
 
-// join has a node compare its notes with a server that is new to it.
+// join has a node compare its last-signed files with a server that is new to it.
 func join(t *testing.T, node, cluster Site) error {
 	db, err := installation.Open(t.Context(), installation.Site{Dir: node.Dir, PostgresURL: cluster.PostgresURL}, installation.Serve, nil)
 	if err != nil {
@@ -29,38 +29,38 @@ func join(t *testing.T, node, cluster Site) error {
 	return db.Close()
 }
 
-func withDamagedNote(t *testing.T, site Site, name string) Site {
+func withDamagedLastSigned(t *testing.T, site Site, name string) Site {
 	node := copySite(t, site)
 	flip(t, installation.LastSignedFile(node.Dir, name), []byte("size"), 0, 1)
 	return node
 }
 
-func TestADamagedNoteStopsOnlyItsTenant(t *testing.T) {
+func TestADamagedLastSignedStopsOnlyItsTenant(t *testing.T) {
 	server, held := pgtest.Start(t), naivetree.Range(-3, 0).Tree()
-	notes := newInstallation(t, 3)
-	ahead := copySite(t, notes)
+	signer := newInstallation(t, 3)
+	ahead := copySite(t, signer)
 	must(t, appendTo(t, ahead, "acme", naivetree.Range(0, 1)))
 
 	t.Run("until it is resumed", func(t *testing.T) {
-		cluster := movedTo(t, server.NewDatabase(), copySite(t, notes))
-		must(t, errors.Join(join(t, withDamagedNote(t, notes, "acme"), cluster), join(t, copySite(t, notes), cluster)))
+		cluster := movedTo(t, server.NewDatabase(), copySite(t, signer))
+		must(t, errors.Join(join(t, withDamagedLastSigned(t, signer, "acme"), cluster), join(t, copySite(t, signer), cluster)))
 		must(t, appendTo(t, cluster, tenant.Default, naivetree.Range(3, 4)))
 		wantError(t, appendTo(t, cluster, "acme", nil), "could not be checked")
 		must(t, resume(t, cluster, "acme", held))
 
-		// A note that is still damaged stops it again.
-		must(t, join(t, withDamagedNote(t, notes, "acme"), cluster))
+		// A file that is still damaged stops it again.
+		must(t, join(t, withDamagedLastSigned(t, signer, "acme"), cluster))
 		wantError(t, appendTo(t, cluster, "acme", nil), "could not be checked")
 		must(t, resume(t, cluster, "acme", held))
 		must(t, appendTo(t, cluster, "acme", naivetree.Range(0, 1)))
 	})
 
 	for order, nodes := range map[string][]Site{
-		"and hides no sound note that comes later":  {withDamagedNote(t, notes, "acme"), copySite(t, ahead)},
-		"and hides no sound note that came earlier": {copySite(t, ahead), withDamagedNote(t, notes, "acme")},
+		"and hides no sound file that comes later":  {withDamagedLastSigned(t, signer, "acme"), copySite(t, ahead)},
+		"and hides no sound file that came earlier": {copySite(t, ahead), withDamagedLastSigned(t, signer, "acme")},
 	} {
 		t.Run(order, func(t *testing.T) {
-			cluster := movedTo(t, server.NewDatabase(), copySite(t, notes))
+			cluster := movedTo(t, server.NewDatabase(), copySite(t, signer))
 			must(t, errors.Join(join(t, nodes[0], cluster), join(t, nodes[1], cluster)))
 			wantError(t, resume(t, cluster, "acme", held), "it signed size 4")
 			wantError(t, appendTo(t, cluster, "acme", nil), "could not be checked")
@@ -68,10 +68,10 @@ func TestADamagedNoteStopsOnlyItsTenant(t *testing.T) {
 	}
 
 	t.Run("unless it is the default log's, or cannot be read at all", func(t *testing.T) {
-		cluster, node := movedTo(t, server.NewDatabase(), copySite(t, notes)), copySite(t, notes)
-		wantError(t, join(t, withDamagedNote(t, notes, tenant.Default), cluster), "is damaged")
-		note := installation.LastSignedFile(node.Dir, "acme")
-		must(t, errors.Join(os.Remove(note), os.Mkdir(note, 0o700)))
+		cluster, node := movedTo(t, server.NewDatabase(), copySite(t, signer)), copySite(t, signer)
+		wantError(t, join(t, withDamagedLastSigned(t, signer, tenant.Default), cluster), "is damaged")
+		file := installation.LastSignedFile(node.Dir, "acme")
+		must(t, errors.Join(os.Remove(file), os.Mkdir(file, 0o700)))
 		wantError(t, join(t, node, cluster), filepath.Join("acme", "last-signed"))
 		must(t, appendTo(t, cluster, "acme", naivetree.Range(0, 1)))
 	})
