@@ -13,6 +13,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/vectors"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/receipt"
 	"github.com/receiptlog/receiptlog/receipt/logfile"
 )
@@ -34,7 +35,7 @@ func TestAuditVectors(t *testing.T) {
 		}
 	}](t, "agent-custody/audit.json").Cases
 	for _, c := range cases {
-		signers := client.Identity{Source: client.KeyPinned}
+		signers := trust.Identity{Source: trust.KeyPinned}
 		for _, name := range c.Keys {
 			signers.Keys = append(signers.Keys, keys[name].PublicKeyPem)
 		}
@@ -114,7 +115,7 @@ func evidenceFile(key *checkpoint.PrivateKey, known, shown checkpoint.Head, proo
 	}))
 }
 
-func TestEvidenceConvictsOnlyALogAtFault(t *testing.T) {
+func TestEvidenceFailsOnlyALogAtFault(t *testing.T) {
 	dir, key, now := t.TempDir(), checkpoint.GenerateKey(), time.Now()
 	honest, other := naivetree.Range(0, 12), naivetree.Range(100, 112)
 	head := func(leaves naivetree.Leaves) checkpoint.Head {
@@ -122,7 +123,7 @@ func TestEvidenceConvictsOnlyALogAtFault(t *testing.T) {
 	}
 	want := func(verdict AuditVerdict, known, shown checkpoint.Head, proof []checkpoint.Hash) {
 		t.Helper()
-		report, err := AuditEvidence(t.Context(), client.Config{}, write(t, dir, "evidence.json", evidenceFile(key, known, shown, proof)))
+		report, err := AuditEvidence(t.Context(), Config{}, write(t, dir, "evidence.json", evidenceFile(key, known, shown, proof)))
 		if err != nil || report.Verdict != verdict {
 			t.Errorf("%v and %v: want %s, got %v\n%v", known.Tree, shown.Tree, verdict, err, report)
 		}
@@ -163,8 +164,8 @@ func FuzzAuditFiles(f *testing.F) {
 		if head, err := parseHead(text); err == nil && head.TreeHead.Payload == "" && head.Checkpoint == "" {
 			t.Error("an empty head was read")
 		}
-		if report, _ := AuditEvidence(t.Context(), client.Config{}, write(t, t.TempDir(), "e", text)); report.Verdict == NotConsistent {
-			t.Errorf("an honest log was convicted:\n%v", report)
+		if report, _ := AuditEvidence(t.Context(), Config{}, write(t, t.TempDir(), "e", text)); report.Verdict == NotConsistent {
+			t.Errorf("an honest log was found at fault:\n%v", report)
 		}
 	})
 }

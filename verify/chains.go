@@ -1,18 +1,12 @@
 package verify
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
-	"github.com/receiptlog/receiptlog/receipt"
-)
-
-const (
-	checkSlots = "each receipt is in its slot"
-	checkWhole = "chain is whole"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 )
 
 // Chain describes a report's chain, as its receipts claim it to be.
@@ -26,187 +20,131 @@ type Chain struct {
 	WholeAsOf *Moment
 }
 
-func chainOf(item receipt.Item) *Chain {
-	if item.Chain == nil {
+func chainOf(it *item) *Chain {
+	if it.Chain == nil {
 		return nil
 	}
-	last := len(item.Leaves) - 1
-	return &Chain{First: item.Leaves[0].Position, Last: item.Leaves[last].Position, Receipts: last + 1, Ending: item.Chain.Ending}
+	return &Chain{First: it.Leaves[0].Position, Last: it.ownLeaf().Position, Receipts: len(it.Leaves), Ending: it.Chain.Ending}
 }
 
-func (s *subject) chainName() string { return "chain " + printable.Line(fmt.Sprintf("%.200s", s.ID)) }
+func (f *findings) chainName() string { return "chain " + printable.Line(fmt.Sprintf("%.200s", f.ID)) }
 
-// slotsOf returns the slots that may be the position's.
-func (s *subject) slotsOf(leaf receipt.Leaf) []checkpoint.Hash {
-	if leaf.Slot != nil {
-		return []checkpoint.Hash{*leaf.Slot}
+// checkChain checks that each receipt is in its slot, and that the next slot is
+// empty. It reports whether the log vouches for the chain, or for all but its
+// newest receipts.
+func (f *findings) checkChain(t *trusted, q *question, tree *treeView) bool {
+	if !f.checkNotReplaced(tree.slots) {
+		return false
 	}
-	slots := make([]checkpoint.Hash, len(s.item.Chain.Slots))
-	for i, slot := range s.item.Chain.Slots {
-		slots[i] = slot(leaf.Position)
+	logged := f.checkAllLogged(q)
+	if logged == 0 {
+		return false
 	}
-	return slots
+	asOf, stale := absenceAsOf(t, q, tree)
+	if stale != nil && !f.item.allSlotted() {
+		f.Err = fmt.Errorf("the slots of %s cannot be shown to be empty: %w", f.chainName(), stale)
+	}
+	if logged == len(f.item.places) && q.wantsWhole(&f.item) {
+		f.checkWhole(q, tree, asOf, stale)
+	}
+	f.item.places = f.item.places[:logged]
+	return f.Err == nil
 }
 
-// wantsWhole reports whether the chain must be whole, and its slots are known.
-func (l *namedLog) wantsWhole(s *subject) bool { return !s.slice && s.own().Slot != nil }
-
-func (s *subject) nextSlot() checkpoint.Hash { return s.item.Chain.Slots[0](s.Chain.Last + 1) }
-
-// findChains places the receipts of chains by their slots, and judges whether each chain is whole.
-func (l *namedLog) findChains(ctx context.Context, chains []*subject) error {
-	var slots []checkpoint.Hash
-	for _, s := range chains {
-		for _, leaf := range s.item.Leaves {
-			slots = append(slots, s.slotsOf(leaf)...)
-		}
-		if slots = append(slots, s.item.Chain.SlotsUnderOtherKeys...); l.wantsWhole(s) {
-			slots = append(slots, s.nextSlot())
-		}
-	}
-	filled, head, err := l.fillings(ctx, slots)
-	if err != nil {
-		return err
-	}
-	// A receipt that is not in its slot may have been logged without one.
-	chains = slices.DeleteFunc(chains, func(s *subject) bool { return !s.takeSlots(filled) })
-	if err := l.findLoose(ctx, chains); err != nil {
-		return err
-	}
-	moment, stale := l.momentOf(head)
-	var cut []*cutChain
-	for _, s := range chains {
-		allLogged := s.judgeSlots()
-		if stale != nil && s.wantsLog && slices.ContainsFunc(s.places, func(p place) bool { return !p.slotted }) {
-			s.Err = fmt.Errorf("the slots of %s cannot be shown to be empty: %w", s.chainName(), stale)
-		}
-		if !allLogged || !l.wantsWhole(s) {
-			continue
-		}
-		next, more := filled[s.nextSlot()]
-		switch more = more && (l.scope.To == nil || next.index < *l.scope.To); {
-		case more && next.index >= l.began && l.scope.To == nil:
-			s.Err = l.errGrew(fmt.Sprintf("%s ends at %d here, and the log showed a later receipt", s.chainName(), s.Chain.Last))
-		case more:
-			cut = append(cut, &cutChain{subject: s, logged: s.Chain.Last + 1, open: true})
-		case stale != nil:
-			s.Err = fmt.Errorf("%s cannot be shown to be whole: %w", s.chainName(), stale)
-		default:
-			s.Chain.WholeAsOf = &moment
-			s.add(checkWhole, fmt.Sprintf("the log holds none after sequence %d, as of %v", s.Chain.Last, moment), nil)
-		}
-	}
-	return l.failCut(ctx, cut)
+func (it *item) allSlotted() bool {
+	return !slices.ContainsFunc(it.places, func(p place) bool { return !p.slotted })
 }
 
-func (l *namedLog) failCut(ctx context.Context, cut []*cutChain) error {
-	size := ^uint64(0)
-	if l.scope.To != nil {
-		size = *l.scope.To
+// checkNotReplaced reports false if the log holds another version of the chain.
+func (f *findings) checkNotReplaced(slots map[checkpoint.Hash]filledSlot) bool {
+	it := &f.item
+	cameFirst := func(slot checkpoint.Hash) bool {
+		return slots[slot].content != nil && (!it.places[0].slotted || slots[slot].index < it.places[0].index)
 	}
-	err := l.measure(ctx, cut, size)
-	for _, c := range cut {
-		holds := fmt.Sprint(c.logged)
-		if c.open {
-			holds = "at least " + holds
-		}
-		c.add(checkWhole, "", fmt.Errorf("%s ends at %d here; the log holds %s. Its tail was cut, or this copy is out of date",
-			c.chainName(), c.Chain.Last, holds))
+	if slices.ContainsFunc(it.Chain.SlotsUnderOtherKeys, cameFirst) {
+		f.fail(checkSlots, "the log holds an earlier %s that starts under another key of this issuer, so this one was signed again from the start",
+			f.chainName())
+		return false
 	}
-	return err
-}
-
-// takeSlots places each receipt that is its slot's content, and reports false if another has taken one's place.
-func (s *subject) takeSlots(filled map[checkpoint.Hash]filling) bool {
 	var replaced []uint64
-	for i, leaf := range s.item.Leaves {
-		taken := false
-		for _, slot := range s.slotsOf(leaf) {
-			if f := filled[slot]; f.holds(leaf.Hash) {
-				s.places[i].found, s.places[i].slotted, s.places[i].index = true, true, f.index+1
-			} else if f.content != nil {
-				taken = true
-			}
-		}
-		if taken {
+	for _, leaf := range it.Leaves {
+		holdsAnother := func(slot checkpoint.Hash) bool { return slots[slot].content != nil && !slots[slot].holds(leaf.Hash) }
+		if slices.ContainsFunc(it.slotsOf(leaf), holdsAnother) {
 			replaced = append(replaced, leaf.Position)
 		}
 	}
-	cameFirst := func(slot checkpoint.Hash) bool {
-		return filled[slot].content != nil && (!s.places[0].slotted || filled[slot].index < s.places[0].index)
-	}
-	if slices.ContainsFunc(s.item.Chain.SlotsUnderOtherKeys, cameFirst) {
-		s.wantsLog = false
-		s.add(checkSlots, "", fmt.Errorf("the log holds an earlier %s that starts under another key of this issuer, so this one was signed again from the start",
-			s.chainName()))
-		return false
-	}
-	if len(replaced) > 0 {
-		s.wantsLog = false
-		doubt := ""
-		if s.own().Slot == nil && len(s.item.Chain.Slots) > 1 {
-			doubt = ". If the keys given are those of different issuers, give only this one's"
-		}
-		s.add(checkSlots, "", fmt.Errorf("the log holds another receipt for %s of %s. So the chain was rewritten "+
-			"and signed again, or someone who may append has spoilt the slot%s", sequences(replaced), s.chainName(), doubt))
-	}
-	return len(replaced) == 0
-}
-
-// judgeSlots reports whether all of a chain is logged as it must be. If only
-// its newest receipts are not, the rest is checked further.
-func (s *subject) judgeSlots() (allLogged bool) {
-	needsSlots := !s.slice && s.own().Slot != nil
-	logged := func(p place) bool { return p.slotted || (p.found && !needsSlots) }
-	count := slices.IndexFunc(s.places, func(p place) bool { return !logged(p) })
-	if count < 0 {
-		s.noteSlots()
+	if len(replaced) == 0 {
 		return true
 	}
-	var missing []uint64
-	for i, p := range s.places {
-		if !logged(p) {
-			missing = append(missing, s.item.Leaves[i].Position)
-		}
+	doubt := ""
+	if it.ownLeaf().Slot == nil && len(it.Chain.Slots) > 1 {
+		doubt = ". If the keys given are those of different issuers, give only this one's"
 	}
-	switch {
-	case count > 0 && len(missing) == len(s.places)-count:
-		s.unlogged = len(missing)
-		s.leaveUnchecked(checkSlots, fmt.Sprintf("%s of %s is not logged yet, so it rests on the issuer's key alone: run logctl submit",
-			sequences(missing), s.chainName()))
-		return false
-	case s.places[count].found:
-		s.add(checkSlots, "", fmt.Errorf("%s of %s was logged without its slot, so the chain cannot be shown to be whole. "+
-			"logctl submit fills slots; --slice asks only whether the receipts are logged", sequences(missing[:1]), s.chainName()))
-	default:
-		s.add(checkHeld, "", fmt.Errorf("the log does not hold %s of %s: either it was never submitted, or it has changed since",
-			sequences(missing), s.chainName()))
-	}
-	s.wantsLog = false
+	f.fail(checkSlots, "the log holds another receipt for %s of %s. So the chain was rewritten "+
+		"and signed again, or someone who may append has spoilt the slot%s", sequences(replaced), f.chainName(), doubt)
 	return false
 }
 
-func (s *subject) noteSlots() {
-	switch {
-	case s.Status() == receipt.Fail:
-	case !s.slice && s.own().Slot == nil:
-		s.leaveUnchecked(checkWhole, "its slots follow from the key that signed its first receipt: give that with --issuer-key")
-	case slices.ContainsFunc(s.places, func(p place) bool { return !p.slotted }):
-		s.note("logged without a slot under the keys given, so another version of the same position may be logged too")
-	default:
-		s.add(checkSlots, "", nil)
+// checkAllLogged returns how many of a chain's receipts are logged as they must
+// be. That is 0, and a failure, unless all the others come after them.
+func (f *findings) checkAllLogged(q *question) int {
+	it, needsSlots := &f.item, q.wantsWhole(&f.item)
+	var missing []uint64
+	first := len(it.places)
+	for i, p := range it.places {
+		if !p.slotted && (needsSlots || !p.found) {
+			missing, first = append(missing, it.Leaves[i].Position), min(first, i)
+		}
 	}
-	if s.slice {
-		s.note("only these receipts were checked, not whether their chain is whole")
+	switch {
+	case len(missing) == 0:
+		f.passSlots(q)
+	case first > 0 && first+len(missing) == len(it.places):
+		f.leaveUnchecked(checkSlots, "%s of %s is not logged yet, so it rests on the issuer's key alone: %w", sequences(missing), f.chainName(), remedy.Submit)
+	case it.places[first].found:
+		f.fail(checkSlots, "%s of %s was logged without its slot, so the chain cannot be shown to be whole. "+
+			"To fill the slots, %w; to ask only whether the receipts are logged, %w", sequences(missing[:1]), f.chainName(), remedy.Submit, remedy.AskSlice)
+		return 0
+	default:
+		f.fail(checkHeld, "the log does not hold %s of %s: either it was never submitted, or it has changed since", sequences(missing), f.chainName())
+		return 0
+	}
+	return first
+}
+
+// passSlots says how much the slots show of a chain that is all logged.
+func (f *findings) passSlots(q *question) {
+	switch {
+	case f.failed():
+	case !q.Slice && f.item.ownLeaf().Slot == nil:
+		f.leaveUnchecked(checkWhole, "its slots follow from the key that signed its first receipt: %w", remedy.NameIssuer)
+	case !f.item.allSlotted():
+		f.remark("logged without a slot under the keys given, so another version of the same position may be logged too")
+	default:
+		f.pass(checkSlots, "")
+	}
+	if q.Slice {
+		f.remark("only these receipts were checked, not whether their chain is whole")
 	}
 }
 
-// leaveSlotsUnchecked says what stored proofs cannot show: a slot's first occurrence, or an absence.
-func (s *subject) leaveSlotsUnchecked() {
-	const how = "stored proofs show only that receipts are logged: give --log-url, or verify a pack"
-	s.leaveUnchecked(checkSlots, how)
-	if !s.slice {
-		s.leaveUnchecked(checkWhole, how)
+// checkWhole checks that the log holds no later receipt. stale says why an empty slot would not show that.
+func (f *findings) checkWhole(q *question, tree *treeView, asOf Moment, stale error) {
+	next, filled := tree.slots[f.item.nextSlot()]
+	switch {
+	case filled && q.To == nil && next.index >= tree.sizeAtStart:
+		f.Err = tree.errGrew(fmt.Sprintf("%s ends at %d here, and the log showed a later receipt", f.chainName(), f.Chain.Last))
+	case filled && (q.To == nil || next.index < *q.To):
+		holds := fmt.Sprint(f.item.loggedTo)
+		if f.item.moreLogged {
+			holds = "at least " + holds
+		}
+		f.fail(checkWhole, "%s ends at %d here; the log holds %s. Its tail was cut, or this copy is out of date", f.chainName(), f.Chain.Last, holds)
+	case stale != nil:
+		f.Err = fmt.Errorf("%s cannot be shown to be whole: %w", f.chainName(), stale)
+	default:
+		f.Chain.WholeAsOf = &asOf
+		f.pass(checkWhole, fmt.Sprintf("the log holds none after sequence %d, as of %v", f.Chain.Last, asOf))
 	}
 }
 

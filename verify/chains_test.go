@@ -15,8 +15,10 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
 	"github.com/receiptlog/receiptlog/internal/test/chaintest"
+	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/receipt"
 )
@@ -141,8 +143,10 @@ func TestALoneReceiptOrASliceMustBeInItsSlot(t *testing.T) {
 	lone := func(name string, content []byte) []string {
 		return []string{chaintest.Write(t, t.TempDir(), name, content)}
 	}
-	c.check(Scope{}, lone("7.json", all[6]), Verified, "not whether their chain is whole")
-	c.check(Scope{}, lone("7.json", resigned.Receipts[6]), NotVerified, "another receipt for sequence 7")
+	c.check(Scope{}, lone("1.json", all[0]), NotVerified, "ends at 1 here", remedy.AskSlice.Error())
+	c.check(Scope{}, lone("7.json", all[6]), NotVerified, remedy.AskSlice.Error())
+	c.check(Scope{Slice: true}, lone("7.json", all[6]), Verified, "not whether their chain is whole")
+	c.check(Scope{Slice: true}, lone("7.json", resigned.Receipts[6]), NotVerified, "another receipt for sequence 7")
 	c.check(Scope{}, lone("receipts.db", all[0]), NotVerified, "ends at 1 here")
 	c.check(Scope{}, lone("list.json", chaintest.List(all[0])), NotVerified, "ends at 1 here")
 	c.check(Scope{}, lone("export.json", chaintest.Export("demo", all[0])), NotVerified, "ends at 1 here")
@@ -201,7 +205,7 @@ func TestStoredProofsCannotShowAChainWhole(t *testing.T) {
 	}
 	c.checkChain(Scope{}, c.demo.Receipts[:18], PartlyChecked, "NOT CHECKED  chain is whole")
 	c.checkChain(Scope{}, c.demo.Receipts, NotVerified, "no proof from the log is at hand for sequence 21")
-	c.checkChain(Scope{Complete: true}, c.demo.Receipts, "", "give --log-url")
+	c.checkChain(Scope{Complete: true}, c.demo.Receipts, "", remedy.AskLogOrPack.Error())
 }
 
 func TestABackdatedReceiptInAChainIsNamed(t *testing.T) {
@@ -277,13 +281,13 @@ func TestAnOldHeadDoesNotGetACutChainPassed(t *testing.T) {
 		c.checkChain(Scope{}, cut, Verified, "as of size 36")
 	}
 	c.submit(true, c.demo.Receipts...)
-	time.Sleep(2 * time.Millisecond) // a head's time is in milliseconds
+	c.config.Clock = clocktest.At(time.Now().Add(DefaultMaxAge + time.Second))
 
 	for _, scope := range []Scope{{}, {Scan: true}, {Complete: true}} {
-		scope.MaxAge = time.Millisecond
 		c.checkChain(scope, cut, "", "an old head would hide")
 	}
-	c.checkChain(Scope{Scan: true, MaxAge: time.Millisecond}, c.demo.Receipts[:19], "", "cannot be shown to be empty")
+	c.checkChain(Scope{Scan: true}, c.demo.Receipts[:19], "", "cannot be shown to be empty")
+	c.checkChain(Scope{MaxAge: time.Hour}, cut, Verified, "as of size 36")
 	c.through(oldHead)
 	c.checkChain(Scope{}, cut, NotVerified, "log history is consistent")
 
@@ -328,6 +332,7 @@ func TestAChosenSizeNeedsItsQuorumToo(t *testing.T) {
 	cosigned := string(must(c.client.Head(t.Context())).Checkpoint) + s.show(0)
 	c.config.Policy = s.policy("quorum w0", serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, cosigned) }))
 	c.receipt()
+	c.config = withoutWaiting(c.config)
 	c.checkChain(Scope{To: new(uint64(36))}, c.demo.Receipts[:18], Verified)
 	c.checkChain(Scope{To: new(uint64(37))}, c.demo.Receipts[:18], "", "no quorum of witnesses has cosigned the log's first 37 leaves")
 }
@@ -343,6 +348,6 @@ func TestAReceiptThatIsLoggedDuringTheRunIsNoVerdict(t *testing.T) {
 		}
 		c.log.Handler.ServeHTTP(w, r)
 	})
-	c.check(Scope{}, []string{path}, "", "only after this run began", "give --to 36")
+	c.check(Scope{}, []string{path}, "", "only after this run began", "choose the size 36")
 	c.check(Scope{To: new(uint64(36)), Complete: true}, []string{path}, Verified, "12 lie outside")
 }

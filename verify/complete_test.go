@@ -10,6 +10,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/receipt"
 )
@@ -52,7 +53,7 @@ func TestAFileWithNoSignatureDoesNotStandInForAReceipt(t *testing.T) {
 	c.check(complete, []string{path}, NotVerified, "2 leaves belong only to files that no issuer key signed")
 	c.config.Receipts.IssuerKeys = nil
 	c.check(complete, []string{path}, PartlyChecked, "NOT CHECKED  set is complete", "2 only to one with no verified signature")
-	c.checkChain(complete, c.demo.Receipts[:1], "", "give --issuer-key")
+	c.checkChain(complete, c.demo.Receipts[:1], "", remedy.NameIssuer.Error())
 }
 
 func (c *chainStage) logEveryLeaf(path string) {
@@ -79,13 +80,14 @@ func TestAScanTellsCollidingFingerprintsApart(t *testing.T) {
 	c := newChainStage(t, newStage(t, 0))
 	c.submit(false, c.demo.Receipts[:20]...)
 	c.submit(true, c.demo.Receipts[:20]...)
-	s := must(newScan(t.Context(), c.client))
+	s := &scan{log: c.client}
+	must(0, s.read(t.Context()))
 	s.indexMask = ^uint64(0) // every fingerprint is now 0
 	for i := range s.entries {
 		s.entries[i] = uint64(i)
 	}
 	present, absent := c.demo.Receipts[7].Leaf(), c.demo.Receipts[23].Leaf()
-	found := must(s.find(t.Context(), c.client, []checkpoint.Hash{present, absent}))
+	found := must(s.lookup(t.Context(), []checkpoint.Hash{present, absent}))
 	if len(found.Indexes) != 1 || found.Indexes[present] != 7 {
 		t.Errorf("got %v", found.Indexes)
 	}
@@ -103,10 +105,10 @@ func TestTwoRootsForOneSizeFailOffline(t *testing.T) {
 
 func TestContradictoryScopesAreRefused(t *testing.T) {
 	for words, scope := range map[string]Scope{
-		"leave out --slice": {Slice: true, Complete: true},
-		"give both":         {From: 1},
-		"lies after":        {Complete: true, From: 2, To: new(uint64(1))},
-		"negative":          {MaxAge: -1},
+		"no completeness":         {Slice: true, Complete: true},
+		"only for a complete set": {From: 1},
+		"lies after":              {Complete: true, From: 2, To: new(uint64(1))},
+		"negative":                {MaxAge: -1},
 	} {
 		if err := scope.validate(true); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%+v: %v", scope, err)

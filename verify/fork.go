@@ -1,20 +1,18 @@
 package verify
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
-	"github.com/receiptlog/receiptlog/internal/trust/forkproof"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -24,75 +22,83 @@ const (
 )
 
 // AuditEvidence judges a fork's evidence file by its signed heads alone, and
-// contacts nobody. The file's own keys are used unless log gives Keys or a Pin.
-// Then only the given witnesses can date a checkpoint.
-func AuditEvidence(ctx context.Context, log client.Config, path string, witnesses ...checkpoint.WitnessKey) (AuditReport, error) {
-	if log.URL != "" {
-		return AuditReport{}, errors.New("an evidence file is judged offline: give --log-key or --pin in place of --log-url")
+// contacts nobody. The file's own keys are used unless config's Log has Keys or a
+// Pin. Then only config's WitnessKeys can date a checkpoint.
+func AuditEvidence(_ context.Context, config Config, path string) (AuditReport, error) {
+	config = config.withDefaults()
+	if config.Log.URL != "" {
+		return AuditReport{}, fmt.Errorf("an evidence file is judged offline: %w", remedy.DropLogURL)
 	}
-	evidence, err := readEvidence(path)
+	if config.Policy != nil || config.MaxDelay != 0 {
+		return AuditReport{}, errors.New("an audit applies neither a policy nor a longest delay")
+	}
+	file, err := readEvidence(path)
 	if err != nil {
 		return AuditReport{}, err
 	}
-	selfNamed := len(log.Keys) == 0 && log.Pin == ""
-	if len(log.Keys) == 0 {
-		log.Keys = evidence.Keys
+	selfNamed := len(config.Log.Keys) == 0 && config.Log.Pin == ""
+	if len(config.Log.Keys) == 0 {
+		config.Log.Keys = file.Keys
 	}
-	named, err := nameLog(ctx, log, nil)
+	t, err := newTrust(config)
 	if err != nil {
 		return AuditReport{}, err
-	}
-	if named.fault != nil {
-		return AuditReport{Verdict: Unproven, Checks: []receipt.Check{*named.fault}}, nil
 	}
 	if selfNamed {
-		named.identity.Source = "named by the file"
-		for _, vkey := range evidence.Witnesses {
+		t.logs[0].Source, config.WitnessKeys = "named by the file", slices.Clip(config.WitnessKeys)
+		for _, vkey := range file.Witnesses {
 			key, _ := checkpoint.ParseWitnessKey(vkey) // else it verifies nothing
-			witnesses = append(witnesses, key)
+			config.WitnessKeys = append(config.WitnessKeys, key)
 		}
 	}
-	report := named.weigh(evidence, witnesses)
-	if selfNamed {
-		report.Notes = append(report.Notes, "this speaks only of the key that the file names. To show that it is the log's, give --log-key or --pin")
+	report, err := judgeFork(config, t, file)
+	if err != nil {
+		report, err = faultReport(config, Unproven, err)
 	}
-	return report, nil
+	if selfNamed && err == nil {
+		report.Remarks = append(report.Remarks, config.Explain(fmt.Errorf(
+			"this speaks only of the key that the file names. To show that it is the log's, %w", remedy.NameLogKey)))
+	}
+	return report, err
 }
 
-// weigh opens the two heads of a file, under whichever keys its handovers lead to, and judges them.
-func (l *namedLog) weigh(evidence logstate.Evidence, witnesses []checkpoint.WitnessKey) (r AuditReport) {
-	older, newer := evidence.Known.Signed(), evidence.Shown.Signed()
+// judgeFork opens the two heads of a file, under whichever keys its handovers lead to, and compares them.
+func judgeFork(config Config, t *trusted, file logstate.Evidence) (r AuditReport, err error) {
+	older, newer := file.Known.Signed(), file.Shown.Signed()
 	if claimedHead(older).Tree.Size > claimedHead(newer).Tree.Size {
 		older, newer = newer, older
 	}
-	handovers, err := logstate.OpenHandovers(evidence.Handovers)
-	signers, followErr := l.followedFor(claimedHead(older).LogID, handovers)
-	if err = cmp.Or(err, followErr); err != nil {
-		return AuditReport{Verdict: Unproven, Checks: []receipt.Check{outcome(checkLogKey, "", err)}}
+	handovers, err := trust.OpenHandovers(file.Handovers)
+	if err != nil {
+		return r, &fault{check: checkLogKey, cause: err}
+	}
+	signers, err := t.offlineSigners(config.Log.StateDir, claimedHead(older).LogID, handovers)
+	if err != nil {
+		return r, err
 	}
 	var olderKey, newerKey checkpoint.PublicKey
-	r.Older, olderKey = r.openExhibit("older tree head signature", signers, older)
-	r.Newer, newerKey = r.openExhibit("newer tree head signature", signers, newer)
+	r.Older, olderKey = r.openByAnyKey("older tree head signature", signers, older)
+	r.Newer, newerKey = r.openByAnyKey("newer tree head signature", signers, newer)
 	if r.comparePair(signers); r.Verdict == NotConsistent { // these are not two heads of that log
 		r.Verdict = Unproven
-		return r
+		return r, nil
 	}
-	r.judge(evidence.Consistency, witnesses)
+	r.compareTrees(file.Consistency, trust.AnyOf(config.WitnessKeys, signers.Keys, t.now).Keys(), t.now)
 	signers.LogID = r.Older.LogID
-	r.excuseRetired(signers, *r.Newer, newerKey, l.named)
-	r.excuseRetired(signers, *r.Older, olderKey, l.named)
-	return r
+	r.allowForRetired(t, signers, *r.Newer, newerKey)
+	r.allowForRetired(t, signers, *r.Older, olderKey)
+	return r, nil
 }
 
-// openExhibit is open for a head by the newest of signers' keys that signed it,
+// openByAnyKey is open for a head by the newest of signers' keys that signed it,
 // retired or not, or for a handover, which is its new key's word for a tree.
-func (r *AuditReport) openExhibit(name string, signers client.Identity, signed checkpoint.SignedHead) (*checkpoint.SignedHead, checkpoint.PublicKey) {
+func (r *AuditReport) openByAnyKey(name string, signers trust.Identity, signed checkpoint.SignedHead) (*checkpoint.SignedHead, checkpoint.PublicKey) {
 	if h, err := signed.TreeHead.OpenHandover(); err == nil && slices.Contains(signers.Keys, h.To) {
-		r.add(name, fmt.Sprintf("the handover from log key %s to %s", shortID(h.From), shortID(h.To)), nil)
+		r.add(name, fmt.Sprintf("the handover from log key %s to %s", trust.KeyName(h.From), trust.KeyName(h.To)), nil)
 		return &checkpoint.SignedHead{Head: claimedHead(signed), TreeHead: signed.TreeHead}, h.To
 	}
 	for _, key := range signers.Keys {
-		alone := client.Identity{LogID: claimedHead(signed).LogID, Keys: []checkpoint.PublicKey{key}, Source: signers.Source}
+		alone := trust.Identity{LogID: claimedHead(signed).LogID, Keys: []checkpoint.PublicKey{key}, Source: signers.Source}
 		if _, _, err := alone.Open(signed); err == nil {
 			return r.open(name, alone, signed), key
 		}
@@ -100,61 +106,45 @@ func (r *AuditReport) openExhibit(name string, signers client.Identity, signed c
 	return r.open(name, signers, signed), checkpoint.PublicKey{}
 }
 
-// excuseRetired rewords a conflict that rests on a head which only a retired key
-// signed. It convicts that key, if the user named it, but not the log.
-func (r *AuditReport) excuseRetired(signers client.Identity, head checkpoint.SignedHead, signer checkpoint.PublicKey, named func(checkpoint.PublicKey) bool) {
+// allowForRetired rewords a conflict that rests on a head which only a retired key
+// signed. It is the fault of that key, if the user named it, but not of the log.
+func (r *AuditReport) allowForRetired(t *trusted, signers trust.Identity, head checkpoint.SignedHead, signer checkpoint.PublicKey) {
 	handover, retired := signers.Retired(signer)
 	if !retired || head.Tree == handover.Tree || (r.Verdict != NotConsistent && head.Tree.Size <= handover.Tree.Size) {
 		return
 	}
 	detail := fmt.Sprintf("key %s was retired at %v, and only it signed the head of %v. Either the log dropped or replaced leaves, "+
-		"or someone else holds that key", shortID(signer), handover.Tree, head.Tree)
+		"or someone else holds that key", trust.KeyName(signer), handover.Tree, head.Tree)
 	last := &r.Checks[len(r.Checks)-1]
-	if named(signer) {
-		*last, r.Verdict = outcome(checkExtends, "", fmt.Errorf("the log's keys signed two histories: %s", detail)), NotConsistent
+	if t.named(signer) {
+		*last, r.Verdict = newCheck(checkExtends, receipt.Fail, "the log's keys signed two histories: "+detail), NotConsistent
 	} else {
 		*last, r.Verdict = receipt.Check{Name: checkExtends, Status: receipt.NotChecked, Detail: detail}, Unproven
 	}
 }
 
 // cosignedBefore returns a witness that had cosigned the newer head when the log signed the older.
-func (r *AuditReport) cosignedBefore(witnesses []checkpoint.WitnessKey) (witness string, at time.Time) {
+func (r *AuditReport) cosignedBefore(witnesses []checkpoint.WitnessKey, now func() time.Time) (witness string, at time.Time) {
 	for _, given := range witnesses {
-		for _, key := range underEachName(given, r.Newer.Checkpoint) {
-			// A cosignature's time is cut to the second.
-			if cosignature, ok := r.Newer.Checkpoint.Cosignature(key); ok && r.Older.Time.Sub(cosignature.Time) >= time.Second {
-				return key.String(), cosignature.Time
-			}
+		// A cosignature's time is cut to the second.
+		if key, at := cosignedBy(given, r.Newer.Checkpoint, now); !at.IsZero() && r.Older.Time.Sub(at) >= time.Second {
+			return key.String(), at
 		}
 	}
 	return "", time.Time{}
 }
 
-// underEachName returns witness, also under the names on note, since a PEM key has none.
-func underEachName(witness checkpoint.WitnessKey, note checkpoint.Note) []checkpoint.WitnessKey {
-	keys := []checkpoint.WitnessKey{witness}
-	public, isEd25519 := ed25519Key(witness)
-	_, signatures, _ := strings.Cut(string(note), "\n\n")
-	for line := range strings.Lines(signatures) {
-		name, _, _ := strings.Cut(strings.TrimPrefix(line, "— "), " ")
-		if named, err := public.WitnessKey(name); err == nil && isEd25519 {
-			keys = append(keys, named)
-		}
-	}
-	return keys
-}
-
-// judge tells a proof of the log's fault from a proof that merely fails, which anyone could make.
-func (r *AuditReport) judge(consistency []checkpoint.Hash, witnesses []checkpoint.WitnessKey) {
+// compareTrees tells a proof of the log's fault from a proof that merely fails, which anyone could make.
+func (r *AuditReport) compareTrees(consistency []checkpoint.Hash, witnesses []checkpoint.WitnessKey, now func() time.Time) {
 	smaller, larger := r.Older.Head, r.Newer.Head
-	actual, proved := forkproof.Prefix(smaller.Tree.Size, larger.Tree, consistency)
+	relation, actual := trust.Compare(smaller.Tree, larger.Tree, consistency)
 	shrunk := smaller.Tree.Size < larger.Tree.Size && !smaller.Superseded
-	witness, cosignedAt := r.cosignedBefore(witnesses)
+	witness, cosignedAt := r.cosignedBefore(witnesses, now)
 	switch {
-	case smaller.Tree.Size == larger.Tree.Size && smaller.Tree != larger.Tree:
+	case relation == trust.Forked && smaller.Tree.Size == larger.Tree.Size:
 		r.add(checkExtends, "", fmt.Errorf("the fork is confirmed: the log signed a head of %v, and one of %v. "+
 			"Both cannot be true, so it replaced leaves", smaller.Tree, larger.Tree))
-	case proved && actual != smaller.Tree:
+	case relation == trust.Forked:
 		r.add(checkExtends, "", fmt.Errorf("the fork is confirmed: the log signed a head of %v, and one of %v whose tree has %v. "+
 			"Both cannot be true, so it dropped or replaced leaves", smaller.Tree, larger.Tree, actual))
 	case shrunk && !larger.Time.IsZero() && smaller.Time.After(larger.Time):
@@ -164,14 +154,14 @@ func (r *AuditReport) judge(consistency []checkpoint.Hash, witnesses []checkpoin
 		r.add(checkExtends, "", fmt.Errorf("the loss is confirmed, by the clocks of the log and of witness %.400s: "+
 			"the witness cosigned %d leaves at %s, and the log signed only %d at %s",
 			witness, larger.Tree.Size, stamp(cosignedAt), smaller.Tree.Size, stamp(smaller.Time)))
-	case proved:
+	case relation == trust.Consistent:
 		r.add(checkExtends, fmt.Sprintf("%v to %v", smaller.Tree, larger.Tree), nil)
 		r.Verdict = Extends
 	default:
 		r.Checks = append(r.Checks, receipt.Check{Name: checkExtends, Status: receipt.NotChecked,
 			Detail: "the log signed both heads, but the file shows neither that they agree nor that they conflict. Ask the log to join them"})
 		if r.Verdict = Unproven; shrunk && larger.Time.IsZero() {
-			r.Notes = append(r.Notes, "the larger head is a checkpoint, which has no time. A cosignature dates it only if a witness's key is given")
+			r.Remarks = append(r.Remarks, "the larger head is a checkpoint, which has no time. A cosignature dates it only if a witness's key is given")
 		}
 	}
 }
@@ -183,7 +173,7 @@ func readEvidence(path string) (logstate.Evidence, error) {
 	}
 	evidence, err := parseEvidence(text)
 	if err != nil {
-		return evidence, fmt.Errorf("%s is not an evidence file (%w). To compare two heads, give --older and --newer", path, err)
+		return evidence, fmt.Errorf("%s is not an evidence file (%w). To compare two heads, %w", path, err, remedy.NameTwoHeads)
 	}
 	return evidence, nil
 }

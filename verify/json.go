@@ -46,7 +46,7 @@ func (r Report) MarshalJSON() ([]byte, error) {
 		Chain     *Chain          `json:"chain,omitempty"`
 		RestsOn   Basis           `json:"restsOn,omitzero"`
 		Time      Timing          `json:"time,omitzero"`
-		Notes     []string        `json:"notes,omitempty"`
+		Remarks   []string        `json:"notes,omitempty"`
 		Evidence  string          `json:"evidence,omitempty"`
 	}{r.Verdict.OK(), checksJSON(r.Checks), statement, r.Verdict, cause, r.Path, r.Format, r.ID, r.Chain, r.Basis, r.Timing, r.Remarks, r.Evidence})
 }
@@ -139,9 +139,9 @@ func (r AuditReport) MarshalJSON() ([]byte, error) {
 		Older    *headJSON    `json:"older"`
 		Newer    *headJSON    `json:"newer"`
 		Verdict  AuditVerdict `json:"verdict"`
-		Notes    []string     `json:"notes,omitempty"`
+		Remarks  []string     `json:"notes,omitempty"`
 		Evidence string       `json:"evidence,omitempty"`
-	}{r.Verdict == Extends, checksJSON(r.Checks), decoded(r.Older), decoded(r.Newer), r.Verdict, r.Notes, r.Evidence})
+	}{r.Verdict == Extends, checksJSON(r.Checks), decoded(r.Older), decoded(r.Newer), r.Verdict, r.Remarks, r.Evidence})
 }
 
 type headJSON struct {

@@ -1,232 +1,281 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
-	"os"
-	"strings"
+	"math"
+	"slices"
+	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/files/pack"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire/tiles"
 )
 
-const (
-	checkPackTree   = "pack holds the log's whole tree"
-	checkPackHeads  = "pack's heads are the log's"
-	checkPackRecent = "pack is recent enough"
-)
+// packedLog is the source that reads a log from a pack.
+type packedLog struct {
+	trust   *trusted
+	archive *pack.Archive
+	tiles   *tiles.Reader
+	search  *search
 
-// packed is a pack that stands in for its log: the client's requests are answered from it.
-type packed struct {
-	*pack.Archive
-	file *os.File
-
-	// dates and moment are known once the log's side of the pack has passed.
-	dates  timeline
-	moment Moment
-	// live is nil unless the log itself was named too.
-	live *namedLog
-	// liveSize is that log's size.
-	liveSize uint64
-	// underReview says that the pack's maker is being checked, as in a pull request.
-	underReview bool
-	// known is the log's identity with the handovers that came after the pack, if any are known.
-	known client.Identity
-	// doubts are noted on every receipt.
-	doubts []string
+	// log has the pack's own handovers, and known also those that came after the pack.
+	log, known trust.Identity
+	// view is what every batch starts from.
+	view treeView
 }
 
-func isPack(paths []string) bool { return len(paths) == 1 && pack.Is(paths[0]) }
-
-// openPack returns nil unless paths is one pack.
-func openPack(paths []string) (*packed, error) {
-	if !isPack(paths) {
-		return nil, nil
+// openPack checks the log's side of a pack. If the log's URL is given too, the
+// log must stand by the pack's head.
+func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Archive) (_ source, err error) {
+	p := &packedLog{trust: t, archive: archive, tiles: tiles.NewReader(archive.Tile), view: treeView{recorded: true}}
+	p.search = scanning(config.Scope, p)
+	var live *connection
+	if config.Log.URL != "" {
+		if live, err = connect(ctx, config, t); err != nil {
+			return nil, err
+		}
 	}
-	file, err := os.Open(paths[0])
+	claimed, err := p.checkTree()
+	if err != nil {
+		return nil, &fault{check: checkPackTree, cause: err}
+	}
+	if err := p.openHead(ctx, claimed.LogID); err != nil {
+		return nil, packFault(checkLogKey, err)
+	}
+	if live != nil {
+		err = p.holdToLog(ctx, live)
+	} else {
+		err = p.holdToRemembered(config.Log.StateDir)
+	}
 	if err != nil {
 		return nil, err
 	}
-	p := &packed{file: file}
-	info, err := file.Stat()
-	if err == nil {
-		p.Archive, err = pack.Read(file, info.Size())
+	if err := cmp.Or(t.settle(p.log), t.addLogKeys(p.known.Keys)); err != nil {
+		return nil, err
 	}
+	heads, err := p.openPastHeads(ctx)
 	if err != nil {
-		_ = file.Close() // it was only read
-		return nil, fmt.Errorf("%s: %w", paths[0], err)
+		return nil, packFault(checkPackHeads, err)
 	}
+	p.date(heads)
 	return p, nil
 }
 
-func (p *packed) files() iter.Seq[intake.File] {
-	return func(yield func(intake.File) bool) {
-		for _, file := range p.Files {
-			if !yield(intake.Streamed(p.file.Name()+"/"+file.Name, file.Size, file.Open)) {
-				return
-			}
-		}
-	}
-}
-
-func (c Config) validateForPack() error {
+// packFault turns an error that shows the pack to be wrong into the failure of
+// check, or of a more exact one. No evidence is saved: the pack is the evidence.
+func packFault(check string, err error) error {
+	_, isFork := errors.AsType[*trust.Fork](err)
 	switch {
-	case c.ProofsDir != "" || len(c.WitnessURLs) > 0:
-		return errors.New("a pack brings its own proofs and cosignatures: leave out --proofs and --witness-url")
-	case c.Log.URL == "" && c.Log.Pin == "" && len(c.Log.Keys) == 0 && (c.Policy == nil || len(c.Policy.Logs) == 0):
-		return errors.New("a pack shows nothing without the log's key, and no key inside it is trusted: give --log-key, --pin, " +
-			"or a --policy with a log line. Get it from the log's operator, not from whoever made the pack")
-	}
-	// The rest is as for a log that can be asked.
-	c.Log.URL = pack.URL
-	return c.validate()
-}
-
-// nameLog returns the log that the pack stands in for, with a fault unless its side of the pack holds.
-func (p *packed) nameLog(ctx context.Context, config Config) (l *namedLog, err error) {
-	given := config.Log
-	config.Log = client.Config{URL: pack.URL, LogID: given.LogID, Keys: given.Keys, Pin: given.Pin, Attempts: 1, Transport: p.Archive}
-	if given.URL != "" {
-		if p.live, err = nameAnyLog(ctx, Config{Receipts: config.Receipts, Log: given, Policy: config.Policy}); err != nil || p.live.fault != nil {
-			return p.live, err
-		}
-		// From the key of its head, the pack's own handovers must lead to any other.
-		_, signer, err := p.live.identity.Open(checkpoint.SignedHead{TreeHead: p.Log.TreeHead})
-		if err != nil {
-			return p.live, p.live.blame(checkLogKey, fmt.Errorf("the pack's head is not of the log that was named: %w", err))
-		}
-		config.Log.LogID, config.Log.Keys, config.Log.Pin, config.Policy = p.live.identity.LogID, []checkpoint.PublicKey{signer}, "", nil
-	}
-	if err := p.checkTree(); err != nil {
-		return &namedLog{fault: new(outcome(checkPackTree, "", err))}, nil
-	}
-	if l, err = nameAnyLog(ctx, config); err != nil {
-		return nil, rewordForPack(err)
-	}
-	if p.live != nil {
-		l.rule, l.config.Keys, l.config.Pin = p.live.rule, p.live.config.Keys, p.live.config.Pin
-	}
-	l.pack, l.panel, l.scope = p, &panel{asked: true}, config.Scope
-	if l.fault == nil {
-		err = p.admit(ctx, l, given.StateDir)
-	}
-	return l, err
-}
-
-// checkTree comes before the head's signature is checked, since that may take the tiles.
-func (p *packed) checkTree() error {
-	claimed, err := p.Log.TreeHead.UnverifiedHead()
-	if err != nil {
-		return fmt.Errorf("the pack's head cannot be read: %w", err)
-	}
-	return p.CheckTree(claimed.Tree)
-}
-
-func (p *packed) admit(ctx context.Context, l *namedLog, stateDir string) error {
-	head, err := l.client.Head(ctx)
-	if err != nil {
-		return l.blame(checkPackHeads, err)
-	}
-	l.began = head.Tree.Size
-	if p.live != nil {
-		p.known, err = p.live.identity, p.holdToLog(ctx, l, head)
-	} else {
-		err = p.holdToHandovers(l, head, stateDir)
-	}
-	if err != nil || l.fault != nil {
+	case isFork:
+		check = checkHistory
+	case errors.Is(err, trust.ErrOtherLog):
+		check = checkExpectedLog
+	case !errors.Is(err, trust.ErrCheckFailed):
 		return err
 	}
-	heads, err := p.openHeads(ctx, l, head)
+	return &fault{check: check, cause: err}
+}
+
+// checkTree reads every hash, so that damage is named wherever it lies. It returns the head, unverified.
+func (p *packedLog) checkTree() (checkpoint.Head, error) {
+	claimed, err := p.archive.Log.TreeHead.UnverifiedHead()
 	if err != nil {
-		return l.blame(checkPackHeads, err)
+		return claimed, fmt.Errorf("the pack's head cannot be read: %w", err)
 	}
-	p.dates = newTimeline(heads, l.rule)
-	p.settleMoment(l, head, heads)
-	return nil
+	return claimed, p.archive.CheckTree(claimed.Tree)
+}
+
+// openHead requires that the trusted log signed the pack's head as its current
+// one, and that the pack's handovers are in its history.
+func (p *packedLog) openHead(ctx context.Context, claimedID string) error {
+	named, err := p.namedIdentity(claimedID)
+	if err != nil {
+		return err
+	}
+	handovers, err := trust.OpenHandovers(p.archive.Log.Handovers)
+	if err != nil {
+		return trust.Failedf("the pack: %w", err)
+	}
+	if p.log, err = named.Follow(handovers); err != nil {
+		return err
+	}
+	head, err := p.log.OpenCurrent(p.archive.Log.Signed(), true)
+	if errors.Is(err, checkpoint.ErrUnknownSigner) {
+		return fmt.Errorf("the pack's log does not sign with the key that was given, %s (%w), so it is not that log", trust.KeyName(named.Keys[0]), err)
+	}
+	if err = cmp.Or(err, p.log.CheckCurrent(head)); err != nil {
+		return err
+	}
+	_, signer, _ := p.log.Open(head) // it has just opened
+	v := &p.view
+	v.head, v.signer, v.searched, v.sizeAtStart = head, signer, head.Tree.Size, head.Tree.Size
+	v.history = fmt.Sprintf("the pack's head (%v) extends every head in it", head.Tree)
+	return p.history().CheckHandovers(ctx, head)
+}
+
+// namedIdentity returns the id and keys from which the pack's handovers must lead to its head's.
+func (p *packedLog) namedIdentity(claimedID string) (log trust.Identity, err error) {
+	t := p.trust
+	if live := t.settled; live != nil {
+		_, signer, err := live.Open(checkpoint.SignedHead{TreeHead: p.archive.Log.TreeHead})
+		if err != nil {
+			return log, fmt.Errorf("the pack's head is not of the log that was named: %w", err)
+		}
+		return trust.Identity{LogID: live.LogID, Keys: []checkpoint.PublicKey{signer}, Source: live.Source}, nil
+	}
+	t.narrow(claimedID)
+	if log = t.logs[0]; t.anyID {
+		log.LogID = claimedID
+	}
+	if len(log.Keys) == 0 { // then there is a pin
+		if log.Keys = p.archive.Log.Keys; len(log.Keys) == 0 {
+			return log, fmt.Errorf("the pack lists no key for the pin to name: %w", remedy.NameLog)
+		}
+	}
+	log.Keys, err = t.pinned(log.Keys)
+	return log, err
+}
+
+func (p *packedLog) history() trust.History {
+	return trust.History{Log: p.log, Prove: func(ctx context.Context, smaller, larger checkpoint.SignedHead) ([]checkpoint.Hash, error) {
+		return p.tiles.Prove(ctx, smaller.Tree, larger.Tree)
+	}}
 }
 
 // holdToLog requires the pack's head to be in the history that the log shows now.
-func (p *packed) holdToLog(ctx context.Context, l *namedLog, head checkpoint.SignedHead) error {
-	current, err := p.live.client.Confirm(ctx, head)
-	p.liveSize = current.Tree.Size
+func (p *packedLog) holdToLog(ctx context.Context, live *connection) error {
+	current, err := live.Confirm(ctx, p.view.head)
 	if err == nil {
-		err = p.live.client.Remember(ctx)
+		err = cmp.Or(live.Remember(ctx), live.followKeys(ctx))
 	}
-	err = p.live.blame(checkHistory, err)
-	l.fault, l.evidence = p.live.fault, p.live.evidence
-	return err
+	p.known, p.view.asked, p.view.sizeNow = *p.trust.settled, true, current.Tree.Size
+	p.view.history += ", and the log's newest extends that"
+	return live.asFault(checkHistory, err)
 }
 
-// unchosen says why the pack's moment cannot show an absence to a verifier who
-// expects the present: an old pack put in place of the receipts would hide a cut.
-func (p *packed) unchosen(scope Scope) error {
-	switch {
-	case scope.MaxAge == AnyAge:
-	case p.liveSize > p.moment.Size:
-		return fmt.Errorf("this is a pack as of %v, and the log now has %d leaves. To accept that moment, give --to %d", p.moment, p.liveSize, p.moment.Size)
-	case p.underReview && p.live == nil && scope.MaxAge == 0:
-		return fmt.Errorf("this is a pack as of %v, which its maker chose. To accept that moment, give --to or --max-age", p.moment)
-	}
-	return nil
-}
-
-// holdToHandovers applies those that earlier runs saw, which a thief of a retired key would leave out.
-func (p *packed) holdToHandovers(l *namedLog, head checkpoint.SignedHead, stateDir string) error {
+// holdToRemembered applies the handovers that earlier runs saw, which the thief of a retired key would leave out.
+func (p *packedLog) holdToRemembered(stateDir string) error {
 	remembered, err := logstate.Handovers(stateDir)
 	if err != nil {
 		return err
 	}
 	var signer checkpoint.PublicKey
-	if p.known, err = l.identity.Follow(remembered); err == nil {
-		_, signer, err = p.known.Open(head)
+	if p.known, err = p.log.Follow(remembered); err == nil {
+		_, signer, err = p.known.Open(p.view.head)
 	}
 	if err != nil {
-		l.fail(checkLogKey, err)
-	} else if handover, retired := p.known.Retired(signer); retired && handover.Tree != head.Tree {
-		p.doubts = append(p.doubts, fmt.Sprintf("key %s was retired at size %d, and only the log can show that it signed the pack's "+
-			"smaller head before then: give --log-url", shortID(signer), handover.Tree.Size))
+		return &fault{check: checkLogKey, cause: err}
+	}
+	if handover, retired := p.known.Retired(signer); retired && handover.Tree != p.view.head.Tree {
+		p.view.remarks = append(p.view.remarks, fmt.Errorf("key %s was retired at size %d, and only the log can show that it signed the pack's "+
+			"smaller head before then: %w", trust.KeyName(signer), handover.Tree.Size, remedy.AskLog))
 	}
 	return nil
 }
 
-// rewordForPack keeps the client from speaking of a pack as of a live log. The result is
-// no [client.ForkError], since the pack itself is the evidence.
-func rewordForPack(err error) error {
-	text := strings.NewReplacer("the log at "+pack.URL, "the pack's log", pack.URL, "the pack's log").Replace(err.Error())
-	if fork, ok := errors.AsType[*client.ForkError](err); ok && fork.Shrunk {
-		text = strings.Replace(text, fork.Error(), fmt.Sprintf("the pack's head (%v) is older than one that it holds (%v), so it hides leaves",
-			fork.Shown.Tree, fork.Known.Tree), 1)
+// openPastHeads returns all the pack's heads, each shown to be in the history of
+// the newest, and its handovers, which date leaves too.
+func (p *packedLog) openPastHeads(ctx context.Context) ([]checkpoint.SignedHead, error) {
+	heads := append(slices.Clone(p.archive.Heads), p.view.head)
+	signers, errs := make([]checkpoint.PublicKey, len(heads)), make([]error, len(heads))
+	intake.InParallel(len(heads), func(i int) { heads[i], signers[i], errs[i] = p.log.Open(heads[i]) })
+	err := cmp.Or(errs...)
+	if err == nil {
+		err = p.confirm(ctx, heads, nil)
 	}
-	return errors.New(text)
+	if err != nil {
+		return nil, fmt.Errorf("a head in heads.jsonl: %w", err)
+	}
+	undated := false
+	for i, signer := range signers {
+		// Here it is not the log that brings the head, and a thief could choose its time.
+		if _, retired := p.known.Retired(signer); retired && !p.trust.named(signer) {
+			heads[i].Time, undated = time.Time{}, undated || !heads[i].Time.IsZero()
+		}
+	}
+	if undated && !p.trust.needsWitnesses() {
+		p.view.remarks = append(p.view.remarks, fmt.Errorf("times that only a retired key signed are not used, so its receipts date from its handover: "+
+			"to take that key's word, %w", remedy.NameRetiredKey))
+	}
+	handovers := p.log.Handovers
+	if p.view.asked {
+		handovers = p.known.Handovers // the log has shown them all to be in its history
+	}
+	for _, handover := range handovers {
+		heads = append(heads, trust.HandoverHead(handover))
+	}
+	return heads, nil
 }
 
-func packCheckName(name string, err error) string {
-	if _, fork := errors.AsType[*client.ForkError](err); fork {
-		return checkHistory
+// confirm requires the pack's head to extend opened heads. If outside is not nil, it
+// takes those that a retired key signed outside the history, and they fail nothing else.
+func (p *packedLog) confirm(ctx context.Context, heads []checkpoint.SignedHead, outside map[checkpoint.Tree]error) error {
+	newest, sizes := p.view.head, make([]uint64, len(heads))
+	for i, head := range heads {
+		sizes[i] = head.Tree.Size
 	}
-	if errors.Is(err, client.ErrOtherLog) {
-		return checkExpectedLog
+	prefixes, err := p.tiles.Prefixes(ctx, newest.Tree, sizes)
+	for i := 0; err == nil && i < len(heads); i++ {
+		switch head := heads[i]; {
+		case head.Tree.Size > newest.Tree.Size:
+			err = explainedError{fmt.Sprintf("the pack's head (%v) is older than one that it holds (%v), so it hides leaves", newest.Tree, head.Tree),
+				p.history().Shrunk(head, newest)}
+		case prefixes[head.Tree.Size] != head.Tree:
+			if _, err = p.history().CheckConsistent(ctx, head, newest); outside != nil && errors.Is(err, trust.ErrRetiredKey) {
+				outside[head.Tree], err = err, nil
+			}
+		}
 	}
-	return name
+	return err
 }
 
-// vouchByPack completes what [namedLog.vouch] says of a subject.
-func (l *namedLog) vouchByPack(s *subject, head checkpoint.SignedHead) {
-	p := l.pack
-	s.Basis.Pack, s.Basis.Asked = p.moment, p.live != nil
-	detail := fmt.Sprintf("the pack's head (%v) extends every head in it", head.Tree)
-	if p.live != nil {
-		s.Basis.KeySource, detail = p.live.identity.Source, detail+", and the log's newest extends that"
-	} else if l.config.LogID == "" {
-		s.note("no log id was given, so a pack of any log that this key signs for would pass. To require this one, give --log-id")
+// date settles when the pack's leaves existed, and what the pack is as of: its head or, under
+// a policy, the largest tree that a quorum's checkpoints cover, at the latest time they did.
+func (p *packedLog) date(heads []checkpoint.SignedHead) {
+	t, v := p.trust, &p.view
+	v.dates, v.asOf = newTimeline(t, heads), Moment{Size: v.head.Tree.Size, Time: v.head.Time}
+	if handover, retired := p.known.RetiredSigner(v.head); retired && v.head.Time.After(handover.Time) {
+		v.asOf.Time = handover.Time
 	}
-	for _, doubt := range p.doubts {
-		s.note("%s", doubt)
+	if t.needsWitnesses() {
+		size := v.dates.largestCosigned(t.quorum)
+		v.asOf = Moment{Size: size, Time: t.quorum.LastMet(heads, size, math.MaxUint64), Witnessed: true}
 	}
-	s.add(checkHistory, detail, nil)
+}
+
+func (p *packedLog) gather(ctx context.Context, e *evidence) error {
+	e.tree = new(p.view)
+	if _, err := p.search.place(ctx, e.items, e.tree); err != nil {
+		return packFault(checkHeld, err)
+	}
+	outside := map[checkpoint.Tree]error{}
+	err := p.confirm(ctx, headsOf(e.items), outside)
+	markOutsideHandover(e.items, outside)
+	if fork, ok := errors.AsType[*trust.Fork](err); ok {
+		err = nameCarrier(err, fork.Known.Tree, e.items)
+	}
+	return packFault(checkHeld, err)
+}
+
+func (p *packedLog) survey(ctx context.Context, e *evidence, given givenLeaves) error {
+	e.tree = new(p.view)
+	return packFault(checkComplete, p.search.survey(ctx, e.tree, given))
+}
+
+func (p *packedLog) Head(context.Context) (checkpoint.SignedHead, error) { return p.view.head, nil }
+
+func (p *packedLog) Leaves(ctx context.Context, tree checkpoint.Tree, from uint64) iter.Seq2[[]checkpoint.Hash, error] {
+	return p.tiles.Leaves(ctx, tree, from)
+}
+
+func (p *packedLog) LeavesAt(ctx context.Context, indexes []uint64) (map[uint64]checkpoint.Hash, error) {
+	return p.tiles.LeavesAt(ctx, p.view.head.Tree, indexes)
 }

@@ -18,6 +18,7 @@ func FuzzPackOfACutChain(f *testing.F) {
 	entries := packtest.Unpack(f, must(os.ReadFile(sample+"v1.pack")))
 	config := Config{
 		Receipts: receipt.Options{IssuerKeys: []checkpoint.PublicKey{must(disk.ReadPublicKey(sample + "issuer.pub"))}},
+		Scope:    Scope{MaxAge: AnyAge},
 		Policy:   must(checkpoint.ParsePolicy(must(os.ReadFile(sample + "policy.txt")))),
 	}
 	verdict := func(t testing.TB, entries packtest.Entries) Verdict {

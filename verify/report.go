@@ -48,6 +48,8 @@ type Report struct {
 	Timing Timing
 	// Evidence is the path of the file that holds the heads of a fork, if one was found.
 	Evidence string
+
+	notJSON bool
 }
 
 // Basis is what a verdict rests on.
@@ -136,32 +138,33 @@ type Summary struct {
 	// Completeness is nil unless it was asked for and could be judged.
 	Completeness *Completeness
 
-	finished bool
+	finished   bool
+	passedOver int
 	// slowest is the dated receipt with the longest delay, among those that did not fail.
 	slowest struct {
 		path string
 		Timing
 	}
-	notes     []noteCount
-	moreNotes bool
+	remarks     []remarkCount
+	moreRemarks bool
 }
 
-// Notes quote receipts, so there is no end to the different ones.
-const maxSummaryNotes = 20
+// Remarks quote receipts, so there is no end to the different ones.
+const maxSummaryRemarks = 20
 
-type noteCount struct {
+type remarkCount struct {
 	text  string
 	files int
 }
 
-func (s *Summary) addNote(text string) {
-	switch at := slices.IndexFunc(s.notes, func(n noteCount) bool { return n.text == text }); {
+func (s *Summary) addRemark(text string) {
+	switch at := slices.IndexFunc(s.remarks, func(n remarkCount) bool { return n.text == text }); {
 	case at >= 0:
-		s.notes[at].files++
-	case len(s.notes) < maxSummaryNotes:
-		s.notes = append(s.notes, noteCount{text, 1})
+		s.remarks[at].files++
+	case len(s.remarks) < maxSummaryRemarks:
+		s.remarks = append(s.remarks, remarkCount{text, 1})
 	default:
-		s.moreNotes = true
+		s.moreRemarks = true
 	}
 }
 
@@ -194,8 +197,8 @@ func (s *Summary) add(r Report) {
 	if r.Evidence != "" {
 		s.Evidence = r.Evidence
 	}
-	for _, note := range r.Remarks {
-		s.addNote(note)
+	for _, remark := range r.Remarks {
+		s.addRemark(remark)
 	}
 	switch r.Verdict {
 	case Verified:

@@ -1,7 +1,12 @@
 package verify
 
 import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -136,4 +141,96 @@ func TestAHandoverToAnIssuersKeyIsRefused(t *testing.T) {
 			expect(t, config, r.before, NotVerified, "FAIL  "+checkKeysApart)
 		}
 	}
+}
+
+func (s *stage) rotate() *checkpoint.PrivateKey {
+	next := checkpoint.GenerateKey()
+	must(0, s.log.Log.Overlap(s.t.Context(), next))
+	must(0, s.log.Log.HandOver(s.t.Context()))
+	return next
+}
+
+// showing returns a URL at which a witness shows its cosignature on key's checkpoint of tree.
+func (s *stage) showing(witness int, key *checkpoint.PrivateKey, tree checkpoint.Tree) string {
+	note := must(key.Sign(checkpoint.Head{LogID: stageID, Tree: tree})).Checkpoint
+	text := string(note) + s.cosign(witness, note, time.Now())
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }))
+	s.t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestAPolicyAcrossAHandover(t *testing.T) {
+	s := newStage(t, 3)
+	before, _ := s.receipt()
+	must(s.client.Append(t.Context(), client.Entry{Leaf: naivetree.Leaf(0)}))
+	handover := must(s.client.Head(t.Context())).Tree
+	next := s.rotate()
+	after, _ := s.receipt()
+	current := must(s.client.Head(t.Context())).Tree
+
+	// The policy names only the first key. Cosignatures from both sides make one quorum.
+	mixed := s.policy(twoOfThree, s.showing(0, s.key, handover), s.showing(1, next, current))
+	expect(t, s.online(mixed), before, Verified, "PASS  witness quorum")
+
+	// What a policy's witness cosigned cannot be taken back by a handover, even if the rest have a quorum.
+	for _, beyond := range []checkpoint.Tree{current, naivetree.Range(0, 9).Tree(), naivetree.Range(7, 9).Tree(), naivetree.Range(7, 8).Tree()} {
+		outside := s.showing(0, s.key, beyond)
+		policy := s.policy(twoOfThree, outside, s.showing(1, next, current), s.showing(2, next, current))
+		if report := expect(t, s.online(policy), after, NotVerified, "was retired at size 2", "cosigned that head"); report.Evidence == "" {
+			t.Errorf("a checkpoint of %v left no evidence", beyond)
+		}
+		// Anyone who has the retired key can make up a witness.
+		outsider := s.online(nil)
+		outsider.WitnessURLs = []string{outside}
+		expect(t, outsider, after, Verified, "a retired key signed its checkpoint")
+	}
+}
+
+func TestAFailedLogIsNotCalledAMissingKey(t *testing.T) {
+	s := newStage(t, 0)
+	path, _ := s.receipt()
+	config := s.online(nil)
+	config.Log.Keys = []checkpoint.PublicKey{checkpoint.GenerateKey().Public()}
+	expect(t, config, path, NotVerified, "NOT CHECKED  tree head signature", "or the log has failed a check")
+}
+
+// witnessedBy returns a policy, with no log line, that w0 or the holder of key meets.
+func (s *stage) witnessedBy(key *checkpoint.PrivateKey, url string) *checkpoint.Policy {
+	return must(checkpoint.ParsePolicy(fmt.Appendf(nil, "witness w0 %v\nwitness next %v %s\ngroup g any w0 next\nquorum g",
+		s.witnesses[0].WitnessKey, must(key.Public().WitnessKey("next")), url)))
+}
+
+func TestARememberedSuccessorIsNoWitness(t *testing.T) {
+	s, next := newStage(t, 1), checkpoint.GenerateKey()
+	path, leaf := s.receipt()
+	line := must(next.Cosign("next", must(s.client.Head(t.Context())).Checkpoint, time.Now())).Line
+	config := s.offline(s.witnessedBy(next, ""), leaf, "log", line)
+	config.Log = client.Config{Keys: []checkpoint.PublicKey{s.key.Public()}, StateDir: t.TempDir()}
+	expect(t, config, path, Verified, "and 1 witness") // nothing ties the key to the log yet
+
+	must(0, s.log.Log.Overlap(t.Context(), next))
+	must(0, s.log.Log.HandOver(t.Context()))
+	must(must(client.New(client.Config{URL: s.log.URL, StateDir: config.Log.StateDir})).Head(t.Context()))
+	for _, config.Log.LogID = range []string{"", stageID} {
+		expect(t, config, path, NotVerified, "FAIL  "+checkQuorum, "not counted as a witness")
+	}
+}
+
+func TestAKeyThatTakesOverDuringTheRunIsNoWitness(t *testing.T) {
+	s, next := newStage(t, 1), checkpoint.GenerateKey()
+	path, _ := s.receipt()
+	note := must(s.client.Head(t.Context())).Checkpoint
+	cosigned := string(note) + must(next.Cosign("next", note, time.Now())).Line
+	config := withoutWaiting(s.online(s.witnessedBy(next, serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, cosigned) }))))
+	expect(t, config, path, Verified, "and 1 witness")
+
+	var heads atomic.Int64
+	config.Log.Transport = transportFunc(func(r *http.Request) (*http.Response, error) {
+		if r.URL.Path == "/head" && heads.Add(1) == 2 { // the keys have been read
+			must(0, s.log.Log.Overlap(t.Context(), next))
+			must(0, s.log.Log.HandOver(t.Context()))
+		}
+		return http.DefaultTransport.RoundTrip(r)
+	})
+	expect(t, config, path, "", "has no quorum yet")
 }

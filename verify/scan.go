@@ -17,42 +17,50 @@ const maxScanned = 1 << 27
 
 // scan finds leaves without asking the log where they are.
 type scan struct {
-	head checkpoint.SignedHead
+	log leafReader
+	// head is nil until the leaves have been read.
+	head *checkpoint.SignedHead
 	seed maphash.Seed
 	// entries are sorted. Each is a leaf's fingerprint, with its index in the low bits.
 	entries   []uint64
 	indexMask uint64
 }
 
-func newScan(ctx context.Context, log *client.Client) (*scan, error) {
-	head, err := log.Head(ctx)
+func (s *scan) read(ctx context.Context) error {
+	head, err := s.log.Head(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if head.Tree.Size > maxScanned {
-		return nil, fmt.Errorf("the log has %d leaves, and a scan reads at most %d", head.Tree.Size, maxScanned)
+		return fmt.Errorf("the log has %d leaves, and a scan reads at most %d", head.Tree.Size, maxScanned)
 	}
-	s := &scan{head: head, seed: maphash.MakeSeed(), indexMask: 1<<bits.Len64(head.Tree.Size) - 1}
-	for leaves, err := range log.Leaves(ctx, head.Tree, 0) {
+	s.seed, s.entries, s.indexMask = maphash.MakeSeed(), nil, 1<<bits.Len64(head.Tree.Size)-1
+	for leaves, err := range s.log.Leaves(ctx, head.Tree, 0) {
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, leaf := range leaves {
 			s.entries = append(s.entries, s.fingerprint(leaf)|uint64(len(s.entries)))
 		}
 	}
 	slices.Sort(s.entries)
-	return s, nil
+	s.head = &head
+	return nil
 }
 
 func (s *scan) fingerprint(leaf checkpoint.Hash) uint64 {
 	return maphash.Bytes(s.seed, leaf[:]) &^ s.indexMask
 }
 
-// find returns the first occurrence of each hash that the log holds.
+// lookup returns the first occurrence of each hash that the log holds.
 // Fingerprints can collide, so each candidate is read from its tile.
-func (s *scan) find(ctx context.Context, log *client.Client, hashes []checkpoint.Hash) (client.Found, error) {
-	found := client.Found{Indexes: make(map[checkpoint.Hash]uint64, len(hashes)), AsOf: s.head}
+func (s *scan) lookup(ctx context.Context, hashes []checkpoint.Hash) (client.Found, error) {
+	if s.head == nil {
+		if err := s.read(ctx); err != nil {
+			return client.Found{}, err
+		}
+	}
+	found := client.Found{Indexes: make(map[checkpoint.Hash]uint64, len(hashes)), AsOf: *s.head}
 	candidates := map[checkpoint.Hash]int{} // positions in entries
 	consider := func(hash checkpoint.Hash, at int) {
 		if at < len(s.entries) && s.entries[at]&^s.indexMask == s.fingerprint(hash) {
@@ -70,7 +78,7 @@ func (s *scan) find(ctx context.Context, log *client.Client, hashes []checkpoint
 		for at := range maps.Values(round) {
 			indexes = append(indexes, s.entries[at]&s.indexMask)
 		}
-		leaves, err := log.LeavesAt(ctx, indexes)
+		leaves, err := s.log.LeavesAt(ctx, indexes)
 		if err != nil {
 			return client.Found{}, err
 		}
@@ -83,17 +91,4 @@ func (s *scan) find(ctx context.Context, log *client.Client, hashes []checkpoint
 		}
 	}
 	return found, nil
-}
-
-// locate returns where hashes first occur, on the log's signed word or by a scan.
-func (l *namedLog) locate(ctx context.Context, hashes []checkpoint.Hash) (_ client.Found, err error) {
-	if !l.scope.Scan {
-		return l.client.Lookup(ctx, hashes)
-	}
-	if l.scan == nil {
-		if l.scan, err = newScan(ctx, l.client); err != nil {
-			return client.Found{}, err
-		}
-	}
-	return l.scan.find(ctx, l.client, hashes)
 }

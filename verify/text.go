@@ -44,7 +44,7 @@ func (r Report) String() string {
 }
 
 // Brief returns the report as an entry in a list, safe to print: the verdict
-// and the path, then the checks that did not pass. A [Summary] gathers the notes.
+// and the path, then the checks that did not pass. A [Summary] gathers the remarks.
 func (r Report) Brief() string {
 	if r.Err != nil {
 		return fmt.Sprintf("%-14s  %s\n", "ERROR", printable.Line(r.Err.Error()))
@@ -82,7 +82,7 @@ func (r Report) describeChain() string {
 	return text
 }
 
-// String returns the notes, the counts, the verdict if there is one, and what it rests on.
+// String returns the remarks, the counts, the verdict if there is one, and what it rests on.
 func (s Summary) String() string {
 	var text strings.Builder
 	var counts []string
@@ -97,11 +97,11 @@ func (s Summary) String() string {
 			counts = append(counts, fmt.Sprintf("%d %s", count.files, count.label))
 		}
 	}
-	for _, note := range s.notes {
-		fmt.Fprintf(&text, "NOTE  %d of %d: %s\n", note.files, s.Total(), note.text)
+	for _, remark := range s.remarks {
+		fmt.Fprintf(&text, "NOTE  %d of %d: %s\n", remark.files, s.Total(), remark.text)
 	}
-	if s.moreNotes {
-		text.WriteString("NOTE  there are more notes: see --json\n")
+	if s.moreRemarks {
+		text.WriteString("NOTE  there are more notes: the JSON output has them all\n")
 	}
 	if counts != nil {
 		fmt.Fprintln(&text, strings.Join(counts, ", "))
@@ -133,7 +133,7 @@ func (s Summary) String() string {
 // String returns the checks and the verdict, safe to print.
 func (r AuditReport) String() string {
 	var text strings.Builder
-	writeChecks(&text, "", r.Checks, r.Notes)
+	writeChecks(&text, "", r.Checks, r.Remarks)
 	fmt.Fprintf(&text, "\nRESULT: %s\n", r.Verdict)
 	writeEvidence(&text, r.Evidence)
 	return text.String()
@@ -176,7 +176,7 @@ func stamp(t time.Time) string {
 
 var statusWords = map[receipt.Status]string{receipt.Pass: "PASS", receipt.Fail: "FAIL", receipt.NotChecked: "NOT CHECKED"}
 
-func writeChecks(text *strings.Builder, indent string, checks []receipt.Check, notes []string) {
+func writeChecks(text *strings.Builder, indent string, checks []receipt.Check, remarks []string) {
 	for _, check := range checks {
 		fmt.Fprintf(text, "%s%s  %s", indent, statusWords[check.Status], check.Name)
 		if check.Detail != "" {
@@ -184,8 +184,8 @@ func writeChecks(text *strings.Builder, indent string, checks []receipt.Check, n
 		}
 		text.WriteByte('\n')
 	}
-	for _, note := range notes {
-		fmt.Fprintf(text, "%sNOTE  %s\n", indent, note)
+	for _, remark := range remarks {
+		fmt.Fprintf(text, "%sNOTE  %s\n", indent, remark)
 	}
 }
 

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -10,7 +9,8 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/trust/quorum"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -19,94 +19,86 @@ const thinning = 5 * time.Minute
 
 // dating is the earliest time at which the log, and each witness, signed a head that covers a leaf.
 type dating struct {
-	logged time.Time
-	votes  quorum.Votes
-}
-
-// datingOf ignores a log's time from the future. rule may be nil.
-func datingOf(head checkpoint.SignedHead, rule *quorum.Rule) (d dating) {
-	if quorum.Believable(head.Time) {
-		d.logged = head.Time
-	}
-	if rule != nil {
-		d.votes = rule.Votes(head.Checkpoint)
-	}
-	return d
-}
-
-func (d dating) earliest(other dating) dating {
-	return dating{quorum.Earlier(d.logged, other.logged), d.votes.Earliest(other.votes)}
+	logged   time.Time
+	cosigned trust.Cosignatures
 }
 
 // timeline dates leaves by heads of one history.
 type timeline struct {
-	// sizes ascend. A head covers all that a smaller one does, so each dating
-	// is the earliest among its own head and the larger ones.
+	// sizes ascend. A head covers all that a smaller one does, so each dating is the
+	// earliest among its own head and the larger ones. One more, empty, comes last.
 	sizes   []uint64
 	datings []dating
 	// keptErr says why the log's kept heads are missing from it.
 	keptErr error
 }
 
-func newTimeline(heads []checkpoint.SignedHead, rule *quorum.Rule) timeline {
+func newTimeline(t *trusted, heads []checkpoint.SignedHead) timeline {
 	slices.SortFunc(heads, func(a, b checkpoint.SignedHead) int { return cmp.Compare(a.Tree.Size, b.Tree.Size) })
-	t := timeline{sizes: make([]uint64, len(heads)), datings: make([]dating, len(heads)+1)}
+	line := timeline{sizes: make([]uint64, len(heads)), datings: make([]dating, len(heads)+1)}
 	for i, head := range slices.Backward(heads) {
-		t.sizes[i], t.datings[i] = head.Tree.Size, datingOf(head, rule).earliest(t.datings[i+1])
+		d := line.datings[i+1]
+		if d.logged = trust.Earlier(head.Time, d.logged); t.needsWitnesses() {
+			d.cosigned = t.quorum.On(head.Checkpoint).Earliest(d.cosigned)
+		}
+		line.sizes[i], line.datings[i] = head.Tree.Size, d
 	}
-	return t
+	return line
 }
 
+// of returns the dating of a leaf.
 func (t timeline) of(index uint64) dating {
-	if t.datings == nil {
-		return dating{}
-	}
 	return t.datings[sort.Search(len(t.sizes), func(i int) bool { return t.sizes[i] > index })]
 }
 
-// blur holds what may make a receipt look later than it was logged.
-type blur struct {
-	// thinned is set if no head of the receipt's own gives the time, or only cosignatures do.
-	thinned bool
-	// storedOnly is set if a stored proof gives it, and the log was not asked.
-	storedOnly bool
-	// logged is the log's word, when the time is the witnesses'.
-	logged  time.Time
-	keptErr error
+// all returns the dating by every head, whatever it covers.
+func (t timeline) all() dating { return t.datings[0] }
+
+// largestCosigned returns the most leaves that a quorum's checkpoints cover, or 0.
+func (t timeline) largestCosigned(quorum *trust.Quorum) (size uint64) {
+	for i := 0; i < len(t.sizes) && quorum.Met(t.datings[i].cosigned); i++ {
+		size = t.sizes[i]
+	}
+	return size
 }
 
-// existence returns what is known of when a leaf existed, and the time that counts.
-func (l *namedLog) existence(p *place, dates timeline) (all dating, by time.Time) {
-	all = p.brought.earliest(dates.of(p.index))
-	if !l.needsWitnesses() {
-		return all, all.logged
+// existence returns all that is known of when a leaf existed, and the time that counts.
+func existence(t *trusted, q *question, tree *treeView, p *place) (known dating, by time.Time) {
+	if tree != nil {
+		known = tree.dates.of(p.index)
 	}
-	all.votes = all.votes.Earliest(l.rule.Votes(p.stored))
-	return all, l.rule.MetAt(all.votes)
+	if known.logged = trust.Earlier(known.logged, p.signedAt); !trust.HasCome(known.logged, q.now) {
+		known.logged = time.Time{}
+	}
+	if !t.needsWitnesses() {
+		return known, known.logged
+	}
+	known.cosigned = known.cosigned.Earliest(t.quorum.On(p.note))
+	return known, t.quorum.FirstMet(known.cosigned)
 }
 
 // worstLeaf returns the leaf that decides for its item: one with no quorum, else
 // one dated after it existed, else that whose time is furthest from its logging.
-func (l *namedLog) worstLeaf(s *subject, dates timeline) (worst receipt.Leaf, at *place) {
+func worstLeaf(t *trusted, q *question, tree *treeView, it *item) (worst receipt.Leaf, at *place) {
 	const (
 		postdated = time.Duration(math.MaxInt64 - 2 + iota)
 		unwitnessed
 		storedUnwitnessed
 	)
 	highest := time.Duration(-2)
-	for leaf, p := range s.required() {
-		_, by := l.existence(p, dates)
-		leaf.Time = cmp.Or(leaf.Time, s.item.Time)
+	for leaf, p := range it.required() {
+		_, by := existence(t, q, tree, p)
+		leaf.Time = cmp.Or(leaf.Time, it.Time)
 		delay, known := Timing{Stated: leaf.Time, ExistedBy: by}.delay()
 		score := min(delay.Abs(), postdated-1)
 		switch {
-		case l.needsWitnesses() && p.stored != "" && !l.rule.Met(l.rule.Votes(p.stored)):
+		case t.needsWitnesses() && p.note != "" && !t.quorum.MetBy(p.note):
 			score = storedUnwitnessed
-		case l.needsWitnesses() && by.IsZero():
+		case t.needsWitnesses() && by.IsZero():
 			score = unwitnessed
 		case !known:
 			score = -1
-		case delay < -quorum.ClockSlack:
+		case delay < -trust.ClockSlack:
 			score = postdated
 		}
 		if score > highest {
@@ -116,74 +108,91 @@ func (l *namedLog) worstLeaf(s *subject, dates timeline) (worst receipt.Leaf, at
 	return worst, at
 }
 
-// date settles the quorum for an item that is logged, and by when it existed.
-func (l *namedLog) date(s *subject, dates timeline) {
-	l.noteWitnesses(s)
-	leaf, p := l.worstLeaf(s, dates)
-	s.Timing.Stated, s.Timing.Position = leaf.Time, leaf.Position
-	if all, by := l.existence(p, dates); !l.needsWitnesses() {
-		s.Timing.ExistedBy = by
-		s.blur = blur{thinned: !by.Equal(p.brought.logged), keptErr: dates.keptErr}
-	} else if l.requireQuorum(s, p, all.votes) {
-		s.Timing.ExistedBy, s.Timing.Witnessed = by, true
-		s.blur = blur{thinned: l.client != nil, storedOnly: l.client == nil, logged: all.logged, keptErr: dates.keptErr}
+// lateness holds what may make a receipt look later than it was logged.
+type lateness struct {
+	// thinned is set if no head of the receipt's own gives the time, or only cosignatures do.
+	thinned bool
+	// storedOnly is set if a stored proof gives it, and the log was not asked.
+	storedOnly bool
+	// logged is the log's word, when the time is the witnesses'.
+	logged  time.Time
+	keptErr error
+}
+
+// checkQuorumAndDate checks the quorum of an item that is logged, and finds by when it existed.
+func (f *findings) checkQuorumAndDate(t *trusted, q *question, tree *treeView) {
+	if t.quorum != nil && !t.needsWitnesses() {
+		f.remark("the policy's quorum is none, so it requires no witness")
 	}
-	if dates.keptErr != nil {
-		s.note("the log's kept heads could not be had, and may show an earlier time: %v", dates.keptErr)
+	if t.quorum != nil && t.quorum.ExcludedNames() != "" {
+		f.remark("not counted as a witness, since its key is the log's or an issuer's: %s", t.quorum.ExcludedNames())
+	}
+	leaf, p := worstLeaf(t, q, tree, &f.item)
+	f.Timing.Stated, f.Timing.Position = leaf.Time, leaf.Position
+	if known, by := existence(t, q, tree, p); !t.needsWitnesses() {
+		f.Timing.ExistedBy, f.lateness = by, lateness{thinned: !by.Equal(p.signedAt)}
+	} else if f.checkQuorum(t, tree, p, known.cosigned) {
+		f.Timing.ExistedBy, f.Timing.Witnessed = by, true
+		f.lateness = lateness{thinned: tree != nil, storedOnly: tree == nil, logged: known.logged}
+	}
+	if tree != nil && tree.dates.keptErr != nil {
+		f.lateness.keptErr = tree.dates.keptErr
+		f.remark("the log's kept heads could not be had, and may show an earlier time: %w", tree.dates.keptErr)
 	}
 }
 
-// judgeTime compares the receipt's own time with that by which it existed.
-func (s *subject) judgeTime(maxDelay time.Duration) {
-	s.Timing.Stated = cmp.Or(s.Timing.Stated, s.item.Time)
-	delay, known := s.Timing.delay()
+// checkDelay compares the receipt's own time with that by which it existed.
+func (f *findings) checkDelay(q *question) {
+	f.Timing.Stated = cmp.Or(f.Timing.Stated, f.item.Time)
+	delay, known := f.Timing.delay()
 	switch {
-	case maxDelay == 0:
-		if known && delay < -quorum.ClockSlack {
-			s.note("the receipt is dated after it was logged, so its time is false or a clock is wrong")
+	case q.maxDelay == 0:
+		if known && delay < -trust.ClockSlack {
+			f.remark("the receipt is dated after it was logged, so its time is false or a clock is wrong")
 		}
-	case s.Err != nil || (!known && s.Status() == receipt.Fail):
+	case f.Err != nil || (!known && f.failed()):
 	case !known:
-		s.Checks = append(s.Checks, receipt.Check{Name: checkDelay, Status: receipt.NotChecked, Detail: s.whyUndated()})
+		f.leaveUndated()
 	// A cosignature's time is cut to the second.
-	case delay < -(min(maxDelay, quorum.ClockSlack-time.Second) + time.Second):
-		s.add(checkDelay, "", fmt.Errorf("%s is dated %v after it existed, on the word of the %s, so its time is false or a clock is wrong",
-			s.Timing.receipt(), span(s.Timing.Stated, s.Timing.ExistedBy), s.Timing.attester()))
-	case delay <= maxDelay:
-		s.add(checkDelay, fmt.Sprintf("%v, of at most %v", max(delay, 0).Round(time.Millisecond), maxDelay), nil)
-	case s.blur.keptErr != nil && s.Status() != receipt.Fail:
-		s.Basis = Basis{}
-		s.Err = fmt.Errorf("the delay of %s cannot be judged without the log's kept heads: %w", s.Path, s.blur.keptErr)
+	case delay < -(min(q.maxDelay, trust.ClockSlack-time.Second) + time.Second):
+		f.fail(checkDelay, "%s is dated %v after it existed, on the word of the %s, so its time is false or a clock is wrong",
+			f.Timing.receipt(), span(f.Timing.Stated, f.Timing.ExistedBy), f.Timing.attester())
+	case delay <= q.maxDelay:
+		f.pass(checkDelay, fmt.Sprintf("%v, of at most %v", max(delay, 0).Round(time.Millisecond), q.maxDelay))
+	case f.lateness.keptErr != nil && !f.failed():
+		f.Err = fmt.Errorf("the delay of %s cannot be judged without the log's kept heads: %w", f.Path, f.lateness.keptErr)
 	default:
-		s.add(checkDelay, "", s.tooLate(delay, maxDelay))
+		f.fail(checkDelay, "%w", f.tooLate(delay, q.maxDelay))
 	}
 }
 
-func (s *subject) whyUndated() string {
+func (f *findings) leaveUndated() {
 	switch {
-	case s.Timing.Stated.IsZero():
-		return "the file states no time of its own"
-	case s.Basis.LogKeyID == "":
-		return "no log is named, so nobody but the issuer gives a time"
-	case s.Basis.Asked:
-		return "no head that covers it has a time, or only one from the future"
+	case f.Timing.Stated.IsZero():
+		f.leaveUnchecked(checkDelay, "the file states no time of its own")
+	case f.Basis.LogKeyID == "":
+		f.leaveUnchecked(checkDelay, "no log is named, so nobody but the issuer gives a time")
+	case f.Basis.Asked:
+		f.leaveUnchecked(checkDelay, "no head that covers it has a time, or only one from the future")
+	default:
+		f.leaveUnchecked(checkDelay, "no proof at hand has a time that counts: %w", remedy.AskLogOrPolicy)
 	}
-	return "no proof at hand has a time that counts: give --log-url, or --policy for a proof with cosignatures"
 }
 
-func (s *subject) tooLate(delay, maxDelay time.Duration) error {
-	text := fmt.Sprintf("%s is dated %s, but is first shown to exist %v later, on the word of the %s, and at most %v is allowed: "+
-		"it was backdated, or logged late", s.Timing.receipt(), stamp(s.Timing.Stated), span(s.Timing.ExistedBy, s.Timing.Stated), s.Timing.attester(), maxDelay)
-	if s.blur.thinned && delay-maxDelay <= thinning {
-		text += ". The log keeps only about one head in five minutes, which alone may explain this"
+func (f *findings) tooLate(delay, maxDelay time.Duration) error {
+	timing := f.Timing
+	err := fmt.Errorf("%s is dated %s, but is first shown to exist %v later, on the word of the %s, and at most %v is allowed: "+
+		"it was backdated, or logged late", timing.receipt(), stamp(timing.Stated), span(timing.ExistedBy, timing.Stated), timing.attester(), maxDelay)
+	if f.lateness.thinned && delay-maxDelay <= thinning {
+		err = fmt.Errorf("%w. The log keeps only about one head in five minutes, which alone may explain this", err)
 	}
-	if s.blur.storedOnly {
-		text += ". The proof may have been stored long after it was logged: with --log-url, earlier cosignatures count too"
+	if f.lateness.storedOnly {
+		err = fmt.Errorf("%w. The proof may have been stored long after it was logged: for earlier cosignatures to count too, %w", err, remedy.AskLog)
 	}
-	if logged := s.blur.logged; !logged.IsZero() && logged.Sub(s.Timing.Stated) <= maxDelay {
-		text += ". On the log's word alone it existed by " + stamp(logged)
+	if logged := f.lateness.logged; !logged.IsZero() && logged.Sub(timing.Stated) <= maxDelay {
+		err = fmt.Errorf("%w. On the log's word alone it existed by %s", err, stamp(logged))
 	}
-	return errors.New(text)
+	return err
 }
 
 func (t Timing) receipt() string {

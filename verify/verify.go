@@ -8,52 +8,114 @@
 //
 // With a policy, a quorum of its witnesses must also have cosigned checkpoints
 // of that log that cover the leaf.
+//
+// # How a verdict is reached
+//
+// The verifier chooses whom to trust (trust.go) and what to ask (question.go).
+// The evidence (evidence.go) is the receipts, and what one source gathers for
+// them: a live log, a pack or stored proofs. One function, which does no I/O,
+// gives the verdict from those three (judge.go). Text, JSON and Markdown only
+// render its reports.
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/clock"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
-	"github.com/receiptlog/receiptlog/internal/files/proofdir"
+	"github.com/receiptlog/receiptlog/internal/files/pack"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-// Config says whom to trust and where the evidence is.
+// Config says whom to trust, what to ask, and where the evidence is.
 type Config struct {
-	// Receipts holds what a receipt's own checks need. Its TrustHead and Slice are not used.
+	// Receipts holds the issuers' keys, and whatever else a receipt's own checks
+	// need. Its TrustHead and Slice are not used.
 	Receipts receipt.Options
 	// Log names the log, by URL, Keys or both. With a URL the log is asked;
 	// without, nothing is contacted. Evidence of a fork goes under its StateDir.
 	Log client.Config
-	// ProofsDir holds proofs as `logctl submit --proofs` writes them.
-	ProofsDir string
 	// Policy names the witnesses that must have cosigned. If it has log lines,
 	// the log must be one of them. Its witnesses are asked only if the log is.
 	Policy *checkpoint.Policy
-	// WitnessURLs are more witnesses to ask for what they have seen, which trusts
-	// none of them. [Audit] instead trusts the keys that they publish.
-	WitnessURLs []string
 	// WitnessKeys is for [Audit]: one of them must have signed the newer head.
 	WitnessKeys []checkpoint.WitnessKey
+
 	// Scope says whether chains must be whole, and the set complete.
 	Scope Scope
 	// MaxDelay, if not 0, is the longest that a receipt's own time may lie before
 	// the time by which it provably existed.
 	MaxDelay time.Duration
+
+	// ProofsDir holds a .tlog-proof file for each leaf, named for its hash in hex.
+	ProofsDir string
+	// WitnessURLs are more witnesses to ask for what they have seen, which trusts
+	// none of them. [Audit] instead trusts the keys that they publish.
+	WitnessURLs []string
+
+	// Clock tells the time and waits for a quorum; nil means the system's.
+	Clock Clock
 	// Skipped, if not nil, is told of what is passed over in a directory.
 	Skipped func(path, reason string)
+	// Explain, if not nil, words the errors that become part of a report. A
+	// command uses it to name its own flags.
+	Explain func(error) string
+}
 
-	// sift, if not nil, drops and amends files between reading and checking them.
-	// They are then under review, so a lone receipt does not make the question a slice.
-	sift func([]intake.File) []intake.File
-	// pack is nil unless the one path is a pack.
-	pack *packed
+// Clock is the verifier's time.
+type Clock interface {
+	Now() time.Time
+	// Sleep returns after d, or earlier with the cause that ended ctx.
+	Sleep(ctx context.Context, d time.Duration) error
+}
+
+func (c Config) withDefaults() Config {
+	c.Clock, c.Receipts.TrustHead = clock.OrSystem(c.Clock), nil
+	if c.Explain == nil {
+		c.Explain = error.Error
+	}
+	return c
+}
+
+// validate refuses settings that would check less than they seem to.
+func (c Config) validate(packed bool) error {
+	named := c.Log.URL != "" || len(c.Log.Keys) > 0 || (c.Policy != nil && len(c.Policy.Logs) > 0) || (packed && c.Log.Pin != "")
+	switch {
+	case packed && (c.ProofsDir != "" || len(c.WitnessURLs) > 0):
+		return fmt.Errorf("a pack brings its own proofs and cosignatures: %w", remedy.DropOtherEvidence)
+	case packed && !named:
+		return fmt.Errorf("a pack shows nothing without the log's key, and no key inside it is trusted: %w. "+
+			"Get it from the log's operator, not from whoever made the pack", remedy.NamePackLog)
+	case c.Policy != nil && !named:
+		return fmt.Errorf("the policy has no log line, so nothing says which log its witnesses must cosign: %w", remedy.NameLog)
+	case c.ProofsDir != "" && !named:
+		return fmt.Errorf("stored proofs show nothing without the log's key: %w", remedy.NameLogOrPolicy)
+	case len(c.WitnessURLs) > 0 && c.Log.URL == "":
+		return fmt.Errorf("only the log can join what a witness has seen to a receipt: %w", remedy.AskLog)
+	case len(c.WitnessKeys) > 0:
+		return errors.New("witness keys are for an audit: to require witnesses here, give a policy")
+	case c.MaxDelay < 0:
+		return errors.New("the longest delay must not be negative")
+	}
+	for _, address := range c.WitnessURLs {
+		if _, err := serverurl.Canonical(address); err != nil {
+			return errors.New("a witness's URL must look like https://witness.example.com, with no user name, query or fragment")
+		}
+	}
+	if info, err := os.Stat(c.ProofsDir); c.ProofsDir != "" && (err != nil || !info.IsDir()) {
+		return fmt.Errorf("%s is not a directory of proofs: %w", c.ProofsDir, remedy.NameProofsDir)
+	}
+	return c.Scope.validate(packed || c.Log.URL != "")
 }
 
 // Paths verifies files, and all files under directories. It calls each, in
@@ -67,168 +129,111 @@ type Config struct {
 // An error means that the work could not be finished: a bad config, no files,
 // an unreachable log, or each's own error. A failed check is no error.
 func Paths(ctx context.Context, config Config, paths []string, each func(Report) error) (Summary, error) {
-	var err error
-	if config.pack, err = openPack(paths); err != nil {
-		return Summary{}, err
+	in := &inputs{paths: paths, repository: config.Scope.Repository, skipped: config.Skipped}
+	if len(paths) == 1 && pack.Is(paths[0]) {
+		var err error
+		if in.pack, err = pack.Open(paths[0]); err != nil {
+			return Summary{}, err
+		}
+		defer in.pack.Close()
 	}
-	files := intake.Walk(paths, config.Skipped)
-	if config.pack != nil {
-		defer config.pack.file.Close()
-		files, config.pack.underReview = config.pack.files(), config.sift != nil
-	}
-	v, err := newVerifier(ctx, config)
+	r, err := start(ctx, config.withDefaults(), in.pack)
 	if err != nil {
 		return Summary{}, err
 	}
-	v.slice = v.slice || (len(paths) == 1 && config.sift == nil && !config.Scope.Complete && config.Scope.To == nil && receipt.IsLone(paths[0]))
-	var summary Summary
-	for batch := range intake.Batches(files, receipt.NewReader(v.options), nil) {
-		if config.sift != nil {
-			batch = config.sift(batch)
-		}
-		subjects, err := v.check(ctx, batch)
-		for i := 0; err == nil && i < len(subjects); i++ {
-			summary.add(subjects[i].Report)
-			err = each(subjects[i].Report)
-		}
-		if err != nil {
-			return summary, err
-		}
-	}
-	if err := v.conclude(ctx, &summary); err != nil {
-		return summary, err
-	}
-	// With every receipt deleted, the leaves that nothing explains are the finding.
-	if summary.Total() == 0 && summary.Verdict() != NotVerified {
-		return summary, intake.ErrNoFiles
-	}
-	summary.finished = true
-	return summary, nil
+	err = r.verify(ctx, in.batches(r.trust.receipts), each)
+	r.summary.passedOver, r.summary.finished = in.passedOver, err == nil
+	return r.summary, err
 }
 
-// conclude judges the set as a whole, if that was asked.
-func (v *verifier) conclude(ctx context.Context, summary *Summary) (err error) {
-	if v.explained == nil {
-		return nil
+// run is one call of [Paths].
+type run struct {
+	trust    *trusted
+	question *question
+	source   source
+	clock    Clock
+
+	// fault is the first that was found. From then on the source is not asked.
+	fault   *fault
+	summary Summary
+}
+
+// start settles the trust and the question, and opens the source. archive may be nil.
+func start(ctx context.Context, config Config, archive *pack.Archive) (*run, error) {
+	if err := config.validate(archive != nil); err != nil {
+		return nil, err
 	}
-	if v.unkeyed && summary.NotVerified == 0 {
-		return errors.New("--complete cannot tell a chain's slots from other leaves without its issuer's key: give --issuer-key")
+	t, err := newTrust(config)
+	if err != nil {
+		return nil, err
 	}
-	if v.log.fault == nil {
-		summary.Completeness, err = v.log.checkComplete(ctx, v.explained)
-		err = v.log.blame(checkComplete, err)
+	r := &run{trust: t, question: &question{Scope: config.Scope, maxDelay: config.MaxDelay, explain: config.Explain}, clock: config.Clock}
+	switch {
+	case archive != nil:
+		r.source, err = openPack(ctx, config, t, archive)
+	case config.Log.URL != "":
+		r.source, err = openLiveLog(ctx, config, t)
+	default:
+		r.source, err = openStoredProofs(config, t)
 	}
-	if v.log.fault != nil {
-		summary.Completeness, summary.Evidence = &Completeness{Check: *v.log.fault}, v.log.evidence
+	if r.fault, err = asFault(err); r.fault != nil {
+		t.abandon()
+	}
+	return r, err
+}
+
+func (r *run) verify(ctx context.Context, batches iter.Seq[[]*item], each func(Report) error) error {
+	var given givenLeaves
+	for items := range batches {
+		intake.InParallel(len(items), func(i int) { items[i].checkAlone(r.trust, r.question) })
+		e := &evidence{items: items}
+		if err := r.collect(ctx, e, func() error { return r.source.gather(ctx, e) }); err != nil {
+			return err
+		}
+		for _, report := range judge(r.trust, r.question, e) {
+			r.summary.add(report)
+			if err := each(report); err != nil {
+				return err
+			}
+		}
+		if r.question.Complete {
+			given.add(items)
+		}
+	}
+	if r.question.Complete {
+		if err := r.verifyRange(ctx, given); err != nil {
+			return err
+		}
+	}
+	// With every receipt deleted, the leaves that nothing explains are the finding.
+	if r.summary.Total() == 0 && r.summary.Verdict() != NotVerified {
+		return intake.ErrNoFiles
+	}
+	return nil
+}
+
+func (r *run) verifyRange(ctx context.Context, given givenLeaves) error {
+	if given.hasChain && len(r.trust.receipts.IssuerKeys) == 0 && r.summary.NotVerified == 0 {
+		return fmt.Errorf("the set cannot be shown to be complete, since a chain's slots look like any other leaves "+
+			"without its issuer's key: %w", remedy.NameIssuer)
+	}
+	e := &evidence{}
+	err := r.collect(ctx, e, func() error { return r.source.survey(ctx, e, given) })
+	if err == nil {
+		r.summary.Completeness, err = judgeRange(r.trust, r.question, e)
+	}
+	if e.fault != nil {
+		r.summary.Evidence = e.fault.file
 	}
 	return err
 }
 
-type verifier struct {
-	options receipt.Options
-	// log is nil when none is named.
-	log      *namedLog
-	proofs   proofdir.Dir
-	opener   *proofdir.Opener
-	maxDelay time.Duration
-	slice    bool
-	// explained is nil unless the set must be complete.
-	explained accounts
-	// unkeyed says that there is a chain, and no issuer key.
-	unkeyed bool
-}
-
-func newVerifier(ctx context.Context, config Config) (*verifier, error) {
-	validate, name := Config.validate, nameAnyLog
-	if config.pack != nil {
-		validate, name = Config.validateForPack, config.pack.nameLog
-		config.Scope.Scan = true
+// collect has ask fill in e, unless the log has failed a check. The evidence is
+// then judged as of now.
+func (r *run) collect(ctx context.Context, e *evidence, ask func() error) (err error) {
+	if r.fault == nil {
+		r.fault, err = asFault(ask())
 	}
-	if err := validate(config); err != nil {
-		return nil, err
-	}
-	v := &verifier{options: config.Receipts, proofs: proofdir.Dir(config.ProofsDir), opener: proofdir.NewOpener(), maxDelay: config.MaxDelay}
-	v.options.TrustHead = nil
-	var err error
-	v.log, err = name(ctx, config)
-	if v.slice = config.Scope.Slice; config.Scope.Complete {
-		v.explained = accounts{}
-	}
-	if v.log == nil || err != nil {
-		return v, err
-	}
-	v.log.scope, v.log.seen = config.Scope, sightings{}
-	if v.log.client == nil || v.log.fault != nil || config.pack != nil {
-		return v, nil
-	}
-	head, err := v.log.client.Head(ctx)
-	v.log.panel, v.log.began = newPanel(config), head.Tree.Size
-	return v, v.log.blame(checkHistory, err)
-}
-
-func nameAnyLog(ctx context.Context, config Config) (*namedLog, error) {
-	if config.Policy != nil {
-		return namePolicyLog(ctx, config)
-	}
-	return nameLog(ctx, config.Log, config.Receipts.IssuerKeys)
-}
-
-func (c Config) validate() error {
-	named := c.Log.URL != "" || len(c.Log.Keys) > 0 || (c.Policy != nil && len(c.Policy.Logs) > 0)
-	switch {
-	case c.Policy != nil && !named:
-		return errors.New("the policy has no log line, so nothing says which log its witnesses must cosign: give --log-url or --log-key")
-	case c.ProofsDir != "" && !named:
-		return errors.New("stored proofs show nothing without the log's key: give --log-key, --policy or --log-url")
-	case len(c.WitnessURLs) > 0 && c.Log.URL == "":
-		return errors.New("only the log can join what a witness has seen to a receipt: give --log-url with --witness-url")
-	case len(c.WitnessKeys) > 0:
-		return errors.New("witness keys are for an audit: to require witnesses here, give a policy")
-	case c.MaxDelay < 0:
-		return errors.New("the longest delay must not be negative")
-	}
-	for _, address := range c.WitnessURLs {
-		if _, err := client.New(client.Config{URL: address}); err != nil {
-			return errors.New("--witness-url must look like https://witness.example.com, with no user name, query or fragment")
-		}
-	}
-	if info, err := os.Stat(c.ProofsDir); c.ProofsDir != "" && (err != nil || !info.IsDir()) {
-		return fmt.Errorf("%s is not a directory of proofs: name the one that `logctl submit --proofs` wrote", c.ProofsDir)
-	}
-	return c.Scope.validate(c.Log.URL != "")
-}
-
-// check does all that needs no network on every core, then asks the log once for the batch.
-func (v *verifier) check(ctx context.Context, batch []intake.File) ([]*subject, error) {
-	var subjects []*subject
-	for _, file := range batch {
-		if file.Err != nil {
-			subjects = append(subjects, &subject{Report: Report{Path: file.Path, Err: file.Err}})
-		}
-		for _, item := range file.Items {
-			subjects = append(subjects, &subject{
-				Report: Report{Path: file.Path, Format: item.Format, ID: item.ID, Chain: chainOf(item)},
-				item:   item, places: make([]place, len(item.Leaves)), slice: v.slice,
-			})
-		}
-	}
-	intake.InParallel(len(subjects), func(i int) {
-		if subjects[i].Err == nil {
-			v.checkOffline(subjects[i])
-		}
-	})
-	if v.log != nil {
-		if err := v.log.testify(ctx, subjects); err != nil {
-			return nil, err
-		}
-	}
-	for _, s := range subjects {
-		s.judgeTime(v.maxDelay)
-		s.conclude()
-		if v.explained != nil {
-			v.explained.enter(s)
-			v.unkeyed = v.unkeyed || (s.Chain != nil && len(v.options.IssuerKeys) == 0)
-		}
-	}
-	return subjects, context.Cause(ctx)
+	e.fault, r.question.now = r.fault, r.clock.Now()
+	return cmp.Or(err, context.Cause(ctx))
 }

@@ -13,9 +13,10 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
-	"github.com/receiptlog/receiptlog/internal/trust/quorum"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -164,7 +165,7 @@ func TestBadWitnessesSpoilNoQuorum(t *testing.T) {
 	config.WitnessURLs = append(config.WitnessURLs, serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	report := expect(t, config, path, Verified, "and 2 witnesses", "did not answer within 3s", "no checkpoint of this log")
 	if len(report.Remarks) != 5 {
-		t.Errorf("notes: %q", report.Remarks)
+		t.Errorf("remarks: %q", report.Remarks)
 	}
 }
 
@@ -178,8 +179,8 @@ func TestALateQuorumIsAwaited(t *testing.T) {
 		}
 		s.witnesses[0].Handler.ServeHTTP(w, r)
 	})
-	if report := expect(t, s.online(s.policy("quorum w0", late)), path, Verified); len(report.Remarks) > 0 {
-		t.Errorf("notes: %q", report.Remarks)
+	if report := expect(t, withoutWaiting(s.online(s.policy("quorum w0", late))), path, Verified); len(report.Remarks) > 0 {
+		t.Errorf("remarks: %q", report.Remarks)
 	}
 }
 
@@ -196,13 +197,14 @@ func TestNoQuorumIsAwaitedOnce(t *testing.T) {
 	must(s.client.AppendBatch(t.Context(), entries[3:]))
 	config := s.online(s.policy("quorum w0", s.urls()...))
 	config.Receipts.IssuerKeys = nil
-	rounds := countRequests(&config, "/witnesses")
+	rounds, clock, pauses := countRequests(&config, "/witnesses"), clocktest.At(time.Now()), int64(0)
+	config.Clock, clock.OnSleep = clock, func() { pauses++ }
 	all, summary, err := reports(t, config, dir)
 	if err != nil || summary.Logged != 3 || summary.Unchecked != files-3 || summary.Verdict() != "" || all[3].Basis != (Basis{}) {
 		t.Errorf("got %v, %v", summary, err)
 	}
-	if most := int64(quorum.Patience/quorum.Pause) + 3; rounds.Load() > most {
-		t.Errorf("asked %d times, where one wait takes at most %d", rounds.Load(), most)
+	if clock.Elapsed() != trust.QuorumWait || rounds.Load() > pauses+3 {
+		t.Errorf("waited %v, and asked %d times for %d pauses", clock.Elapsed(), rounds.Load(), pauses)
 	}
 }
 
@@ -220,14 +222,14 @@ func TestAForkGetsOneQuorumAtMost(t *testing.T) {
 		must(side.client.AppendWitnessed(t.Context(), client.Entry{Leaf: leaf}, nil))
 	}
 	expect(t, major.online(s.policy(twoOfThree)), paths[major], Verified, "and 2 witnesses")
-	expect(t, minor.online(s.policy(twoOfThree)), paths[minor], "", "has no quorum yet", "1 of 3 witnesses: w2")
+	expect(t, withoutWaiting(minor.online(s.policy(twoOfThree))), paths[minor], "", "has no quorum yet", "1 of 3 witnesses: w2")
 
 	expect(t, minor.online(s.policy(twoOfThree, s.urls()...)), paths[minor], NotVerified, "FAIL  log history is consistent", "EVIDENCE")
 	withoutPolicy := major.online(nil)
 	withoutPolicy.WitnessURLs = s.urls()
 	for _, config := range []Config{major.online(s.policy(twoOfThree, s.urls()...)), withoutPolicy} {
 		report := expect(t, config, paths[major], NotVerified, "two histories", "came from the witness at "+s.witnesses[2].URL)
-		judged, err := AuditEvidence(t.Context(), client.Config{Keys: []checkpoint.PublicKey{s.key.Public()}}, report.Evidence)
+		judged, err := AuditEvidence(t.Context(), Config{Log: client.Config{Keys: []checkpoint.PublicKey{s.key.Public()}}}, report.Evidence)
 		if err != nil || judged.Verdict != NotConsistent {
 			t.Errorf("the evidence gave %v, %v", judged, err)
 		}

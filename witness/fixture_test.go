@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/verify"
@@ -198,7 +197,7 @@ func (f *fixture) wantProven(path, words string) {
 	f.t.Helper()
 	file := filepath.Join(f.t.TempDir(), "ALARM.json")
 	check(f.t, os.WriteFile(file, []byte(f.want(http.StatusOK, path, "")), 0o600))
-	report, err := verify.AuditEvidence(f.t.Context(), client.Config{}, file)
+	report, err := verify.AuditEvidence(f.t.Context(), verify.Config{}, file)
 	check(f.t, err)
 	if report.Verdict != verify.NotConsistent || !strings.Contains(fmt.Sprint(report.Checks), words) {
 		f.t.Fatalf("the audit found %v, want %q: %v", report.Verdict, words, report.Checks)

@@ -19,6 +19,7 @@ const (
 // Whom to trust.
 const (
 	NameIssuer      Remedy = "name the issuer's key"
+	PinIssuer       Remedy = "pin the instance's key by its fingerprint"
 	NameLog         Remedy = "name the log by its URL or key"
 	NameLogOrPolicy Remedy = "name the log by its key, a policy or its URL"
 	NameLogID       Remedy = "name the log's id"
@@ -34,6 +35,7 @@ const (
 	AskLogOrPack      Remedy = "ask the log at its URL, or verify a pack"
 	AskLogOrFile      Remedy = "ask the log at its URL, or name a log file"
 	AskLogOrProofs    Remedy = "ask the log at its URL, or name stored proofs and the log's key"
+	AskLogOrStored    Remedy = "ask the log at its URL, or name the stored proofs that hold it"
 	AskLogOrWitnessed Remedy = "ask the log at its URL, or name proofs that were stored with cosignatures"
 	AskLogOrPolicy    Remedy = "ask the log at its URL, or name a policy for a proof with cosignatures"
 	NameProofsDir     Remedy = "name the one that the proofs were stored in"

@@ -94,7 +94,7 @@ func TestOneCommentFollowsTheVerdict(t *testing.T) {
 	p.expect(nil, 0, "**Verified.** All 2 receipts verify.", "log `"+p.log.LogID+"`", "pinned), asked now", "**Completeness:** not checked")
 	p.expect(with{"pin": checkpoint.GenerateKey().Public().ID()}, 1, "2 of 2 receipts do not verify", "log key is the trusted key")
 	p.expect(with{"log-id": "another"}, 1, "2 of 2 receipts do not verify")
-	p.expect(with{"path": "absent"}, 2, "No receipt bundles found")
+	p.expect(with{"path": "absent"}, 2, "`cannot be read`")
 	for _, broken := range []with{{"issuer-key": "absent.pub"}, {"issuer-key": " \r\n"}, {"complete": "yes"}, {"pin": "a\nb"}, {"path": ""}} {
 		p.expect(broken, 2, "**Not verified.** The check could not be run.")
 	}
@@ -141,7 +141,7 @@ func TestOddValuesStayData(t *testing.T) {
 	p.inputs["path"], p.inputs["issuer-key"] = odd+"\r\n", "\r\n  other.pub \r\n\r\n\t"+odd+".pub\r\n"
 	p.expect(with{"log-url": " " + p.log.URL + "\r\n\n", "comment-author": "GitHub-Actions[bot]\n"}, 0, "All 2 receipts verify")
 	p.expect(with{"log-id": odd}, 1, "do not verify")
-	p.expect(with{"path": "--help"}, 2, "No receipt bundles found")
+	p.expect(with{"path": "--help"}, 2, "`cannot be read`")
 	p.expect(with{"issuer-key": "##[error]absent"}, 2, "could not be run")
 	p.write(odd+"/a\n::error::b ##[error]c.json", []byte("{}"))
 	p.expect(nil, 1, "| `a?::error::b ##?error]c` |")

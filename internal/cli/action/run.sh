@@ -64,7 +64,7 @@ verify() {
     echo "error: $problem" >&2
     return 2
   fi
-  "$logctl" verify --markdown "${args[@]}"
+  "$logctl" verify --repository --markdown "${args[@]}"
 }
 
 # What is printed from here on quotes the files under review, so the

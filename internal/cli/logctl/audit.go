@@ -83,7 +83,7 @@ func (f *auditFlags) audit(ctx context.Context, args []string) (verify.AuditRepo
 	if err := cmp.Or(logErr, optionsErr); err != nil {
 		return verify.AuditReport{}, err
 	}
-	config := verify.Config{Receipts: options, Log: log, WitnessURLs: f.witnessURLs}
+	config := verify.Config{Receipts: options, Log: log, WitnessURLs: f.witnessURLs, Clock: clockOf(ctx), Explain: explain}
 	for _, value := range f.witnessKeys {
 		key, err := readWitnessKey(value)
 		if err != nil {
@@ -92,7 +92,7 @@ func (f *auditFlags) audit(ctx context.Context, args []string) (verify.AuditRepo
 		config.WitnessKeys = append(config.WitnessKeys, key)
 	}
 	if len(args) == 1 {
-		return verify.AuditEvidence(ctx, log, args[0], config.WitnessKeys...)
+		return verify.AuditEvidence(ctx, config, args[0])
 	}
 	return verify.Audit(ctx, config, f.older, f.newer)
 }

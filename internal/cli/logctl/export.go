@@ -56,7 +56,7 @@ func (f *exportFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	if f.job.Since, err = parseSince(f.since); err != nil {
 		return err
 	}
-	if f.job.Trust, err = f.trust.config(); err != nil {
+	if f.job.Trust, err = f.trust.config(cmd.Context()); err != nil {
 		return err
 	}
 	counts := map[export.Outcome]int{}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/clock"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/cli/version"
 )
@@ -49,6 +50,18 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return exitFailed
 	}
 	return exitUnchecked
+}
+
+type clockKey struct{}
+
+// withClock has the commands that run under ctx tell the time, and wait, by c.
+func withClock(ctx context.Context, c clock.Clock) context.Context {
+	return context.WithValue(ctx, clockKey{}, c)
+}
+
+func clockOf(ctx context.Context) clock.Clock {
+	c, _ := ctx.Value(clockKey{}).(clock.Clock)
+	return clock.OrSystem(c)
 }
 
 func rootCommand() *cobra.Command {

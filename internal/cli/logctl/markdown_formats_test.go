@@ -46,6 +46,8 @@ func TestMarkdownOfUnpublishedFormats(t *testing.T) {
 			t.Errorf("%s: exit code %d, want 2", name, code)
 		}
 	}
+	_, _, stderr := logctl(t, "verify", "--markdown", "../../../examples/liyagent-bundle.json")
+	r.requireText(stderr, "pin the instance's key with --issuer-fingerprint")
 }
 
 func TestMarkdownCompleteness(t *testing.T) {
@@ -58,12 +60,11 @@ func TestMarkdownCompleteness(t *testing.T) {
 	report, _ := r.markdown(0, log, "--complete")
 	r.requireText(report, "**Completeness:** complete.", "the 2 leaves from 0 up to 2")
 
-	r.ok(os.Mkdir(filepath.Join(r.dir, "sub"), 0o700))
-	r.ok(os.Rename(paths[1], filepath.Join(r.dir, "sub", filepath.Base(paths[1]))))
+	r.ok(os.Rename(paths[1], filepath.Join(r.dir, "."+filepath.Base(paths[1]))))
 	report, _ = r.markdown(1, log, "--complete")
 	r.requireText(report, "**Not verified.** The set is not shown to be complete.", "**not complete**: `leaf 1 belongs")
 
-	r.dir = filepath.Join(r.dir, "absent")
+	r.dir = t.TempDir()
 	report, _ = r.markdown(1, log, "--complete")
 	if r.requireText(report, "No receipt bundles found.", "**not complete**"); strings.Contains(report, "| Receipt") {
 		t.Errorf("there is a table in:\n%s", report)
@@ -81,5 +82,5 @@ func TestMarkdownCountsACallThatLeftNoReceipt(t *testing.T) {
 	write(t, r.dir, unfinished.ID+".authorization.json", authorization.JSON())
 	logctl(t, "submit", r.dir, log)
 	report, _ := r.markdown(0, log, principal, "--complete")
-	r.requireText(report, "All 2 receipts verify", "**Completeness:** complete.", "authorized")
+	r.requireText(report, "All 3 receipts verify", "**Completeness:** complete.", "authorized")
 }

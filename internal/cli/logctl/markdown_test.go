@@ -27,7 +27,7 @@ func newReview(t *testing.T) review {
 
 func (r review) markdown(code int, flags ...string) (report, stderr string) {
 	r.t.Helper()
-	got, report, stderr := logctl(r.t, append([]string{"verify", "--markdown", r.dir, "--issuer-key", r.key}, flags...)...)
+	got, report, stderr := logctl(r.t, append([]string{"verify", "--repository", "--markdown", r.dir, "--issuer-key", r.key}, flags...)...)
 	if got != code {
 		r.t.Fatalf("exit code %d, want %d:\n%s%s", got, code, report, stderr)
 	}
@@ -95,19 +95,26 @@ func TestMarkdownDirectoryRules(t *testing.T) {
 	write(t, r.dir, granted.ID+".authorization.json", authorization.JSON())
 	write(t, r.dir, "README.md", []byte("text"))
 	write(t, r.dir, ".gitkeep", nil)
-	write(t, r.dir, "old.json.bak", forged.JSON())
-	write(t, r.dir, "disguised.authorization.json", forged.JSON())
+	r.ok(os.Symlink(forged.Write(t, t.TempDir()), filepath.Join(r.dir, "link.json")))
 	r.ok(os.Mkdir(filepath.Join(r.dir, "sub"), 0o700))
-	r.ok(os.Symlink(forged.Write(t, filepath.Join(r.dir, "sub")), filepath.Join(r.dir, "link.json")))
 	principal := "--principal-key=" + write(t, t.TempDir(), "principal.pub", r.issuer.Principal.Public().PEM())
 	dir := r.dir
 	t.Chdir(dir)
 	for _, r.dir = range []string{dir, dir + "/", ".", "sub/.."} {
-		report, _ := r.markdown(0, principal, "absent")
-		r.requireText(report, "**Verified.** All 1 receipts verify.", "**Passed over:** 5 of")
+		report, stderr := r.markdown(0, principal)
+		r.requireText(report, "**Verified.** All 2 receipts verify.", "**Passed over:** 1 of")
+		r.requireText(stderr, "README.md: it is no receipt")
 	}
-	report, _ := r.markdown(1, principal, "sub")
-	r.requireText(report, "| `"+forged.ID+"` | - | - |")
+	report, _ := r.markdown(1, principal, "README.md")
+	r.requireText(report, "| `README.md` | - | - | `not a JSON file` |")
+	report, _ = r.markdown(2, principal, "absent")
+	r.requireText(report, "| `absent` | - | - | `cannot be read` |")
+	for _, name := range []string{"old.json.bak", "disguised.authorization.json", "sub/" + forged.ID + ".json"} {
+		path := write(t, dir, name, forged.JSON())
+		report, _ := r.markdown(1, principal)
+		r.requireText(report, "1 of 3 receipts do not verify")
+		r.ok(os.Remove(path))
+	}
 
 	authorization.Write(t, dir) // in place of its receipt
 	report, _ = r.markdown(1, principal)
@@ -151,11 +158,8 @@ func TestMarkdownTextStaysText(t *testing.T) {
 func TestMarkdownWithoutAVerdict(t *testing.T) {
 	r := newReview(t)
 	const none = "<!-- agent-custody -->\n## agent-custody receipts\n\n**Not verified.** No receipt bundles found.\n"
-	dir := r.dir
-	for _, r.dir = range []string{filepath.Join(dir, "absent"), dir} {
-		if report, _ := r.markdown(2, "--allow-partial"); report != none {
-			t.Errorf("got:\n%s", report)
-		}
+	if report, _ := r.markdown(2, "--allow-partial"); report != none {
+		t.Errorf("got:\n%s", report)
 	}
 	granted, _ := r.issuer.GatewayReceipt()
 	granted.Write(t, r.dir)

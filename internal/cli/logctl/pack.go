@@ -5,16 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/cli/packer"
-	"github.com/receiptlog/receiptlog/internal/files/pack"
-	"github.com/receiptlog/receiptlog/internal/trust/quorum"
 	"github.com/receiptlog/receiptlog/receipt"
 	"github.com/receiptlog/receiptlog/verify"
 )
@@ -52,10 +47,8 @@ Exit codes: 0 written and nothing failed, 1 a check failed, 2 not written, or wr
 	return cmd
 }
 
-func isPack(paths []string) bool { return len(paths) == 1 && pack.Is(paths[0]) }
-
 func (f *packFlags) run(cmd *cobra.Command, paths []string) error {
-	config, err := f.check.config()
+	config, err := f.check.config(cmd.Context())
 	if err != nil {
 		return err
 	}
@@ -64,7 +57,7 @@ func (f *packFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
 	made, err := packer.Job{
-		Paths: paths, Out: f.out, Log: config.Log, Receipts: config.Receipts, Policy: config.Policy,
+		Paths: paths, Out: f.out, Log: config.Log, Receipts: config.Receipts, Policy: config.Policy, Clock: config.Clock,
 		Skipped: func(path, reason string) { printSkipped(stderr, path, reason) },
 	}.Run(cmd.Context())
 	if err != nil {
@@ -102,18 +95,6 @@ func (f *packFlags) verify(cmd *cobra.Command, config verify.Config, made packer
 	case made.Unwitnessed:
 		return errors.New("the pack was written, but the log's witnesses have not cosigned all that is in it, " +
 			"so it fails under a policy. Pack again once they answer")
-	}
-	return nil
-}
-
-// guardAgainstSwap keeps a pack that was put in place of the receipts from
-// turning a check of the present into one of whatever moment its maker chose.
-func guardAgainstSwap(config *verify.Config, path string) error {
-	switch extension := strings.ToLower(filepath.Ext(path)); {
-	case slices.Contains([]string{".db", ".sqlite", ".sqlite3", ".jsonl", ".ndjson"}, extension):
-		return fmt.Errorf("%s is named as receipts, but is a pack: if that is expected, rename it to end in .pack", path)
-	case extension != ".pack" && config.Scope.To == nil && config.Policy != nil && quorum.LogURL(config.Policy, config.Log) != "":
-		config.Scope.MaxAge = cmp.Or(config.Scope.MaxAge, verify.DefaultMaxAge)
 	}
 	return nil
 }

@@ -2,7 +2,9 @@ package logctl
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -14,9 +16,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/internal/test/chaintest"
+	"github.com/receiptlog/receiptlog/internal/test/clocktest"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/packtest"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
 const packedChains = "files/chains.jsonl"
@@ -27,7 +37,7 @@ func TestPackShowsAlteredHistories(t *testing.T) {
 	original := s.pack(0, "the whole tree (288 leaves)|RESULT: VERIFIED", s.submit(demo, other), "--complete")
 	s.verify(0, "whole as of size 288, time|by the pack, as of size 288, time|0 lie outside", original, "--complete", "--max-age=1h", "--max-delay=1h")
 	s.verify(0, "**Verified.**|2 of 2 are shown to be whole|by the pack", original, "--markdown", "--max-age=1h")
-	s.verify(2, "**Not verified.**|which its maker chose", original, "--markdown", "--complete")
+	s.verify(2, "**Not verified.**|which its maker chose", original, "--markdown", "--repository", "--complete")
 	var result struct {
 		Files []struct {
 			RestsOn struct {
@@ -169,20 +179,120 @@ func TestPackSaysWhenWitnessesAreMissing(t *testing.T) {
 		t.Fatal(err)
 	}
 	chains := s.submit(chaintest.New("demo", s.issuer).Add(3))
-	t.Run("the log's", func(t *testing.T) {
-		t.Parallel()
-		s := *s
-		s.t = t
-		s.run(1, "no quorum", "verify", s.pack(2, "witnesses have not cosigned", chains), s.issuerFlag, policy)
-	})
-	t.Run("a policy's", func(t *testing.T) {
-		t.Parallel()
-		s := *s
-		s.t = t
-		if left, _ := os.ReadDir(filepath.Dir(s.pack(2, "no pack was written|no quorum", chains, policy))); len(left) > 0 {
-			t.Errorf("%v was left", left)
+	s.clock = clocktest.At(time.Now())
+	s.run(1, "no quorum", "verify", s.pack(2, "witnesses have not cosigned", chains), s.issuerFlag, policy)
+	if left, _ := os.ReadDir(filepath.Dir(s.pack(2, "no pack was written|no quorum", chains, policy))); len(left) > 0 {
+		t.Errorf("%v was left", left)
+	}
+}
+
+// listing returns a URL at which the log lists key as its one witness, and shows its cosignature on note.
+func (s *packScene) listing(key *checkpoint.PrivateKey, note checkpoint.Note, at time.Time) string {
+	listed := wire.Witnesses{Witnesses: []wire.WitnessStatus{{VerifierKey: errtest.Must(key.Public().WitnessKey("w")).String()}}}
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/witnesses":
+			_ = json.NewEncoder(w).Encode(listed)
+		case "/checkpoint":
+			fmt.Fprint(w, note, errtest.Must(key.Cosign("w", note, at)).Line)
+		default:
+			s.log.Handler.ServeHTTP(w, r)
 		}
-	})
+	}))
+	s.t.Cleanup(front.Close)
+	return "--log-url=" + front.URL
+}
+
+func (s *packScene) checkpoint() checkpoint.Note {
+	return errtest.Must(errtest.Must(client.New(client.Config{URL: s.log.URL})).Head(s.t.Context())).Checkpoint
+}
+
+func (s *packScene) handOver(next *checkpoint.PrivateKey) {
+	if err := cmp.Or(s.log.Log.Overlap(s.t.Context(), next), s.log.Log.HandOver(s.t.Context())); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func TestPackCountsOnlyAnIndependentCosignatureWhoseTimeHasCome(t *testing.T) {
+	s, witness, next := newPackScene(t, 0), checkpoint.GenerateKey(), checkpoint.GenerateKey()
+	chains, now := s.submit(chaintest.New("demo", s.issuer).Add(2)), time.Now()
+	s.clock = clocktest.At(now)
+	note := s.checkpoint()
+	s.pack(0, "", chains, s.listing(witness, note, now))
+	s.handOver(next)
+	for name, url := range map[string]string{
+		"from the future":      s.listing(witness, note, now.Add(time.Hour)),
+		"by the log's own key": s.listing(s.log.Key, note, now),
+		"by its successor":     s.listing(next, note, now),
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := *s
+			s.t = t
+			s.pack(2, "witnesses have not cosigned", chains, url)
+		})
+	}
+}
+
+func TestASuccessorIsNoWitnessOfAPack(t *testing.T) {
+	s, next := newPackScene(t, 0), checkpoint.GenerateKey()
+	chains := s.submit(chaintest.New("demo", s.issuer).Add(2))
+	cosigned := s.listing(next, s.checkpoint(), time.Now())
+	policy := "--policy=" + s.file("policy", fmt.Appendf(nil, "witness w %v\nquorum w\n", errtest.Must(next.Public().WitnessKey("w"))))
+	before := s.pack(0, "1 witness", chains, cosigned, policy)
+	s.verify(0, "1 witness", before, policy) // nothing ties the key to the log yet
+
+	s.handOver(next)
+	const refused = "FAIL  witness keys are independent"
+	s.verify(1, refused, before, policy, "--log-url", s.log.URL)
+	s.verify(1, refused, before, policy) // by the remembered handover
+	s.pack(2, "no pack was written|does not count", chains, cosigned, policy)
+	after := s.repack(s.unpack(s.pack(0, "", chains)).With("heads.jsonl", s.unpack(before).Get("heads.jsonl")))
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	s.verify(1, refused, after, policy) // by the pack's own
+}
+
+// These are the checks of a log's current head and its handovers, which a pack must pass too.
+func TestPackHeadIsHeldToALogsRules(t *testing.T) {
+	s, next := newPackScene(t, 0), checkpoint.GenerateKey()
+	entries := s.unpack(s.pack(0, "", s.submit(chaintest.New("demo", s.issuer).Add(2))))
+	var genuine pack.Log
+	if err := json.Unmarshal(entries.Get("log.json"), &genuine); err != nil {
+		t.Fatal(err)
+	}
+	head := errtest.Must(genuine.TreeHead.UnverifiedHead())
+	with := func(edit func(*checkpoint.Head)) checkpoint.Head {
+		edited := head
+		edit(&edited)
+		return edited
+	}
+	signed := func(key *checkpoint.PrivateKey, head checkpoint.Head, handovers ...checkpoint.Handover) pack.Log {
+		both := errtest.Must(key.Sign(head))
+		return pack.Log{Head: wire.Head{TreeHead: both.TreeHead, Checkpoint: both.Checkpoint}, Handovers: trust.Envelopes(handovers)}
+	}
+	handover := func(to *checkpoint.PrivateKey, tree checkpoint.Tree) checkpoint.Handover {
+		return errtest.Must(s.log.Key.HandOver(to, with(func(h *checkpoint.Head) { h.Tree = tree })))
+	}
+	smaller, larger := naivetree.Range(0, 3).Tree(), naivetree.Range(0, 9).Tree()
+	otherCheckpoint := signed(s.log.Key, with(func(h *checkpoint.Head) { h.Tree = smaller })).Checkpoint
+	repacked := func(log pack.Log) string { return s.repack(entries.With("log.json", errtest.Must(json.Marshal(log)))) }
+	s.verify(0, "", repacked(signed(next, head, handover(next, head.Tree))))
+	for want, log := range map[string]pack.Log{
+		"cannot be read":                     {},
+		"lacks its tree head or its":         {Head: wire.Head{TreeHead: genuine.TreeHead}},
+		"but its checkpoint for":             {Head: wire.Head{TreeHead: genuine.TreeHead, Checkpoint: otherCheckpoint}},
+		"does not sign with the key":         signed(next, head),
+		"a past head":                        signed(s.log.Key, with(func(h *checkpoint.Head) { h.Superseded = true })),
+		"one from the future":                signed(s.log.Key, with(func(h *checkpoint.Head) { h.Time = h.Time.Add(time.Hour) })),
+		"was given as the log's current one": signed(s.log.Key, head, handover(next, head.Tree)),
+		"two histories":                      signed(next, head, handover(next, smaller)),
+		"has shrunk":                         signed(next, head, handover(next, larger)),
+		"a second handover":                  signed(next, head, handover(next, head.Tree), handover(checkpoint.GenerateKey(), head.Tree)),
+		"101 key handovers":                  signed(next, head, slices.Repeat([]checkpoint.Handover{handover(next, head.Tree)}, 101)...),
+	} {
+		s.verify(1, want, repacked(log))
+	}
+	s.run(2, "lists no key", "verify", repacked(signed(s.log.Key, head)), s.issuerFlag, "--pin", s.log.Key.Public().ID())
+	s.run(1, "not the log that was pinned", "verify", repacked(genuine), s.issuerFlag, "--pin", next.Public().ID())
 }
 
 func TestPackOfALiveDatabase(t *testing.T) {
@@ -243,5 +353,5 @@ func TestPackOfVersion1OpensForEver(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	const dir = "../../files/pack/testdata/"
 	(&packScene{t: t}).run(0, "chain demo: 3 receipts|whole as of size 6|1 witness|RESULT: VERIFIED",
-		"verify", dir+"synthetic-v1.pack", "--issuer-key", dir+"synthetic-issuer.pub", "--policy", dir+"synthetic-policy.txt", "--complete", "--max-delay=1h")
+		"verify", dir+"synthetic-v1.pack", "--issuer-key", dir+"synthetic-issuer.pub", "--policy", dir+"synthetic-policy.txt", "--complete", "--max-delay=1h", "--max-age=1000000h")
 }

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/verify"
 )
 
@@ -20,21 +20,16 @@ type printer struct {
 	asJSON bool
 
 	// alone holds until a second report shows that the file has several receipts.
-	alone    bool
-	first    *verify.Report
-	listed   int
-	firstErr error
+	alone  bool
+	first  *verify.Report
+	listed int
 }
 
-func newPrinter(stdout io.Writer, paths []string, asJSON bool) *printer {
-	info, err := os.Stat(paths[0])
-	return &printer{out: bufio.NewWriter(stdout), asJSON: asJSON, alone: len(paths) == 1 && (err != nil || !info.IsDir())}
+func newPrinter(stdout io.Writer, asJSON, alone bool) *printer {
+	return &printer{out: bufio.NewWriter(stdout), asJSON: asJSON, alone: alone}
 }
 
 func (p *printer) report(r verify.Report) error {
-	if p.firstErr == nil {
-		p.firstErr = r.Err
-	}
 	if p.alone && p.first == nil {
 		p.first = &r
 		return nil
@@ -65,7 +60,7 @@ func (p *printer) list(r verify.Report) error {
 	return err
 }
 
-func (p *printer) finish(summary verify.Summary) error {
+func (p *printer) finish(summary verify.Summary, _ error) error {
 	switch {
 	case p.alone && p.first != nil:
 		if p.first.Err != nil {
@@ -88,6 +83,40 @@ func (p *printer) finish(summary verify.Summary) error {
 		fmt.Fprintf(p.out, "\n%v", summary)
 	}
 	return p.out.Flush()
+}
+
+// maxExplained bounds the entries on stderr that say why a row did not pass.
+const maxExplained = 200
+
+// markdownPrinter writes a report for a pull request, even of a run that could not finish.
+type markdownPrinter struct {
+	stdout, stderr io.Writer
+	markdown       verify.Markdown
+	explained      int
+}
+
+func (p *markdownPrinter) report(r verify.Report) error {
+	if p.markdown.Add(r); !r.Verdict.OK() && p.explained < maxExplained {
+		p.explained++
+		_, _ = io.WriteString(p.stderr, r.Brief()) // the report does not depend on it
+	}
+	return nil
+}
+
+func (p *markdownPrinter) finish(summary verify.Summary, runErr error) error {
+	if runErr != nil {
+		runErr = remote.Errorf(runErr, "%s", explain(runErr))
+	}
+	_, err := io.WriteString(p.stdout, p.markdown.Render(summary, runErr))
+	return err
+}
+
+// commandFree breaks up the one form of workflow command that a runner finds in
+// the middle of a line. Each write must be whole lines.
+type commandFree struct{ io.Writer }
+
+func (w commandFree) Write(text []byte) (int, error) {
+	return io.WriteString(w.Writer, strings.ReplaceAll(string(text), "##[", "##?"))
 }
 
 type result interface {

@@ -22,6 +22,7 @@ var remedies = []struct {
 	{remedy.LogNaming, "--log-key, --pin and --log-id"},
 
 	{remedy.NameIssuer, "give --issuer-key"},
+	{remedy.PinIssuer, "pin the instance's key with --issuer-fingerprint"},
 	{remedy.NameLog, "give --log-url or --log-key"},
 	{remedy.NameLogOrPolicy, "give --log-key, --policy or --log-url"},
 	{remedy.NameLogID, "give --log-id"},
@@ -34,6 +35,7 @@ var remedies = []struct {
 	{remedy.AskLogOrPack, "give --log-url, or verify a pack"},
 	{remedy.AskLogOrFile, "give --log-url or --log"},
 	{remedy.AskLogOrProofs, "give --log-url, or --proofs and --log-key"},
+	{remedy.AskLogOrStored, "give --log-url, or the --proofs that hold it"},
 	{remedy.AskLogOrWitnessed, "give --log-url, or the --proofs that `logctl submit --witnessed` wrote"},
 	{remedy.AskLogOrPolicy, "give --log-url, or --policy for a proof with cosignatures"},
 	{remedy.NameProofsDir, "name the one that `logctl submit --proofs` wrote"},

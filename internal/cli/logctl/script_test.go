@@ -26,6 +26,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/cli/logd"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
+	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
 	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
@@ -33,7 +34,15 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"logctl": func() { os.Exit(Main()) }, "logd": logd.Main})
+	testscript.Main(m, map[string]func(){"logctl": scriptMain, "logd": logd.Main})
+}
+
+// scriptMain is logctl. With $SKIP_WAITS, a wait for a quorum takes no time.
+func scriptMain() {
+	if os.Getenv("SKIP_WAITS") == "" {
+		os.Exit(Main())
+	}
+	os.Exit(run(withClock(context.Background(), clocktest.At(time.Now())), os.Args[1:], os.Stdout, os.Stderr))
 }
 
 func TestScripts(t *testing.T) {

@@ -2,14 +2,19 @@ package logctl
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
-	"github.com/receiptlog/receiptlog/internal/trust/quorum"
+	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/verify"
 )
 
@@ -55,6 +60,7 @@ An unreadable file, an unreachable log or a quorum that has not cosigned yet als
 	flags.StringArrayVar(&f.witnessURLs, "witness-url", nil, "the `URL` of a witness to ask what it has seen of the log (repeatable)")
 	flags.StringVar(&f.proofs, "proofs", "", "the `DIR` that submit --proofs wrote; without --log-url, nothing is contacted")
 	f.scope.register(flags)
+	flags.BoolVar(&f.scope.given.Repository, "repository", false, "apply agent-custody's rules for a repository under review, as the Action does")
 	flags.DurationVar(&f.maxDelay, "max-delay", 0, "fail a receipt that is dated more than this `DURATION`, such as 10m, before it provably existed")
 	flags.BoolVar(&f.allowPartial, "allow-partial", false, "exit 0 on PARTLY CHECKED")
 	flags.BoolVar(&f.asJSON, "json", false, "print the result as JSON")
@@ -63,52 +69,85 @@ An unreadable file, an unreachable log or a quorum that has not cosigned yet als
 	return cmd
 }
 
-func (f *verifyFlags) config() (verify.Config, error) {
+func (f *verifyFlags) config(ctx context.Context) (verify.Config, error) {
 	log, logErr := f.log.config()
 	options, optionsErr := f.receipts.options()
 	policy, policyErr := readPolicy(f.policy)
 	scope, scopeErr := f.scope.scope()
 	err := cmp.Or(logErr, optionsErr, policyErr, scopeErr)
 	if err == nil && policy != nil && log.URL == "" && f.proofs == "" && !f.packed {
-		if log.URL = quorum.LogURL(policy, log); log.URL != "" {
+		if log.URL = log.URLIn(policy); log.URL != "" {
 			log.StateDir, err = logstate.DefaultDir()
 		}
 	}
-	return verify.Config{Receipts: options, Log: log, ProofsDir: f.proofs, Policy: policy, WitnessURLs: f.witnessURLs, MaxDelay: f.maxDelay, Scope: scope}, err
+	return verify.Config{
+		Receipts: options, Log: log, Policy: policy, Scope: scope, MaxDelay: f.maxDelay,
+		ProofsDir: f.proofs, WitnessURLs: f.witnessURLs, Clock: clockOf(ctx), Explain: explain,
+	}, err
+}
+
+// renderer shows the result of a run. It has no say in what is verified, or in the exit code.
+type renderer interface {
+	report(verify.Report) error
+	// finish takes what the run returned.
+	finish(verify.Summary, error) error
 }
 
 func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 	if cmd.Flags().Changed("max-delay") && f.maxDelay <= 0 {
 		return usageError(cmd, errors.New("--max-delay must be more than 0, such as 10m"))
 	}
-	f.packed = isPack(paths)
-	config, err := f.config()
+	if f.asMarkdown && (f.asJSON || f.receipts.disclosure != "") {
+		return usageError(cmd, errors.New("--markdown cannot be combined with --json or --disclose"))
+	}
+	f.packed = len(paths) == 1 && pack.Is(paths[0])
+	config, err := f.config(cmd.Context())
 	if err == nil && f.packed {
 		err = guardAgainstSwap(&config, paths[0])
 	}
 	if err != nil {
 		return err
 	}
+	stderr := cmd.ErrOrStderr()
+	var out renderer = newPrinter(cmd.OutOrStdout(), f.asJSON, isOneFile(paths) && !config.Scope.Complete && !f.packed)
 	if f.asMarkdown {
-		return f.runMarkdown(cmd, config, paths)
+		stderr = commandFree{stderr}
+		out = &markdownPrinter{stdout: cmd.OutOrStdout(), stderr: stderr}
 	}
-	config.Skipped = func(path, reason string) { printSkipped(cmd.ErrOrStderr(), path, reason) }
-	out := newPrinter(cmd.OutOrStdout(), paths, f.asJSON)
-	out.alone = out.alone && !config.Scope.Complete && !f.packed
-	summary, err := verify.Paths(cmd.Context(), config, paths, out.report)
-	err = cmp.Or(err, out.finish(summary))
+	config.Skipped = func(path, reason string) { printSkipped(stderr, path, reason) }
+	var firstErr error
+	summary, err := verify.Paths(cmd.Context(), config, paths, func(r verify.Report) error {
+		firstErr = cmp.Or(firstErr, r.Err)
+		return out.report(r)
+	})
+	if err = cmp.Or(err, out.finish(summary, err)); err == nil && summary.Verdict() == "" {
+		err = fmt.Errorf("%d of %d files could not be checked, so there is no verdict. The first: %w", summary.Unchecked, summary.Total(), firstErr)
+	}
+	if err != nil {
+		printError(stderr, err)
+	}
 	switch verdict := summary.Verdict(); {
 	case verdict == verify.NotVerified:
-		if err != nil {
-			printError(cmd.ErrOrStderr(), err)
-		}
 		return exitCode(exitFailed)
-	case err != nil:
-		return err
-	case verdict.OK(), verdict == verify.PartlyChecked && f.allowPartial:
+	case err == nil && (verdict.OK() || verdict == verify.PartlyChecked && f.allowPartial):
 		return nil
-	case verdict == verify.PartlyChecked:
-		return exitCode(exitUnchecked)
 	}
-	return fmt.Errorf("%d of %d files could not be checked, so there is no verdict. The first: %w", summary.Unchecked, summary.Total(), out.firstErr)
+	return exitCode(exitUnchecked)
+}
+
+func isOneFile(paths []string) bool {
+	info, err := os.Stat(paths[0])
+	return len(paths) == 1 && (err != nil || !info.IsDir())
+}
+
+// guardAgainstSwap keeps a pack that was put in place of the receipts from
+// turning a check of the present into one of whatever moment its maker chose.
+func guardAgainstSwap(config *verify.Config, path string) error {
+	switch extension := strings.ToLower(filepath.Ext(path)); {
+	case slices.Contains([]string{".db", ".sqlite", ".sqlite3", ".jsonl", ".ndjson"}, extension):
+		return fmt.Errorf("%s is named as receipts, but is a pack: if that is expected, rename it to end in .pack", path)
+	case extension != ".pack" && config.Scope.To == nil && config.Policy != nil && config.Log.URLIn(config.Policy) != "":
+		config.Scope.MaxAge = cmp.Or(config.Scope.MaxAge, verify.DefaultMaxAge)
+	}
+	return nil
 }

@@ -111,7 +111,7 @@ func (s *site) wantFork(t *testing.T, words string) string {
 
 func wantAudit(t *testing.T, path string, verdict verify.AuditVerdict, words string, keys ...checkpoint.PublicKey) {
 	t.Helper()
-	audit, err := verify.AuditEvidence(t.Context(), client.Config{Keys: keys}, path)
+	audit, err := verify.AuditEvidence(t.Context(), verify.Config{Log: client.Config{Keys: keys}}, path)
 	if err != nil || audit.Verdict != verdict || !strings.Contains(audit.String(), words) {
 		t.Errorf("the audit gave %v%v; want %s and %q", audit, err, verdict, words)
 	}

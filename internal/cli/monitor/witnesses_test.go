@@ -57,7 +57,10 @@ func TestASplitViewIsCaughtFromEitherSide(t *testing.T) {
 					// Anyone can make a witness key, so the file's own prove nothing against a named log.
 					evidence := s.wantFork(t, "the loss is confirmed, by the clocks of the log and of witness")
 					wantAudit(t, evidence, verify.Unproven, "a witness's", key.Public())
-					audit, err := verify.AuditEvidence(t.Context(), client.Config{Keys: []checkpoint.PublicKey{key.Public()}}, evidence, witnesses[0].Key, witnesses[1].Key, witnesses[2].Key)
+					audit, err := verify.AuditEvidence(t.Context(), verify.Config{
+						Log:         client.Config{Keys: []checkpoint.PublicKey{key.Public()}},
+						WitnessKeys: []checkpoint.WitnessKey{witnesses[0].Key, witnesses[1].Key, witnesses[2].Key},
+					}, evidence)
 					if err != nil || audit.Verdict != verify.NotConsistent {
 						t.Errorf("with the witnesses' keys: %v%v", audit, err)
 					}

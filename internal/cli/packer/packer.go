@@ -11,11 +11,11 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/clock"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
-	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/files/pack"
-	"github.com/receiptlog/receiptlog/internal/trust/quorum"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/receipt"
 )
@@ -30,6 +30,8 @@ type Job struct {
 	Policy *checkpoint.Policy
 	// Skipped, if not nil, is told of what is passed over in a directory.
 	Skipped intake.SkipFunc
+	// Clock may be nil, for the system's.
+	Clock clock.Clock
 }
 
 // Result describes a pack that was written. It has not been verified.
@@ -77,7 +79,7 @@ type recording struct {
 	// began is the log's head before any file was read, under that many handovers.
 	began     checkpoint.SignedHead
 	handovers int
-	witnesses
+	witnesses *witnesses
 
 	// unasked are leaves and slots yet to be looked up, and indexes where the others lie.
 	unasked []sought
@@ -87,7 +89,7 @@ type recording struct {
 }
 
 func (j Job) connect(ctx context.Context) (*recording, error) {
-	config, err := j.chooseLog(ctx)
+	config, err := j.Log.ForPolicy(ctx, j.Policy)
 	if err != nil {
 		return nil, err
 	}
@@ -102,15 +104,12 @@ func (j Job) connect(ctx context.Context) (*recording, error) {
 	if r.log.Stopped(ctx) {
 		return nil, errors.New("the log has stopped signing and may have lost leaves, so a pack of it could hide receipts")
 	}
-	if r.listed, err = r.log.WitnessKeys(ctx); errors.Is(err, errors.ErrUnsupported) {
+	if r.witnesses, err = j.newWitnesses(r.log); err != nil {
+		return nil, err
+	}
+	if err := r.witnesses.ask(ctx); errors.Is(err, errors.ErrUnsupported) {
 		return nil, errors.New("this log speaks only agent-custody's protocol, which has no tiles, so it cannot be packed")
 	} else if err != nil {
-		return nil, err
-	}
-	if err := r.follow(j.Policy, slices.Concat(identity.Keys, j.Receipts.IssuerKeys)); err != nil {
-		return nil, err
-	}
-	if err := r.ask(ctx, r.log); err != nil {
 		return nil, err
 	}
 	if r.began, err = r.log.Head(ctx); err != nil {
@@ -118,17 +117,6 @@ func (j Job) connect(ctx context.Context) (*recording, error) {
 	}
 	r.handovers = len(identity.Handovers)
 	return r, checkSize(r.began)
-}
-
-func (j Job) chooseLog(ctx context.Context) (client.Config, error) {
-	if j.Policy == nil {
-		return j.Log, nil
-	}
-	logs, err := quorum.Logs(j.Policy, j.Log)
-	if err != nil {
-		return j.Log, err
-	}
-	return quorum.Choose(ctx, logs, j.Log)
 }
 
 func checkSize(head checkpoint.SignedHead) error {
@@ -143,33 +131,36 @@ func (r *recording) finish(ctx context.Context, w *pack.Writer) (result Result, 
 	if len(r.indexes) > 0 {
 		needed = slices.Max(r.indexes) + 1
 	}
-	if err := r.await(ctx, r.log, needed, r.began.Tree.Size); err != nil {
+	if err := r.witnesses.await(ctx, max(needed, r.began.Tree.Size)); err != nil {
 		return result, err
 	}
-	kept, err := r.log.KeptHeads(ctx, r.indexes, r.suffices)
+	kept, err := r.log.KeptHeads(ctx, r.indexes, r.witnesses.suffices)
 	if err != nil {
 		return result, fmt.Errorf("fetching the heads that date the receipts: %w", err)
 	}
 	if result.Head, err = r.log.Head(ctx); err != nil {
 		return result, err
 	}
-	if result.Log, err = r.log.Identity(ctx); err != nil {
+	if result.Log, err = r.witnesses.excludeLogKeys(ctx); err != nil {
 		return result, err
 	}
-	result.Began, result.Unwitnessed = r.began.Tree.Size, !r.cover(needed, result.Head.Tree.Size)
+	if err := r.witnesses.require(needed); err != nil {
+		return result, err
+	}
+	result.Began, result.Unwitnessed = r.began.Tree.Size, !r.witnesses.cover(needed, result.Head.Tree.Size)
 	// A later head may hold receipts that were issued after the files were read.
 	if began := result.Began; began < result.Head.Tree.Size && began >= max(needed, r.reach) &&
-		r.cover(needed, began) && len(result.Log.Handovers) == r.handovers {
+		r.witnesses.cover(needed, began) && len(result.Log.Handovers) == r.handovers {
 		result.Head = r.began
 	}
 	if err := checkSize(result.Head); err != nil {
 		return result, err
 	}
 	head := result.Head
-	heads := slices.DeleteFunc(slices.Concat(r.heads, kept), func(h checkpoint.SignedHead) bool { return h.Tree.Size > head.Tree.Size })
+	heads := slices.DeleteFunc(slices.Concat(r.witnesses.heads, kept), func(h checkpoint.SignedHead) bool { return h.Tree.Size > head.Tree.Size })
 	log := pack.Log{
 		Head: wire.Head{TreeHead: head.TreeHead, Checkpoint: head.Checkpoint},
-		Keys: result.Log.Keys, Handovers: logstate.Envelopes(result.Log.Handovers),
+		Keys: result.Log.Keys, Handovers: trust.Envelopes(result.Log.Handovers),
 	}
 	if err := w.Finish(log, heads, r.log.Leaves(ctx, head.Tree, 0)); err != nil {
 		return result, err

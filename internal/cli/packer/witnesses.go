@@ -5,111 +5,113 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/trust/quorum"
+	"github.com/receiptlog/receiptlog/internal/base/clock"
+	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
 // witnesses gathers cosigned checkpoints.
 type witnesses struct {
-	// rule is nil unless a policy requires witnesses, and urls are then theirs.
-	rule *quorum.Rule
-	urls []string
-	// listed are the log's own witnesses, and agreed the sizes for which it has shown their quorum.
-	listed []checkpoint.WitnessKey
-	agreed []uint64
-	heads  []checkpoint.SignedHead
+	log     *client.Client
+	issuers []checkpoint.PublicKey
+	clock   clock.Clock
+
+	// policy is nil unless one requires witnesses, and urls are then theirs.
+	policy *trust.Quorum
+	urls   []string
+	// quorum is the policy's, or else any of the log's own witnesses, or nil if it has none.
+	quorum *trust.Quorum
+
+	// heads are all that were shown, and counted those that may make the quorum.
+	heads, counted []checkpoint.SignedHead
 }
 
-func (w *witnesses) follow(policy *checkpoint.Policy, interested []checkpoint.PublicKey) error {
-	if policy == nil {
-		return nil
+func (j Job) newWitnesses(log *client.Client) (*witnesses, error) {
+	w := &witnesses{log: log, issuers: j.Receipts.IssuerKeys, clock: clock.OrSystem(j.Clock)}
+	if j.Policy == nil {
+		return w, nil
 	}
-	rule, err := quorum.New(policy, interested)
-	if err != nil || !rule.NeedsWitnesses() {
-		return err
+	policy, err := trust.NewQuorum(j.Policy, w.issuers, w.clock.Now)
+	if !policy.NeedsWitnesses() {
+		return w, err
 	}
-	w.rule = rule
-	for _, witness := range policy.Witnesses {
+	w.policy = policy
+	for _, witness := range j.Policy.Witnesses {
 		if witness.URL != "" {
 			w.urls = append(w.urls, witness.URL)
 		}
 	}
-	return nil
+	return w, nil
 }
 
-func (w *witnesses) ask(ctx context.Context, log *client.Client) error {
-	if w.rule == nil && len(w.listed) == 0 {
+// ask asks the policy's witnesses and the log, which may have learnt of its own only now.
+func (w *witnesses) ask(ctx context.Context) error {
+	listed, err := w.log.WitnessKeys(ctx)
+	if err != nil {
+		return err
+	}
+	if w.quorum = w.policy; w.policy == nil && len(listed) > 0 {
+		w.quorum = trust.AnyOf(listed, w.issuers, w.clock.Now)
+	}
+	if w.quorum == nil {
 		return nil
 	}
-	sightings, err := log.Cosigned(ctx, w.urls...)
+	sightings, err := w.log.Cosigned(ctx, w.urls...)
+	if err != nil {
+		return err
+	}
 	for i, seen := range sightings {
 		if seen.Err != nil {
 			continue
 		}
-		if i == len(w.urls) && w.cosignedByListed(seen.Head) { // the log's own answer, which is its word for a quorum
-			w.agreed = append(w.agreed, seen.Head.Tree.Size)
-		}
-		if !slices.ContainsFunc(w.heads, func(head checkpoint.SignedHead) bool { return head.Checkpoint == seen.Head.Checkpoint }) {
-			w.heads = append(w.heads, seen.Head)
+		// With no policy, only the log's own answer is its word for a quorum.
+		if w.heads = appendNew(w.heads, seen.Head); w.policy != nil || i == len(w.urls) {
+			w.counted = appendNew(w.counted, seen.Head)
 		}
 	}
+	_, err = w.excludeLogKeys(ctx)
 	return err
 }
 
-func (w *witnesses) cosignedByListed(head checkpoint.SignedHead) bool {
-	return slices.ContainsFunc(w.listed, func(key checkpoint.WitnessKey) bool {
-		_, cosigned := head.Checkpoint.Cosignature(key)
-		return cosigned
-	})
+func appendNew(heads []checkpoint.SignedHead, head checkpoint.SignedHead) []checkpoint.SignedHead {
+	if slices.ContainsFunc(heads, func(known checkpoint.SignedHead) bool { return known.Checkpoint == head.Checkpoint }) {
+		return heads
+	}
+	return append(heads, head)
+}
+
+// excludeLogKeys returns the log's identity as it is now, none of whose keys then counts as a witness.
+func (w *witnesses) excludeLogKeys(ctx context.Context) (client.Identity, error) {
+	identity, err := w.log.Identity(ctx)
+	if w.quorum = w.quorum.Excluding(identity.Keys...); err == nil && w.policy != nil {
+		err = w.quorum.CheckPossible()
+	}
+	return identity, err
 }
 
 // suffices reports whether a kept head has the cosignatures that date its leaves.
 func (w *witnesses) suffices(head checkpoint.SignedHead) bool {
-	if w.rule != nil {
-		return w.rule.Met(w.rule.Votes(head.Checkpoint))
-	}
-	return len(w.listed) == 0 || w.cosignedByListed(head)
+	return w.quorum == nil || w.quorum.MetBy(head.Checkpoint)
 }
 
 // cover reports whether a quorum has cosigned trees of least to most leaves.
 func (w *witnesses) cover(least, most uint64) bool {
-	if w.rule != nil {
-		return w.rule.Met(w.votes(least, most))
-	}
-	return len(w.listed) == 0 || slices.ContainsFunc(w.agreed, func(size uint64) bool { return least <= size && size <= most })
+	return w.quorum == nil || w.quorum.Met(w.quorum.Covering(w.counted, least, most))
 }
 
-func (w *witnesses) votes(least, most uint64) (votes quorum.Votes) {
-	for _, head := range w.heads {
-		if least <= head.Tree.Size && head.Tree.Size <= most {
-			votes = votes.Earliest(w.rule.Votes(head.Checkpoint))
-		}
-	}
-	return votes
+// await waits briefly for a quorum on at least size leaves.
+func (w *witnesses) await(ctx context.Context, size uint64) error {
+	waiter := trust.Waiter{Clock: w.clock}
+	return waiter.Await(ctx, func() bool { return w.cover(size, math.MaxUint64) }, func() error { return w.ask(ctx) })
 }
 
-// await waits briefly for a quorum on both sizes. Under a policy it fails without one on needed.
-func (w *witnesses) await(ctx context.Context, log *client.Client, needed, wanted uint64) (err error) {
-	deadline := time.Now().Add(quorum.Patience)
-	for !w.cover(max(needed, wanted), math.MaxUint64) && time.Now().Before(deadline) {
-		select {
-		case <-time.After(quorum.Pause):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-		if w.listed, err = log.WitnessKeys(ctx); err != nil { // the log may have learnt them only now
-			return err
-		}
-		if err := w.ask(ctx, log); err != nil {
-			return err
-		}
+// require fails if there is a policy, and its quorum has not cosigned size leaves.
+func (w *witnesses) require(size uint64) error {
+	if w.policy == nil || w.cover(size, math.MaxUint64) {
+		return nil
 	}
-	if w.rule != nil && !w.cover(needed, math.MaxUint64) {
-		return fmt.Errorf("the log's first %d leaves are %s, which is no quorum. Try again once the witnesses answer",
-			needed, w.rule.Describe(w.votes(needed, math.MaxUint64)))
-	}
-	return nil
+	return fmt.Errorf("the log's first %d leaves are %s, which is no quorum. Try again once the witnesses answer",
+		size, w.quorum.Describe(w.quorum.Covering(w.counted, size, math.MaxUint64)))
 }

@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
 const (
@@ -48,7 +50,7 @@ func (t Thread) Keep(ctx context.Context, marker, report string) (added bool, er
 	if err != nil {
 		return false, err
 	}
-	issues := github.root.JoinPath("repos", t.Repository, "issues")
+	issues := github.Base.JoinPath("repos", t.Repository, "issues")
 	comments := issues.JoinPath(fmt.Sprint(t.Number), "comments")
 	own, err := t.find(ctx, github, *comments, marker)
 	if err != nil {
@@ -59,8 +61,8 @@ func (t Thread) Keep(ctx context.Context, marker, report string) (added bool, er
 	}
 	text := map[string]string{"body": fit(strings.ReplaceAll(report, "\r\n", "\n"))}
 	if len(own) == 0 {
-		var posted comment
-		if _, err = github.call(ctx, http.MethodPost, comments, text, &posted); err == nil && !t.wrote(posted) {
+		posted, _, err := call[comment](ctx, github, remote.Request{Route: comments.String(), JSON: text})
+		if err == nil && !t.wrote(posted) {
 			err = fmt.Errorf("the token commented as %.80q, not %.80q, so each run will add a comment: name that account as the author",
 				posted.User.Login, t.Author)
 		}
@@ -68,18 +70,18 @@ func (t Thread) Keep(ctx context.Context, marker, report string) (added bool, er
 	}
 	// Two runs at once can each add one, and neither may keep an old verdict.
 	for _, id := range own {
-		_, failed := github.call(ctx, http.MethodPatch, issues.JoinPath("comments", fmt.Sprint(id)), text, new(comment))
+		_, _, failed := call[comment](ctx, github, remote.Request{Method: http.MethodPatch, Route: issues.JoinPath("comments", fmt.Sprint(id)).String(), JSON: text})
 		err = errors.Join(err, failed)
 	}
 	return false, err
 }
 
-func (t Thread) find(ctx context.Context, github *api, first url.URL, marker string) (ids []uint64, err error) {
+func (t Thread) find(ctx context.Context, github api, first url.URL, marker string) (ids []uint64, err error) {
 	first.RawQuery = fmt.Sprintf("per_page=%d", pageSize)
-	next := &first
+	next := first.String()
 	for range maxPages {
 		var page []comment
-		if next, err = github.call(ctx, http.MethodGet, next, nil, &page); err != nil {
+		if page, next, err = call[[]comment](ctx, github, remote.Request{Route: next}); err != nil {
 			return nil, err
 		}
 		for _, c := range page {
@@ -87,7 +89,7 @@ func (t Thread) find(ctx context.Context, github *api, first url.URL, marker str
 				ids = append(ids, c.ID)
 			}
 		}
-		if next == nil {
+		if next == "" {
 			return ids, nil
 		}
 	}

@@ -57,12 +57,12 @@ func TestAWrongAuthorIsNamed(t *testing.T) {
 func TestTheTokenStaysWithItsHost(t *testing.T) {
 	elsewhere := githubtest.Start(t)
 	for says, handler := range map[string]http.HandlerFunc{
-		"the token goes only to": func(w http.ResponseWriter, _ *http.Request) {
+		"requests go only to": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Link", "<"+elsewhere.URL+`>; rel="next"`)
 			fmt.Fprint(w, "[]")
 		},
-		"GitHub pointed to": http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect).ServeHTTP,
-		"cannot be followed": func(w http.ResponseWriter, r *http.Request) {
+		"it redirects to " + elsewhere.URL: http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect).ServeHTTP,
+		"/moved, which is not followed": func(w http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodPost {
 				http.Redirect(w, r, "/moved", http.StatusMovedPermanently)
 			}
@@ -73,7 +73,7 @@ func TestTheTokenStaysWithItsHost(t *testing.T) {
 			fmt.Fprint(w, "[]")
 		},
 		"is not GitHub's": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") },
-		`500 "Bearer ***"`: func(w http.ResponseWriter, r *http.Request) {
+		`500 "Bearer [token]"`: func(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(http.StatusInternalServerError)
 			fmt.Fprintf(w, `{"message": %q}`, r.Header.Get("Authorization"))
 		},

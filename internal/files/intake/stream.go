@@ -5,20 +5,27 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-// Streamed returns a file, unread, whose content comes from open.
-func Streamed(path string, size int64, open func() (io.ReadCloser, error)) File {
-	return File{Path: path, size: size, open: open}
+// Packed yields the files, unread, of the pack at path.
+func Packed(path string, archive *pack.Archive) iter.Seq[File] {
+	return func(yield func(File) bool) {
+		for _, file := range archive.Files {
+			if !yield(File{Path: path + "/" + file.Name, size: file.Size, open: file.Open}) {
+				return
+			}
+		}
+	}
 }
 
 // ErrPack reports a pack where a receipt or a plain file is expected.
 func ErrPack(path string) error {
-	return fmt.Errorf("%s is a pack, which is never taken for a plain file: keep it apart, and name it alone to `logctl verify`, as a file and not a pipe", path)
+	return fmt.Errorf("%s is a pack, which is never taken for a plain file: keep it apart, and verify it alone, as a file and not a pipe", path)
 }
 
 func (f *File) items(reader *receipt.Reader) ([]receipt.Item, error) {

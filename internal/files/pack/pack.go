@@ -113,7 +113,7 @@ const DatabaseStart = "SQLite format 3\x00"
 
 func oddInName(r rune) bool { return r == '\\' || r == ':' || !unicode.IsPrint(r) }
 
-// validName admits only names that are safe to unzip.
+// validName allows only names that are safe to unzip.
 func validName(name string) bool {
 	return len(name) <= maxNameBytes && name != "." && fs.ValidPath(name) && !strings.ContainsFunc(name, oddInName)
 }

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +17,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/packtest"
+	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
 // sample returns a pack of a tree of that size, in which each file holds its given name.
@@ -52,7 +52,7 @@ func check(t testing.TB, err error) {
 }
 
 func read(content []byte) (*Archive, error) {
-	return Read(bytes.NewReader(content), int64(len(content)))
+	return readArchive(bytes.NewReader(content), int64(len(content)))
 }
 
 func TestTreesOfEveryShapeReadBack(t *testing.T) {
@@ -195,8 +195,8 @@ func TestADatabaseInAPackIsNotOpened(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	content, tree := sample(f, 3, "a")
-	f.Add(content, "/tile/0/000.p/3")
-	f.Add(packtest.Unpack(f, content).Pack(f), "/head")
+	f.Add(content, "tile/0/000.p/3")
+	f.Add(packtest.Unpack(f, content).Pack(f), "tile/1/000")
 	f.Fuzz(func(t *testing.T, content []byte, path string) {
 		archive, err := read(packtest.Seal(content))
 		if err != nil {
@@ -212,11 +212,10 @@ func FuzzRead(f *testing.F) {
 		if first, _ := archive.hashes(0, 0, 1); archive.CheckTree(tree) == nil && checkpoint.Hash(first) != naivetree.Leaf(0) {
 			t.Error("another leaf passes")
 		}
-		if request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, URL, nil); err == nil {
-			request.URL.Path = path
-			answer, err := archive.RoundTrip(request)
-			check(t, err)
-			check(t, answer.Body.Close())
+		if tile, err := wire.ParseTilePath(path); err == nil {
+			if hashes, err := archive.Tile(t.Context(), tile); err == nil && len(hashes) != 32*tile.W {
+				t.Errorf("%s has %d bytes", path, len(hashes))
+			}
 		}
 	})
 }

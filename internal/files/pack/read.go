@@ -10,13 +10,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 )
 
-var errLater = errors.New("verify it with a newer logctl")
+var errLater = errors.New("verify it with a newer release")
 
 // Archive is a pack that is whole and within the limits. Nothing in it is verified.
 type Archive struct {
@@ -26,6 +27,7 @@ type Archive struct {
 	Files []File
 
 	content io.ReaderAt
+	file    *os.File
 	levels  [levels]io.SectionReader
 }
 
@@ -53,8 +55,29 @@ func (f File) Open() (io.ReadCloser, error) {
 	}{content, entry}, nil
 }
 
-// Read opens a pack of that size. content must stay open while the archive is used.
-func Read(content io.ReaderAt, size int64) (*Archive, error) {
+// Open reads the pack at path. Close it when done.
+func Open(path string) (*Archive, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	var a *Archive
+	info, err := file.Stat()
+	if err == nil {
+		a, err = readArchive(file, info.Size())
+	}
+	if err != nil {
+		_ = file.Close() // it was only read
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	a.file = file
+	return a, nil
+}
+
+// Close ends the reading of files and tiles.
+func (a *Archive) Close() error { return a.file.Close() }
+
+func readArchive(content io.ReaderAt, size int64) (*Archive, error) {
 	a := &Archive{content: content}
 	switch err := a.read(size); {
 	case err == nil:

@@ -2,9 +2,9 @@ package pack
 
 import (
 	"archive/zip"
+	"context"
 	"fmt"
 	"io"
-	"math/bits"
 	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -25,14 +25,13 @@ func levelName(level int) string { return fmt.Sprintf("tiles/%d", level) }
 
 func hashesAt(level int, size uint64) uint64 { return size >> (level * wire.TileHeight) }
 
-// rootOf returns the root over one or more hashes, laid end to end.
-func rootOf(hashes []byte) tlog.Hash {
-	count := len(hashes) / tlog.HashSize
-	if count == 1 {
-		return tlog.Hash(hashes)
+// rootOf returns the root over hashes, laid end to end.
+func rootOf(hashes []byte) checkpoint.Hash {
+	var tree checkpoint.TreeBuilder
+	for hash := range slices.Chunk(hashes, tlog.HashSize) {
+		tree.Add(checkpoint.Hash(hash))
 	}
-	split := tlog.HashSize << (bits.Len(uint(count-1)) - 1)
-	return tlog.NodeHash(rootOf(hashes[:split]), rootOf(hashes[split:]))
+	return tree.Tree().Root
 }
 
 // appendParents appends the root of each full tile in hashes, and returns the rest.
@@ -54,6 +53,11 @@ func (a *Archive) takeLevel(level int, entry *zip.File) error {
 	}
 	a.levels[level] = *io.NewSectionReader(a.content, offset, int64(entry.UncompressedSize64))
 	return nil
+}
+
+// Tile returns the hashes of a tile, unchecked. It is a source for the tile reader.
+func (a *Archive) Tile(_ context.Context, tile tlog.Tile) ([]byte, error) {
+	return a.hashes(tile.L, uint64(tile.N)*tileWidth, uint64(tile.W))
 }
 
 // hashes reads count hashes of a level, from the first on.
@@ -103,7 +107,7 @@ func (a *Archive) checkFullTiles(level int, tiles uint64) error {
 		if err != nil {
 			return err
 		}
-		if span := uint64(tileWidth) << (level * wire.TileHeight); rootOf(tile) != tlog.Hash(parent) {
+		if span := uint64(tileWidth) << (level * wire.TileHeight); rootOf(tile) != checkpoint.Hash(parent) {
 			return fmt.Errorf("the hashes of leaves %d to %d in %s do not give the one above them: the pack was altered",
 				n*span, (n+1)*span-1, levelName(level))
 		}
@@ -122,7 +126,7 @@ func (a *Archive) root(size uint64) (checkpoint.Hash, error) {
 			return root, err
 		}
 		if len(edge) > 0 {
-			root = checkpoint.Hash(rootOf(slices.Concat(edge, below)))
+			root = rootOf(slices.Concat(edge, below))
 			below = root[:]
 		}
 	}

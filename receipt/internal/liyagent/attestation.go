@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/unpublished"
@@ -42,7 +43,7 @@ func (b *bundle) checkAttestation(options format.Options) (detail string, err er
 	case err != nil:
 		return "", notChecked("%v: the bundle was altered, or its form is not the assumed one", err)
 	case !named:
-		return "", notChecked("signed by the key inside the bundle, %s, which proves nothing: pin the instance's key with --issuer-fingerprint", signer)
+		return "", notChecked("signed by the key inside the bundle, %s, which proves nothing: %v", signer, remedy.PinIssuer)
 	case !trusted(signer, options):
 		return "", fmt.Errorf("signed by the key with fingerprint %s, which is not one that was given", signer)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
+	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
@@ -74,6 +75,12 @@ func (s *stage) online(policy *checkpoint.Policy) Config {
 		Log:      client.Config{URL: s.log.URL, StateDir: s.t.TempDir(), Attempts: 1},
 		Policy:   policy,
 	}
+}
+
+// withoutWaiting has a wait for a quorum take no time.
+func withoutWaiting(config Config) Config {
+	config.Clock = clocktest.At(time.Now())
+	return config
 }
 
 func (s *stage) receipt() (path string, leaf checkpoint.Hash) {

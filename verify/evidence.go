@@ -1,0 +1,227 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// A source is somewhere that a log's evidence comes from. It adds only what the
+// trusted keys are shown to have signed, and leaves it to [judge] to say what
+// that means.
+//
+// A [*fault] reports evidence that is false. Any other error means that the
+// evidence could not be had.
+type source interface {
+	// gather adds what the source shows about the items of e.
+	gather(ctx context.Context, e *evidence) error
+	// survey adds the leaves in the question's range that are not among those given.
+	survey(ctx context.Context, e *evidence, given givenLeaves) error
+}
+
+// evidence is all that a verdict may rest on, for one batch of files.
+type evidence struct {
+	items []*item
+	// proofsDir is where stored proofs were looked for, if anywhere.
+	proofsDir string
+	// tree is nil if there are only proofs of single leaves, which show no absence.
+	tree *treeView
+	// fault is nil unless the log has failed a check. It then vouches for nothing.
+	fault *fault
+}
+
+// treeView is what a source shows that has the log's whole tree.
+type treeView struct {
+	// head extends every head in the evidence, as history says in words.
+	head    checkpoint.SignedHead
+	signer  checkpoint.PublicKey
+	history string
+	// asked says that the log stands by head now.
+	asked bool
+	// recorded says that the view was made earlier, so no later try can show more.
+	recorded bool
+
+	// The first searched leaves were looked through. asOf is when they were the
+	// whole log, as far as the trust can tell; its Time is zero if no quorum says so.
+	searched uint64
+	asOf     Moment
+	// sizeAtStart is the log's size before any file was read, and sizeNow its size when it was asked.
+	sizeAtStart, sizeNow uint64
+	// stopped says that the log has stopped signing, and may have lost leaves.
+	stopped bool
+	// unsearchable says why no leaf or slot could be looked for.
+	unsearchable error
+
+	// slots has those of the chains' slots that are filled.
+	slots map[checkpoint.Hash]filledSlot
+	// unexplained is the result of a survey.
+	unexplained unexplainedLeaves
+
+	dates timeline
+	// unanswered says why witnesses, or the log on their behalf, showed no checkpoint.
+	unanswered []error
+	// remarks qualify every verdict that rests on the view.
+	remarks []error
+}
+
+// filledSlot is the first occurrence of a slot's hash, and what follows it.
+type filledSlot struct {
+	index uint64
+	// content is nil while the slot's hash is the log's last leaf.
+	content *checkpoint.Hash
+}
+
+func (f filledSlot) holds(leaf checkpoint.Hash) bool { return f.content != nil && *f.content == leaf }
+
+// fault is a check that the log or its keys have failed.
+type fault struct {
+	check string
+	cause error
+	// file is where the heads of a fork were saved, if they were.
+	file string
+}
+
+func (f *fault) Error() string { return f.cause.Error() }
+
+// asFault tells false evidence from evidence that could not be had.
+func asFault(err error) (*fault, error) {
+	if f, ok := errors.AsType[*fault](err); ok {
+		return f, nil
+	}
+	return nil, err
+}
+
+// item is a receipt, chain, bundle or plain file, with what is known of its leaves.
+type item struct {
+	receipt.Item
+	path string
+	// unreadable is set, and nothing but path with it, for a file that gave no item.
+	unreadable error
+	// notJSON is set for a file that should be a bundle and is not even JSON.
+	notJSON bool
+
+	// own has the checks that need nothing but the file and the trust.
+	own receipt.Result
+	// log is who must have signed the item's heads, or keyFault why nobody can have.
+	log      trust.Identity
+	keyFault *fault
+	// sought is false when the own checks leave nothing to ask of a log.
+	sought bool
+
+	// heads are those of the log's that came with the item or its stored proofs.
+	heads []checkpoint.SignedHead
+	// signer is the key of the first such proof that holds.
+	signer checkpoint.PublicKey
+	// outsideHandover is set if a retired key signed one of heads outside the log's history.
+	outsideHandover error
+
+	// places has an entry for each leaf. So has stored, unless no proofs were looked for.
+	places []place
+	stored []storedProof
+	// loggedTo is the last position that the log holds of a chain which goes on
+	// there. With moreLogged, the search for its end was given up.
+	loggedTo   uint64
+	moreLogged bool
+}
+
+// place is where the log holds one of an item's leaves.
+type place struct {
+	// found is set once one of the log's heads is proved to cover the leaf, and
+	// slotted if it is its slot's content there.
+	found, slotted bool
+	index          uint64
+	// signedAt is the time of the head in the leaf's own proof, if that counts.
+	signedAt time.Time
+	// note is the checkpoint in the leaf's stored proof, if that holds.
+	note checkpoint.Note
+	// retired is the handover of a key that signed a smaller tree for the leaf. It
+	// does not matter if anchored: a current key or a handover covers the leaf too.
+	retired  *checkpoint.Handover
+	anchored bool
+}
+
+// storedProof is the outcome of looking for a leaf's stored proof.
+type storedProof struct {
+	exists      bool
+	index, size uint64
+	err         error
+}
+
+// ownLeaf is the leaf of the item itself, or of a chain's newest receipt.
+func (it *item) ownLeaf() receipt.Leaf { return it.Leaves[len(it.Leaves)-1] }
+
+func mustBeLogged(leaf receipt.Leaf) bool {
+	return leaf.Role == receipt.Own || leaf.Role == receipt.Held
+}
+
+// required yields the leaves that the log must hold.
+func (it *item) required() iter.Seq2[receipt.Leaf, *place] {
+	return func(yield func(receipt.Leaf, *place) bool) {
+		for i := range it.places {
+			if mustBeLogged(it.Leaves[i]) && !yield(it.Leaves[i], &it.places[i]) {
+				return
+			}
+		}
+	}
+}
+
+// missing returns the first required leaf that has no place.
+func (it *item) missing() (receipt.Leaf, bool) {
+	for leaf, p := range it.required() {
+		if !p.found {
+			return leaf, true
+		}
+	}
+	return receipt.Leaf{}, false
+}
+
+// slotsOf returns the slots that may be a position's.
+func (it *item) slotsOf(leaf receipt.Leaf) []checkpoint.Hash {
+	if leaf.Slot != nil {
+		return []checkpoint.Hash{*leaf.Slot}
+	}
+	slots := make([]checkpoint.Hash, len(it.Chain.Slots))
+	for i, slot := range it.Chain.Slots {
+		slots[i] = slot(leaf.Position)
+	}
+	return slots
+}
+
+// nextSlot is the one after a chain's newest receipt.
+func (it *item) nextSlot() checkpoint.Hash { return it.Chain.Slots[0](it.ownLeaf().Position + 1) }
+
+// givenLeaves are the leaves and slots of all the items in a run.
+type givenLeaves struct {
+	// signed says for each whether a verified signature vouches for it.
+	signed   map[checkpoint.Hash]bool
+	hasChain bool
+}
+
+func (g *givenLeaves) add(items []*item) {
+	if g.signed == nil {
+		g.signed = map[checkpoint.Hash]bool{}
+	}
+	for _, it := range items {
+		g.hasChain = g.hasChain || it.Chain != nil
+		for _, leaf := range it.Leaves {
+			g.signed[leaf.Hash] = g.signed[leaf.Hash] || it.own.SignatureVerified
+			if leaf.Slot != nil {
+				g.signed[*leaf.Slot] = g.signed[*leaf.Slot] || it.own.SignatureVerified
+			}
+		}
+	}
+}
+
+// unexplainedLeaves is what a range of the log holds beyond the signed receipts.
+type unexplainedLeaves struct {
+	// unknown counts the leaves of no given file, and first has the first few of their indexes.
+	unknown uint64
+	first   []uint64
+	// unsigned counts the leaves of given files with no verified signature.
+	unsigned uint64
+}

@@ -1,0 +1,313 @@
+package verify
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// The checks that this package adds to a format's own.
+const (
+	checkIsReceipt   = "file is a receipt"
+	checkFileName    = "file name matches receipt id"
+	checkStored      = "stored proof"
+	checkRetired     = "retired key signed before its handover"
+	checkSlots       = "each receipt is in its slot"
+	checkWhole       = "chain is whole"
+	checkHeld        = "log holds the leaf"
+	checkHistory     = "log history is consistent"
+	checkQuorum      = "witness quorum"
+	checkDelay       = "logged within the allowed delay"
+	checkComplete    = "set is complete"
+	checkLogKey      = "log key is the trusted key"
+	checkKeysApart   = "log key is not an issuer key"
+	checkExpectedLog = "tree head names the expected log"
+	checkWitnessKeys = "witness keys are independent"
+	checkPackTree    = "pack holds the log's whole tree"
+	checkPackHeads   = "pack's heads are the log's"
+	checkPackRecent  = "pack is recent enough"
+)
+
+// judge gives the verdict on each item of the evidence. It does no I/O, changes
+// none of its arguments, and does not know which source the evidence came from.
+func judge(t *trusted, q *question, e *evidence) []Report {
+	fault := cmp.Or(e.fault, checkRecording(t, q, e.tree))
+	reports := make([]Report, len(e.items))
+	for i, it := range e.items {
+		f := ownFindings(q, it)
+		f.checkStoredProofs(e)
+		switch {
+		case it.unreadable != nil:
+		case !t.namesLog():
+			f.withoutLog()
+		case fault != nil:
+			f.addFault(fault)
+		case f.checkLogged(t, q, e.tree):
+			f.restOnLog(t, e.tree)
+			f.checkRetiredKeys(t, e.tree)
+			f.checkPlace(q, e.tree)
+			f.checkQuorumAndDate(t, q, e.tree)
+		}
+		f.checkDelay(q)
+		reports[i] = f.conclude(q)
+	}
+	return reports
+}
+
+// findings is a report in the making.
+type findings struct {
+	Report
+	// item is a copy, whose places leave out a chain's newest receipts if they are not logged yet.
+	item    item
+	explain func(error) string
+	// badProof is set if a leaf that must be logged has a stored proof that fails.
+	badProof bool
+	// lateness is what may make Timing later than the moment of logging.
+	lateness lateness
+}
+
+func ownFindings(q *question, it *item) *findings {
+	f := &findings{item: *it, explain: q.explain}
+	f.Report = Report{Path: it.path, ID: it.ID, Format: it.Format, Err: it.unreadable, Result: it.own, Chain: chainOf(it), notJSON: it.notJSON}
+	f.Checks, f.Remarks = slices.Clip(f.Checks), slices.Clip(f.Remarks)
+	if it.keyFault != nil {
+		f.addFault(it.keyFault)
+	}
+	return f
+}
+
+func (f *findings) conclude(q *question) Report {
+	switch status := f.Status(); {
+	case status == receipt.Fail:
+		f.Verdict, f.Err, f.Basis = NotVerified, nil, Basis{}
+		if f.Chain != nil && f.Chain.Receipts == 1 && !q.Slice {
+			f.remark("this is a single receipt, judged as a whole chain. If it is one out of a longer chain, %w", remedy.AskSlice)
+		}
+		return f.Report
+	case f.Err != nil:
+		f.Err, f.Basis = explainedError{f.explain(f.Err), f.Err}, Basis{}
+		return f.Report
+	case status != receipt.Pass:
+		f.Verdict = PartlyChecked
+	case f.Format == receipt.Plain:
+		f.Verdict = Logged
+	default:
+		f.Verdict = Verified
+	}
+	f.Basis.Issuer = f.SignatureVerified
+	return f.Report
+}
+
+func (f *findings) withoutLog() {
+	switch proof := f.item.ownLeaf().Proof; {
+	case f.item.stopped():
+	case f.Format == receipt.Plain:
+		f.Err = fmt.Errorf("%s is no receipt, so only a log can vouch for it: %w", f.Path, remedy.AskLogOrProofs)
+	case f.Chain != nil:
+		f.remark("without a log, a chain whose tail was cut or signed again looks the same: %w", remedy.AskLog)
+	case proof != nil:
+		if head, err := proof.TreeHead.UnverifiedHead(); err == nil && head.LogID != "" {
+			f.remark("the tree head names %s. To check it against that log, %w", logName(head.LogID), remedy.NameLog)
+		}
+	}
+}
+
+// checkStoredProofs adds a check for each proof, or one for all those of a chain or a bundle.
+func (f *findings) checkStoredProofs(e *evidence) {
+	var numbered, absent int
+	log := logName(f.item.log.LogID)
+	for i, proof := range f.item.stored {
+		leaf := f.item.Leaves[i]
+		f.badProof = f.badProof || (proof.err != nil && mustBeLogged(leaf))
+		switch {
+		case !proof.exists:
+			// With no other way to find the leaf, the missing proof fails a later check.
+			if mustBeLogged(leaf) && (f.item.places[i].found || e.tree != nil) {
+				absent++
+			}
+		case leaf.Position == 0 && proof.err != nil:
+			f.fail(storedCheckName(leaf), "%w", proof.err)
+		case leaf.Position == 0:
+			f.pass(storedCheckName(leaf), fmt.Sprintf("leaf %d of %d, %s", proof.index, proof.size, log))
+		case proof.err != nil:
+			f.fail(checkStored, "sequence %d: %w", leaf.Position, proof.err)
+			return
+		default:
+			numbered++
+		}
+	}
+	if numbered > 0 {
+		f.pass(checkStored, fmt.Sprintf("%d leaves, %s", numbered, log))
+	}
+	if absent == 1 {
+		f.remark("no proof is stored in %s", e.proofsDir)
+	} else if absent > 1 {
+		f.remark("no proof is stored in %s for %d leaves", e.proofsDir, absent)
+	}
+}
+
+func storedCheckName(leaf receipt.Leaf) string {
+	if leaf.Role == receipt.Own {
+		return checkStored
+	}
+	return checkStored + " of the " + string(leaf.Role)
+}
+
+// checkLogged reports whether the log holds the item's leaves. If not, a check or an error says why.
+func (f *findings) checkLogged(t *trusted, q *question, tree *treeView) bool {
+	const meaning = "either it was never submitted, or it has changed since"
+	leaf, missing := f.item.missing()
+	switch {
+	case !f.item.sought, tree == nil && f.badProof:
+	case f.item.outsideHandover != nil:
+		f.fail(checkRetired, "%w", f.item.outsideHandover)
+	case tree == nil && missing:
+		f.fail(checkHeld, "no proof from the log is at hand for %s: %s. To look further, %w", describeLeaf(leaf), meaning, remedy.AskLogOrStored)
+	case tree == nil:
+		return true
+	case tree.unsearchable != nil && (missing || f.Chain != nil):
+		f.Err = fmt.Errorf("%s carries no proof from the log, and none can be fetched: %w", f.Path, tree.unsearchable)
+	case f.Chain != nil:
+		return f.checkChain(t, q, tree)
+	case missing:
+		f.fail(checkHeld, "the log does not hold %s: %s", describeLeaf(leaf), meaning)
+	default:
+		return true
+	}
+	return false
+}
+
+func describeLeaf(leaf receipt.Leaf) string {
+	text := fmt.Sprintf("leaf %v", leaf.Hash)
+	if leaf.Role == receipt.Held {
+		text = fmt.Sprintf("the %s as they are here (%s)", leaf.Role, text)
+	}
+	if leaf.Position > 0 {
+		text = fmt.Sprintf("sequence %d: %s", leaf.Position, text)
+	}
+	return text
+}
+
+// restOnLog records whose word it is that the item is logged.
+func (f *findings) restOnLog(t *trusted, tree *treeView) {
+	log, signer := f.item.log, f.item.signer
+	if tree != nil {
+		signer, f.Basis.Asked = cmp.Or(signer, tree.signer), tree.asked
+		if tree.recorded {
+			f.Basis.Pack = tree.asOf
+		}
+	}
+	f.Basis.LogID, f.Basis.LogKeyID, f.Basis.KeySource = log.LogID, signer.ID(), log.Source
+	if t.anyID && log.LogID != "" {
+		f.remark("no log id was given, so any log that this key signs for would pass. To require this one, %w", remedy.NameLogID)
+	}
+	if len(log.Handovers) > 0 && log.Source == trust.KeyPinned && !t.named(signer) {
+		f.remark("key %s was not given itself, and is trusted through the log's signed handovers", trust.KeyName(signer))
+	}
+}
+
+// checkRetiredKeys says what proofs alone cannot show: that a retired key's
+// smaller tree is part of the one that it handed over.
+func (f *findings) checkRetiredKeys(t *trusted, tree *treeView) {
+	at := slices.IndexFunc(f.item.places, func(p place) bool { return p.retired != nil && !p.anchored })
+	if at < 0 || tree != nil {
+		return
+	}
+	handover := f.item.places[at].retired
+	doubt := fmt.Errorf("key %s was retired at size %d, and only the log can show that it signed this smaller head before then: %w",
+		trust.KeyName(handover.From), handover.Tree.Size, remedy.AskLog)
+	// Whoever names the key takes its word. Its successor vouches only for the handover's tree.
+	if t.named(handover.From) {
+		f.remark("%w", doubt)
+	} else {
+		f.leaveUnchecked(checkRetired, "%w", doubt)
+	}
+}
+
+// checkPlace says where the leaves are in the log's one history, or what is unknown without its tree.
+func (f *findings) checkPlace(q *question, tree *treeView) {
+	if tree == nil {
+		const why = "stored proofs show only that receipts are logged: %w"
+		if f.Chain != nil {
+			f.leaveUnchecked(checkSlots, why, remedy.AskLogOrPack)
+		}
+		if f.Chain != nil && !q.Slice {
+			f.leaveUnchecked(checkWhole, why, remedy.AskLogOrPack)
+		}
+		return
+	}
+	var count, last uint64
+	for _, p := range f.item.required() {
+		count, last = count+1, max(last, p.index)
+	}
+	where := fmt.Sprintf("leaf %d of %d", last, tree.head.Tree.Size)
+	if count > 1 {
+		where = fmt.Sprintf("%d leaves, up to %s", count, where)
+	}
+	f.pass(checkHeld, where)
+	f.pass(checkHistory, tree.history)
+	for _, remark := range tree.remarks {
+		f.remark("%w", remark)
+	}
+}
+
+// checkQuorum reports whether the cosignatures on checkpoints that cover a leaf make a quorum.
+func (f *findings) checkQuorum(t *trusted, tree *treeView, p *place, cosigned trust.Cosignatures) (met bool) {
+	quorum := t.quorum
+	switch stored := quorum.On(p.note); {
+	case p.note != "" && !quorum.Met(stored):
+		f.fail(checkQuorum, "the stored proof is %s, which is no quorum: %w", quorum.Describe(stored), remedy.StoreWitnessed)
+	case quorum.Met(cosigned):
+		f.pass(checkQuorum, quorum.Describe(cosigned))
+		f.Basis.Witnesses, f.Basis.ForkNeeds = quorum.Count(cosigned), t.policy.ForkNeeds()
+		return true
+	case tree == nil:
+		f.fail(checkQuorum, "no cosigned checkpoint is at hand: %w", remedy.AskLogOrWitnessed)
+	case tree.recorded:
+		f.fail(checkQuorum, "in the pack, its leaf is %s, which is no quorum: %w", quorum.Describe(cosigned), remedy.RepackUnderPolicy)
+	default:
+		f.Err = fmt.Errorf("%s is logged, but has no quorum yet: it is %s%s. Try again later", f.Path, quorum.Describe(cosigned), tree.whyUnanswered())
+	}
+	return false
+}
+
+func (f *findings) failed() bool { return f.Status() == receipt.Fail }
+
+func (f *findings) pass(name, detail string) {
+	f.Checks = append(f.Checks, newCheck(name, receipt.Pass, detail))
+}
+
+func (f *findings) fail(name, format string, args ...any) {
+	f.Checks = append(f.Checks, newCheck(name, receipt.Fail, f.explain(fmt.Errorf(format, args...))))
+}
+
+func (f *findings) leaveUnchecked(name, format string, args ...any) {
+	f.Checks = append(f.Checks, newCheck(name, receipt.NotChecked, f.explain(fmt.Errorf(format, args...))))
+}
+
+func (f *findings) remark(format string, args ...any) {
+	f.Remarks = append(f.Remarks, printable.Line(f.explain(fmt.Errorf(format, args...))))
+}
+
+func (f *findings) addFault(fault *fault) {
+	f.fail(fault.check, "%w", fault.cause)
+	f.Evidence = fault.file
+}
+
+func newCheck(name string, status receipt.Status, detail string) receipt.Check {
+	return receipt.Check{Name: name, Status: status, Detail: printable.Line(detail)}
+}
+
+// explainedError is a cause in the words of [Config.Explain].
+type explainedError struct {
+	text  string
+	cause error
+}
+
+func (e explainedError) Error() string { return e.text }
+func (e explainedError) Unwrap() error { return e.cause }

@@ -1,0 +1,263 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// connection is a client of the trusted log.
+type connection struct {
+	*client.Client
+	trust    *trusted
+	stateDir string
+}
+
+// connect settles the trust on the log at the URL, which must be one that was named.
+func connect(ctx context.Context, config Config, t *trusted) (*connection, error) {
+	c := &connection{trust: t, stateDir: config.Log.StateDir}
+	log, err := config.Log.ForPolicy(ctx, config.Policy)
+	if err == nil {
+		t.narrow(log.LogID)
+		c.Client, err = client.New(log)
+	}
+	if err == nil {
+		err = c.followKeys(ctx)
+	}
+	return c, c.asFault(checkLogKey, err)
+}
+
+// followKeys extends the trust by the handovers that the client has followed.
+func (c *connection) followKeys(ctx context.Context) error {
+	identity, err := c.Identity(ctx)
+	if err != nil {
+		return err
+	}
+	return c.trust.settle(trust.Identity(identity))
+}
+
+// asFault turns an error that shows the log to be wrong into the failure of
+// check, or of a more exact one, and saves the evidence of a fork.
+func (c *connection) asFault(check string, err error) error {
+	if !errors.Is(err, trust.ErrCheckFailed) {
+		return err
+	}
+	f := &fault{check: check, cause: err}
+	if fork, ok := errors.AsType[*client.ForkError](err); ok {
+		var unsaved error
+		if f.file, unsaved = fork.Save(c.stateDir); unsaved != nil {
+			f.cause = fmt.Errorf("%w. The evidence could not be saved: %w", err, unsaved)
+		}
+		f.check = checkHistory
+	} else if errors.Is(err, trust.ErrOtherLog) {
+		f.check = checkExpectedLog
+	}
+	return f
+}
+
+// liveLog is the source that asks the log, and its witnesses. It takes stored proofs too.
+type liveLog struct {
+	log       *connection
+	proofs    *storedProofs
+	search    *search
+	witnesses *witnesses
+
+	sizeAtStart uint64
+	// prepared is set once the log has been asked whether it has stopped.
+	prepared, stopped bool
+}
+
+func openLiveLog(ctx context.Context, config Config, t *trusted) (source, error) {
+	log, err := connect(ctx, config, t)
+	if err != nil {
+		return nil, err
+	}
+	l := &liveLog{log: log, proofs: newStoredProofs(config, t), witnesses: newWitnesses(config, log)}
+	if l.search = scanning(config.Scope, log); !config.Scope.Scan {
+		l.search.lookup, l.search.locate = log.Lookup, l.locateByProofs
+	}
+	head, err := log.Head(ctx)
+	l.sizeAtStart = head.Tree.Size
+	return l, log.asFault(checkHistory, err)
+}
+
+// locateByProofs also works with a stopped log, which signs no lookup.
+func (l *liveLog) locateByProofs(ctx context.Context, leaves []checkpoint.Hash) (map[checkpoint.Hash]uint64, error) {
+	proofs, err := l.log.Proofs(ctx, leaves)
+	indexes := make(map[checkpoint.Hash]uint64, len(proofs))
+	for leaf, proof := range proofs {
+		indexes[leaf] = proof.Inclusion.LeafIndex
+	}
+	return indexes, err
+}
+
+func (l *liveLog) gather(ctx context.Context, e *evidence) (err error) {
+	defer func() { err = l.log.asFault(checkHeld, err) }()
+	l.proofs.read(e)
+	if l.search.scope.Scan || len(soughtChains(e.items)) > 0 {
+		if err := l.prepareAbsence(ctx); err != nil {
+			return err
+		}
+	}
+	tree := &treeView{}
+	searched, err := l.search.place(ctx, e.items, tree)
+	if err != nil {
+		return err
+	}
+	if tree.head, err = l.confirm(ctx, e.items); err != nil {
+		return err
+	}
+	dating, keptErr, err := l.datingHeads(ctx, e.items, tree.head)
+	if err != nil {
+		return err
+	}
+	if err := l.complete(ctx, tree, searched, dating); err != nil {
+		return err
+	}
+	e.tree, tree.dates.keptErr = tree, keptErr
+	return nil
+}
+
+func (l *liveLog) survey(ctx context.Context, e *evidence, given givenLeaves) (err error) {
+	defer func() { err = l.log.asFault(checkComplete, err) }()
+	if err := l.prepareAbsence(ctx); err != nil {
+		return err
+	}
+	e.tree = &treeView{}
+	if e.tree.head, err = l.log.Head(ctx); err != nil {
+		return err
+	}
+	if err := l.complete(ctx, e.tree, e.tree.head, nil); err != nil {
+		return err
+	}
+	return l.search.survey(ctx, e.tree, given)
+}
+
+// complete fills in the rest of a view in which the tree of searched was looked
+// through, and has the head remembered.
+func (l *liveLog) complete(ctx context.Context, tree *treeView, searched checkpoint.SignedHead, dating []checkpoint.SignedHead) (err error) {
+	t := l.log.trust
+	if err := cmp.Or(l.log.Remember(ctx), l.log.followKeys(ctx)); err != nil {
+		return err
+	}
+	if _, tree.signer, err = t.settled.Open(tree.head); err != nil {
+		return err
+	}
+	tree.history = fmt.Sprintf("its newest head (%v) extends every head seen here", tree.head.Tree)
+	tree.asked, tree.stopped, tree.sizeAtStart, tree.sizeNow = true, l.stopped, l.sizeAtStart, tree.head.Tree.Size
+	tree.searched, tree.asOf = searched.Tree.Size, Moment{Size: searched.Tree.Size, Time: searched.Time}
+	if t.needsWitnesses() {
+		tree.asOf.Time, tree.asOf.Witnessed = t.quorum.LastMet(l.witnesses.heads, 0, tree.searched), true
+	}
+	tree.dates = newTimeline(t, slices.Concat(dating, l.witnesses.heads))
+	tree.unanswered, tree.remarks = l.witnesses.unanswered()
+	return nil
+}
+
+// prepareAbsence comes before the log is asked for an absence. Once the witnesses
+// are heard, the client refuses a head that is smaller than one they have seen.
+func (l *liveLog) prepareAbsence(ctx context.Context) error {
+	if l.prepared {
+		return nil
+	}
+	l.prepared, l.stopped = true, l.log.Stopped(ctx)
+	if err := l.witnesses.ask(ctx); err != nil {
+		return err
+	}
+	return l.witnesses.await(ctx, func(quorum *trust.Quorum) bool {
+		return quorum.Met(quorum.Covering(l.witnesses.heads, l.search.scope.size(0), math.MaxUint64))
+	})
+}
+
+// confirm has the log stand by every head that came with items, and returns its current one.
+func (l *liveLog) confirm(ctx context.Context, items []*item) (checkpoint.SignedHead, error) {
+	heads := headsOf(items)
+	current, err := l.log.Confirm(ctx, heads...)
+	if errors.Is(err, trust.ErrRetiredKey) {
+		outside := map[checkpoint.Tree]error{}
+		if err = l.findOutsideHandover(ctx, heads, outside); err == nil {
+			markOutsideHandover(items, outside)
+			current, err = l.log.Confirm(ctx, slices.DeleteFunc(heads, func(head checkpoint.SignedHead) bool { return outside[head.Tree] != nil })...)
+		}
+	}
+	if fork, ok := errors.AsType[*client.ForkError](err); ok {
+		err = nameCarrier(err, fork.Known.Tree, items)
+	}
+	return current, err
+}
+
+// findOutsideHandover halves heads, since the client names only one fault at a time.
+func (l *liveLog) findOutsideHandover(ctx context.Context, heads []checkpoint.SignedHead, outside map[checkpoint.Tree]error) error {
+	_, err := l.log.Confirm(ctx, heads...)
+	switch half := len(heads) / 2; {
+	case !errors.Is(err, trust.ErrRetiredKey) || len(heads) == 0:
+		return err
+	case len(heads) == 1:
+		if _, err := l.log.Head(ctx); err != nil {
+			return err // it is the log's own head that a retired key signed
+		}
+		outside[heads[0].Tree] = err
+		return nil
+	default:
+		if err := l.findOutsideHandover(ctx, heads[:half], outside); err != nil {
+			return err
+		}
+		return l.findOutsideHandover(ctx, heads[half:], outside)
+	}
+}
+
+// datingHeads returns the log's heads that date the items, and waits for the
+// quorum that they lack. keptErr says why its kept heads are not among them.
+func (l *liveLog) datingHeads(ctx context.Context, items []*item, current checkpoint.SignedHead) (heads []checkpoint.SignedHead, keptErr, err error) {
+	t, askedBefore := l.log.trust, l.witnesses.asked
+	// Witnesses are asked even if a quorum is at hand: one may have seen another history.
+	if !askedBefore {
+		if err := l.witnesses.ask(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	indexes, uncosigned := placesToDate(items)
+	heads, keptErr = l.log.KeptHeads(ctx, indexes, func(head checkpoint.SignedHead) bool {
+		return !t.needsWitnesses() || t.quorum.MetBy(head.Checkpoint)
+	})
+	if errors.Is(keptErr, trust.ErrCheckFailed) {
+		return nil, nil, keptErr
+	}
+	heads = append(heads, current)
+	covered := func(quorum *trust.Quorum) bool {
+		return uncosigned == 0 || quorum.Met(quorum.Covering(slices.Concat(heads, l.witnesses.heads), uncosigned, math.MaxUint64))
+	}
+	if askedBefore && t.needsWitnesses() && !covered(t.quorum) {
+		if err := l.witnesses.ask(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	return heads, keptErr, l.witnesses.await(ctx, covered)
+}
+
+// placesToDate returns the indexes of the leaves whose items may yet pass, and the
+// size of the smallest tree that has all those without a stored checkpoint.
+func placesToDate(items []*item) (indexes []uint64, uncosigned uint64) {
+	for _, it := range items {
+		if !it.sought || it.outsideHandover != nil || it.own.Status() == receipt.Fail {
+			continue
+		}
+		for _, p := range it.required() {
+			if !p.found {
+				continue
+			}
+			if indexes = append(indexes, p.index); p.note == "" {
+				uncosigned = max(uncosigned, p.index+1)
+			}
+		}
+	}
+	return indexes, uncosigned
+}

@@ -1,0 +1,78 @@
+package verify
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
+)
+
+// Values of a [Scope]'s MaxAge.
+const (
+	DefaultMaxAge = 10 * time.Minute
+	// AnyAge also accepts a pack that the log has outgrown.
+	AnyAge time.Duration = math.MaxInt64
+)
+
+// Scope says which question is asked of a set of receipts. The zero value asks
+// that each is in the log, and that each chain is whole.
+type Scope struct {
+	// Slice asks only that a chain's receipts are logged, each in its slot if it has one.
+	Slice bool
+	// Complete also asks that each leaf from From up to To belongs to a given receipt.
+	Complete bool
+	From     uint64
+	// To, if not nil, is the size of the log as of which absence is judged. It
+	// fixes the moment, so no age limit applies by default.
+	To *uint64
+	// Scan reads every leaf from the log's tiles, and trusts no lookup.
+	Scan bool
+	// MaxAge is how old the head may be that shows an absence; 0 means
+	// [DefaultMaxAge]. A pack that is older than a given MaxAge fails.
+	MaxAge time.Duration
+	// Repository applies agent-custody's rules for a repository under review. A
+	// bundle must be named <receipt id>.json. In a directory, a file that is no
+	// receipt is passed over unless it is named *.json. A pack shows an absence
+	// only with To or MaxAge, since its maker chose its moment.
+	Repository bool
+}
+
+// validate refuses a question that contradicts itself, or that needs a tree which is not at hand.
+func (s Scope) validate(hasTree bool) error {
+	switch {
+	case s.Slice && (s.Complete || s.To != nil):
+		return fmt.Errorf("a slice claims no completeness: %w", remedy.AskOneQuestion)
+	case s.From > 0 && !s.Complete:
+		return fmt.Errorf("%w is used only for a complete set: %w", remedy.From, remedy.AskComplete)
+	case s.To != nil && s.From > *s.To:
+		return fmt.Errorf("%w, %d, lies after %w, %d", remedy.From, s.From, remedy.To, *s.To)
+	case s.MaxAge < 0:
+		return errors.New("the greatest age must not be negative")
+	case !hasTree && (s.Complete || s.To != nil || s.Scan || s.MaxAge != 0):
+		return fmt.Errorf("a complete set, a chosen size, a scan and an age limit all need the log's leaves: %w", remedy.AskLogOrPack)
+	}
+	return nil
+}
+
+// size returns the size of the log that the question is about, or else fallback.
+func (s Scope) size(fallback uint64) uint64 {
+	if s.To != nil {
+		return *s.To
+	}
+	return fallback
+}
+
+// wantsWhole reports whether a chain must be whole, and its slots are known.
+func (s Scope) wantsWhole(chain *item) bool { return !s.Slice && chain.ownLeaf().Slot != nil }
+
+// question is what the verifier asks. No evidence changes it.
+type question struct {
+	Scope
+	maxDelay time.Duration
+	// now is when the evidence had been gathered.
+	now time.Time
+	// explain words the causes and remedies in the answer.
+	explain func(error) string
+}

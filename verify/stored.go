@@ -1,0 +1,118 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/internal/files/proofdir"
+	"github.com/receiptlog/receiptlog/internal/trust"
+)
+
+// storedProofs is the source when no log is asked: a directory of proofs, if
+// there is one, beside those that receipts carry.
+type storedProofs struct {
+	trust  *trusted
+	dir    proofdir.Dir
+	opener *proofdir.Opener
+	// roots has the first root that a proof gave for each size of each log.
+	roots map[logSize]provedRoot
+}
+
+type logSize struct {
+	logID string
+	size  uint64
+}
+
+type provedRoot struct {
+	root checkpoint.Hash
+	path string
+}
+
+func newStoredProofs(config Config, t *trusted) *storedProofs {
+	return &storedProofs{trust: t, dir: proofdir.Dir(config.ProofsDir), opener: proofdir.NewOpener(), roots: map[logSize]provedRoot{}}
+}
+
+func openStoredProofs(config Config, t *trusted) (source, error) {
+	return newStoredProofs(config, t), t.withoutSource(config.Log.StateDir)
+}
+
+func (s *storedProofs) gather(_ context.Context, e *evidence) error {
+	s.read(e)
+	return s.compareRoots(e.items)
+}
+
+func (s *storedProofs) survey(context.Context, *evidence, givenLeaves) error {
+	return fmt.Errorf("stored proofs do not list a log's leaves: %w", errors.ErrUnsupported)
+}
+
+// read looks for a proof of each leaf.
+func (s *storedProofs) read(e *evidence) {
+	if e.proofsDir = string(s.dir); s.dir == "" {
+		return
+	}
+	intake.InParallel(len(e.items), func(i int) {
+		if it := e.items[i]; it.hasLog() {
+			s.readFor(it)
+		}
+	})
+}
+
+func (s *storedProofs) readFor(it *item) {
+	if len(it.heads) == 0 && s.trust.settled == nil {
+		// No head in the file says which log it is of, so its own proof does.
+		own, _ := s.dir.Read(it.ownLeaf().Hash) // what cannot be read fails below
+		claimed, _ := own.Checkpoint.UnverifiedHead()
+		if it.log, it.keyFault = s.trust.logFor(claimed.LogID); it.keyFault != nil {
+			it.sought = false
+			return
+		}
+	}
+	for i, leaf := range it.Leaves {
+		file, err := s.dir.Read(leaf.Hash)
+		if errors.Is(err, fs.ErrNotExist) {
+			it.stored = append(it.stored, storedProof{})
+			continue
+		}
+		if err == nil {
+			if err = s.take(it, i, file); err != nil {
+				err = fmt.Errorf("%s: %w", s.dir.Path(leaf.Hash), err)
+			}
+		}
+		it.stored = append(it.stored, storedProof{exists: true, index: file.Inclusion.LeafIndex, size: file.Inclusion.TreeSize, err: err})
+		if err != nil && leaf.Position > 0 {
+			return // one is enough to fail a chain, however long
+		}
+	}
+}
+
+func (s *storedProofs) take(it *item, i int, file checkpoint.ProofFile) error {
+	switch head, signer, err := s.opener.Open(client.Identity(it.log), file.Checkpoint); {
+	case errors.Is(err, trust.ErrRetiredKey):
+		return err
+	case err != nil:
+		return fmt.Errorf("%w, so the named log did not sign it", err)
+	default:
+		return it.takeProof(i, head, signer, file.Inclusion)
+	}
+}
+
+// compareRoots finds the one kind of fork that shows without the log: two roots for one size.
+func (s *storedProofs) compareRoots(items []*item) error {
+	for _, it := range items {
+		for _, head := range it.heads {
+			key := logSize{head.LogID, head.Tree.Size}
+			if first, known := s.roots[key]; !known {
+				s.roots[key] = provedRoot{head.Tree.Root, it.path}
+			} else if first.root != head.Tree.Root {
+				return &fault{check: checkHistory, cause: fmt.Errorf("the log signed two different trees of %d leaves, one for %s and one for %s, "+
+					"so it has shown two histories. Keep both files and their proofs", key.size, first.path, it.path)}
+			}
+		}
+	}
+	return nil
+}
