@@ -199,7 +199,8 @@ func TestStoredProofsCannotShowAChainWhole(t *testing.T) {
 	c.submit(true, c.demo.Receipts...)
 	c.config.Log, c.config.ProofsDir = client.Config{Keys: []checkpoint.PublicKey{c.key.Public()}, LogID: stageID}, t.TempDir()
 	for _, r := range c.demo.Receipts[:20] {
-		if err := proofdir.Dir(c.config.ProofsDir).Write(r.Leaf(), must(c.client.Proof(t.Context(), r.Leaf()))); err != nil {
+		proof := must(c.client.Proof(t.Context(), r.Leaf()))
+		if err := proofdir.Dir(c.config.ProofsDir).Write(r.Leaf(), proof.Inclusion, proof.Head.Checkpoint); err != nil {
 			t.Fatal(err)
 		}
 	}

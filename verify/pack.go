@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/parallel"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
-	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/internal/trust"
@@ -186,7 +186,7 @@ func (p *packedLog) holdToRemembered(stateDir string) error {
 func (p *packedLog) openPastHeads(ctx context.Context) ([]checkpoint.SignedHead, error) {
 	heads := append(slices.Clone(p.archive.Heads), p.view.head)
 	signers, errs := make([]checkpoint.PublicKey, len(heads)), make([]error, len(heads))
-	intake.InParallel(len(heads), func(i int) { heads[i], signers[i], errs[i] = p.log.Open(heads[i]) })
+	parallel.OnAllCores(len(heads), func(i int) { heads[i], signers[i], errs[i] = p.log.Open(heads[i]) })
 	err := cmp.Or(errs...)
 	if err == nil {
 		err = p.confirm(ctx, heads, nil)

@@ -41,7 +41,8 @@ func newRotated(t *testing.T) *rotated {
 	}
 	r.before, r.file = r.issuer.SDKReceipt().Write(t, t.TempDir()), write(t, t.TempDir(), "note", []byte("synthetic"))
 	leaf := must(receipt.Read(r.file))[0].Leaves[0].Hash
-	must(0, proofdir.Dir(r.proofs).Write(leaf, add(leaf)))
+	proof := add(leaf)
+	must(0, proofdir.Dir(r.proofs).Write(leaf, proof.Inclusion, proof.Head.Checkpoint))
 	add(naivetree.Leaf(0))
 	add(naivetree.Leaf(1))
 	must(0, r.Log.Log.Overlap(t.Context(), r.next))
@@ -108,7 +109,7 @@ func TestAForgeryByTheRetiredKeyFailsAlone(t *testing.T) {
 	// A stored proof, as a stand-in with the old key would give it.
 	leaves := append(naivetree.Range(0, 6), must(receipt.Read(r.file))[0].Leaves[0].Hash)
 	head := must(r.Key.Sign(checkpoint.Head{LogID: r.LogID, Tree: leaves.Tree()}))
-	must(0, proofdir.Dir(r.proofs).Write(leaves[6], client.Proof{Inclusion: leaves.Inclusion(6), Head: head}))
+	must(0, proofdir.Dir(r.proofs).Write(leaves[6], leaves.Inclusion(6), head.Checkpoint))
 	config := r.trusting(r.Key, "", r.state)
 	config.Receipts, config.ProofsDir = receipt.Options{}, r.proofs
 	expect(t, config, r.file, NotVerified, "the key was retired")

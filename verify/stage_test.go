@@ -114,7 +114,7 @@ func (s *stage) offline(policy *checkpoint.Policy, leaf checkpoint.Hash, lines .
 	proof.Head.Checkpoint = checkpoint.Note(text + "\n\n" + strings.Join(lines, ""))
 	config := s.online(policy)
 	config.Log, config.ProofsDir = client.Config{}, s.t.TempDir()
-	if err := proofdir.Dir(config.ProofsDir).Write(leaf, proof); err != nil {
+	if err := proofdir.Dir(config.ProofsDir).Write(leaf, proof.Inclusion, proof.Head.Checkpoint); err != nil {
 		s.t.Fatal(err)
 	}
 	return config

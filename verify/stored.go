@@ -7,8 +7,7 @@ import (
 	"io/fs"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/internal/base/parallel"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
 	"github.com/receiptlog/receiptlog/internal/trust"
 )
@@ -55,7 +54,7 @@ func (s *storedProofs) read(e *evidence) {
 	if e.proofsDir = string(s.dir); s.dir == "" {
 		return
 	}
-	intake.InParallel(len(e.items), func(i int) {
+	parallel.OnAllCores(len(e.items), func(i int) {
 		if it := e.items[i]; it.hasLog() {
 			s.readFor(it)
 		}
@@ -91,7 +90,7 @@ func (s *storedProofs) readFor(it *item) {
 }
 
 func (s *storedProofs) take(it *item, i int, file checkpoint.ProofFile) error {
-	switch head, signer, err := s.opener.Open(client.Identity(it.log), file.Checkpoint); {
+	switch head, signer, err := s.opener.Open(it.log, file.Checkpoint); {
 	case errors.Is(err, trust.ErrRetiredKey):
 		return err
 	case err != nil:

@@ -30,6 +30,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/clock"
+	"github.com/receiptlog/receiptlog/internal/base/parallel"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/internal/files/pack"
@@ -185,7 +186,7 @@ func start(ctx context.Context, config Config, archive *pack.Archive) (*run, err
 func (r *run) verify(ctx context.Context, batches iter.Seq[[]*item], each func(Report) error) error {
 	var given givenLeaves
 	for items := range batches {
-		intake.InParallel(len(items), func(i int) { items[i].checkAlone(r.trust, r.question) })
+		parallel.OnAllCores(len(items), func(i int) { items[i].checkAlone(r.trust, r.question) })
 		e := &evidence{items: items}
 		if err := r.collect(ctx, e, func() error { return r.source.gather(ctx, e) }); err != nil {
 			return err

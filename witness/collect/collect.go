@@ -158,7 +158,9 @@ func (c *Collector) await(ctx context.Context, done func() bool) error {
 func (c *Collector) Close() {
 	c.cancel()
 	c.running.Wait()
-	(&http.Client{Transport: c.transport}).CloseIdleConnections()
+	if pool, ok := c.transport.(*http.Transport); ok {
+		pool.CloseIdleConnections()
+	}
 }
 
 // Newest returns the newest view whose checkpoint meets the policy, with its

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/receiptlog/receiptlog/internal/base/parallel"
 	"github.com/receiptlog/receiptlog/internal/cli/submit"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/receipt"
@@ -109,7 +110,7 @@ func (f *follower) read(ctx context.Context, files []intake.File) <-chan []intak
 
 // finishSingles marks the files that hold just one receipt of a chain, so that not every poll looks at them.
 func finishSingles(due []*entry) {
-	intake.InParallel(len(due), func(i int) {
+	parallel.OnAllCores(len(due), func(i int) {
 		if e := due[i]; e.content == growing && e.walPath == "" && e.info.Size() < maxSingleBytes && receipt.IsLone(e.path) {
 			e.content = finished
 		}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/parallel"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
-	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -17,7 +17,7 @@ func (s *Submitter) checkIssuers(outcomes []Outcome) {
 	if len(s.issuers.IssuerKeys)+len(s.issuers.ListedIssuerKeys)+len(s.issuers.IssuerFingerprints) == 0 {
 		return
 	}
-	intake.InParallel(len(outcomes), func(i int) {
+	parallel.OnAllCores(len(outcomes), func(i int) {
 		if o := &outcomes[i]; o.Err == nil {
 			if o.Err = s.checkIssuer(o.item); o.Err != nil {
 				o.State = Refused

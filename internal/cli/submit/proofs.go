@@ -10,7 +10,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/internal/base/parallel"
+	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
 // loggedLeaf is a leaf that the log has proved to be at an index.
@@ -52,7 +53,10 @@ func (s *Submitter) keepProofs(ctx context.Context, leaves []loggedLeaf) error {
 		return fmt.Errorf("%w: it now denies %d leaves that it had just proved", client.ErrCheckFailed, len(wanted)-len(proofs))
 	}
 	errs := make([]error, len(wanted))
-	intake.InParallel(len(wanted), func(i int) { errs[i] = s.proofs.Write(wanted[i].hash, proofs[wanted[i].hash]) })
+	parallel.OnAllCores(len(wanted), func(i int) {
+		proof := proofs[wanted[i].hash]
+		errs[i] = s.proofs.Write(wanted[i].hash, proof.Inclusion, proof.Head.Checkpoint)
+	})
 	if err := cmp.Or(errs...); err != nil {
 		return fmt.Errorf("the files are logged, but their proofs cannot be kept: %w", err)
 	}
@@ -79,7 +83,7 @@ func (s *Submitter) fetchProofs(ctx context.Context, leaves []loggedLeaf) (map[c
 // is to be replaced against the log, since it may be the only evidence of another history.
 func (s *Submitter) lackingProofs(ctx context.Context, leaves []loggedLeaf) ([]loggedLeaf, error) {
 	stored, errs := make([]checkpoint.SignedHead, len(leaves)), make([]error, len(leaves))
-	intake.InParallel(len(leaves), func(i int) { stored[i], errs[i] = s.storedHead(leaves[i].hash) })
+	parallel.OnAllCores(len(leaves), func(i int) { stored[i], errs[i] = s.storedHead(leaves[i].hash) })
 	var wanted []loggedLeaf
 	replaced := map[checkpoint.Tree]checkpoint.SignedHead{}
 	for i, head := range stored {
@@ -104,7 +108,7 @@ func (s *Submitter) storedHead(leaf checkpoint.Hash) (checkpoint.SignedHead, err
 	if valid := err == nil && claimed.Tree.VerifyInclusion(leaf, stored.Inclusion) == nil; !valid {
 		return checkpoint.SignedHead{}, nil
 	}
-	head, _, err := s.opener.Open(s.log, stored.Checkpoint)
+	head, _, err := s.opener.Open(trust.Identity(s.log), stored.Checkpoint)
 	if err != nil {
 		// Not wrapped: the fault is not this log's.
 		return head, fmt.Errorf("%s is a proof that this log did not sign (%s), and is not overwritten: "+

@@ -4,10 +4,8 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"runtime"
-	"sync"
-	"sync/atomic"
 
+	"github.com/receiptlog/receiptlog/internal/base/parallel"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -42,7 +40,7 @@ func Batches(files iter.Seq[File], reader *receipt.Reader, progress func(files i
 		var batch []File
 		var held int64
 		for chunk := range chunks(files) {
-			InParallel(len(chunk), func(i int) { chunk[i].read(reader) })
+			parallel.OnAllCores(len(chunk), func(i int) { chunk[i].read(reader) })
 			if progress != nil {
 				progress(len(chunk))
 			}
@@ -93,18 +91,4 @@ func chunks(files iter.Seq[File]) iter.Seq[[]File] {
 			yield(chunk)
 		}
 	}
-}
-
-// InParallel runs do for 0 to n-1 on every core.
-func InParallel(n int, do func(i int)) {
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(n, runtime.GOMAXPROCS(0)) {
-		workers.Go(func() {
-			for i := next.Add(1) - 1; i < int64(n); i = next.Add(1) - 1 {
-				do(int(i))
-			}
-		})
-	}
-	workers.Wait()
 }

@@ -9,9 +9,11 @@ import (
 	"path/filepath"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
 const (
@@ -49,12 +51,12 @@ func (d Dir) Read(leaf checkpoint.Hash) (checkpoint.ProofFile, error) {
 
 // Write replaces the proof for leaf. It does not wait for the disk, since a
 // proof that a crash damages can be had from the log again.
-func (d Dir) Write(leaf checkpoint.Hash, proof client.Proof) error {
+func (d Dir) Write(leaf checkpoint.Hash, inclusion checkpoint.Inclusion, signed checkpoint.Note) error {
 	temp, err := os.CreateTemp(string(d), ".tmp-*")
 	if err != nil {
 		return err
 	}
-	_, err = temp.Write(checkpoint.ProofFile{Inclusion: proof.Inclusion, Checkpoint: proof.Head.Checkpoint}.Bytes())
+	_, err = temp.Write(checkpoint.ProofFile{Inclusion: inclusion, Checkpoint: signed}.Bytes())
 	if err = errors.Join(err, temp.Chmod(0o644), temp.Close()); err == nil {
 		err = os.Rename(temp.Name(), d.Path(leaf))
 	}
@@ -62,4 +64,35 @@ func (d Dir) Write(leaf checkpoint.Hash, proof client.Proof) error {
 		os.Remove(temp.Name())
 	}
 	return err
+}
+
+const recentCheckpoints = 256
+
+// Opener checks the checkpoints in proofs. Thousands of proofs share one, so it
+// remembers those that opened. It is safe for concurrent use.
+type Opener struct {
+	recent *lru.Cache[checkpoint.Note, opened]
+}
+
+type opened struct {
+	head   checkpoint.SignedHead
+	signer checkpoint.PublicKey
+}
+
+// NewOpener returns an Opener that has seen nothing.
+func NewOpener() *Opener {
+	recent, _ := lru.New[checkpoint.Note, opened](recentCheckpoints) // fails only for a size below 1
+	return &Opener{recent: recent}
+}
+
+// Open is [trust.Identity.Open] for a checkpoint. One log id must always come with the same keys.
+func (o *Opener) Open(log trust.Identity, note checkpoint.Note) (checkpoint.SignedHead, checkpoint.PublicKey, error) {
+	if known, ok := o.recent.Get(note); ok && known.head.LogID == log.LogID {
+		return known.head, known.signer, nil
+	}
+	head, signer, err := log.Open(checkpoint.SignedHead{Checkpoint: note})
+	if err == nil {
+		o.recent.Add(note, opened{head, signer})
+	}
+	return head, signer, err
 }

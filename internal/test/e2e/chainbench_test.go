@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/internal/base/parallel"
 	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 )
 
@@ -107,7 +107,7 @@ func bareSignatures(b *testing.B, count int) time.Duration {
 		messages, signatures = append(messages, message), append(signatures, signature)
 	}
 	began := time.Now()
-	intake.InParallel(count, func(i int) {
+	parallel.OnAllCores(count, func(i int) {
 		if i %= len(messages); !ed25519.Verify(key[:], messages[i], signatures[i]) {
 			b.Error("a signature does not verify")
 		}
