@@ -1,6 +1,7 @@
 package tlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,8 @@ type checker struct {
 	// tree is nil while the newest tiles do not give the signed root.
 	tree   *tree
 	faults []string
+	// err is why the check ended early. No fault counts after it.
+	err error
 	// searches counts the searches for a flipped bit.
 	searches int
 }
@@ -33,62 +36,50 @@ type checker struct {
 func Check(ctx context.Context, store storage.Store, state storage.State) (faults []string, err error) {
 	c := &checker{ctx: ctx, store: store, state: state}
 	head, err := openStoredHead(state)
-	if err = c.faultIfDamaged("the newest head", err); err == nil {
-		err = c.checkTiles()
+	c.passed("the newest head", err)
+	if c.checkTiles(); c.err == nil {
+		c.checkRecords(head.LogID)
 	}
-	if err == nil {
-		err = c.checkRecords(head.LogID)
-	}
-	if errors.Is(err, errEnoughFaults) {
+	if errors.Is(c.err, errEnoughFaults) {
 		return append(c.faults, "the check ends here: there may be more"), nil
 	}
-	return c.faults, err
+	return c.faults, c.err
 }
 
-func (c *checker) fault(format string, args ...any) error {
+func (c *checker) fault(format string, args ...any) {
+	if c.err != nil {
+		return
+	}
 	if c.faults = append(c.faults, fmt.Sprintf(format, args...)); len(c.faults) >= maxFaults {
-		return errEnoughFaults
+		c.err = errEnoughFaults
 	}
-	return nil
 }
 
-// faultIfDamaged takes damage for a fault, and passes any other error on.
-func (c *checker) faultIfDamaged(place string, err error) error {
+// passed reports whether err is nil. Damage is a fault at that place, and any other error ends the check.
+func (c *checker) passed(place string, err error) bool {
 	if errors.Is(err, storage.ErrDamaged) {
-		return c.fault("%s: %v", place, err)
+		c.fault("%s: %v", place, err)
+	} else {
+		c.err = cmp.Or(c.err, err)
 	}
-	return err
+	return err == nil
 }
 
-func (c *checker) checkRecords(logID string) error {
-	var handovers []checkpoint.Handover
+func (c *checker) checkRecords(logID string) {
 	kinds, err := c.store.Kinds(c.ctx)
-	if err := c.faultIfDamaged("the list of records", err); err != nil {
-		return err
-	}
+	c.passed("the list of records", err)
 	// Without a sound head or sound handovers, the keys of the kept heads are unknown.
-	keysKnown := logID != ""
-	if keysKnown {
-		if handovers, err = handoversUpTo(c.ctx, c.store, c.state.Key); err == nil {
-			err = c.checkHandovers(logID, handovers)
-		}
-		keysKnown = err == nil
-		if err := c.faultIfDamaged("the key handovers", err); err != nil {
-			return err
-		}
-	}
-	for _, kind := range kinds {
-		err := eachRecord(c.ctx, c.store, kind, func(record storage.Record) error {
-			if kind != keptKind || !keysKnown {
+	handovers, err := handoversUpTo(c.ctx, c.store, c.state.Key)
+	keysKnown := logID != "" && c.passed("the key handovers", err) && c.passed("the key handovers", c.checkHandovers(logID, handovers))
+	for i := 0; i < len(kinds) && c.err == nil; i++ {
+		err := eachRecord(c.ctx, c.store, kinds[i], func(record storage.Record) error {
+			if record.Kind != keptKind || !keysKnown {
 				return nil
 			}
-			return c.checkKept(logID, handovers, record)
+			return cmp.Or(c.checkKept(logID, handovers, record), c.err)
 		})
-		if err := c.faultIfDamaged(fmt.Sprintf("the records of kind %q", kind), err); err != nil {
-			return err
-		}
+		c.passed(fmt.Sprintf("the records of kind %q", kinds[i]), err)
 	}
-	return nil
 }
 
 func (c *checker) checkHandovers(logID string, handovers []checkpoint.Handover) error {
@@ -104,16 +95,12 @@ func (c *checker) checkHandovers(logID string, handovers []checkpoint.Handover) 
 			return err
 		}
 	}
-	now, err := c.store.State(c.ctx)
-	if err != nil || now == nil || now.Key != c.state.Key {
-		return err // the key is being rotated
-	}
 	extra, err := c.store.Records(c.ctx, handoverKind, uint64(len(handovers)), 1)
 	if err != nil || len(extra) == 0 {
 		return err
 	}
-	if now, err = c.store.State(c.ctx); err != nil || now == nil || now.Key != c.state.Key {
-		return err
+	if now, err := c.store.State(c.ctx); err != nil || now == nil || now.Key != c.state.Key {
+		return err // the key has been rotated since the check began
 	}
 	return fmt.Errorf("%w: handover %d retired the key that signs the newest head", storage.ErrDamaged, extra[0].Key)
 }
@@ -127,8 +114,8 @@ func (c *checker) checkKept(logID string, handovers []checkpoint.Handover, recor
 		}
 	}
 	kept, err := decodeKept(record)
-	if err != nil {
-		return c.faultIfDamaged(place, err)
+	if !c.passed(place, err) {
+		return nil
 	}
 	keys := []checkpoint.PublicKey{c.state.Key}
 	for _, h := range handovers {
@@ -141,7 +128,8 @@ func (c *checker) checkKept(logID string, handovers []checkpoint.Handover, recor
 		return err == nil && head.LogID == logID && head.Tree.Size == record.Key
 	})
 	if !signed {
-		return c.fault("%s does not bear the log's signatures", place)
+		c.fault("%s does not bear the log's signatures", place)
+		return nil
 	}
 	return c.requireCovered(place, kept.Tree)
 }
@@ -154,10 +142,10 @@ func (c *checker) requireCovered(what string, signed checkpoint.Tree) error {
 	if errors.Is(err, storage.ErrDamaged) && len(c.faults) > 0 {
 		return nil // the tile has been named
 	}
-	if covered || err != nil {
-		return err
+	if !covered && err == nil {
+		c.fault("%s (%v) is not part of the stored tree (%v)", what, signed, c.state.Tree)
 	}
-	return c.fault("%s (%v) is not part of the stored tree (%v)", what, signed, c.state.Tree)
+	return err
 }
 
 // maxSearches bounds the searches for a flipped bit, each of some 600,000 hashes.
@@ -202,11 +190,8 @@ func (s storedTile) replace(i uint64, hash checkpoint.Hash) {
 	}
 }
 
-func (c *checker) read(id storage.TileID, width uint64) (storedTile, error) {
-	s := storedTile{tile: new(tile), id: id, width: width}
-	if width == 0 {
-		return s, nil
-	}
+func (c *checker) read(id storage.TileID, width uint64) storedTile {
+	s := storedTile{id: id, width: width}
 	hashes, err := c.store.ReadTile(c.ctx, id)
 	if errors.Is(err, storage.ErrDamaged) {
 		s.unreadable, err = err, nil
@@ -216,119 +201,103 @@ func (c *checker) read(id storage.TileID, width uint64) (storedTile, error) {
 	} else if uint64(len(hashes)) < width {
 		s.unreadable = fmt.Errorf("it has %d hashes, not %d", len(hashes), width)
 	}
-	for i := range min(width, uint64(len(hashes))) {
-		s.set(i, hashes[i])
-	}
-	return s, errors.Join(err, c.ctx.Err())
+	s.tile = tileOf(hashes[:min(int(width), len(hashes))])
+	c.err = cmp.Or(c.err, err, c.ctx.Err())
+	return s
 }
 
 // checkTiles works down from the signed root, so that each tile is judged by hashes known to be right.
-func (c *checker) checkTiles() error {
+func (c *checker) checkTiles() {
 	t := &tree{Tree: c.state.Tree, store: c.store}
 	var edge []storedTile
-	for level, count := uint8(0), t.Size; count > 0; level, count = level+1, count/tileWidth {
-		s, err := c.read(storage.TileID{Level: level, Index: count / tileWidth}, count%tileWidth)
-		if err != nil {
-			return err
-		}
-		if t.edge = append(t.edge, s.tile); s.width > 0 {
-			edge = append(edge, s)
+	for level, count := uint8(0), t.Size; count > 0 && c.err == nil; level, count = level+1, count/tileWidth {
+		t.edge = append(t.edge, new(tile))
+		if width := count % tileWidth; width > 0 {
+			s := c.read(storage.TileID{Level: level, Index: count / tileWidth}, width)
+			t.edge[level], edge = s.tile, append(edge, s)
 		}
 	}
-	sound, err := c.diagnose(edge, func() bool {
+	fit := func() bool {
 		root, _ := t.reader(c.ctx).root(t.Size) // it reads only the edge
 		return root == t.Root
-	})
-	if sound {
+	}
+	if c.diagnose(edge, fit) {
 		c.tree = t
+		for _, s := range slices.Backward(edge) {
+			c.checkBelow(s)
+		}
 	}
-	for i := len(edge) - 1; i >= 0 && err == nil && sound; i-- {
-		err = c.checkBelow(edge[i])
-	}
-	return err
 }
 
-func (c *checker) checkBelow(parent storedTile) error {
-	for i := uint64(0); parent.id.Level > 0 && i < parent.width; i++ {
-		s, err := c.read(parent.child(i), tileWidth)
-		if err != nil {
-			return err
-		}
-		sound, err := c.diagnose([]storedTile{s}, func() bool { return s.root() == parent.tile[i] })
-		if sound && err == nil {
-			err = c.checkBelow(s)
-		}
-		if err != nil {
-			return err
+func (c *checker) checkBelow(parent storedTile) {
+	for i := uint64(0); parent.id.Level > 0 && i < parent.width && c.err == nil; i++ {
+		s := c.read(parent.child(i), tileWidth)
+		if c.diagnose([]storedTile{s}, func() bool { return s.root() == parent.tile[i] }) {
+			c.checkBelow(s)
 		}
 	}
-	return nil
 }
 
 // diagnose names the fault in tiles that together must fit a known hash. It
 // reports whether they now hold, in memory, what they should.
-func (c *checker) diagnose(tiles []storedTile, fit func() bool) (sound bool, err error) {
+func (c *checker) diagnose(tiles []storedTile, fit func() bool) (sound bool) {
+	if c.err != nil {
+		return false
+	}
 	if fit() {
 		for _, s := range tiles {
-			if s.unreadable != nil && err == nil {
-				err = c.fault("%v has the right hashes, but cannot be read: %v", s, s.unreadable)
+			if s.unreadable != nil {
+				c.report("has the right hashes, but cannot be read", s)
 			}
 		}
-		return true, err
+		return true
 	}
 	if c.searches++; c.searches <= maxSearches {
 		for _, s := range tiles {
 			if i, bit, found := findFlip(s, fit); found {
-				return true, c.fault("%v: one bit is flipped, bit %d of byte %d in the hash of %s", s, bit%8, bit/8, s.leaves(i, 1))
+				c.fault("%v: one bit is flipped, bit %d of byte %d in the hash of %s", s, bit%8, bit/8, s.leaves(i, 1))
+				return true
 			}
 		}
 	}
 	var wrong []storedTile
 	for _, s := range tiles {
-		changed, err := c.rebuild(s)
-		if err != nil {
-			return false, err
-		}
-		if changed {
+		if c.rebuild(s) {
 			wrong = append(wrong, s)
 		}
 	}
-	if sound = fit(); sound {
-		return true, c.report(wrong, "is not what the tiles below it give")
+	switch sound = fit(); {
+	case sound:
+		c.report("is not what the tiles below it give", wrong...)
+	case len(tiles) == 0:
+		c.fault("the newest head has no leaves, but not the empty tree's root")
+	case tiles[0].id.Level == 0 && len(wrong) == 0:
+		c.report("does not match the signed tree", tiles[0]) // the others agree with all below them
+	default:
+		c.report("does not match the signed tree, or another fault hides what it should hold", tiles...)
 	}
-	if len(tiles) > 0 && tiles[0].id.Level == 0 && len(wrong) == 0 {
-		return false, c.report(tiles[:1], "does not match the signed tree") // the others agree with all below them
-	}
-	if len(tiles) == 0 {
-		return false, c.fault("the newest head has no leaves, but not the empty tree's root")
-	}
-	return false, c.report(tiles, "does not match the signed tree, or another fault hides what it should hold")
+	return sound
 }
 
-func (c *checker) report(tiles []storedTile, finding string) (err error) {
-	for i := 0; i < len(tiles) && err == nil; i++ {
-		if s := tiles[i]; s.unreadable != nil {
-			err = c.fault("%v %s: %v", s, finding, s.unreadable)
+func (c *checker) report(finding string, tiles ...storedTile) {
+	for _, s := range tiles {
+		if s.unreadable != nil {
+			c.fault("%v %s: %v", s, finding, s.unreadable)
 		} else {
-			err = c.fault("%v %s", s, finding)
+			c.fault("%v %s", s, finding)
 		}
 	}
-	return err
 }
 
 // rebuild gives a tile above the leaves the roots of the tiles below it.
-func (c *checker) rebuild(s storedTile) (changed bool, err error) {
-	for i := uint64(0); s.id.Level > 0 && i < s.width; i++ {
-		below, err := c.read(s.child(i), tileWidth)
-		if err != nil {
-			return false, err
-		}
-		if below.unreadable == nil && below.root() != s.tile[i] {
+func (c *checker) rebuild(s storedTile) (changed bool) {
+	for i := uint64(0); s.id.Level > 0 && i < s.width && c.err == nil; i++ {
+		if below := c.read(s.child(i), tileWidth); below.unreadable == nil && below.root() != s.tile[i] {
 			s.replace(i, below.root())
 			changed = true
 		}
 	}
-	return changed, nil
+	return changed
 }
 
 // findFlip looks for the one bit that keeps a tile from fitting, and leaves it corrected.

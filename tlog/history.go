@@ -43,22 +43,19 @@ type history struct {
 
 func monthKey(t time.Time) uint64 { return uint64(t.UTC().Year()*100 + int(t.UTC().Month())) }
 
-func (h *history) load(ctx context.Context, store storage.Store) error {
-	return h.loadKinds(ctx, store, keptKind, monthKind)
-}
-
 // catchUp is load for a store whose head has the given time. A month's record never changes.
 func (h *history) catchUp(ctx context.Context, store storage.Store, headTime time.Time) error {
 	h.mu.Lock()
 	known := h.month >= monthKey(headTime)
 	h.mu.Unlock()
 	if known {
-		return h.loadKinds(ctx, store, keptKind)
+		return h.load(ctx, store, keptKind)
 	}
-	return h.load(ctx, store)
+	return h.load(ctx, store, keptKind, monthKind)
 }
 
-func (h *history) loadKinds(ctx context.Context, store storage.Store, kinds ...string) error {
+// load reads the newest record of each kind.
+func (h *history) load(ctx context.Context, store storage.Store, kinds ...string) error {
 	for _, kind := range kinds {
 		last, err := store.LastRecord(ctx, kind)
 		if err == nil && last != nil {
@@ -229,4 +226,33 @@ func (l *Log) LastKept() (checkpoint.SignedHead, bool) {
 	l.history.mu.Lock()
 	defer l.history.mu.Unlock()
 	return l.history.kept, l.history.kept.Tree.Size > 0
+}
+
+// AddedIn returns how many leaves the log gained in the UTC month of t.
+func (v *View) AddedIn(ctx context.Context, t time.Time) (uint64, error) {
+	added, err := AddedIn(ctx, v.log.store, v.Tree.Size, t)
+	return added, v.log.haltIfDamaged(err)
+}
+
+// AddedIn is [View.AddedIn] for a log of that size, which need not be open.
+func AddedIn(ctx context.Context, store storage.Store, size uint64, t time.Time) (uint64, error) {
+	month := monthKey(t)
+	records, err := store.Records(ctx, monthKind, month, 2)
+	if err != nil || len(records) == 0 || records[0].Key != month {
+		return 0, err
+	}
+	bounds := []uint64{0, size}
+	for i, record := range records {
+		if bounds[i], err = sizeBeforeMonth(record); err != nil {
+			return 0, err
+		}
+	}
+	return min(bounds[1], size) - min(bounds[0], bounds[1], size), nil
+}
+
+func sizeBeforeMonth(record storage.Record) (size uint64, err error) {
+	if read, _ := binary.Decode(record.Value, binary.BigEndian, &size); read == 0 || read != len(record.Value) {
+		return 0, fmt.Errorf("%w: the record of month %d is not one number", storage.ErrDamaged, record.Key)
+	}
+	return size, nil
 }

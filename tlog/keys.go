@@ -139,7 +139,7 @@ func (l *Log) Overlap(ctx context.Context, next *checkpoint.PrivateKey) error {
 				return proposal{view: base, refusal: fmt.Errorf("key %s has signed for this log already: use a new one", keys.Next.ID())}, nil
 			}
 		}
-		return l.signAgain(base, keys, signedAt)
+		return l.propose(base.tree, keys, signedAt)
 	})
 }
 
@@ -164,18 +164,11 @@ func (l *Log) HandOver(ctx context.Context) error {
 		if _, refusal := trust.CheckHandover(old.Handovers, handover); refusal != nil {
 			return proposal{view: base, refusal: refusal}, nil //nolint:nilerr // the store is not at fault
 		}
-		p, err := l.signAgain(base, newKeyring(old.next, old.NextSince, append(slices.Clone(old.Handovers), handover)), signedAt)
+		p, err := l.propose(base.tree, newKeyring(old.next, old.NextSince, append(slices.Clone(old.Handovers), handover)), signedAt)
 		if err != nil {
 			return p, err
 		}
 		p.change.Records = []storage.Record{handoverRecord(len(old.Handovers), handover)}
 		return p, nil
 	})
-}
-
-// signAgain proposes base's tree under other keys.
-func (l *Log) signAgain(base *View, keys *keyring, signedAt time.Time) (proposal, error) {
-	signed, err := keys.sign(checkpoint.Head{LogID: l.id, Tree: base.Tree, Time: signedAt})
-	view := &View{SignedHead: signed, log: l, tree: base.tree, keys: keys}
-	return proposal{view: view, change: &storage.Change{State: view.state()}}, err
 }

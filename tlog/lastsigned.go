@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -29,9 +30,8 @@ type lastSignedFile struct {
 	file   *os.File
 	logger *slog.Logger
 
-	mu      sync.Mutex
-	syncDue *time.Timer // nil when no sync is waiting
-	warned  bool
+	syncDue atomic.Bool
+	warned  sync.Once
 }
 
 func encodeLastSigned(h checkpoint.Head) []byte {
@@ -88,29 +88,19 @@ func (f *lastSignedFile) write(head checkpoint.Head) {
 	}
 	_, err := f.file.WriteAt(encodeLastSigned(head), 0)
 	f.warn(err)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.syncDue == nil {
-		f.syncDue = time.AfterFunc(lastSignedSyncDelay, f.sync)
+	if !f.syncDue.Swap(true) {
+		time.AfterFunc(lastSignedSyncDelay, func() {
+			f.syncDue.Store(false)
+			f.warn(f.file.Sync())
+		})
 	}
-}
-
-func (f *lastSignedFile) sync() {
-	f.mu.Lock()
-	f.syncDue = nil
-	f.mu.Unlock()
-	f.warn(f.file.Sync())
 }
 
 func (f *lastSignedFile) warn(err error) {
-	if err == nil || errors.Is(err, os.ErrClosed) {
-		return
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if !f.warned {
-		f.warned = true
-		f.logger.Warn("cannot record the last signed head, so a restored backup may go unnoticed", "error", err)
+	if err != nil && !errors.Is(err, os.ErrClosed) {
+		f.warned.Do(func() {
+			f.logger.Warn("cannot record the last signed head, so a restored backup may go unnoticed", "error", err)
+		})
 	}
 }
 

@@ -3,6 +3,9 @@ package tlog
 import (
 	"context"
 	"errors"
+	"fmt"
+
+	"github.com/transparency-dev/merkle/compact"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/storage"
@@ -103,7 +106,7 @@ func (p *placement) leaf(index uint64) (checkpoint.Hash, error) {
 	if stored := p.stored.tree.Size; index >= stored {
 		return p.added[index-stored], nil
 	}
-	return p.stored.leaf(index)
+	return p.stored.node(compact.NewNodeID(0, index))
 }
 
 func (p *placement) truncate(size uint64) {
@@ -114,4 +117,33 @@ func (p *placement) truncate(size uint64) {
 		}
 	}
 	p.added = p.added[:keep]
+}
+
+// allowance is how far a tree may grow in the current month.
+type allowance struct {
+	monthStart uint64
+	quota      uint64 // 0 if there is none
+}
+
+func (l *Log) allowance(base *View) allowance {
+	a := allowance{monthStart: base.Tree.Size}
+	if l.quota == nil {
+		return a
+	}
+	a.quota = l.quota()
+	l.history.mu.Lock()
+	defer l.history.mu.Unlock()
+	if monthKey(l.now()) <= l.history.month {
+		a.monthStart = min(a.monthStart, l.history.monthStart)
+	}
+	return a
+}
+
+// check lets a request that adds nothing through, so that a retry still gets its proof.
+func (a allowance) check(sizeBefore, sizeAfter uint64) error {
+	if a.quota == 0 || sizeAfter == sizeBefore || sizeAfter-a.monthStart <= a.quota {
+		return nil
+	}
+	return fmt.Errorf("%w: the log has gained %d of its %d leaves this month, and this request would add %d; nothing was appended",
+		ErrQuota, sizeBefore-a.monthStart, a.quota, sizeAfter-sizeBefore)
 }

@@ -132,6 +132,12 @@ func (q *queue) expire() {
 	}
 }
 
+func (q *queue) len() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.entries
+}
+
 func (q *queue) wake() {
 	select {
 	case q.ready <- struct{}{}:
@@ -145,9 +151,7 @@ func (q *queue) wake() {
 func (q *queue) gather() {
 	const mostYields = 8
 	for before, yields := -1, 0; yields < mostYields; yields++ {
-		q.mu.Lock()
-		entries := q.entries
-		q.mu.Unlock()
+		entries := q.len()
 		if entries == before {
 			return
 		}

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/storage"
 )
 
@@ -101,14 +101,13 @@ func (l *Log) grow(ctx context.Context, base *View, requests []*request) (propos
 	if err != nil {
 		return proposal{}, err
 	}
-	signed, err := base.keys.sign(checkpoint.Head{LogID: l.id, Tree: grown.Tree, Time: l.beginCommit(base.Time)})
+	p, err := l.propose(grown.tree, base.keys, l.beginCommit(base.Time))
 	if err != nil {
-		return proposal{}, err
+		return p, err
 	}
-	view := &View{SignedHead: signed, log: l, tree: grown.tree, keys: base.keys}
-	records := l.history.recordsFor(signed, base.Tree.Size, l.now())
-	change := &storage.Change{State: view.state(), Leaves: leaves, Tiles: grown.changed, Records: records}
-	return proposal{view: view, change: change, filled: grown.filled}, nil
+	p.change.Leaves, p.change.Tiles, p.filled = leaves, grown.changed, grown.filled
+	p.change.Records = l.history.recordsFor(p.view.SignedHead, base.Tree.Size, l.now())
+	return p, nil
 }
 
 // commit applies what step proposes for the stored log, and releases the
@@ -183,21 +182,19 @@ func (l *Log) maintain(closing bool) {
 	case l.stop.Load() != nil:
 		l.recordStop()
 	case l.fault.Load() != nil:
-		if !closing && l.writeRecords(storage.Record{Kind: probeKind, Value: make([]byte, probeBytes)}) == nil {
-			_ = l.writeRecords(storage.Record{Kind: probeKind})
+		if !closing && l.probe(make([]byte, probeBytes)) {
+			l.probe(nil)
 		}
-	default:
-		if len(l.history.overdue(l.now(), closing)) > 0 {
-			_, _ = l.commit(func(ctx context.Context, base *View) (proposal, error) {
-				// Another node may have kept them meanwhile, which leaves the tree as it was.
-				if l.store.Shared() {
-					if err := l.history.load(ctx, l.store); err != nil {
-						return proposal{}, err
-					}
+	case len(l.history.overdue(l.now(), closing)) > 0:
+		_, _ = l.commit(func(ctx context.Context, base *View) (proposal, error) {
+			// Another node may have kept them meanwhile, which leaves the tree as it was.
+			if l.Shared() {
+				if err := l.history.load(ctx, l.store, keptKind, monthKind); err != nil {
+					return proposal{}, err
 				}
-				return l.recordsOn(base, l.history.overdue(l.now(), closing)), nil
-			})
-		}
+			}
+			return withRecords(base, l.history.overdue(l.now(), closing)...), nil
+		})
 	}
 }
 
@@ -213,16 +210,93 @@ func (l *Log) nextMaintenance() (wait time.Duration, due bool) {
 	return l.history.nextDue(l.now())
 }
 
-func (l *Log) writeRecords(records ...storage.Record) error {
+// probe reports whether the store takes a write of value.
+func (l *Log) probe(value []byte) bool {
 	_, err := l.commit(func(_ context.Context, base *View) (proposal, error) {
-		return l.recordsOn(base, records), nil
+		return withRecords(base, storage.Record{Kind: probeKind, Value: value}), nil
 	})
-	return err
+	return err == nil
 }
 
-func (l *Log) recordsOn(base *View, records []storage.Record) proposal {
+func withRecords(base *View, records ...storage.Record) proposal {
 	if len(records) == 0 {
 		return proposal{view: base}
 	}
 	return proposal{view: base, change: &storage.Change{State: base.state(), Records: records}}
+}
+
+// Refresh takes in what other nodes had committed when it was called. Without it,
+// this node would sign an old tree as the newest, and call their leaves absent.
+// It costs nothing unless the store is shared, and callers at one time share a query.
+func (l *Log) Refresh(ctx context.Context) error {
+	if !l.Shared() || l.stop.Load() != nil {
+		return nil
+	}
+	return l.refreshes.Do(ctx, l.refresh)
+}
+
+func (l *Log) refresh() error {
+	// The view is taken first, so the state read after it cannot rightly be behind.
+	current := l.View()
+	state, err := l.store.State(l.ctx)
+	var stored *View
+	if err == nil {
+		stored, err = l.storedView(l.ctx, state, current)
+	}
+	if errors.Is(l.haltIfDamaged(err), storage.ErrDamaged) {
+		return nil // a stopped log serves what it can
+	}
+	wasFailing := l.unreadable
+	if l.unreadable = err != nil; err != nil {
+		if !wasFailing && l.ctx.Err() == nil {
+			l.logger.Error("reads are refused until this node can follow its store again", "error", err)
+		}
+		return fmt.Errorf("%w: %w", storage.ErrUnavailable, err)
+	}
+	if stored != current {
+		l.signMu.Lock()
+		defer l.signMu.Unlock()
+		// An overlap of keys may have begun or ended meanwhile.
+		if published := l.View(); stored.keys.Current == published.keys.Current {
+			stored.keys = published.keys
+		}
+		l.advance(stored)
+		l.queue.wake() // the node that committed may end before it has kept this head
+	}
+	return nil
+}
+
+// storedView returns the view of a stored state, which is current itself if nothing
+// has changed. If the state has a stop, or does not extend current, the log halts.
+func (l *Log) storedView(ctx context.Context, state *storage.State, current *View) (*View, error) {
+	if state == nil {
+		return nil, storage.ErrNoHead
+	}
+	stop := state.Stop
+	defer func() { l.halt(stop) }()
+	if state.Tree == current.Tree && state.Key == current.keys.Current {
+		if !l.Shared() || stop != nil || state.TreeHead.Payload == current.TreeHead.Payload {
+			return current, nil
+		}
+		head, err := openStoredHead(*state)
+		if err != nil || !head.Time.After(current.Time) {
+			return current, err
+		}
+		return current.signedAt(head.Time), nil
+	}
+	if _, retired := trust.Retirement(current.keys.Handovers, state.Key); retired {
+		stop = storage.Stricter(stop, l.contradictedStop("its store is from before a rotation of its key"))
+		return current, nil
+	}
+	stored, err := l.openState(ctx, state, current.keys)
+	if err != nil {
+		return nil, err
+	}
+	behind, err := stopUnlessCovered(ctx, stored.tree, current.Tree, l.now())
+	if err != nil || behind != nil {
+		stop = storage.Stricter(stop, behind)
+		return current, err
+	}
+	stored.tree.cache = l.cache
+	return stored, l.history.catchUp(ctx, l.store, stored.Time)
 }

@@ -100,6 +100,16 @@ func (l *Log) Head() *View {
 	return l.View()
 }
 
+// propose signs t under keys, as the log's newest head.
+func (l *Log) propose(t *tree, keys *keyring, at time.Time) (proposal, error) {
+	signed, err := keys.sign(checkpoint.Head{LogID: l.id, Tree: t.Tree, Time: at})
+	if err != nil {
+		return proposal{}, err
+	}
+	view := &View{SignedHead: signed, log: l, tree: t, keys: keys}
+	return proposal{view: view, change: &storage.Change{State: view.state()}}, nil
+}
+
 // signedAt returns v with a head of that time, or v itself if the key cannot sign now.
 func (v *View) signedAt(at time.Time) *View {
 	fresh := *v
@@ -183,4 +193,37 @@ func (l *Log) Lookup(ctx context.Context, hashes []checkpoint.Hash) (Lookup, err
 		return Lookup{}, err
 	}
 	return Lookup{Indexes: indexes, Signature: signature, View: view}, nil
+}
+
+// On a shared store, only a commit gives a head a new time. A node that dated its
+// tree by itself could do so while another commits a larger one with an earlier
+// time, and those two heads would prove to anyone that the log had lost leaves.
+const (
+	// redateAfter is the age at which a head that is asked for is committed again.
+	redateAfter = time.Second
+	// redateWait is how long a reader waits for that, before it takes the older head.
+	redateWait = 2 * time.Second
+)
+
+func (l *Log) isStale(view *View) bool { return l.now().Sub(view.Time) >= redateAfter }
+
+// redate commits the newest tree with the present time, if that is due. An older head is true too.
+func (l *Log) redate() {
+	due := func() bool { return l.isStale(l.View()) && l.Ready() == nil }
+	if !due() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(l.ctx, redateWait)
+	defer cancel()
+	_ = l.redates.Do(ctx, func() error {
+		if !due() {
+			return nil
+		}
+		return l.perform(l.ctx, func(_ context.Context, base *View) (proposal, error) {
+			if !l.isStale(base) {
+				return proposal{view: base}, nil
+			}
+			return l.propose(base.tree, base.keys, l.beginCommit(base.Time))
+		})
+	})
 }
