@@ -115,6 +115,25 @@ func (n Note) Cosignature(key WitnessKey) (Cosignature, bool) {
 	return Cosignature{}, false
 }
 
+// WitnessedAt returns when witness cosigned n, or zero. A key that also signed n as
+// the log is no witness, be it the current key or the next, which no handover names yet.
+func (n Note) WitnessedAt(witness WitnessKey) time.Time {
+	origin, _, _ := strings.Cut(string(n), "\n")
+	if key, isEd25519 := witness.PublicKey(); isEd25519 {
+		if _, _, err := n.Open(origin, key); err == nil {
+			return time.Time{}
+		}
+	}
+	cosignature, _ := n.Cosignature(witness)
+	return cosignature.Time
+}
+
+// ClockSlack is how far two honest clocks may differ.
+const ClockSlack = 5 * time.Minute
+
+// HasCome reports whether t is set, and is not in the future by more than [ClockSlack].
+func HasCome(t, now time.Time) bool { return !t.IsZero() && t.Sub(now) <= ClockSlack }
+
 // lastSecond ends the year 9999. A later time cannot be written, and may wrap around.
 const lastSecond = 253402300799
 

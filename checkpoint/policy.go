@@ -1,6 +1,9 @@
 package checkpoint
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Policy says which logs are trusted and which witnesses must have cosigned
 // (c2sp.org/tlog-policy). Make one with [ParsePolicy] or [MajorityOf], and do
@@ -65,12 +68,10 @@ func (g *group) met(cosigned func(int) bool) bool {
 	return count >= g.threshold
 }
 
-// MetBy reports whether the cosignatures on n alone meet the quorum.
+// MetBy reports whether the cosignatures on n alone meet the quorum now. One does not
+// count if it is from the future, or by a key that signed n as the log.
 func (p *Policy) MetBy(n Note) bool {
-	return p.Met(func(witness int) bool {
-		_, cosigned := n.Cosignature(p.Witnesses[witness].Key)
-		return cosigned
-	})
+	return p.Met(func(witness int) bool { return HasCome(n.WitnessedAt(p.Witnesses[witness].Key), time.Now()) })
 }
 
 // ForkNeeds returns the fewest witnesses that must cosign both histories for a

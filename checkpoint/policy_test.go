@@ -5,10 +5,12 @@ import (
 	"math/bits"
 	"strings"
 	"testing"
+	"time"
 
 	cosig "github.com/transparency-dev/formats/note"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 )
 
 // witnessLines defines witnesses a, b, c and so on.
@@ -69,6 +71,22 @@ func TestAPolicyKeepsItsLogsAndURLs(t *testing.T) {
 	}
 	if !policy.MetBy("") || new(checkpoint.Policy).MetBy("") || checkpoint.MajorityOf().MetBy("") {
 		t.Error("only quorum none is met by nothing")
+	}
+}
+
+func TestAPolicyIsNotMetFromTheFutureOrByTheLogsOwnKey(t *testing.T) {
+	log, witness := checkpoint.GenerateKey(), checkpoint.GenerateKey()
+	signed := errtest.Must(log.Sign(checkpoint.Head{LogID: "example.com/log", Tree: checkpoint.EmptyTree()})).Checkpoint
+	past, future := time.Unix(1_700_000_000, 0), time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC)
+	for name, test := range map[string]struct {
+		key *checkpoint.PrivateKey
+		at  time.Time
+		met bool
+	}{"honest": {witness, past, true}, "from the future": {witness, future, false}, "the log's key": {log, past, false}} {
+		policy := checkpoint.MajorityOf(checkpoint.PolicyWitness{Key: errtest.Must(test.key.Public().WitnessKey("w"))})
+		if got := policy.MetBy(signed + checkpoint.Note(errtest.Must(test.key.Cosign("w", signed, test.at)).Line)); got != test.met {
+			t.Errorf("%s: met is %v", name, got)
+		}
 	}
 }
 

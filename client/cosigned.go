@@ -27,21 +27,22 @@ type Sighting struct {
 	// Err matches [context.DeadlineExceeded] for a witness that hung, and
 	// [ErrRetiredKey] for a checkpoint beyond its key's handover. Head is then empty.
 	Err error
-	// Disowned sets such a checkpoint against the handover. It accuses nobody by itself.
-	Disowned *ForkError
+	// OutsideHandover then sets that checkpoint against the handover. By itself it
+	// is no fault of the log's: see [Sighting.CheckHandover].
+	OutsideHandover *ForkError
 }
 
-// Accuses returns a [ForkError] if one of witnesses cosigned a checkpoint that
-// its key's handover leaves out. A thief of a retired key can sign one, but a log
-// can also hand over at an earlier tree to be rid of leaves, and only the witnesses then remember them.
-func (s Sighting) Accuses(witnesses ...checkpoint.WitnessKey) error {
-	if s.Disowned == nil {
+// CheckHandover returns a [ForkError] if one of witnesses cosigned a checkpoint that its
+// key's handover leaves out. A thief of a retired key can sign one, but a log can also hand
+// over at an earlier tree to be rid of leaves, and only the witnesses then remember them.
+func (s Sighting) CheckHandover(witnesses ...checkpoint.WitnessKey) error {
+	if s.OutsideHandover == nil {
 		return nil
 	}
 	for _, key := range witnesses {
-		if _, cosigned := s.Disowned.Known.Checkpoint.Cosignature(key); cosigned {
+		if _, cosigned := s.OutsideHandover.Known.Checkpoint.Cosignature(key); cosigned {
 			name, _, _ := strings.Cut(key.String(), "+")
-			return fmt.Errorf("%w. Witness %.200q cosigned that head", s.Disowned, name)
+			return fmt.Errorf("%w. Witness %.200q cosigned that head", s.OutsideHandover, name)
 		}
 	}
 	return nil
@@ -121,7 +122,7 @@ func (s *session) retiredSighting(witness string, note checkpoint.Note, cause er
 	identity := s.latest().identity
 	head, signer, _ := identity.OpenByAnyKey(checkpoint.SignedHead{Checkpoint: note}) // one that fails has the zero signer
 	if handover, retired := identity.Retired(signer); retired {
-		seen.Disowned = &ForkError{URL: s.server.Base.String(), Log: Identity(identity), Known: head, Shown: trust.HandoverHead(handover)}
+		seen.OutsideHandover = &ForkError{URL: s.server.Base.String(), Log: identity, Known: head, Shown: trust.HandoverHead(handover)}
 	}
 	return seen
 }

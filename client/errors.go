@@ -8,6 +8,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
@@ -43,7 +44,7 @@ type ForkError struct {
 }
 
 func (e *ForkError) Error() string {
-	return (&trust.Fork{Log: trust.Identity(e.Log), Known: e.Known, Shown: e.Shown, Shrunk: e.Shrunk}).Error()
+	return (&trust.Fork{Log: e.Log, Known: e.Known, Shown: e.Shown, Shrunk: e.Shrunk}).Error()
 }
 
 // Unwrap returns [ErrCheckFailed].
@@ -54,7 +55,7 @@ func (e *ForkError) Unwrap() error { return ErrCheckFailed }
 func (e *ForkError) Save(stateDir string) (string, error) {
 	evidence := logstate.Evidence{
 		URL: e.URL, LogID: e.Log.LogID, Keys: e.Log.Keys, Kind: "fork",
-		Known: logstate.HeadOf(e.Known), Shown: logstate.HeadOf(e.Shown), Consistency: e.Consistency,
+		Known: wire.HeadOf(e.Known), Shown: wire.HeadOf(e.Shown), Consistency: e.Consistency,
 		Handovers: trust.Envelopes(e.Log.Handovers),
 	}
 	for _, witness := range e.Witnesses {
@@ -73,7 +74,7 @@ func (s *session) public(err error) error {
 		return err
 	}
 	return &ForkError{
-		URL: s.server.Base.String(), Log: Identity(fork.Log),
+		URL: s.server.Base.String(), Log: fork.Log,
 		Known: fork.Known, Shown: fork.Shown, Shrunk: fork.Shrunk, Consistency: fork.Consistency,
 	}
 }

@@ -70,7 +70,7 @@ func wantEvidence(t *testing.T, err error, key checkpoint.PublicKey, known, show
 	check(t, err)
 	var evidence logstate.Evidence
 	check(t, json.Unmarshal(text, &evidence))
-	for want, signed := range map[checkpoint.Tree]logstate.Head{known: evidence.Known, shown: evidence.Shown} {
+	for want, signed := range map[checkpoint.Tree]wire.Head{known: evidence.Known, shown: evidence.Shown} {
 		if head, _, err := signed.TreeHead.OpenHead(key); err != nil || head.Tree != want {
 			t.Errorf("the evidence has a tree head of %v (%v), want %v", head.Tree, err, want)
 		}

@@ -20,34 +20,10 @@ const (
 	KeyFirstSeen  = trust.KeyFirstSeen
 )
 
-// Identity is a log's id with the keys that may sign for it. They are trusted
-// only as a pair, since one key may sign for many logs.
-type Identity struct {
-	// LogID is empty only for an agent-custody log that has no id.
-	LogID string
-	// Keys has the current key first, and retired ones last.
-	Keys []checkpoint.PublicKey
-	// Source is that of the key from which any handovers were followed.
-	Source KeySource
-	// Handovers are oldest first.
-	Handovers []checkpoint.Handover
-}
-
-// Open checks that head is signed for this log, and returns it with the newest key that signed.
-func (id Identity) Open(head checkpoint.SignedHead) (checkpoint.SignedHead, checkpoint.PublicKey, error) {
-	return trust.Identity(id).Open(head)
-}
-
-// Follow returns id with the keys that handovers tie to its own.
-func (id Identity) Follow(handovers []checkpoint.Handover) (Identity, error) {
-	followed, err := trust.Identity(id).Follow(handovers)
-	return Identity(followed), err
-}
-
-// Retired returns the handover that retired key, if there is one.
-func (id Identity) Retired(key checkpoint.PublicKey) (checkpoint.Handover, bool) {
-	return trust.Identity(id).Retired(key)
-}
+// Identity is a log's LogID with the Keys that may sign for it, the current one first.
+// They are trusted only as a pair, since one key may sign for many logs. It also has the
+// log's Handovers, oldest first, and the Source of the key from which they were followed.
+type Identity = trust.Identity
 
 // Identity returns the id and the keys that the client now trusts for the log.
 func (c *Client) Identity(ctx context.Context) (Identity, error) {
@@ -55,7 +31,7 @@ func (c *Client) Identity(ctx context.Context) (Identity, error) {
 	if err != nil {
 		return Identity{}, err
 	}
-	identity := Identity(s.identity)
+	identity := s.identity
 	identity.Keys, identity.Handovers = slices.Clone(identity.Keys), slices.Clone(identity.Handovers)
 	return identity, nil
 }

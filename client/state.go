@@ -25,7 +25,9 @@ func (c *Client) Remember(ctx context.Context) error {
 	return nil
 }
 
-func (c *Client) state() logstate.Site { return logstate.At(c.config.StateDir, c.server.Base.String()) }
+func (c *Client) state() logstate.State {
+	return logstate.At(c.config.StateDir, c.server.Base.String())
+}
 
 // expectedLog returns the log that was at the URL before, or nil.
 func (c *Client) expectedLog() (*logstate.Log, error) {
@@ -157,7 +159,7 @@ func (s *session) keepHead(ctx context.Context) (done bool, err error) {
 			return true, nil
 		}
 	}
-	next := logstate.Record{Log: logstate.Log{LogID: newest.LogID, Key: signer}, Head: logstate.HeadOf(newest)}
+	next := logstate.Record{Log: logstate.Log{LogID: newest.LogID, Key: signer}, Head: wire.HeadOf(newest)}
 	return s.client.state().SwapRecord(ctx, old, next)
 }
 

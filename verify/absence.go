@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
-	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -52,7 +52,7 @@ func absenceAsOf(t *trusted, q *question, tree *treeView) (Moment, error) {
 		return asOf, acceptRecording(q, tree)
 	case asOf.Witnessed && asOf.Time.IsZero():
 		return asOf, fmt.Errorf("no quorum of witnesses says how large the log is%s", tree.whyUnanswered())
-	case !trust.HasCome(asOf.Time, q.now):
+	case !checkpoint.HasCome(asOf.Time, q.now):
 		return asOf, errors.New("the log's newest head has no time, or one from the future: check this machine's clock")
 	case q.now.Sub(asOf.Time) > maxAge:
 		return asOf, fmt.Errorf("%s (%v) is %s old, and %w allows %v: an old head would hide whatever was logged since",
@@ -98,7 +98,7 @@ func checkRecording(t *trusted, q *question, tree *treeView) *fault {
 	case asOf.Witnessed && asOf.Time.IsZero():
 		return &fault{check: checkQuorum, cause: fmt.Errorf("the pack is %s, which is no quorum: %w",
 			t.quorum.Describe(tree.dates.all().cosigned), remedy.RepackUnderPolicy)}
-	case !trust.HasCome(asOf.Time, q.now):
+	case !checkpoint.HasCome(asOf.Time, q.now):
 		cause = errors.New("the pack's head has no time, or one from the future: check this machine's clock")
 	case q.size(0) > asOf.Size:
 		cause = fmt.Errorf("%w is %d, but the pack is as of %v, and would hide whatever was logged since", remedy.To, *q.To, asOf)

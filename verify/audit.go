@@ -165,12 +165,12 @@ func (r *AuditReport) comparePair(signers trust.Identity) (joinable bool) {
 	if signers.LogID != "" {
 		if r.Older.LogID != signers.LogID || r.Newer.LogID != signers.LogID {
 			otherLog = fmt.Errorf("the older names %s and the newer %s, where %s is expected",
-				logName(r.Older.LogID), logName(r.Newer.LogID), logName(signers.LogID))
+				trust.LogName(r.Older.LogID), trust.LogName(r.Newer.LogID), trust.LogName(signers.LogID))
 		}
-		r.add("both tree heads name the expected log", logName(signers.LogID), otherLog)
+		r.add("both tree heads name the expected log", trust.LogName(signers.LogID), otherLog)
 	} else if r.Older.LogID != r.Newer.LogID {
 		r.add("both tree heads name the same log", "",
-			fmt.Errorf("the older names %s and the newer %s, so they are of two trees", logName(r.Older.LogID), logName(r.Newer.LogID)))
+			fmt.Errorf("the older names %s and the newer %s, so they are of two trees", trust.LogName(r.Older.LogID), trust.LogName(r.Newer.LogID)))
 	}
 	var misordered error
 	if r.Older.Tree.Size > r.Newer.Tree.Size {

@@ -14,6 +14,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/vectors"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/receipt"
 	"github.com/receiptlog/receiptlog/receipt/logfile"
 )
@@ -111,7 +112,7 @@ func TestHeadsOfOneSizeNeedNoProof(t *testing.T) {
 func evidenceFile(key *checkpoint.PrivateKey, known, shown checkpoint.Head, proof []checkpoint.Hash) []byte {
 	return must(json.Marshal(logstate.Evidence{
 		Version: evidenceVersion, Keys: []checkpoint.PublicKey{key.Public()}, Kind: "fork", Consistency: proof,
-		Known: logstate.Head{TreeHead: must(key.SignTreeHead(known))}, Shown: logstate.Head{TreeHead: must(key.SignTreeHead(shown))},
+		Known: wire.Head{TreeHead: must(key.SignTreeHead(known))}, Shown: wire.Head{TreeHead: must(key.SignTreeHead(shown))},
 	}))
 }
 

@@ -112,7 +112,7 @@ func (f *findings) withoutLog() {
 		f.remark("without a log, a chain whose tail was cut or signed again looks the same: %w", remedy.AskLog)
 	case proof != nil:
 		if head, err := proof.TreeHead.UnverifiedHead(); err == nil && head.LogID != "" {
-			f.remark("the tree head names %s. To check it against that log, %w", logName(head.LogID), remedy.NameLog)
+			f.remark("the tree head names %s. To check it against that log, %w", trust.LogName(head.LogID), remedy.NameLog)
 		}
 	}
 }
@@ -120,7 +120,7 @@ func (f *findings) withoutLog() {
 // checkStoredProofs adds a check for each proof, or one for all those of a chain or a bundle.
 func (f *findings) checkStoredProofs(e *evidence) {
 	var numbered, absent int
-	log := logName(f.item.log.LogID)
+	log := trust.LogName(f.item.log.LogID)
 	for i, proof := range f.item.stored {
 		leaf := f.item.Leaves[i]
 		f.badProof = f.badProof || (proof.err != nil && mustBeLogged(leaf))

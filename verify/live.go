@@ -41,7 +41,7 @@ func (c *connection) followKeys(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.trust.settle(trust.Identity(identity))
+	return c.trust.settle(identity)
 }
 
 // asFault turns an error that shows the log to be wrong into the failure of

@@ -7,6 +7,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -95,7 +96,7 @@ func (b Basis) String() string {
 	}
 	log := "a log with no id"
 	if b.LogID != "" {
-		log = printable.Line(logName(b.LogID))
+		log = trust.LogName(b.LogID)
 	}
 	if b.Issuer {
 		log = "the issuer's key and " + log

@@ -67,7 +67,7 @@ func existence(t *trusted, q *question, tree *treeView, p *place) (known dating,
 	if tree != nil {
 		known = tree.dates.of(p.index)
 	}
-	if known.logged = trust.Earlier(known.logged, p.signedAt); !trust.HasCome(known.logged, q.now) {
+	if known.logged = trust.Earlier(known.logged, p.signedAt); !checkpoint.HasCome(known.logged, q.now) {
 		known.logged = time.Time{}
 	}
 	if !t.needsWitnesses() {
@@ -98,7 +98,7 @@ func worstLeaf(t *trusted, q *question, tree *treeView, it *item) (worst receipt
 			score = unwitnessed
 		case !known:
 			score = -1
-		case delay < -trust.ClockSlack:
+		case delay < -checkpoint.ClockSlack:
 			score = postdated
 		}
 		if score > highest {
@@ -147,14 +147,14 @@ func (f *findings) checkDelay(q *question) {
 	delay, known := f.Timing.delay()
 	switch {
 	case q.maxDelay == 0:
-		if known && delay < -trust.ClockSlack {
+		if known && delay < -checkpoint.ClockSlack {
 			f.remark("the receipt is dated after it was logged, so its time is false or a clock is wrong")
 		}
 	case f.Err != nil || (!known && f.failed()):
 	case !known:
 		f.leaveUndated()
 	// A cosignature's time is cut to the second.
-	case delay < -(min(q.maxDelay, trust.ClockSlack-time.Second) + time.Second):
+	case delay < -(min(q.maxDelay, checkpoint.ClockSlack-time.Second) + time.Second):
 		f.fail(checkDelay, "%s is dated %v after it existed, on the word of the %s, so its time is false or a clock is wrong",
 			f.Timing.receipt(), span(f.Timing.Stated, f.Timing.ExistedBy), f.Timing.attester())
 	case delay <= q.maxDelay:

@@ -194,7 +194,7 @@ func (t *trusted) headTrust(log trust.Identity, signed checkpoint.Envelope) rece
 	})
 	switch {
 	case claimsLogKey && log.LogID == "" && claimed.LogID != "":
-		err = fmt.Errorf("the head names %s, where a log with no id is expected, so it is another log's", logName(claimed.LogID))
+		err = fmt.Errorf("the head names %s, where a log with no id is expected, so it is another log's", trust.LogName(claimed.LogID))
 	case claimsLogKey:
 		return receipt.HeadTrust{LogKeys: log.Keys, LogID: log.LogID}
 	case err != nil:
@@ -209,15 +209,8 @@ func (t *trusted) headTrust(log trust.Identity, signed checkpoint.Envelope) rece
 func (t *trusted) notSignedBy(log trust.Identity, signed checkpoint.Envelope, claimedID string) error {
 	if _, issuer, err := signed.Open(t.receipts.IssuerKeys...); err == nil {
 		return fmt.Errorf("the head names %s, but the issuer's own key %s signed it, not the log's key %s. "+
-			"An issuer can sign any head, so this one shows nothing about the log", logName(claimedID), trust.KeyName(issuer), trust.KeyName(log.Keys[0]))
+			"An issuer can sign any head, so this one shows nothing about the log", trust.LogName(claimedID), trust.KeyName(issuer), trust.KeyName(log.Keys[0]))
 	}
 	return fmt.Errorf("the head names %s, but the log's key %s did not sign it, so it is another log's or a forgery",
-		logName(claimedID), trust.KeyName(log.Keys[0]))
-}
-
-func logName(id string) string {
-	if id == "" {
-		return "no log"
-	}
-	return fmt.Sprintf("log %.300s", id)
+		trust.LogName(claimedID), trust.KeyName(log.Keys[0]))
 }

@@ -51,7 +51,7 @@ func (w *witnesses) ask(ctx context.Context) error {
 	w.asked = true
 	delete(w.errs, "")
 	for _, seen := range sightings {
-		if err := seen.Accuses(w.keys...); err != nil {
+		if err := seen.CheckHandover(w.keys...); err != nil {
 			return err
 		}
 		if seen.Err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
 const (
@@ -107,7 +108,7 @@ func (s *state) alarmFor(c *conflict, at time.Time) *alarm {
 
 // evidence returns h with only the log's valid signatures. A log could otherwise
 // spoil the evidence with a false one in the name of a retired key.
-func (s *state) evidence(h head) (clean logstate.Head) {
+func (s *state) evidence(h head) (clean wire.Head) {
 	if n, err := parseNote(h.Checkpoint); err == nil {
 		clean.Checkpoint = checkpoint.Note(n.text + "\n")
 		for _, line := range n.lines {

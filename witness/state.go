@@ -12,7 +12,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
-	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
 // state is all that the witness knows of one log. Once a [knownLog] holds it, it is never changed.
@@ -38,7 +38,7 @@ type state struct {
 // head is a tree in the forms in which the log signed it.
 type head struct {
 	checkpoint.Tree
-	logstate.Head
+	wire.Head
 }
 
 func (h head) signed() checkpoint.SignedHead {

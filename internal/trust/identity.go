@@ -123,12 +123,13 @@ func (id Identity) openCheckpoint(signed checkpoint.SignedHead) (checkpoint.Head
 
 func (id Identity) checkLogID(logID string) error {
 	if logID != id.LogID {
-		return fmt.Errorf("%w: it names %s, where %s is expected", ErrOtherLog, logName(logID), logName(id.LogID))
+		return fmt.Errorf("%w: it names %s, where %s is expected", ErrOtherLog, LogName(logID), LogName(id.LogID))
 	}
 	return nil
 }
 
-func logName(id string) string {
+// LogName is how a message names a log.
+func LogName(id string) string {
 	if id == "" {
 		return "no log"
 	}

@@ -16,17 +16,12 @@ import (
 )
 
 const (
-	// ClockSlack is how far two honest clocks may differ.
-	ClockSlack = 5 * time.Minute
 	// QuorumWait is how long a run waits for a quorum that is not there yet.
 	QuorumWait = 5 * time.Second
 
 	quorumPause       = 250 * time.Millisecond
 	recentCheckpoints = 256
 )
-
-// HasCome reports whether t is set, and is not in the future by more than [ClockSlack].
-func HasCome(t, now time.Time) bool { return !t.IsZero() && t.Sub(now) <= ClockSlack }
 
 // Quorum decides which cosignatures count, and whether they are enough. One counts if
 // it is by a listed witness, its time has come, and its key is not an excluded one:
@@ -151,23 +146,10 @@ func (q *Quorum) On(signed checkpoint.Note) Cosignatures {
 	}
 	found = make(Cosignatures, len(q.witnesses))
 	for i, witness := range q.witnesses {
-		if cosignature, ok := signed.Cosignature(witness.Key); ok && !signedAsLog(signed, witness.Key) {
-			found[i] = cosignature.Time
-		}
+		found[i] = signed.WitnessedAt(witness.Key)
 	}
 	q.verified.Add(signed, found)
 	return found
-}
-
-// signedAsLog finds out the log's next key, which signs its checkpoints before any handover names it.
-func signedAsLog(signed checkpoint.Note, witness checkpoint.WitnessKey) bool {
-	origin, _, _ := strings.Cut(string(signed), "\n")
-	key, isEd25519 := witness.PublicKey()
-	if !isEd25519 || strings.Count(string(signed), "\n— "+origin+" ") < 2 { // one such line is the current key's
-		return false
-	}
-	_, _, err := signed.Open(origin, key)
-	return err == nil
 }
 
 // Covering returns each witness's earliest cosignature on a tree of least to most
@@ -186,7 +168,7 @@ func (q *Quorum) Excludes(witness int) bool { return q.excluded[witness] }
 
 // Counts reports whether c has a cosignature that counts by the witness at that index.
 func (q *Quorum) Counts(c Cosignatures, witness int) bool {
-	return c != nil && !q.excluded[witness] && HasCome(c[witness], q.now())
+	return c != nil && !q.excluded[witness] && checkpoint.HasCome(c[witness], q.now())
 }
 
 // Count returns how many of c count.

@@ -35,11 +35,16 @@ type BatchRequest struct {
 	Witnessed bool    `json:"witnessed,omitempty"`
 }
 
-// Head answers GET head, and is part of every answer that carries a proof.
-// Both members are for the same tree.
+// Head is a head's signed forms, which are for the same tree. It answers GET head,
+// and is part of every answer that carries a proof. In a file, one form may be missing.
 type Head struct {
-	TreeHead   checkpoint.Envelope `json:"treeHead"`
-	Checkpoint checkpoint.Note     `json:"checkpoint"`
+	TreeHead   checkpoint.Envelope `json:"treeHead,omitzero"`
+	Checkpoint checkpoint.Note     `json:"checkpoint,omitempty"`
+}
+
+// HeadOf returns the signed forms of head.
+func HeadOf(head checkpoint.SignedHead) Head {
+	return Head{TreeHead: head.TreeHead, Checkpoint: head.Checkpoint}
 }
 
 // Signed returns the head in the form that is opened.

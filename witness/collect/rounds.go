@@ -171,7 +171,7 @@ func (c *Collector) checkCounts(a answer) error {
 	switch now := c.now(); {
 	case c.quorum.Excludes(a.witness):
 		return errors.New("its key is one of the log's own, so verifiers would not count it")
-	case !trust.HasCome(a.cosignature.Time, now):
+	case !checkpoint.HasCome(a.cosignature.Time, now):
 		return fmt.Errorf("its clock is %v ahead of the log's, so verifiers would not count it", a.cosignature.Time.Sub(now).Round(time.Minute))
 	}
 	return nil

@@ -61,3 +61,10 @@ const (
 	StoreWitnessed    Remedy = "store it again under the policy"
 	RepackUnderPolicy Remedy = "ask for a pack that is made under the policy"
 )
+
+// What a client needs.
+const (
+	NameLogKeyItself Remedy = "name the key itself"
+	NameWitnessKey   Remedy = "name the witness's key"
+	NameStateDir     Remedy = "keep the state in a directory"
+)

@@ -11,7 +11,7 @@ import (
 func TestCompletions(t *testing.T) {
 	const files, noFiles, directories = completiontest.Files, completiontest.NoFiles, completiontest.Directories
 	t.Setenv("COMPLETED_TOKEN", "secret")
-	completiontest.Check(t, func() *cobra.Command { return withCompletions(rootCommand()) }, map[string]string{
+	completiontest.Check(t, func() *cobra.Command { return rootCommand() }, map[string]string{
 		"veri":                          "verify " + noFiles,
 		"verify ":                       files,
 		"verify a b --json ":            files,

@@ -13,6 +13,7 @@ import (
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/clock"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/cli/completion"
 	"github.com/receiptlog/receiptlog/internal/cli/version"
 )
 
@@ -31,7 +32,7 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 func Main() int { return run(context.Background(), os.Args[1:], os.Stdout, os.Stderr) }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	root := withCompletions(rootCommand())
+	root := rootCommand()
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -84,6 +85,7 @@ Exit codes: 0 verified or done, 1 a check failed, 2 could not check.`,
 	root.AddCommand(keygenCommand(), submitCommand(), verifyCommand(), auditCommand(), monitorCommand(), forgetCommand())
 	root.AddCommand(packCommand(), exportCommand(), commentCommand())
 	root.AddCommand(backupCommand(), fsckCommand(), importCommand(), resumeCommand())
+	completion.Add(root, nil)
 	return root
 }
 

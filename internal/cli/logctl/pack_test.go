@@ -251,6 +251,18 @@ func TestASuccessorIsNoWitnessOfAPack(t *testing.T) {
 	s.verify(1, refused, after, policy) // by the pack's own
 }
 
+// The pack would otherwise hide what a verifier learns from the live log.
+func TestNoPackOfALogWhoseHandoverLeavesOutACosignedHead(t *testing.T) {
+	s, witness := newPackScene(t, 0), checkpoint.GenerateKey()
+	chains := s.submit(chaintest.New("demo", s.issuer).Add(2))
+	larger := errtest.Must(s.checkpoint().UnverifiedHead())
+	larger.Tree = naivetree.Range(0, 9).Tree()
+	cosigned := s.listing(witness, errtest.Must(s.log.Key.Sign(larger)).Checkpoint, time.Now())
+	policy := "--policy=" + s.file("policy", fmt.Appendf(nil, "witness w %v\nquorum w\n", errtest.Must(witness.Public().WitnessKey("w"))))
+	s.handOver(checkpoint.GenerateKey())
+	s.pack(1, "no pack was written|cosigned that head", chains, cosigned, policy)
+}
+
 // These are the checks of a log's current head and its handovers, which a pack must pass too.
 func TestPackHeadIsHeldToALogsRules(t *testing.T) {
 	s, next := newPackScene(t, 0), checkpoint.GenerateKey()

@@ -154,7 +154,7 @@ func (m *Monitor) confirmProgress(ctx context.Context, log *client.Client) error
 	}
 	heads := m.mirror.Heads()
 	for _, head := range heads {
-		_, _, err := trust.Identity(identity).Open(head)
+		_, _, err := identity.Open(head)
 		if !errors.Is(err, checkpoint.ErrUnknownSigner) && !errors.Is(err, client.ErrOtherLog) {
 			continue
 		}
@@ -171,7 +171,7 @@ func (m *Monitor) readLeaves(ctx context.Context, log *client.Client, identity c
 		return nil
 	}
 	add := func(leaves []checkpoint.Hash) error {
-		return local(m.mirror.Add(trust.Identity(identity), head, leaves))
+		return local(m.mirror.Add(identity, head, leaves))
 	}
 	if m.mirror.Size() >= head.Tree.Size {
 		return add(nil)

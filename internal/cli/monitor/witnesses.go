@@ -79,16 +79,16 @@ func (m *Monitor) cosigners(fork *client.ForkError, keys []checkpoint.WitnessKey
 // checkLeftOut fails if a witness cosigned what a key's handover leaves out.
 func (m *Monitor) checkLeftOut(ctx context.Context, witnesses []checkpoint.PolicyWitness, sightings []client.Sighting) error {
 	for _, seen := range sightings {
-		if seen.Disowned == nil {
+		if seen.OutsideHandover == nil {
 			continue
 		}
 		var keys []checkpoint.WitnessKey
 		for _, w := range witnesses {
 			if keys = append(keys, w.Key); w.Key.String() == "" && w.URL == seen.Witness {
-				keys = append(keys, m.publishedKeys(ctx, w.URL, seen.Disowned.Known.Checkpoint)...)
+				keys = append(keys, m.publishedKeys(ctx, w.URL, seen.OutsideHandover.Known.Checkpoint)...)
 			}
 		}
-		if err := seen.Accuses(m.cosigners(seen.Disowned, keys)...); err != nil {
+		if err := seen.CheckHandover(m.cosigners(seen.OutsideHandover, keys)...); err != nil {
 			return err
 		}
 	}

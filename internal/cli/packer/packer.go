@@ -158,10 +158,7 @@ func (r *recording) finish(ctx context.Context, w *pack.Writer) (result Result, 
 	}
 	head := result.Head
 	heads := slices.DeleteFunc(slices.Concat(r.witnesses.heads, kept), func(h checkpoint.SignedHead) bool { return h.Tree.Size > head.Tree.Size })
-	log := pack.Log{
-		Head: wire.Head{TreeHead: head.TreeHead, Checkpoint: head.Checkpoint},
-		Keys: result.Log.Keys, Handovers: trust.Envelopes(result.Log.Handovers),
-	}
+	log := pack.Log{Head: wire.HeadOf(head), Keys: result.Log.Keys, Handovers: trust.Envelopes(result.Log.Handovers)}
 	if err := w.Finish(log, heads, r.log.Leaves(ctx, head.Tree, 0)); err != nil {
 		return result, err
 	}

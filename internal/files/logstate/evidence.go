@@ -9,6 +9,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
 // Evidence holds two heads that one log signed and could not reconcile.
@@ -24,8 +25,8 @@ type Evidence struct {
 	// Kind is "fork" or "shrunk".
 	Kind string `json:"kind"`
 	// Known was seen first, or came with a receipt. Shown contradicts it.
-	Known Head `json:"known"`
-	Shown Head `json:"shown"`
+	Known wire.Head `json:"known"`
+	Shown wire.Head `json:"shown"`
 	// Consistency leads from the larger head to the smaller size.
 	Consistency []checkpoint.Hash `json:"consistency,omitempty"`
 }

@@ -42,7 +42,7 @@ func Forget(ctx context.Context, stateDir, url string) (removed bool, err error)
 }
 
 // shownLogs returns a hash for each key of the logs that the URL has shown.
-func (s Site) shownLogs(stateDir string, files []os.DirEntry) (hashes []string) {
+func (s State) shownLogs(stateDir string, files []os.DirEntry) (hashes []string) {
 	for _, file := range files {
 		if hash, ok := strings.CutPrefix(file.Name(), digest(s.url)+shownInfix); ok && len(hash) == len(digest("")) {
 			hashes = append(hashes, hash)

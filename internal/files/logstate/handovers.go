@@ -14,11 +14,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
-const (
-	handoverInfix = "-handover-"
-	// MaxHandovers bounds the handovers of one log.
-	MaxHandovers = 100
-)
+const handoverInfix = "-handover-"
 
 type storedHandover struct {
 	Version  int                 `json:"version"`
@@ -68,35 +64,11 @@ func parseHandover(text []byte) (checkpoint.Handover, error) {
 
 // KeepHandover remembers a handover. It replaces no other by the same key, so
 // two that conflict stay to be found.
-func (s Site) KeepHandover(ctx context.Context, handover checkpoint.Handover) error {
+func (s State) KeepHandover(ctx context.Context, handover checkpoint.Handover) error {
 	name := Log{handover.LogID, handover.From}.hash() + handoverInfix + digest(handover.Envelope.Payload)
 	if _, err := os.Stat(s.path(name)); err == nil {
 		return nil
 	}
 	_, err := writeIf(ctx, s, name, storedHandover{Version: version, Handover: handover.Envelope}, func() (bool, error) { return true, nil })
 	return err
-}
-
-// Envelopes returns the signed forms of handovers.
-func Envelopes(handovers []checkpoint.Handover) []checkpoint.Envelope {
-	var envelopes []checkpoint.Envelope
-	for _, handover := range handovers {
-		envelopes = append(envelopes, handover.Envelope)
-	}
-	return envelopes
-}
-
-// OpenHandovers returns those of envelopes that both their keys signed. To send
-// one that is damaged does no more than to leave it out.
-func OpenHandovers(envelopes []checkpoint.Envelope) ([]checkpoint.Handover, error) {
-	if len(envelopes) > MaxHandovers {
-		return nil, fmt.Errorf("it lists %d key handovers, and at most %d are followed", len(envelopes), MaxHandovers)
-	}
-	var handovers []checkpoint.Handover
-	for _, envelope := range envelopes {
-		if handover, err := envelope.OpenHandover(); err == nil {
-			handovers = append(handovers, handover)
-		}
-	}
-	return handovers, nil
 }

@@ -7,33 +7,18 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire"
 )
-
-// Head is a head in the signed forms that the log gave.
-type Head struct {
-	TreeHead   checkpoint.Envelope `json:"treeHead,omitzero"`
-	Checkpoint checkpoint.Note     `json:"checkpoint,omitempty"`
-}
-
-// HeadOf returns the signed forms of head.
-func HeadOf(head checkpoint.SignedHead) Head {
-	return Head{TreeHead: head.TreeHead, Checkpoint: head.Checkpoint}
-}
-
-// Signed returns the head with only its signed forms, to be opened.
-func (h Head) Signed() checkpoint.SignedHead {
-	return checkpoint.SignedHead{TreeHead: h.TreeHead, Checkpoint: h.Checkpoint}
-}
 
 // Record is the newest head that was seen from one key of a log, at any URL.
 type Record struct {
 	Version int `json:"version"`
 	Log
-	Head
+	wire.Head
 }
 
 // Record returns nil when no head of log is remembered.
-func (s Site) Record(log Log) (*Record, error) {
+func (s State) Record(log Log) (*Record, error) {
 	return read(s, log.hash(), func(text []byte) (*Record, error) {
 		record, err := parseRecord(text)
 		if err == nil && record.Log != log {
@@ -59,7 +44,7 @@ func parseRecord(text []byte) (*Record, error) {
 
 // SwapRecord writes next if its log's record is still old, which is nil for
 // none. It reports false when another process got there first.
-func (s Site) SwapRecord(ctx context.Context, old *Record, next Record) (bool, error) {
+func (s State) SwapRecord(ctx context.Context, old *Record, next Record) (bool, error) {
 	next.Version = version
 	return writeIf(ctx, s, next.hash(), next, func() (bool, error) {
 		now, err := s.Record(next.Log)

@@ -54,18 +54,18 @@ func (l Log) hash() string { return digest(l.Key.ID() + l.LogID) }
 
 func digest(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
-// Site is the state directory as it is used for one URL.
-type Site struct {
+// State is the state directory as it is used for one URL.
+type State struct {
 	dir, url string
 }
 
-// At returns the site for url, which must be as serverurl.Canonical spells it.
-func At(stateDir, url string) Site { return Site{dir: filepath.Join(stateDir, "logs"), url: url} }
+// At returns the state for url, which must be as serverurl.Canonical spells it.
+func At(stateDir, url string) State { return State{dir: filepath.Join(stateDir, "logs"), url: url} }
 
-func (s Site) path(name string) string { return filepath.Join(s.dir, name+".json") }
+func (s State) path(name string) string { return filepath.Join(s.dir, name+".json") }
 
 // read returns nil when there is no such file.
-func read[Stored any](s Site, name string, parse func([]byte) (*Stored, error)) (*Stored, error) {
+func read[Stored any](s State, name string, parse func([]byte) (*Stored, error)) (*Stored, error) {
 	text, err := disk.ReadText(s.path(name), maxRecordBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -93,7 +93,7 @@ func checkVersion(stated int, decoding error) error {
 }
 
 // writeIf writes a file if unchanged, which runs under the lock, allows it.
-func writeIf[Stored any](ctx context.Context, s Site, name string, stored Stored, unchanged func() (bool, error)) (written bool, err error) {
+func writeIf[Stored any](ctx context.Context, s State, name string, stored Stored, unchanged func() (bool, error)) (written bool, err error) {
 	text, err := json.MarshalIndent(stored, "", "  ")
 	if err != nil {
 		return false, err
@@ -111,7 +111,7 @@ func writeIf[Stored any](ctx context.Context, s Site, name string, stored Stored
 	return written && err == nil, err
 }
 
-func (s Site) locked(ctx context.Context, change func() error) error {
+func (s State) locked(ctx context.Context, change func() error) error {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return err
 	}

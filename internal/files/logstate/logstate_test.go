@@ -15,6 +15,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
 const logURL = "https://log.example/"
@@ -25,7 +26,7 @@ func recordOf(t testing.TB, key *checkpoint.PrivateKey, size int) Record {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Record{Version: version, Log: Log{"acme", key.Public()}, Head: Head{head.TreeHead, head.Checkpoint}}
+	return Record{Version: version, Log: Log{"acme", key.Public()}, Head: wire.HeadOf(head)}
 }
 
 func encode(t testing.TB, record Record) []byte {
@@ -38,7 +39,7 @@ func encode(t testing.TB, record Record) []byte {
 }
 
 // holding returns a site that has shown key's log, whose record's file holds text.
-func holding(t *testing.T, key *checkpoint.PrivateKey, text []byte) (site Site, path string) {
+func holding(t *testing.T, key *checkpoint.PrivateKey, text []byte) (site State, path string) {
 	t.Helper()
 	site, log := At(t.TempDir(), logURL), Log{"acme", key.Public()}
 	if err := errors.Join(site.MarkShown(t.Context(), log), os.WriteFile(site.path(log.hash()), text, 0o600)); err != nil {
@@ -47,7 +48,7 @@ func holding(t *testing.T, key *checkpoint.PrivateKey, text []byte) (site Site, 
 	return site, site.path(log.hash())
 }
 
-func wantRecord(t *testing.T, site Site, key *checkpoint.PrivateKey, want *Record) {
+func wantRecord(t *testing.T, site State, key *checkpoint.PrivateKey, want *Record) {
 	t.Helper()
 	if got, err := site.Record(Log{"acme", key.Public()}); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("Record() = %+v, %v; want %+v", got, err, want)

@@ -20,7 +20,7 @@ type storedURL struct {
 }
 
 // Log returns the log that is expected at the URL, or nil.
-func (s Site) Log() (*Log, error) { return read(s, digest(s.url), parseURL) }
+func (s State) Log() (*Log, error) { return read(s, digest(s.url), parseURL) }
 
 func parseURL(text []byte) (*Log, error) {
 	var stored storedURL
@@ -34,8 +34,8 @@ func parseURL(text []byte) (*Log, error) {
 	return &stored.Log, nil
 }
 
-// SwapLog is [Site.SwapRecord] for the log that is expected at the URL.
-func (s Site) SwapLog(ctx context.Context, old *Log, next Log) (bool, error) {
+// SwapLog is [State.SwapRecord] for the log that is expected at the URL.
+func (s State) SwapLog(ctx context.Context, old *Log, next Log) (bool, error) {
 	return writeIf(ctx, s, digest(s.url), storedURL{Version: version, URL: s.url, Log: next}, func() (bool, error) {
 		now, err := s.Log()
 		return now == old || (now != nil && old != nil && *now == *old), err
@@ -43,7 +43,7 @@ func (s Site) SwapLog(ctx context.Context, old *Log, next Log) (bool, error) {
 }
 
 // MarkShown notes that the URL has shown log, so that [Forget] finds it. That trusts nothing.
-func (s Site) MarkShown(ctx context.Context, log Log) error {
+func (s State) MarkShown(ctx context.Context, log Log) error {
 	mark := filepath.Join(s.dir, digest(s.url)+shownInfix+log.hash())
 	if _, err := os.Stat(mark); err == nil {
 		return nil
@@ -52,4 +52,4 @@ func (s Site) MarkShown(ctx context.Context, log Log) error {
 }
 
 // MonitorPath returns where a monitor of the URL keeps its progress.
-func (s Site) MonitorPath() string { return s.path(digest(s.url) + "-monitor") }
+func (s State) MonitorPath() string { return s.path(digest(s.url) + "-monitor") }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
-	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/internal/wire/tiles"
 )
 
@@ -131,9 +131,9 @@ func (m *Mirror) Add(log trust.Identity, head checkpoint.SignedHead, leaves []ch
 	next.LogID, next.Keys, next.Handovers = log.LogID, log.Keys, trust.Envelopes(log.Handovers)
 	switch {
 	case next.Read.Size < head.Tree.Size:
-		next.Reading = logstate.HeadOf(head)
+		next.Reading = wire.HeadOf(head)
 	case next.Read == head.Tree:
-		next.Head, next.Reading = logstate.HeadOf(head), logstate.Head{}
+		next.Head, next.Reading = wire.HeadOf(head), wire.Head{}
 	default: // the log has proved its tiles and its history, so only this record can be wrong
 		return fmt.Errorf("the leaves recorded in %s give %v, not the log's %v: move it aside to start afresh", next.path, next.Read, head.Tree)
 	}

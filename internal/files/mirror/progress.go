@@ -10,8 +10,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
-	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
 const (
@@ -26,8 +26,8 @@ type progress struct {
 	Keys      []checkpoint.PublicKey `json:"publicKeyPems,omitempty"`
 	Handovers []checkpoint.Envelope  `json:"handovers,omitempty"`
 	// Head is the last whose leaves were all read, and Reading one whose leaves are read in part.
-	logstate.Head
-	Reading logstate.Head `json:"reading,omitzero"`
+	wire.Head
+	Reading wire.Head `json:"reading,omitzero"`
 	// Read is the tree of the leaves so far, and Subtrees its compact range.
 	Read     checkpoint.Tree   `json:"read"`
 	Subtrees []checkpoint.Hash `json:"subtrees,omitempty"`
@@ -86,7 +86,7 @@ func parseProgress(text []byte) (*progress, error) {
 
 // heads returns the signed heads, the older first.
 func (p *progress) heads() (heads []checkpoint.SignedHead) {
-	for _, head := range []logstate.Head{p.Head, p.Reading} {
+	for _, head := range []wire.Head{p.Head, p.Reading} {
 		if head.TreeHead.Payload != "" || head.Checkpoint != "" {
 			heads = append(heads, head.Signed())
 		}

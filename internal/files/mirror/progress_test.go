@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
 // Progress that is accepted must be fit to go on from.
@@ -14,7 +14,7 @@ func FuzzParseProgress(f *testing.F) {
 	key := checkpoint.GenerateKey()
 	p, _ := newProgress("").with(naivetree.Range(0, 7))
 	head, _ := key.Sign(checkpoint.Head{LogID: "log", Tree: p.Read})
-	p.LogID, p.Keys, p.Head = "log", []checkpoint.PublicKey{key.Public()}, logstate.HeadOf(head)
+	p.LogID, p.Keys, p.Head = "log", []checkpoint.PublicKey{key.Public()}, wire.HeadOf(head)
 	seed, _ := json.Marshal(p)
 	if _, err := parseProgress(seed); err != nil {
 		f.Fatal(err)

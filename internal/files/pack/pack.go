@@ -69,12 +69,6 @@ type Log struct {
 	Handovers []checkpoint.Envelope  `json:"handovers,omitempty"`
 }
 
-// pastHead is a line of heads.jsonl. One of its forms may be missing.
-type pastHead struct {
-	TreeHead   checkpoint.Envelope `json:"treeHead,omitzero"`
-	Checkpoint checkpoint.Note     `json:"checkpoint,omitempty"`
-}
-
 // Starts reports whether content begins as a pack does.
 func Starts(content []byte) bool {
 	return len(content) >= StartSize && string(content[nameOffset:StartSize]) == manifestName

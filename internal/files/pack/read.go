@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
 var errLater = errors.New("verify it with a newer release")
@@ -235,7 +236,7 @@ func (a *Archive) takeHeads(entry *zip.File) error {
 }
 
 func (a *Archive) takeHead(line []byte) error {
-	var head pastHead
+	var head wire.Head
 	switch err := json.Unmarshal(line, &head); {
 	case err != nil:
 		return err
@@ -245,7 +246,7 @@ func (a *Archive) takeHead(line []byte) error {
 		return fmt.Errorf("a tree head has at most %d signatures", maxHeadSignatures)
 	}
 	head.TreeHead.Signatures = slices.Clone(head.TreeHead.Signatures) // a repeated member leaves spare room
-	a.Heads = append(a.Heads, checkpoint.SignedHead{TreeHead: head.TreeHead, Checkpoint: head.Checkpoint})
+	a.Heads = append(a.Heads, head.Signed())
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
 // entryOverhead is no less than an entry takes in a zip's directory, without its name.
@@ -100,7 +101,7 @@ func (w *Writer) writeHeads(heads []checkpoint.SignedHead) error {
 	}
 	lines, before := json.NewEncoder(entry), w.unpacked
 	for _, head := range heads {
-		if err := lines.Encode(pastHead{head.TreeHead, head.Checkpoint}); err != nil {
+		if err := lines.Encode(wire.HeadOf(head)); err != nil {
 			return err
 		}
 	}

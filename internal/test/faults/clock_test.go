@@ -20,7 +20,6 @@ import (
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
 	"github.com/receiptlog/receiptlog/internal/test/judge"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
-	"github.com/receiptlog/receiptlog/internal/trust/quorum"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/verify"
 	"github.com/receiptlog/receiptlog/witness"
@@ -238,7 +237,7 @@ func TestFaultOfTheClockOfAWitness(t *testing.T) {
 			for _, off := range clockSteps {
 				m.off.Store(int64(off))
 				time.Sleep(15 * time.Minute)
-				if at := c.push(); !at.Equal(time.Now()) || !quorum.Believable(at) {
+				if at := c.push(); !at.Equal(time.Now()) || !checkpoint.HasCome(at, time.Now()) {
 					t.Errorf("with the clock off by %v, the cosignature is off by %v", off, time.Until(at))
 				}
 			}
@@ -250,7 +249,7 @@ func TestFaultOfTheClockOfAWitness(t *testing.T) {
 		c.run(m, func() {
 			for quarter := 1; quarter <= 5; quarter++ {
 				time.Sleep(15 * time.Minute)
-				if at := c.push(); quorum.Believable(at) != (quarter >= 4) {
+				if at := c.push(); checkpoint.HasCome(at, time.Now()) != (quarter >= 4) {
 					t.Errorf("after %d quarters of an hour, the cosignature is off by %v", quarter, time.Until(at))
 				}
 			}

@@ -128,7 +128,8 @@ func TestTheRulesDoNoIO(t *testing.T) {
 			}
 		}
 		for _, name := range p.GoFiles {
-			if source := errtest.Must(os.ReadFile(filepath.Join(p.Dir, name))); readsClock.Match(source) {
+			// Policy.MetBy is for Go users, who have no clock to pass.
+			if source := errtest.Must(os.ReadFile(filepath.Join(p.Dir, name))); readsClock.Match(source) && name != "policy.go" {
 				t.Errorf("%s/%s reads the system's clock", path, name)
 			}
 		}
