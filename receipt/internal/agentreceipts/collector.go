@@ -3,6 +3,7 @@ package agentreceipts
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -50,16 +51,28 @@ func (c *Collector) file(path string) *file {
 	return c.files[path]
 }
 
+// addBatch adds every receipt that it can, and returns the first error.
+func (c *Collector) addBatch(path *string, batch []rawReceipt) (first error) {
+	var scratch []byte
+	for _, raw := range batch {
+		receipt, err := raw.parse(&scratch)
+		if err == nil {
+			receipt.path = path
+			err = c.addReceipt(receipt)
+		}
+		first = cmp.Or(first, err)
+	}
+	return first
+}
+
 // addReceipt checks a receipt's signature, outside the lock, and keeps its record.
 func (c *Collector) addReceipt(p parsed) (err error) {
 	g, candidates, isNew := c.keysToTry(p)
 	if !isNew {
 		return nil
 	}
-	if len(candidates) > 0 {
-		p.findSigner(p.signed, candidates)
-	}
-	if p.signer == nil && p.signed != nil && (c.keysComeLater || len(c.keys.given) > 0) {
+	p.findSigner(p.signed, candidates)
+	if p.signer == nil && p.signed != nil && (c.keysComeLater || c.keys.hasIssuer()) {
 		if p.spooled, err = c.spool.put(p.signed); err != nil {
 			return err
 		}
@@ -83,10 +96,10 @@ func (c *Collector) keysToTry(p parsed) (g *group, candidates []*key, isNew bool
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if g = c.groups[p.chainID]; g == nil {
-		g = &group{id: strings.Clone(p.chainID), likelyKey: c.likelyKey}
+		g = &group{id: strings.Clone(p.chainID), likelyKey: c.likelyKey, paths: map[string]bool{}}
 		c.groups[g.id] = g
 	}
-	g.paths.add(*p.path)
+	g.paths[*p.path] = true
 	if c.isCopy(g, p) {
 		return g, nil, false
 	}
@@ -135,10 +148,10 @@ func (c *Collector) signerFound(g *group, r *record) {
 	}
 }
 
-func (c *Collector) recordExports(path string, exports []export) {
+func (c *Collector) addMiscounts(path string, miscounts []miscount) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, e := range exports {
+	for _, e := range miscounts {
 		if g := c.groups[e.chainID]; g != nil {
 			g.miscount = fmt.Sprintf("%s says that it holds %d receipts, but holds %d", path, e.claimed, e.held)
 		}
@@ -169,16 +182,16 @@ func (c *Collector) Chains() []format.Item {
 }
 
 func (c *Collector) item(g *group, w *walk) format.Item {
-	report := w.report(c.keys, g.remarks(c, w))
+	report := w.report(g.remarks(c, w))
 	item := format.Item{
 		Format: Format,
 		ID:     g.id,
 		Time:   w.first.time(),
 		Leaves: slices.Clip(w.leaves),
 		Chain: &format.Chain{
-			Paths:               g.pathsOf(w),
-			Slots:               w.slotCandidates(c.keys),
-			SlotsUnderOtherKeys: w.slotsUnderOtherKeys(c.keys),
+			Paths:               slices.Sorted(maps.Keys(w.paths)),
+			Slots:               w.slotCandidates(),
+			SlotsUnderOtherKeys: w.slotsUnderOtherKeys(),
 			Ending:              report.ending(),
 		},
 		Check: report.result,
@@ -198,7 +211,7 @@ func (c *Collector) item(g *group, w *walk) format.Item {
 // recheck checks copies of a chain's records under keys that were not known when
 // they were read.
 func (c *Collector) recheck(id string, records []*record, options format.Options, remarks []string) format.Result {
-	again, g := NewCollector(options, false), &group{id: id}
+	again, g := NewCollector(options, false), &group{id: id, paths: map[string]bool{}}
 	again.spool = c.spool
 	for _, original := range records {
 		r := *original
@@ -207,13 +220,13 @@ func (c *Collector) recheck(id string, records []*record, options format.Options
 	}
 	again.findSigners(g)
 	g.assemble(again.keys, false)
-	return g.walks[0].report(again.keys, remarks).result(options)
+	return g.walks[0].report(remarks).result(options)
 }
 
 // findSigners tries the waiting records again. It goes up the chain, so that each
 // rotation is known before the receipts after it.
 func (c *Collector) findSigners(g *group) {
-	if len(c.keys.given) == 0 {
+	if !c.keys.hasIssuer() {
 		return
 	}
 	const maxBatch = 1024

@@ -103,10 +103,13 @@ func (p *progress) readDatabase(c *Collector, name, path string) error {
 		if p.state.info == nil || !os.SameFile(p.state.info, d.state.info) {
 			next = progress{kind: database}
 		}
-		pool := c.newParserPool(name)
-		// With no writer at work, a change that adds no row is a replacement.
-		err := d.view(func(tx *sql.Tx) error { return next.readRows(tx, !same && !d.locked, pool.add) })
-		next.state, next.outcome = d.state, next.finish(pool, err)
+		var err error
+		next.state = d.state
+		next.outcome = next.collect(c, name, func(emit func(rawReceipt)) error {
+			// With no writer at work, a change that adds no row is a replacement.
+			err = d.view(func(tx *sql.Tx) error { return next.readRows(tx, !same && !d.locked, emit) })
+			return err
+		})
 		if err != nil {
 			return err
 		}

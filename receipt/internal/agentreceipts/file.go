@@ -1,9 +1,12 @@
 package agentreceipts
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -126,22 +129,10 @@ func digestEnds(file io.ReaderAt, end int64) [sha256.Size]byte {
 }
 
 func (p *progress) scan(c *Collector, name string, text io.Reader) error {
-	pool := c.newParserPool(name)
-	s := scanner{from: text, emit: pool.add, here: p.next}
-	err := s.run()
+	s := scanner{from: text, here: p.next}
+	err := p.collect(c, name, s.run)
 	p.next = s.resumeAt
-	err = p.finish(pool, err)
-	c.recordExports(name, s.exports)
-	return err
-}
-
-// finish waits for the pool, and returns the file's earliest error.
-func (p *progress) finish(pool *parserPool, err error) error {
-	p.damage = cmp.Or(p.damage, pool.wait())
-	p.receipts += pool.receipts
-	if err = cmp.Or(p.damage, err); err == nil && p.receipts == 0 {
-		return errEmpty
-	}
+	c.addMiscounts(name, s.miscounts)
 	return err
 }
 
@@ -151,60 +142,76 @@ const (
 	batchBytes    = 256 << 10
 )
 
-// parserPool parses one file's receipts into a collector, on every core.
-type parserPool struct {
-	into     *Collector
-	path     *string
-	workers  errgroup.Group
-	batch    []rawReceipt
-	bytes    int
-	receipts int
-
-	mu    sync.Mutex
-	err   error // of the earliest receipt that has one
-	errAt int
-}
-
-func (c *Collector) newParserPool(path string) *parserPool {
-	pool := &parserPool{into: c, path: &path}
-	pool.workers.SetLimit(runtime.GOMAXPROCS(0) + 1)
-	return pool
-}
-
-func (pool *parserPool) add(raw rawReceipt) {
-	pool.batch, pool.bytes, pool.receipts = append(pool.batch, raw), pool.bytes+len(raw.text), pool.receipts+1
-	if len(pool.batch) < batchReceipts && pool.bytes < batchBytes {
-		return
-	}
-	batch, end := pool.batch, pool.receipts
-	pool.batch, pool.bytes = make([]rawReceipt, 0, batchReceipts), 0
-	pool.workers.Go(func() error {
-		pool.parse(batch, end)
-		return nil
+// collect adds the receipts that read emits to c, on every core, and returns the
+// file's earliest error.
+func (p *progress) collect(c *Collector, name string, read func(emit func(rawReceipt)) error) error {
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0) + 1)
+	var batchErrs []*error // in the file's order
+	var batch []rawReceipt
+	size := 0
+	err := read(func(raw rawReceipt) {
+		p.receipts++
+		batch, size = append(batch, raw), size+len(raw.text)
+		if len(batch) < batchReceipts && size < batchBytes {
+			return
+		}
+		full, batchErr := batch, new(error)
+		batch, size, batchErrs = make([]rawReceipt, 0, batchReceipts), 0, append(batchErrs, batchErr)
+		workers.Go(func() error {
+			*batchErr = c.addBatch(&name, full)
+			return nil
+		})
 	})
+	batchErrs = append(batchErrs, new(c.addBatch(&name, batch)))
+	_ = workers.Wait() // they report through batchErrs
+	for _, batchErr := range batchErrs {
+		p.damage = cmp.Or(p.damage, *batchErr)
+	}
+	if err = cmp.Or(p.damage, err); err == nil && p.receipts == 0 {
+		return errEmpty
+	}
+	return err
 }
 
-// wait returns the error of the first receipt that could not be added.
-func (pool *parserPool) wait() error {
-	pool.parse(pool.batch, pool.receipts)
-	_ = pool.workers.Wait() // they report through err, which keeps the earliest
-	return pool.err
+// WriteJSONL writes each receipt of a database or a JSON file on a line of its own.
+// If a writer starts meanwhile, some may be written twice.
+func WriteJSONL(w io.Writer, path string) error {
+	out := bufio.NewWriter(w)
+	var line bytes.Buffer
+	var first error
+	empty := errEmpty
+	err := eachReceipt(path, func(raw rawReceipt) {
+		line.Reset()
+		if err := json.Compact(&line, []byte(raw.text)); err != nil {
+			first = cmp.Or(first, raw.damaged(err))
+			return
+		}
+		empty = nil
+		line.WriteByte('\n')
+		_, _ = out.Write(line.Bytes()) // Flush reports it
+	})
+	if err = cmp.Or(first, err, empty); err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return cmp.Or(out.Flush(), err)
 }
 
-func (pool *parserPool) parse(batch []rawReceipt, end int) {
-	var scratch []byte
-	for i, raw := range batch {
-		receipt, err := raw.parse(&scratch)
-		if err == nil {
-			receipt.path = pool.path
-			err = pool.into.addReceipt(receipt)
-		}
-		if err != nil {
-			pool.mu.Lock()
-			if at := end - len(batch) + i; pool.err == nil || at < pool.errAt {
-				pool.err, pool.errAt = err, at
-			}
-			pool.mu.Unlock()
-		}
+func eachReceipt(path string, emit func(rawReceipt)) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	source := format.NewSource(path, file)
+	switch kind, err := recognise(source); kind {
+	case database:
+		return withDatabase(path, func(d databaseFiles) error {
+			return d.view(func(tx *sql.Tx) error { return new(progress).readRows(tx, false, emit) })
+		})
+	case jsonText:
+		return (&scanner{from: source.Stream()}).run(emit)
+	default:
+		return cmp.Or(err, errors.New("this file holds no Agent Receipts"))
 	}
 }

@@ -27,32 +27,10 @@ type group struct {
 	// stale says that an assembled record has changed.
 	stale bool
 
-	paths pathSet
+	paths map[string]bool
 	// miscount is the remark about an export that states a wrong count.
 	miscount string
 	byID     map[uint64]*record // of records, once another chain asks for its parent
-}
-
-// pathSet may hold repeats until it is listed.
-type pathSet []string
-
-func (p *pathSet) add(path string) {
-	if n := len(*p); n == 0 || (*p)[n-1] != path {
-		*p = append(*p, path)
-	}
-}
-
-func (p *pathSet) list() []string {
-	slices.Sort(*p)
-	*p = slices.Compact(*p)
-	return slices.Clone(*p)
-}
-
-func (g *group) pathsOf(w *walk) []string {
-	if w.shared {
-		return w.paths.list()
-	}
-	return g.paths.list()
 }
 
 func byPosition(r *record, position uint64) int { return cmp.Compare(r.position, position) }
@@ -171,7 +149,10 @@ func (g *group) assemble(ring *keyring, maySplit bool) {
 	}
 	g.walks, g.stale = nil, false
 	for _, records := range chains {
-		w := &walk{id: g.id, keyed: len(ring.given) > 0, shared: len(chains) > 1}
+		w := &walk{id: g.id, keys: ring, paths: g.paths}
+		if len(chains) > 1 {
+			w.paths = map[string]bool{}
+		}
 		w.extend(records)
 		g.walks = append(g.walks, w)
 	}

@@ -42,7 +42,7 @@ func newKeyring(options format.Options) *keyring {
 		all:      map[checkpoint.PublicKey]*key{},
 	}
 	for _, public := range slices.Concat(ring.issuer, ring.earlier) {
-		if len(ring.issuer) > 0 && ring.all[public] == nil {
+		if ring.hasIssuer() && ring.all[public] == nil {
 			k := ring.intern(newKey(public))
 			k.isIssuer = slices.Contains(ring.issuer, public)
 			ring.given = append(ring.given, k)
@@ -50,6 +50,9 @@ func newKeyring(options format.Options) *keyring {
 	}
 	return ring
 }
+
+// hasIssuer reports that there are keys to check signatures with.
+func (ring *keyring) hasIssuer() bool { return len(ring.issuer) > 0 }
 
 func (ring *keyring) intern(k *key) *key {
 	if ring.all[k.public] == nil {
@@ -71,24 +74,20 @@ func sameKeys(a, b []checkpoint.PublicKey) bool {
 
 // findSigner sets the record's signer to the first candidate that verifies it.
 func (r *record) findSigner(signed []byte, candidates []*key) {
-	signature, canonical := signed[:ed25519.SignatureSize], signed[ed25519.SignatureSize:]
 	for _, k := range candidates {
-		verifies := func() bool {
+		for range 2 { // once in each canonical form, which leaves the record as it was
+			signature, message := signed[:ed25519.SignatureSize], signed[ed25519.SignatureSize:]
 			if r.flags&legacyForm != 0 {
-				return ed25519.Verify(k.public[:], legacy(canonical), signature)
+				message = legacy(message)
 			}
-			return ed25519.Verify(k.public[:], canonical, signature)
-		}
-		ok := verifies()
-		if !ok && r.otherHash != nil {
+			if ed25519.Verify(k.public[:], message, signature) {
+				r.signer, r.otherHash = k, nil
+				return
+			}
+			if r.otherHash == nil {
+				break
+			}
 			r.swapForms()
-			if ok = verifies(); !ok {
-				r.swapForms()
-			}
-		}
-		if ok {
-			r.signer, r.otherHash = k, nil
-			return
 		}
 	}
 }

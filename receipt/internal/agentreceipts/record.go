@@ -210,7 +210,7 @@ const (
 )
 
 // requiredTexts are the members that every version has. Their values are not
-// judged, since real receipts stray from the published schema.
+// judged, since real receipts depart from the published schema.
 var requiredTexts = [][]string{
 	{"id"},
 	{"version"},

@@ -3,6 +3,7 @@ package agentreceipts
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,9 +26,9 @@ type report struct {
 	inputRemarks     []string
 }
 
-func (w *walk) report(ring *keyring, inputRemarks []string) *report {
+func (w *walk) report(inputRemarks []string) *report {
 	r := &report{
-		id: w.id, keys: ring, first: *w.first, last: *w.last, leaves: len(w.leaves),
+		id: w.id, keys: w.keys, first: *w.first, last: *w.last, leaves: len(w.leaves),
 		found: slices.Clone(w.found), columns: w.columns, closedAt: w.closedAt, inputRemarks: inputRemarks,
 	}
 	for _, run := range w.untrusted() {
@@ -68,29 +69,34 @@ var checks = []struct {
 }
 
 func (r *report) result(options format.Options) format.Result {
-	result := format.Result{ValidLeaves: r.leaves}
+	var out format.Report
+	out.ValidLeaves = r.leaves
 	for _, c := range checks {
 		if !r.applies(c.faults[0], options) {
 			continue
 		}
-		check := format.Check{Name: c.name, Status: format.Pass}
-		var details []string
+		var failures []string
 		for _, fault := range c.faults {
 			if at := r.found.of(fault); at != nil {
-				check.Status, result.ValidLeaves = format.Fail, min(result.ValidLeaves, at.leaf)
-				details = append(details, r.explain(fault, *at))
+				out.ValidLeaves, failures = min(out.ValidLeaves, at.leaf), append(failures, r.explain(*at))
 			}
 		}
-		check.Detail = strings.Join(details, "; ")
-		if c.name == signatureCheck && check.Status == format.Pass {
-			check.Status, check.Detail = r.signatures(options)
-			result.SignatureVerified = check.Status == format.Pass
+		switch {
+		case len(failures) > 0:
+			out.Add(c.name, errors.New(strings.Join(failures, "; ")))
+		case c.name != signatureCheck:
+			out.Add(c.name, nil)
+		case len(options.IssuerKeys) == 0:
+			out.Add(c.name, format.NoKey("issuer"))
+		case !r.keys.matches(options):
+			out.Add(c.name, format.Unchecked("the chain was read under other keys than these"))
+		default:
+			out.AddWith(c.name, fmt.Sprintf("%d under %s", r.leaves, r.signers), nil)
+			out.SignatureVerified = true
 		}
-		result.Checks = append(result.Checks, check)
 	}
-	result.Remarks = r.remarks(options)
-	result.Statement, result.Summary = r.statement(), r.summary()
-	return result
+	out.Remarks, out.Statement, out.Summary = r.remarks(options), r.statement(), r.summary()
+	return out.Result
 }
 
 func (r *report) applies(fault findingKind, options format.Options) bool {
@@ -103,24 +109,9 @@ func (r *report) applies(fault findingKind, options format.Options) bool {
 	return true
 }
 
-// signatures gives the outcome when no signature is known to be bad.
-func (r *report) signatures(options format.Options) (format.Status, string) {
-	switch {
-	case len(options.IssuerKeys) == 0:
-		return format.NotChecked, "no issuer key was given"
-	case !r.keys.matches(options):
-		return format.NotChecked, "the chain was read under other keys than these"
-	}
-	return format.Pass, fmt.Sprintf("%d under %s", r.leaves, r.signers)
-}
-
-func (r *report) explain(fault findingKind, at finding) string {
+func (r *report) explain(at finding) string {
 	first := at.ranges[0][0]
-	cause := at.cause
-	if at.count > 1 {
-		cause = fmt.Sprintf("at %d, %s", first, cause)
-	}
-	switch fault {
+	switch at.kind {
 	case badSignature:
 		return fmt.Sprintf("%s: changed after signing, or signed by a key that was not given%s", at, r.keyHint)
 	case wrongKey:
@@ -132,7 +123,7 @@ func (r *report) explain(fault findingKind, at finding) string {
 	case gap:
 		return fmt.Sprintf("%s missing", at)
 	case conflict:
-		if len(r.keys.given) == 0 {
+		if !r.keys.hasIssuer() {
 			return fmt.Sprintf("%s: different receipts claim the same place; if two issuers share this chain id, give their keys", at)
 		}
 		return fmt.Sprintf("%s: different receipts claim the same place", at)
@@ -145,7 +136,10 @@ func (r *report) explain(fault findingKind, at finding) string {
 	case afterEnd:
 		return fmt.Sprintf("%s: the chain was closed at %d", at, r.closedAt)
 	}
-	return fmt.Sprintf("%s: %s", at, cause)
+	if at.count > 1 {
+		return fmt.Sprintf("%s: at %d, %s", at, first, at.cause)
+	}
+	return fmt.Sprintf("%s: %s", at, at.cause)
 }
 
 func (r *report) remarks(options format.Options) (remarks []string) {

@@ -35,22 +35,22 @@ type scanner struct {
 	from io.Reader
 	emit func(rawReceipt)
 
-	buffer []byte
-	unread []byte       // the end of buffer
+	unread []byte
 	err    error        // why there is no more to read
 	here   textPosition // of unread
 	// resumeAt is the end of the last whole value at the top level.
 	resumeAt textPosition
-	// exports are the wrappers that were read, with how many receipts each held.
-	exports []export
+	// miscounts are the exports that state a wrong number of receipts.
+	miscounts []miscount
 }
 
-type export struct {
+type miscount struct {
 	chainID       string
 	claimed, held int64
 }
 
-func (s *scanner) run() error {
+func (s *scanner) run(emit func(rawReceipt)) error {
+	s.emit = emit
 	for s.resumeAt = s.here; ; s.resumeAt = s.here {
 		var err error
 		switch c, ok := s.peek(); {
@@ -74,21 +74,19 @@ func (s *scanner) readError() error {
 	return s.err
 }
 
-// fill reads more, keeping what is unread.
+// fill reads more, keeping what is unread. It never holds more than a receipt may
+// be, so the limit does not depend on how much one read gives.
 func (s *scanner) fill() bool {
-	const firstSize, usualSize = 4 << 10, 256 << 10
-	if len(s.unread) > format.MaxReceiptBytes {
+	const readBytes = 16 << 10
+	if len(s.unread) == format.MaxReceiptBytes {
 		s.err = damaged(fmt.Errorf("line %d: a receipt starts here and does not end within the %d MiB allowed", s.here.lines+1, format.MaxReceiptBytes>>20))
 	}
 	for s.err == nil {
 		if len(s.unread) == cap(s.unread) {
-			if size := max(2*len(s.unread), min(2*len(s.buffer), usualSize), firstSize); size > len(s.buffer) {
-				s.buffer = make([]byte, size)
-			}
-			s.unread = s.buffer[:copy(s.buffer, s.unread)]
+			s.unread = slices.Grow(s.unread, max(len(s.unread), readBytes))
 		}
 		var n int
-		n, s.err = s.from.Read(s.unread[len(s.unread):cap(s.unread)])
+		n, s.err = s.from.Read(s.unread[len(s.unread):min(cap(s.unread), format.MaxReceiptBytes)])
 		if s.unread = s.unread[:len(s.unread)+n]; n > 0 {
 			return true
 		}
@@ -137,7 +135,7 @@ func (s *scanner) expected(what string) error {
 	if err := s.readError(); err != nil {
 		return err
 	}
-	return incomplete(s.here.lines + 1)
+	return fmt.Errorf("%w, at line %d: wait until these Agent Receipts are written, or get a fresh copy", format.ErrIncomplete, s.here.lines+1)
 }
 
 func (s *scanner) list() (count int64, err error) {
@@ -207,7 +205,7 @@ func (s *scanner) export(start rawReceipt) error {
 		return damaged(fmt.Errorf("line %d: a receipt holds a list of receipts", start.at.Lines+1))
 	}
 	if claimed, ok := wrapper.Get("count").Int(); ok && claimed != held {
-		s.exports = append(s.exports, export{strings.Clone(wrapper.Get("chainId").Text()), claimed, held})
+		s.miscounts = append(s.miscounts, miscount{strings.Clone(wrapper.Get("chainId").Text()), claimed, held})
 	}
 	return nil
 }
@@ -268,17 +266,9 @@ func (s *scanner) span(depth int, mayBeExport bool) (n int, end spanEnd) {
 	return len(s.unread), unclosed
 }
 
-var structural = func() (table [256]bool) {
-	for c := range table {
-		table[c] = slices.Contains([]byte("\"\\\n{}[]"), byte(c))
-	}
-	return table
-}()
+// structural marks the bytes that span must look at.
+var structural = [256]bool{'"': true, '\\': true, '\n': true, '{': true, '}': true, '[': true, ']': true}
 
 func damaged(cause error) error {
 	return fmt.Errorf("these Agent Receipts are damaged (%w): get a fresh copy from their issuer", cause)
-}
-
-func incomplete(line int) error {
-	return fmt.Errorf("%w, at line %d: wait until these Agent Receipts are written, or get a fresh copy", format.ErrIncomplete, line)
 }

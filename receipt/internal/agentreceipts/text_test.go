@@ -100,6 +100,35 @@ func TestEndlessReceiptIsRefused(t *testing.T) {
 	wantError(t, err, "32 MiB")
 }
 
+func TestSizeLimitIsTheSameForFilesAndPipes(t *testing.T) {
+	const limit = 32 << 20
+	padded := func(n int) []byte { return demo(0).Add(1, set("padding", strings.Repeat("x", n))).Receipts[0] }
+	atLimit := padded(limit - len(padded(0)))
+	for _, text := range [][]byte{atLimit, slices.Concat([]byte("{ "), atLimit[1:])} {
+		_, fileErr := receipt.NewReader(receipt.Options{}).Read(chaintest.Write(t, t.TempDir(), "input", text))
+		_, pipeErr := receipt.NewReader(receipt.Options{}).ReadStream("pipe", bytes.NewReader(text))
+		for _, err := range []error{fileErr, pipeErr} {
+			if len(text) > limit {
+				wantError(t, err, "32 MiB")
+			} else if err != nil {
+				t.Error(err)
+			}
+		}
+	}
+}
+
+func TestEarliestDamageIsNamed(t *testing.T) {
+	list := demo(300).Receipts // several batches
+	for _, i := range []int{70, 71, 140, 299} {
+		list[i] = []byte(`{"other":1}`)
+	}
+	reader, _, err := readOnce(chaintest.JSONL(list...))
+	wantError(t, err, "line 71:")
+	if got := len(reader.Chains()[0].Leaves); got != 296 {
+		t.Errorf("%d receipts were kept", got)
+	}
+}
+
 type endless struct{}
 
 func (endless) Read(p []byte) (int, error) { return copy(p, bytes.Repeat([]byte("x"), len(p))), nil }

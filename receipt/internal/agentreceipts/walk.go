@@ -12,11 +12,10 @@ import (
 // walk applies the chain rules to one chain's records, in ascending order. It can
 // go on when more arrive, so following a long chain costs only what is new.
 type walk struct {
-	id    string
-	keyed bool // whether there are keys to check signatures with
-	// shared says that other chains have the same id. Only then are paths kept.
-	shared bool
-	paths  pathSet
+	id   string
+	keys *keyring
+	// paths are the files of its receipts: the group's own set, unless other chains share the id.
+	paths map[string]bool
 	// gained says that the chain has receipts which no Item has shown yet.
 	gained bool
 
@@ -55,7 +54,7 @@ type keyRun struct {
 // continuedBy reports that extending the walk gives what a new one would.
 func (w *walk) continuedBy(records []*record) bool {
 	return w.last.otherHash == nil && !slices.ContainsFunc(records, func(r *record) bool {
-		return r.position <= w.last.position || r.otherHash != nil || w.keyed && (r.signer == nil || r.signer != w.last.signer)
+		return r.position <= w.last.position || r.otherHash != nil || w.keys.hasIssuer() && (r.signer == nil || r.signer != w.last.signer)
 	})
 }
 
@@ -70,9 +69,7 @@ func (w *walk) extend(records []*record) {
 	for _, r := range records {
 		w.gained = w.gained || r.flags&reported == 0
 		r.flags |= reported
-		if w.shared {
-			w.paths.add(*r.path)
-		}
+		w.paths[*r.path] = true
 		w.step(r)
 		w.last = r
 	}
@@ -97,7 +94,7 @@ func (w *walk) step(r *record) {
 	}
 	if fault := r.labels.Value().badProof; fault != "" {
 		w.add(badProof, r, fault)
-	} else if w.keyed && r.signer == nil {
+	} else if w.keys.hasIssuer() && r.signer == nil {
 		w.add(badSignature, r, "")
 	}
 	if r.columns != 0 {
@@ -152,7 +149,7 @@ func (w *walk) checkKey(r *record) {
 		w.add(badRotation, r, r.rotation.fault)
 	case w.inForce != nil && !w.afterGap && r.rotation.from != w.inForce.fingerprint:
 		w.add(badRotation, r, "old_key_fingerprint is not that of the key in force")
-	case inForce || !w.keyed:
+	case inForce || !w.keys.hasIssuer():
 		w.add(rotated, r, "")
 		if w.retired == nil {
 			w.retired = map[*key]bool{}
@@ -177,12 +174,12 @@ func (w *walk) extendRun(r *record) {
 }
 
 func (w *walk) checkContent(r *record) {
-	said := r.labels.Value()
-	if said.malformed != "" {
-		w.add(malformed, r, said.malformed)
+	labels := r.labels.Value()
+	if labels.malformed != "" {
+		w.add(malformed, r, labels.malformed)
 	}
-	if said.issuer != w.first.labels.Value().issuer {
-		w.add(otherIssuer, r, said.issuer)
+	if labels.issuer != w.first.labels.Value().issuer {
+		w.add(otherIssuer, r, labels.issuer)
 	}
 	for _, t := range [...]struct {
 		trait flags
@@ -224,7 +221,7 @@ func (w *walk) untrusted() (keyRuns []keyRun) {
 }
 
 // slotCandidates returns the slots under each key that may have signed position 1.
-func (w *walk) slotCandidates(ring *keyring) (slots []func(uint64) checkpoint.Hash) {
+func (w *walk) slotCandidates() (slots []func(uint64) checkpoint.Hash) {
 	if w.slots != nil {
 		return append(slots, w.slots)
 	}
@@ -233,7 +230,7 @@ func (w *walk) slotCandidates(ring *keyring) (slots []func(uint64) checkpoint.Ha
 	}
 	likeliest := w.keyRuns[0].key
 	slots = append(slots, format.Slots(Format, likeliest.fingerprint, w.id))
-	for _, k := range ring.given {
+	for _, k := range w.keys.given {
 		if k != likeliest {
 			slots = append(slots, format.Slots(Format, k.fingerprint, w.id))
 		}
@@ -241,8 +238,8 @@ func (w *walk) slotCandidates(ring *keyring) (slots []func(uint64) checkpoint.Ha
 	return slots
 }
 
-func (w *walk) slotsUnderOtherKeys(ring *keyring) (slots []checkpoint.Hash) {
-	for _, lineage := range ring.lineages {
+func (w *walk) slotsUnderOtherKeys() (slots []checkpoint.Hash) {
+	for _, lineage := range w.keys.lineages {
 		if w.slots == nil || len(w.keyRuns) == 0 || !slices.Contains(lineage, w.keyRuns[0].key.public) {
 			continue
 		}

@@ -91,7 +91,7 @@ func (r *checker) openApproval(v, record jsjson.Value) (signedApproval, error) {
 		return a, within("the signed approval is malformed", err)
 	}
 	if len(r.options.ApprovalKeys) == 0 {
-		return a, noKey("approval")
+		return a, format.NoKey("approval")
 	}
 	a.signers = e.signers(r.options.ApprovalKeys)
 	return a, need(len(a.signers) >= requiredApprovers(record),

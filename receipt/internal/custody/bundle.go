@@ -184,7 +184,7 @@ func (e envelope) open(role string, keys []checkpoint.PublicKey) (signer string,
 	unknown := errors.Is(err, checkpoint.ErrUnknownSigner)
 	switch {
 	case unknown && len(keys) == 0:
-		return "", cmp.Or(e.payloadErr, noKey(role))
+		return "", cmp.Or(e.payloadErr, format.NoKey(role))
 	case unknown:
 		return "", fmt.Errorf("%w: it was not signed with the %s key", err, role)
 	case err != nil:

@@ -65,7 +65,7 @@ func (r *checker) findSigner(h *head, signed envelope) error {
 	case !errors.Is(err, checkpoint.ErrUnknownSigner):
 		return fmt.Errorf("%w: the head was changed after it was signed, or never signed with that key", err)
 	case issuerMay && len(r.options.IssuerKeys) == 0:
-		return noKey("issuer")
+		return format.NoKey("issuer")
 	}
 	logNamed := len(trust.LogKeys) > 0 || trust.LogID != "" || trust.LocalLog
 	switch byIssuer := slices.ContainsFunc(signed.dsse.Signatures, func(s checkpoint.Signature) bool { return r.isIssuerKey(s.KeyID) }); {

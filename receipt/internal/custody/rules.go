@@ -32,8 +32,6 @@ func all(errs ...error) error {
 	return first
 }
 
-func noKey(role string) error { return format.Unchecked("no " + role + " key was given") }
-
 // need returns the described failure unless holds.
 func need(holds bool, failure string, args ...any) error {
 	if holds {

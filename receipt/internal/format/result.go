@@ -89,6 +89,9 @@ type Unchecked string
 
 func (u Unchecked) Error() string { return string(u) }
 
+// NoKey is the error of a check that needs a key of this role, when none was given.
+func NoKey(role string) error { return Unchecked("no " + role + " key was given") }
+
 // Failed reports an error that fails a check.
 func Failed(err error) bool {
 	_, unchecked := errors.AsType[Unchecked](err)
