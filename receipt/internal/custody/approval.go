@@ -34,46 +34,46 @@ func approvalRecordShape(p jsjson.Value) error {
 	)
 }
 
-func (r *checker) approval() {
-	record := r.signed.Get("approval")
+func (c *checker) approval() {
+	record := c.signed.Get("approval")
 	if !record.Exists() {
 		return
 	}
-	at, checkedAt, consumedAt := r.signed.Get("timestamp"), record.Get("checkedAt"), record.Get("consumedAt")
+	at, checkedAt, consumedAt := c.signed.Get("timestamp"), record.Get("checkedAt"), record.Get("consumedAt")
 	approved := record.Get("status").Text() == "approved"
-	r.Add("approval consistent with execution", when(r.forwarded(), all(
+	c.Add("approval consistent with execution", when(c.forwarded(), all(
 		need(approved, "the call was forwarded although its approval was denied"),
 		need(notAfter(at, checkedAt) && notAfter(checkedAt, consumedAt),
 			"the call (%s), the approval's check (%s) and its use (%s) must come in that order", show(at), show(checkedAt), show(consumedAt)),
 	)))
-	if !r.forwarded() || !approved {
+	if !c.forwarded() || !approved {
 		return
 	}
 	const signatures = "approval signatures (human keys)"
-	if hidden := r.capture.reportOn("approval", "envelope"); hidden.problem() != nil || hidden.missing() {
-		r.AddWith(signatures, hidden.detail(), all(hidden.problem(), r.mayWithholdApproval()))
+	if hidden := c.capture.reportOn("approval", "envelope"); hidden.problem() != nil || hidden.missing() {
+		c.AddWith(signatures, hidden.detail(), all(hidden.problem(), c.mayWithholdApproval()))
 		return
 	}
-	a, err := r.openApproval(r.capture.restored.Get("approval", "envelope"), record)
-	r.AddWith(signatures, fmt.Sprintf("%d signed", len(a.signers)), all(err, listsEnoughApprovers(record), a.signedByListed(record)))
+	a, err := c.openApproval(c.capture.restored.Get("approval", "envelope"), record)
+	c.AddWith(signatures, fmt.Sprintf("%d signed", len(a.signers)), all(err, listsEnoughApprovers(record), a.signedByListed(record)))
 	if format.Failed(err) {
 		return
 	}
-	r.Add("approval valid at forward time", all(a.inForce("checked", checkedAt), a.inForce("used", consumedAt)))
+	c.Add("approval valid at forward time", all(a.inForce("checked", checkedAt), a.inForce("used", consumedAt)))
 	if !consumedAt.Exists() {
 		consumedAt = checkedAt
 	}
-	args := r.capture.part("request", "args")
-	r.AddWith("approval payload binding", args.detail(), all(
+	args := c.capture.part("request", "args")
+	c.AddWith("approval payload binding", args.detail(), all(
 		args.problem(),
-		when(!args.missing(), all(r.boundBy(a.payload), a.inForce("used", consumedAt))),
+		when(!args.missing(), all(c.boundBy(a.payload), a.inForce("used", consumedAt))),
 	))
 }
 
 // mayWithholdApproval fails unless the arguments are withheld too. An approval holds their
 // unsalted digest, which is the only reason to hide it.
-func (r *checker) mayWithholdApproval() error {
-	return need(len(r.capture.part("request", "args")) > 0,
+func (c *checker) mayWithholdApproval() error {
+	return need(len(c.capture.part("request", "args")) > 0,
 		"the signed approval is withheld although the arguments are not, so nothing shows that anyone approved")
 }
 
@@ -84,16 +84,16 @@ type signedApproval struct {
 	signers map[string]bool
 }
 
-func (r *checker) openApproval(v, record jsjson.Value) (signedApproval, error) {
+func (c *checker) openApproval(v, record jsjson.Value) (signedApproval, error) {
 	e := readEnvelope(v)
 	a := signedApproval{payload: e.payload}
 	if err := cmp.Or(approvalEnvelopeShape(v), e.payloadErr, e.hasType(approvalType), approvalShape(e.payload)); err != nil {
 		return a, within("the signed approval is malformed", err)
 	}
-	if len(r.options.ApprovalKeys) == 0 {
+	if len(c.options.ApprovalKeys) == 0 {
 		return a, format.NoKey("approval")
 	}
-	a.signers = e.signers(r.options.ApprovalKeys)
+	a.signers = e.signers(c.options.ApprovalKeys)
 	return a, need(len(a.signers) >= requiredApprovers(record),
 		"%d of the approval keys signed it, but the call needs %d", len(a.signers), requiredApprovers(record))
 }
@@ -123,17 +123,17 @@ func (a signedApproval) inForce(event string, at jsjson.Value) error {
 	return need(notAfter(from, at) && before(at, until), "the approval was %s at %s, but runs from %s until %s", event, show(at), show(from), show(until))
 }
 
-func (r *checker) boundBy(approval jsjson.Value) error {
-	args, principal := r.capture.restored.Get("request", "args"), r.signed.Get("principal", "id")
+func (c *checker) boundBy(approval jsjson.Value) error {
+	args, principal := c.capture.restored.Get("request", "args"), c.signed.Get("principal", "id")
 	if principal.IsNull() {
 		principal = jsjson.String("")
 	}
 	matches := func(name string, call jsjson.Value) error {
 		return same(name, "the approval", approval.Get(name), "the call", call)
 	}
-	err := all(matches("principal", principal), matches("agent", r.signed.Get("agent", "id")), matches("tool", r.signed.Get("tool", "name")))
+	err := all(matches("principal", principal), matches("agent", c.signed.Get("agent", "id")), matches("tool", c.signed.Get("tool", "name")))
 	for _, field := range boundFields {
-		err = all(err, matches(field, args.Get(cmp.Or(r.signed.Get("approval", "fields", field).Text(), field))))
+		err = all(err, matches(field, args.Get(cmp.Or(c.signed.Get("approval", "fields", field).Text(), field))))
 	}
 	return withConsequence(all(err, matches("argsDigest", jsjson.String(args.Digest(nil)))), "this is not the call that was approved")
 }

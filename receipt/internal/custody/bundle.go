@@ -215,3 +215,12 @@ func (e envelope) signers(keys []checkpoint.PublicKey) map[string]bool {
 	}
 	return good
 }
+
+// signedAs fails unless named is the signer. When no key was given there is no
+// signer, but it can still fail an id that no signature names.
+func (e envelope) signedAs(role, signer string, named jsjson.Value) error {
+	if signer == "" {
+		return all(need(e.claimsSigner(named.Text()), "the %s key is said to be %s, but no signature names that key", role, show(named)), format.NoKey(role))
+	}
+	return need(named.Text() == signer, "the %s key is said to be %s, but the key that signed is %s", role, show(named), signer)
+}

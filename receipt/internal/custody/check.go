@@ -9,15 +9,6 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
-// Issuer kinds.
-const (
-	gateway  = "gateway"
-	sdk      = "sdk"
-	door     = "door"
-	egress   = "egress"
-	guardian = "guardian"
-)
-
 // checker is one pass over a bundle's checks.
 type checker struct {
 	format.Report
@@ -38,47 +29,47 @@ func newChecker(b *bundle, options format.Options) *checker {
 }
 
 func (b *bundle) check(options format.Options) format.Result {
-	r := newChecker(b, options)
-	checks := r.receipt
+	c := newChecker(b, options)
+	checks := c.receipt
 	if b.isAuthorization() {
-		checks = r.loneAuthorization
-		r.Remark("this is an authorization alone: it shows that a call was permitted, not that it ran")
+		checks = c.loneAuthorization
+		c.Remark("this is an authorization alone: it shows that a call was permitted, not that it ran")
 	}
 	if b.repeats {
-		r.Remark("an object in this file names a member twice: the last one counts here, but other tools may show the first")
+		c.Remark("an object in this file names a member twice: the last one counts here, but other tools may show the first")
 	}
 	if checks() {
-		r.Statement, r.Summary = b.payload.Append(nil, jsjson.AsWritten), r.summary()
+		c.Statement, c.Summary = []byte(b.payload.String()), c.summary()
 	}
-	r.SignatureVerified = r.signer != ""
-	return r.Result
+	c.SignatureVerified = c.signer != ""
+	return c.Result
 }
 
 // receipt runs a receipt's checks, and reports whether it reached the end.
-func (r *checker) receipt() bool {
+func (c *checker) receipt() bool {
 	var err error
-	r.signer, err = r.bundle.open("issuer", r.options.IssuerKeys)
-	if !r.AddWith("receipt signature (issuer key)", "keyid "+printable.Short(r.signer), err) ||
-		!r.Add("receipt payload type", r.bundle.holds(receiptType)) ||
-		!r.structure(receiptStructure) {
+	c.signer, err = c.bundle.open("issuer", c.options.IssuerKeys)
+	if !c.AddWith("receipt signature (issuer key)", "keyid "+printable.Short(c.signer), err) ||
+		!c.Add("receipt payload type", c.bundle.holds(receiptType)) ||
+		!c.structure(receiptStructure) {
 		return false
 	}
-	r.issuer()
-	r.strictMode()
-	r.operation()
-	r.rulesOfKind()
-	r.delegation()
-	r.disclosureID()
-	r.arguments()
-	r.approval()
-	r.facts()
-	r.result()
-	r.otherWithheld()
-	r.upstream()
-	r.policy()
-	r.reconciliation()
-	r.authorization()
-	r.log()
+	c.issuer()
+	c.strictMode()
+	c.operation()
+	c.rulesOfKind()
+	c.delegation()
+	c.disclosureID()
+	c.arguments()
+	c.approval()
+	c.facts()
+	c.result()
+	c.otherWithheld()
+	c.upstream()
+	c.policy()
+	c.reconciliation()
+	c.authorization()
+	c.log()
 	return true
 }
 
@@ -91,69 +82,78 @@ func (b *bundle) holds(predicateType string) error {
 	)
 }
 
-func (r *checker) structure(rules func(predicate jsjson.Value) error) bool {
-	paths, err := readWithheldPaths(r.signed.Get("capture"))
-	if !r.Add("structural parts in clear", withConsequence(all(err, rules(r.signed)), "the other checks cannot be made")) {
+func (c *checker) structure(rules func(predicate jsjson.Value) error) bool {
+	paths, err := readWithheldPaths(c.signed.Get("capture"))
+	if !c.Add("structural parts in clear", withConsequence(all(err, rules(c.signed)), "the other checks cannot be made")) {
 		return false
 	}
-	r.capture = restore(r.signed, paths, r.options)
-	r.head = r.openHead(r.bundle)
+	c.capture = restore(c.signed, paths, c.options)
+	c.head = c.openHead(c.bundle)
 	return true
 }
 
-func (r *checker) issuer() {
-	kind := r.signed.Get("issuer", "kind")
-	detail := kind.Text()
-	if framework := r.signed.Get("issuer", "framework").Text(); framework != "" {
-		detail += " / " + framework
+func (c *checker) disclosureID() {
+	if id := format.Disclosed(c.options.Disclosure).Get("receiptId"); id.Exists() {
+		c.Add("disclosure names this receipt", same("receipt id", "the disclosure", id, "the receipt", c.signed.Get("receiptId")))
 	}
-	r.AddWith("issuer kind is known", detail, need(kindProves[kind.Text()] != "",
-		"the issuer's kind is %s, whose rules are not known here", show(kind)))
-	r.Add("issuer keyid matches signer", r.bundle.signedAs("issuer", r.signer, r.signed.Get("issuer", "keyid")))
 }
 
-// signedAs fails unless named is the signer. When no key was given there is no
-// signer, but it can still fail an id that no signature names.
-func (e envelope) signedAs(role, signer string, named jsjson.Value) error {
-	if signer == "" {
-		return all(need(e.claimsSigner(named.Text()), "the %s key is said to be %s, but no signature names that key", role, show(named)), format.NoKey(role))
-	}
-	return need(named.Text() == signer, "the %s key is said to be %s, but the key that signed is %s", role, show(named), signer)
-}
-
-func (r *checker) strictMode() {
-	if !r.options.RequireStrict {
-		return
-	}
-	r.strictGateway()
-	r.Add("strict: call precommitted before forwarding", need(!r.forwarded() || r.has("authorization") || r.has("reconciliation"),
-		"the call was forwarded with no authorization logged before it"))
-}
-
-func (r *checker) strictGateway() {
-	r.Add("strict mode in force", all(
-		r.issuedByGateway(),
-		need(r.signed.Get("issuer", "strict").IsTrue(), "the gateway does not say that it ran in strict mode"),
+func (c *checker) arguments() {
+	args, stated := c.capture.reportOn("request", "args"), c.signed.Get("request", "argsDigest")
+	subject := c.bundle.payload.Get("subject").Index(0).Get("digest", "sha256")
+	c.AddWith("request args digest", args.detail(), all(
+		args.problem(),
+		same("arguments' digest", "the statement's subject", subject, "the request", stated),
+		args.digestsTo(stated, c.capture.restored.Get("request", "args"), "request.args"),
 	))
 }
 
-func (r *checker) issuedByGateway() error {
-	return need(r.kind() == gateway, "the issuer's kind is %s, not gateway", show(r.signed.Get("issuer", "kind")))
+func (c *checker) result() {
+	if !c.ran() {
+		return
+	}
+	result, execution := c.capture.reportOn("execution", "result"), c.capture.restored.Get("execution")
+	c.AddWith("execution result digest", result.detail(), all(
+		result.problem(),
+		need(execution.Get("result").Exists(), "the call ran, but the receipt has no result"),
+		result.digestsTo(execution.Get("resultDigest"), execution.Get("result"), "execution.result"),
+	))
 }
 
-func (r *checker) policy() {
-	policy := r.signed.Get("policy")
+func (c *checker) facts() {
+	for _, fact := range c.signed.Get("facts").Members() {
+		for _, member := range []string{"value", "args"} {
+			if p := c.capture.reportOn("facts", fact.Name, member); len(p) > 0 {
+				c.AddWith("fact "+fact.Name+" "+member, p.detail(), p.problem())
+			}
+		}
+		if fact.Value.Get("provenance").Text() == "attested" {
+			c.attestedFact(fact.Name)
+		}
+	}
+}
+
+func (c *checker) otherWithheld() {
+	for _, w := range c.capture.all {
+		if !w.reported {
+			c.AddWith("withheld "+w.path.String(), part{w}.detail(), w.problem)
+		}
+	}
+}
+
+func (c *checker) policy() {
+	policy := c.signed.Get("policy")
 	if policy.IsNull() {
 		return
 	}
 	decision := policy.Get("decision").Text()
-	detail := decision + " -> " + r.status()
+	detail := decision + " -> " + c.status()
 	if decision == "deny" && permits(policy) {
 		detail += " (observe mode: the deny was not enforced)"
 	}
-	r.AddWith("policy decision consistent with execution", detail, need(permits(policy) == (r.status() != "denied"),
+	c.AddWith("policy decision consistent with execution", detail, need(permits(policy) == (c.status() != "denied"),
 		"%s: the call's status contradicts the policy's decision", detail))
-	r.Add("no policy errors on an allow", r.noPolicyErrors())
+	c.Add("no policy errors on an allow", c.noPolicyErrors())
 }
 
 // permits reports an allow, or a deny that was only recorded.
@@ -162,22 +162,22 @@ func permits(policy jsjson.Value) bool {
 	return decision == "allow" || decision == "deny" && policy.Get("enforced").IsFalse()
 }
 
-func (r *checker) noPolicyErrors() error {
-	if r.signed.Get("policy", "decision").Text() != "allow" {
+func (c *checker) noPolicyErrors() error {
+	if c.signed.Get("policy", "decision").Text() != "allow" {
 		return nil
 	}
-	errs := r.capture.restored.Get("policy", "errors")
+	errs := c.capture.restored.Get("policy", "errors")
 	return all(
 		need(!errs.IsArray() || errs.Len() == 0, "the policy allowed the call although its evaluation had errors: %s", show(errs)),
-		need(!isCommitment(r.signed.Get("policy", "errors")), "the policy allowed the call although it had errors, which are withheld"),
+		need(!isCommitment(c.signed.Get("policy", "errors")), "the policy allowed the call although it had errors, which are withheld"),
 	)
 }
 
-func (r *checker) has(member string) bool { return r.signed.Get(member).Exists() }
-func (r *checker) kind() string           { return r.signed.Get("issuer", "kind").Text() }
-func (r *checker) status() string         { return r.signed.Get("execution", "status").Text() }
-func (r *checker) ran() bool              { return r.status() == "executed" || r.status() == "failed" }
-func (r *checker) forwarded() bool        { return r.ran() || r.status() == "error" }
+func (c *checker) has(member string) bool { return c.signed.Get(member).Exists() }
+func (c *checker) kind() string           { return c.signed.Get("issuer", "kind").Text() }
+func (c *checker) status() string         { return c.signed.Get("execution", "status").Text() }
+func (c *checker) ran() bool              { return c.status() == "executed" || c.status() == "failed" }
+func (c *checker) forwarded() bool        { return c.ran() || c.status() == "error" }
 
 func receiptStructure(p jsjson.Value) error {
 	return cmp.Or(

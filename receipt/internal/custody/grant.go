@@ -18,42 +18,42 @@ const maxGrantChain = 4
 
 var errNoGrant = errors.New("there is no grant, so nothing shows that a principal allowed this agent to act")
 
-func (r *checker) delegation() {
-	if !r.has("delegation") {
-		r.claimedPrincipal()
+func (c *checker) delegation() {
+	if !c.has("delegation") {
+		c.claimedPrincipal()
 		return
 	}
-	g, err := r.openGrant()
-	good := r.AddWith("delegation signature (principal key)", g.detail(), err)
+	g, err := c.openGrant()
+	good := c.AddWith("delegation signature (principal key)", g.detail(), err)
 	if g.payload.Get("parent").Exists() {
-		r.AddWith("delegation chain to the principal", fmt.Sprintf("%d grants", len(g.chain)), err)
+		c.AddWith("delegation chain to the principal", fmt.Sprintf("%d grants", len(g.chain)), err)
 	}
 	if good {
-		r.grantCovers(g, r.ran() && !r.has("reconciliation"), r.ran())
+		c.grantCovers(g, c.ran() && !c.has("reconciliation"), c.ran())
 	}
 }
 
-func (r *checker) claimedPrincipal() {
-	provenance := r.signed.Get("principal", "provenance")
-	r.Add("principal is claimed, not attested", need(provenance.Text() == "claimed",
+func (c *checker) claimedPrincipal() {
+	provenance := c.signed.Get("principal", "provenance")
+	c.Add("principal is claimed, not attested", need(provenance.Text() == "claimed",
 		"the principal's provenance is %s, but no grant backs that", show(provenance)))
 }
 
-func (r *checker) grantCovers(g grant, timeMatters, scopeMatters bool) {
-	r.Add("delegation binds principal and agent", all(
+func (c *checker) grantCovers(g grant, timeMatters, scopeMatters bool) {
+	c.Add("delegation binds principal and agent", all(
 		withConsequence(all(
-			same("principal", "the grant", g.payload.Get("principal"), "the receipt", r.signed.Get("principal", "id")),
-			same("agent", "the grant", g.payload.Get("agent"), "the receipt", r.signed.Get("agent", "id")),
+			same("principal", "the grant", g.payload.Get("principal"), "the receipt", c.signed.Get("principal", "id")),
+			same("agent", "the grant", g.payload.Get("agent"), "the receipt", c.signed.Get("agent", "id")),
 		), "the grant was made for someone else"),
-		oneOf(r.signed, "principal.provenance", "attested"),
-		g.chain[0].signedAs("principal", g.signer, r.signed.Get("principal", "keyid")),
+		oneOf(c.signed, "principal.provenance", "attested"),
+		g.chain[0].signedAs("principal", g.signer, c.signed.Get("principal", "keyid")),
 	))
-	at, from, until := r.signed.Get("timestamp"), g.payload.Get("issuedAt"), g.payload.Get("expiresAt")
-	r.Add("delegation valid at receipt time", when(timeMatters, need(notAfter(from, at) && notAfter(at, until),
+	at, from, until := c.signed.Get("timestamp"), g.payload.Get("issuedAt"), g.payload.Get("expiresAt")
+	c.Add("delegation valid at receipt time", when(timeMatters, need(notAfter(from, at) && notAfter(at, until),
 		"the call was made at %s, but the grant runs from %s to %s", show(at), show(from), show(until))))
-	tool := r.signed.Get("tool", "name")
+	tool := c.signed.Get("tool", "name")
 	scopes, _ := stringList(g.payload.Get("scopes"))
-	r.Add("executed tool within delegated scope", when(scopeMatters, need(slices.Contains(scopes, tool.Text()),
+	c.Add("executed tool within delegated scope", when(scopeMatters, need(slices.Contains(scopes, tool.Text()),
 		"the tool is %s, but the grant allows only %s", show(tool), show(g.payload.Get("scopes")))))
 }
 
@@ -68,11 +68,11 @@ type grant struct {
 
 func (g grant) detail() string { return "signed by " + printable.Short(g.signer) }
 
-func (r *checker) openGrant() (grant, error) {
-	if !r.has("delegation") {
+func (c *checker) openGrant() (grant, error) {
+	if !c.has("delegation") {
 		return grant{}, errNoGrant
 	}
-	g := grant{envelope: readEnvelope(r.signed.Get("delegation", "envelope"))}
+	g := grant{envelope: readEnvelope(c.signed.Get("delegation", "envelope"))}
 	g.chain = []envelope{g.envelope}
 	for g.chain[0].payload.Get("parent").Exists() {
 		if len(g.chain) == maxGrantChain {
@@ -81,7 +81,7 @@ func (r *checker) openGrant() (grant, error) {
 		g.chain = slices.Insert(g.chain, 0, readEnvelope(g.chain[0].payload.Get("parent")))
 	}
 	var err error
-	g.signer, err = g.chain[0].open("principal", r.options.PrincipalKeys)
+	g.signer, err = g.chain[0].open("principal", c.options.PrincipalKeys)
 	err = all(err, grantShape(g.chain[0]))
 	for i := 1; i < len(g.chain); i++ {
 		err = all(err, within(fmt.Sprintf("grant %d of %d", i+1, len(g.chain)), checkSubgrant(g.chain[i], g.chain[i-1].payload)))

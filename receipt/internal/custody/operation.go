@@ -36,8 +36,8 @@ func isOpen(operation jsjson.Value) bool {
 }
 
 // sameOperation compares the receipt's operation with that of another predicate.
-func (r *checker) sameOperation(name string, other jsjson.Value) error {
-	ours, theirs := r.signed.Get("operation"), other.Get("operation")
+func (c *checker) sameOperation(name string, other jsjson.Value) error {
+	ours, theirs := c.signed.Get("operation"), other.Get("operation")
 	members := []string{"idempotencyKey", "lookupDigest", "originalReceiptId", "budget"}
 	if ours.Get("id").IsString() && theirs.Get("id").IsString() {
 		members = append(members, "id")
@@ -49,23 +49,23 @@ func (r *checker) sameOperation(name string, other jsjson.Value) error {
 	return err
 }
 
-func (r *checker) operation() {
-	operation := r.signed.Get("operation")
+func (c *checker) operation() {
+	operation := c.signed.Get("operation")
 	if !operation.Exists() {
 		return
 	}
-	r.Add("operation observed by gateway", all(r.issuedByGateway(), oneOf(r.signed, "operation.provenance", "observed")))
-	if r.has("reconciliation") {
+	c.Add("operation observed by gateway", all(c.issuedByGateway(), oneOf(c.signed, "operation.provenance", "observed")))
+	if c.has("reconciliation") {
 		return
 	}
 	original, status := operation.Get("originalReceiptId"), operation.Get("status")
-	retry := !original.Equal(r.signed.Get("receiptId"))
-	refused := r.status() == "withheld" || r.status() == "denied"
-	r.Add("operation names this original receipt", need(!retry || r.status() == "withheld",
-		"this repeats the operation of receipt %s, but its status is %s, not withheld, so the operation may have run twice", show(original), r.status()))
-	r.Add("operation awaits provider reconciliation", need(retry || isOpen(operation) || refused && status.Text() == "failed",
+	retry := !original.Equal(c.signed.Get("receiptId"))
+	refused := c.status() == "withheld" || c.status() == "denied"
+	c.Add("operation names this original receipt", need(!retry || c.status() == "withheld",
+		"this repeats the operation of receipt %s, but its status is %s, not withheld, so the operation may have run twice", show(original), c.status()))
+	c.Add("operation awaits provider reconciliation", need(retry || isOpen(operation) || refused && status.Text() == "failed",
 		"the operation is called %s, which only a reconciliation with the provider can show", show(status)))
-	r.Add("operation carries committed authorization", need(refused || r.has("authorization"),
+	c.Add("operation carries committed authorization", need(refused || c.has("authorization"),
 		"the operation went out with no authorization logged before it"))
 }
 
@@ -91,46 +91,46 @@ func reconciliationShape(p jsjson.Value) error {
 	))
 }
 
-func (r *checker) reconciliation() {
-	original := r.bundle.original
+func (c *checker) reconciliation() {
+	original := c.bundle.original
 	if original == nil {
 		return
 	}
-	r.Add("reconciliation original evidence verifies", r.verifyOriginal(original))
-	r.Add("reconciliation links the original operation", r.linksTo(original.predicate()))
-	lookup := r.signed.Get("reconciliation", "lookup")
-	r.Add("reconciliation lookup matches authorization", withConsequence(
+	c.Add("reconciliation original evidence verifies", c.verifyOriginal(original))
+	c.Add("reconciliation links the original operation", c.linksTo(original.predicate()))
+	lookup := c.signed.Get("reconciliation", "lookup")
+	c.Add("reconciliation lookup matches authorization", withConsequence(
 		same("lookup's digest", "the receipt", jsjson.String(lookup.Digest(nil)), "the original", original.predicate().Get("operation", "lookupDigest")),
 		"the provider was not asked the question that was fixed beforehand"))
-	args := r.capture.part("request", "args")
-	r.AddWith("reconciliation lookup args match request", args.detail(), all(args.problem(), when(!args.missing(),
-		same("set of arguments", "the request", r.capture.restored.Get("request", "args"), "the lookup", lookup.Get("args")))))
-	earlier := r.openHead(original)
-	detail, err := r.loggedAfter("original", earlier)
-	r.AddWith("reconciliation logged after original", detail, all(
-		within("the original's tree head", earlier.err), within("the receipt's tree head", r.head.err), err))
-	r.Add("reconciliation records a terminal provider outcome", withConsequence(all(
-		oneOf(r.signed, "operation.status", "confirmed", "failed"),
-		oneOf(r.signed, "execution.status", "executed"),
-		oneOf(r.signed, "execution.provenance", "observed"),
+	args := c.capture.part("request", "args")
+	c.AddWith("reconciliation lookup args match request", args.detail(), all(args.problem(), when(!args.missing(),
+		same("set of arguments", "the request", c.capture.restored.Get("request", "args"), "the lookup", lookup.Get("args")))))
+	earlier := c.openHead(original)
+	detail, err := c.loggedAfter("original", earlier)
+	c.AddWith("reconciliation logged after original", detail, all(
+		within("the original's tree head", earlier.err), within("the receipt's tree head", c.head.err), err))
+	c.Add("reconciliation records a terminal provider outcome", withConsequence(all(
+		oneOf(c.signed, "operation.status", "confirmed", "failed"),
+		oneOf(c.signed, "execution.status", "executed"),
+		oneOf(c.signed, "execution.provenance", "observed"),
 	), "this receipt settles nothing"))
-	result := r.capture.part("execution", "result")
-	r.AddWith("reconciliation provider status", result.detail(), all(result.problem(), when(!r.capture.resultHidden(), r.providerAgrees(lookup))))
+	result := c.capture.part("execution", "result")
+	c.AddWith("reconciliation provider status", result.detail(), all(result.problem(), when(!c.capture.resultHidden(), c.providerAgrees(lookup))))
 }
 
 // verifyOriginal lists the original's own checks, and returns their verdict.
-func (r *checker) verifyOriginal(original *bundle) error {
-	if _, err := original.open("issuer", r.options.IssuerKeys); format.Failed(err) {
+func (c *checker) verifyOriginal(original *bundle) error {
+	if _, err := original.open("issuer", c.options.IssuerKeys); format.Failed(err) {
 		return within("the original", err)
 	}
 	if original.predicate().Get("reconciliation").Exists() {
 		return errors.New("the original is itself a reconciliation")
 	}
 	if err := original.malformed(); err != nil {
-		r.Add("reconciliation original bundle is well formed", err)
+		c.Add("reconciliation original bundle is well formed", err)
 		return errors.New("the original is malformed")
 	}
-	options := r.options
+	options := c.options
 	options.Disclosure = nil // it mirrors this receipt, not the original
 	inner := newChecker(original, options)
 	if original.payload.Get("predicateType").Text() == receiptType {
@@ -140,10 +140,10 @@ func (r *checker) verifyOriginal(original *bundle) error {
 	}
 	for _, check := range inner.Checks {
 		check.Name = originalPrefix + check.Name
-		r.Checks = append(r.Checks, check)
+		c.Checks = append(c.Checks, check)
 	}
 	for _, remark := range inner.Remarks {
-		r.Remark("in the original, " + remark)
+		c.Remark("in the original, " + remark)
 	}
 	status := inner.Status()
 	return all(
@@ -152,22 +152,22 @@ func (r *checker) verifyOriginal(original *bundle) error {
 	)
 }
 
-func (r *checker) linksTo(original jsjson.Value) error {
+func (c *checker) linksTo(original jsjson.Value) error {
 	operation := original.Get("operation")
 	err := all(
-		r.sameOperation("the original", original),
+		c.sameOperation("the original", original),
 		need(isOpen(operation), "the original's operation is already %s", show(operation.Get("status"))),
 		need(operation.Get("originalReceiptId").Equal(original.Get("receiptId")), "the original is only a retry of its operation"),
-		need(!r.signed.Get("receiptId").Equal(original.Get("receiptId")), "the receipt has the same id as its original"),
+		need(!c.signed.Get("receiptId").Equal(original.Get("receiptId")), "the receipt has the same id as its original"),
 	)
 	for _, p := range []path{{"principal"}, {"agent"}, {"tool"}, {"delegation"}, {"issuer", "keyid"}} {
-		err = all(err, same(p.String(), "the receipt", r.signed.Get(p...), "the original", original.Get(p...)))
+		err = all(err, same(p.String(), "the receipt", c.signed.Get(p...), "the original", original.Get(p...)))
 	}
-	return all(err, need(notAfter(original.Get("timestamp"), r.signed.Get("timestamp")), "the receipt is dated before its original"))
+	return all(err, need(notAfter(original.Get("timestamp"), c.signed.Get("timestamp")), "the receipt is dated before its original"))
 }
 
-func (r *checker) providerAgrees(lookup jsjson.Value) error {
-	result, operation := r.capture.restored.Get("execution", "result"), r.signed.Get("operation")
+func (c *checker) providerAgrees(lookup jsjson.Value) error {
+	result, operation := c.capture.restored.Get("execution", "result"), c.signed.Get("operation")
 	var text string
 	for item := range result.Get("content").Elements() {
 		if item.Get("type").Text() == "text" {

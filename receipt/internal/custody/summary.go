@@ -10,32 +10,32 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
-func (r *checker) summary() *format.Summary {
+func (c *checker) summary() *format.Summary {
 	return &format.Summary{
-		Issuer:  printable.Line(r.issuerLine()),
-		Rows:    r.rows(),
-		Tool:    printable.Line(r.signed.Get("tool", "name").Text()),
-		Outcome: r.outcome(),
-		InClear: r.inClear(),
+		Issuer:  printable.Line(c.issuerLine()),
+		Rows:    c.rows(),
+		Tool:    printable.Line(c.signed.Get("tool", "name").Text()),
+		Outcome: c.outcome(),
+		InClear: c.inClear(),
 	}
 }
 
-func (r *checker) outcome() string {
-	if r.bundle.isAuthorization() {
+func (c *checker) outcome() string {
+	if c.bundle.isAuthorization() {
 		return "authorized"
 	}
-	return r.status()
+	return c.status()
 }
 
-func (r *checker) issuerLine() string {
-	line := textOrJSON(r.signed.Get("issuer", "kind"))
-	if framework := r.signed.Get("issuer", "framework").Text(); framework != "" {
+func (c *checker) issuerLine() string {
+	line := textOrJSON(c.signed.Get("issuer", "kind"))
+	if framework := c.signed.Get("issuer", "framework").Text(); framework != "" {
 		line += " (" + framework + ")"
 	}
-	if r.signed.Get("issuer", "strict").IsTrue() {
+	if c.signed.Get("issuer", "strict").IsTrue() {
 		line += ", strict mode"
 	}
-	return line + ", " + cmp.Or(kindProves[r.kind()], "an unknown kind, which proves nothing")
+	return line + ", " + cmp.Or(kindProves[c.kind()], "an unknown kind, which proves nothing")
 }
 
 // textOrJSON returns a string's content, and anything else as JSON.
@@ -47,19 +47,19 @@ func textOrJSON(v jsjson.Value) string {
 }
 
 // rows shows restored values where there are any, since those are what was checked.
-func (r *checker) rows() []format.Row {
+func (c *checker) rows() []format.Row {
 	var rows []format.Row
 	add := func(field string, of jsjson.Value, value string) {
 		provenance := cmp.Or(of.Get("provenance").Text(), "-")
 		rows = append(rows, format.Row{Field: printable.Line(field), Provenance: printable.Line(provenance), Value: printable.Line(value)})
 	}
-	signed, restored := r.signed.Get, r.capture.restored.Get
+	signed, restored := c.signed.Get, c.capture.restored.Get
 	add("principal", signed("principal"), textOrJSON(signed("principal", "id")))
 	add("agent", signed("agent"), textOrJSON(signed("agent", "id")))
 	if id := restored("session", "id"); id.IsSet() {
 		add("session", signed("session"), textOrJSON(id))
 	}
-	if r.has("model") {
+	if c.has("model") {
 		add("model", signed("model"), textOrJSON(restored("model", "id")))
 	}
 	add("tool", signed("tool"), textOrJSON(signed("tool", "name")))
@@ -68,17 +68,17 @@ func (r *checker) rows() []format.Row {
 		add("fact."+fact.Name, fact.Value, textOrJSON(restored("facts", fact.Name, "value")))
 	}
 	add("policy", signed("policy"), describePolicy(signed("policy")))
-	if r.has("consumed") {
+	if c.has("consumed") {
 		add("consumed", signed("consumed"), textOrJSON(restored("consumed", "factIds")))
 	}
-	if precommit := r.bundle.authorization; precommit != nil {
+	if precommit := c.bundle.authorization; precommit != nil {
 		add("authorization", signed("authorization"), "log leaf "+textOrJSON(signed("authorization", "inclusion", "leafIndex")))
 	}
 	if record := signed("approval"); record.Exists() {
 		add("approval", record, fmt.Sprintf("%s, %d required", record.Get("status").Text(), requiredApprovers(record)))
 	}
-	if !r.bundle.isAuthorization() {
-		add("execution", signed("execution"), r.status())
+	if !c.bundle.isAuthorization() {
+		add("execution", signed("execution"), c.status())
 	}
 	return rows
 }
@@ -94,16 +94,16 @@ func describePolicy(policy jsjson.Value) string {
 	return strings.Join(words, " ")
 }
 
-func (r *checker) inClear() []string {
+func (c *checker) inClear() []string {
 	parts := []path{{"request", "args"}, {"execution", "result"}}
-	for _, fact := range r.signed.Get("facts").Members() {
+	for _, fact := range c.signed.Get("facts").Members() {
 		parts = append(parts, path{"facts", fact.Name, "value"})
 	}
 	var names []string
 	for _, p := range parts {
-		v := r.signed.Get(p...)
+		v := c.signed.Get(p...)
 		empty := !v.IsSet() || (v.IsObject() || v.IsArray()) && v.Len() == 0
-		if !empty && len(r.capture.part(p...)) == 0 {
+		if !empty && len(c.capture.part(p...)) == 0 {
 			names = append(names, printable.Line(p.String()))
 		}
 	}

@@ -44,7 +44,7 @@ func TestCanon(t *testing.T) {
 func TestOrders(t *testing.T) {
 	v := parse(t, `{"b":0,"10":0,"a":0,"9":0,"b":1}`)
 	for form, want := range map[*Form]string{
-		Custody: `{"9":0,"10":0,"a":0,"b":1}`, RFC8785: `{"10":0,"9":0,"a":0,"b":1}`, AsWritten: `{"9":0,"10":0,"b":1,"a":0}`,
+		agentCustody: `{"9":0,"10":0,"a":0,"b":1}`, RFC8785: `{"10":0,"9":0,"a":0,"b":1}`, asWritten: `{"9":0,"10":0,"b":1,"a":0}`,
 	} {
 		if got := string(v.Append(nil, form)); got != want {
 			t.Errorf("got %s, want %s", got, want)
@@ -169,7 +169,7 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, form := range []*Form{Custody, RFC8785, AsWritten, SortedASCII(Value.Numeral)} {
+		for _, form := range []*Form{agentCustody, RFC8785, asWritten, SortedASCII(Value.Numeral)} {
 			if written := v.Append(nil, form); !bytes.Equal(parse(t, string(written)).Canon(), v.Canon()) {
 				t.Errorf("%s reads back as another value", written)
 			}

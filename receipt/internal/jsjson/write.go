@@ -28,13 +28,13 @@ type Form struct {
 
 // These forms differ only in the order of an object's members.
 var (
-	// Custody is agent-custody's canonical form: array indexes in numeric order,
-	// then the other names by UTF-16 code units.
-	Custody = &Form{members: sortedBy(byArrayIndex)}
 	// RFC8785 orders all names by UTF-16 code units.
 	RFC8785 = &Form{members: func(object Value) []Member { return object.children }}
-	// AsWritten is JSON.stringify: array indexes, then the other names as written.
-	AsWritten = &Form{members: Value.Members}
+	// agentCustody is that project's canonical form: array indexes in numeric order,
+	// then the other names by UTF-16 code units.
+	agentCustody = &Form{members: sortedBy(byArrayIndex)}
+	// asWritten is JSON.stringify: array indexes, then the other names as written.
+	asWritten = &Form{members: Value.Members}
 )
 
 // SortedASCII returns the form of Python's json.dumps with sort_keys: names by code
@@ -55,11 +55,11 @@ func sortedBy(compare func(a, b Member) int) func(Value) []Member {
 }
 
 // Canon returns v in agent-custody's canonical form.
-func (v Value) Canon() []byte { return v.Append(make([]byte, 0, v.sizeHint()), Custody) }
+func (v Value) Canon() []byte { return v.Append(make([]byte, 0, v.sizeHint()), agentCustody) }
 
 // Digest returns the hex SHA-256 of salt, which may be nil, and then v's canonical form.
 func (v Value) Digest(salt []byte) string {
-	sum := sha256.Sum256(v.Append(slices.Grow(slices.Clip(salt), v.sizeHint()), Custody))
+	sum := sha256.Sum256(v.Append(slices.Grow(slices.Clip(salt), v.sizeHint()), agentCustody))
 	return hex.EncodeToString(sum[:])
 }
 
@@ -72,7 +72,7 @@ func (v Value) Equal(other Value) bool {
 }
 
 // String returns what JSON.stringify does, and "" for undefined.
-func (v Value) String() string { return string(v.Append(nil, AsWritten)) }
+func (v Value) String() string { return string(v.Append(nil, asWritten)) }
 
 func (v Value) sizeHint() int {
 	size := len(v.text) + len(`""`)

@@ -47,7 +47,7 @@ func firstFew(list []string) string {
 func (b *bundle) checkHashes() (detail string, err error) {
 	var differing []string
 	for _, e := range b.entries {
-		if e.held != nil {
+		if !e.recomputed {
 			differing = append(differing, b.name(e))
 		}
 	}

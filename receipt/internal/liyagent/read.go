@@ -55,9 +55,10 @@ type entry struct {
 	hash     checkpoint.Hash
 	// prev is zero if the receipt names no predecessor.
 	prev checkpoint.Hash
-	// held is nil if the hash was recomputed, and so binds the fields itself.
-	held *format.Leaf
-	own  format.Leaf
+	// recomputed says that the hash matches the fields. Otherwise a held leaf binds
+	// them, and is the first of leaves.
+	recomputed bool
+	leaves     []format.Leaf
 }
 
 // Read is the [format.Reader] for a ledger bundle or an evidence pack.
@@ -160,15 +161,16 @@ func (b *bundle) setEntries(receipts []jsjson.Value) error {
 	})
 	seen := map[[2]checkpoint.Hash]bool{}
 	for i, receipt := range receipts {
-		e, err := newEntry(receipt)
+		position := int64(i + 1)
+		if b.numbered {
+			position, _ = unpublished.First(receipt, sequenceNames...).Int()
+		}
+		e, err := newEntry(receipt, uint64(position))
 		if err != nil {
 			return fmt.Errorf("receipt %d in the file %w", i+1, err)
 		}
-		if !b.numbered {
-			e.position = uint64(i + 1)
-		}
 		// An evidence pack may show one receipt twice.
-		if identity := [2]checkpoint.Hash{e.hash, e.leaves()[0].Hash}; !seen[identity] {
+		if identity := [2]checkpoint.Hash{e.hash, e.leaves[0].Hash}; !seen[identity] {
 			seen[identity] = true
 			b.entries = append(b.entries, e)
 		}
@@ -177,39 +179,30 @@ func (b *bundle) setEntries(receipts []jsjson.Value) error {
 	return nil
 }
 
-func newEntry(receipt jsjson.Value) (entry, error) {
+func newEntry(receipt jsjson.Value, position uint64) (entry, error) {
 	hash, ok := unpublished.ParseDigest(receipt.Get("hash").Text())
 	if !ok {
 		return entry{}, errors.New(`has no "hash" of 64 hex characters`)
 	}
-	sequence, _ := unpublished.First(receipt, sequenceNames...).Int()
-	e := entry{position: uint64(max(sequence, 0)), hash: hash, own: format.DigestLeaf(hash)}
-	e.own.Time = unpublished.Time(unpublished.First(receipt, timeNames...))
+	e := entry{position: position, hash: hash}
 	e.prev, _ = unpublished.ParseDigest(receipt.Get("prev").Text()) // what a first receipt has here is unknown
 	// Assumption: the audit-log bundle's canonical JSON. A match confirms it.
-	if sha256.Sum256(unpublished.Python(receipt, "hash")) != hash {
-		e.held = new(unpublished.HeldLeaf(Format, receipt))
+	if e.recomputed = sha256.Sum256(unpublished.Python(receipt, "hash")) == hash; !e.recomputed {
+		e.leaves = append(e.leaves, unpublished.HeldLeaf(Format, receipt))
+	}
+	e.leaves = append(e.leaves, format.DigestLeaf(hash))
+	for i := range e.leaves {
+		e.leaves[i].Position, e.leaves[i].Time = position, unpublished.Time(unpublished.First(receipt, timeNames...))
 	}
 	return e, nil
-}
-
-func (e entry) leaves() []format.Leaf {
-	own := e.own
-	own.Position = e.position
-	if e.held == nil {
-		return []format.Leaf{own}
-	}
-	held := *e.held
-	held.Position, held.Time = own.Position, own.Time
-	return []format.Leaf{held, own}
 }
 
 // item is named and dated by its last receipt, so that exporting again changes neither.
 func (b *bundle) item() format.Item {
 	last := b.entries[len(b.entries)-1]
-	item := format.Item{Format: Format, ID: format.DigestText(last.hash), Time: last.own.Time, Check: b.check}
+	item := format.Item{Format: Format, ID: format.DigestText(last.hash), Time: last.leaves[0].Time, Check: b.check}
 	for _, e := range b.entries {
-		item.Leaves = append(item.Leaves, e.leaves()...)
+		item.Leaves = append(item.Leaves, e.leaves...)
 	}
 	return item
 }
