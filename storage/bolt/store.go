@@ -3,6 +3,7 @@
 package bolt
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/binary"
@@ -70,23 +71,18 @@ func Open(dir string, logger *slog.Logger) (*Store, error) {
 		return nil, errors.Join(err, unlock())
 	}
 	s := &Store{file: file, unlock: unlock}
-	if err := s.openIndex(dir, logger); err != nil {
-		return nil, errors.Join(err, file.Close(), unlock())
+	config, err := s.indexConfig(dir)
+	if err == nil {
+		err = s.loadState()
+	}
+	if err == nil {
+		config.Logger = logger
+		s.index, err = hashindex.Open(config, s.size())
+	}
+	if err != nil {
+		return nil, errors.Join(boltfile.Classify(err), file.Close(), unlock())
 	}
 	return s, nil
-}
-
-func (s *Store) openIndex(dir string, logger *slog.Logger) error {
-	config, err := s.indexConfig(dir)
-	if err != nil {
-		return err
-	}
-	if err := s.loadState(); err != nil {
-		return err
-	}
-	config.Logger = logger
-	s.index, err = hashindex.Open(config, s.size())
-	return boltfile.Classify(err)
 }
 
 func (s *Store) indexConfig(dir string) (hashindex.Config, error) {
@@ -233,4 +229,66 @@ func lockDir(dir string) (unlock func() error, err error) {
 		return func() error { return nil }, nil // an open file cannot be replaced there
 	}
 	return disk.LockDir(context.Background(), dir, flock.New(dir, flock.SetFlag(os.O_RDONLY)))
+}
+
+func recordBucket(kind string) []byte { return []byte("record/" + kind) }
+
+// Records implements [storage.Store].
+func (s *Store) Records(_ context.Context, kind string, from uint64, limit int) ([]storage.Record, error) {
+	return s.readRecords(kind, from, limit, func(c *bbolt.Cursor) ([]byte, []byte) {
+		// Start one record early: a key that damage made smaller would be skipped unchecked.
+		if key, _ := c.Seek(binary.BigEndian.AppendUint64(nil, from)); key == nil {
+			return c.Last()
+		}
+		if key, value := c.Prev(); key != nil {
+			return key, value
+		}
+		return c.First()
+	})
+}
+
+// LastRecord implements [storage.Store].
+func (s *Store) LastRecord(_ context.Context, kind string) (*storage.Record, error) {
+	records, err := s.readRecords(kind, 0, 1, (*bbolt.Cursor).Last)
+	if len(records) == 0 {
+		return nil, err
+	}
+	return &records[0], err
+}
+
+func (s *Store) readRecords(kind string, from uint64, limit int, start func(*bbolt.Cursor) (key, value []byte)) (records []storage.Record, err error) {
+	err = s.file.View(func(tx *bbolt.Tx) error {
+		bucket := tx.Bucket(recordBucket(kind))
+		if bucket == nil {
+			return nil
+		}
+		cursor := bucket.Cursor()
+		for key, sealed := start(cursor); key != nil && len(records) < limit; key, sealed = cursor.Next() {
+			value, err := boltfile.Unseal(key, sealed)
+			if err != nil {
+				return err
+			}
+			if number := binary.BigEndian.Uint64(key); number >= from {
+				records = append(records, storage.Record{Kind: kind, Key: number, Value: bytes.Clone(value)})
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return records, nil
+}
+
+// Kinds implements [storage.Store].
+func (s *Store) Kinds(context.Context) (kinds []string, err error) {
+	err = s.file.View(func(tx *bbolt.Tx) error {
+		return tx.ForEach(func(name []byte, _ *bbolt.Bucket) error {
+			if kind, ok := bytes.CutPrefix(name, recordBucket("")); ok {
+				kinds = append(kinds, string(kind))
+			}
+			return nil
+		})
+	})
+	return kinds, err
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -109,19 +111,37 @@ func (db *DB) withConn(ctx context.Context, use func(conn) error) error {
 	return use(c)
 }
 
+// statement is one query of a batch.
+type statement = *pgx.QueuedQuery
+
+func sql(text string, arguments ...any) statement {
+	return &pgx.QueuedQuery{SQL: text, Arguments: arguments}
+}
+
+// scan has the one row of a statement read into targets.
+func scan(s statement, targets ...any) statement {
+	s.QueryRow(func(row pgx.Row) error { return row.Scan(targets...) })
+	return s
+}
+
+// send is [conn.send] on any connection.
+func (db *DB) send(ctx context.Context, batch ...statement) error {
+	return db.withConn(ctx, func(c conn) error { return c.send(ctx, batch...) })
+}
+
 // send runs a batch in one round trip. Outside a transaction, the batch is one.
-func (c conn) send(ctx context.Context, batch *pgx.Batch) error {
+func (c conn) send(ctx context.Context, batch ...statement) error {
 	bounded, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	return classify(ctx, c.SendBatch(bounded, batch).Close())
+	return classify(ctx, c.SendBatch(bounded, &pgx.Batch{QueuedQueries: batch}).Close())
 }
 
 // commit is send for a batch that ends in a commit. If the wait for a synchronous
 // standby is cancelled, the server reports success and only warns.
-func (c conn) commit(ctx context.Context, batch *pgx.Batch) error {
+func (c conn) commit(ctx context.Context, batch ...statement) error {
 	data := c.Conn.Conn().PgConn().CustomData()
 	delete(data, warningKey)
-	if err := c.send(ctx, batch); err != nil {
+	if err := c.send(ctx, batch...); err != nil {
 		return err
 	}
 	if warning, warned := data[warningKey]; warned {
@@ -133,8 +153,104 @@ func (c conn) commit(ctx context.Context, batch *pgx.Batch) error {
 // rollback ends any open transaction. If it fails, the pool drops the connection.
 func (c conn) rollback(ctx context.Context) {
 	if raw := c.Conn.Conn().PgConn(); !raw.IsClosed() && raw.TxStatus() != 'I' {
-		var batch pgx.Batch
-		batch.Queue(`ROLLBACK`)
-		_ = c.send(context.WithoutCancel(ctx), &batch)
+		_ = c.send(context.WithoutCancel(ctx), sql(`ROLLBACK`))
+	}
+}
+
+// SQLSTATE codes.
+const (
+	codeBadAuthorization = "28000"
+	codeBadPassword      = "28P01"
+	codeNoDatabase       = "3D000"
+	codeUnknownSetting   = "42704"
+	codeDiskFull         = "53100"
+	codeTooManyClients   = "53300"
+	codeLockTimeout      = "55P03"
+	codeNotAccepting     = "57P03"
+	codeDataCorrupted    = "XX001"
+	codeIndexCorrupted   = "XX002"
+)
+
+// refusal is our own reason not to use a server.
+type refusal string
+
+func (r refusal) Error() string { return storage.ErrUnavailable.Error() + ": " + string(r) }
+func (refusal) Unwrap() error   { return storage.ErrUnavailable }
+
+func sqlState(err error) string {
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return pgErr.Code
+	}
+	return ""
+}
+
+// classify turns the error of an exchange into one of storage's, unless the caller gave up.
+func classify(ctx context.Context, err error) error {
+	switch code := sqlState(err); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case code == codeDiskFull:
+		return fmt.Errorf("%w: %w", storage.ErrFull, err)
+	case code == codeDataCorrupted, code == codeIndexCorrupted:
+		return fmt.Errorf("%w: %w", storage.ErrDamaged, err)
+	case code != "":
+		return fmt.Errorf("%w: %w", storage.ErrUnavailable, err)
+	default:
+		return refusal(networkCause(err))
+	}
+}
+
+// connectError does not wrap err, which names the user, the database and the
+// host. In a mistyped URL, any of those may be part of the password.
+func connectError(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if own, ok := errors.AsType[refusal](err); ok {
+		return own
+	}
+	switch code := sqlState(err); code {
+	case "":
+		return refusal("cannot connect: " + networkCause(err))
+	case codeBadPassword, codeBadAuthorization:
+		return refusal("the server refused the user or the password: check the URL and the server's pg_hba.conf")
+	case codeNoDatabase:
+		return refusal("the server has no database of that name: create it, or correct the URL")
+	case codeUnknownSetting:
+		return refusal("a parameter of the URL is unknown: correct it, or leave it out if it is libpq's keepalives, hostaddr or gssencmode")
+	case codeTooManyClients:
+		return refusal("the server takes no more connections: raise its max_connections, or lower pool_max_conns in the URL")
+	case codeNotAccepting:
+		return refusal("the server is starting or stopping")
+	default:
+		return refusal("the server refused the connection with SQLSTATE " + code + ": its own log says why")
+	}
+}
+
+func networkCause(err error) string {
+	if _, ok := errors.AsType[*net.DNSError](err); ok {
+		return "the host's name does not resolve"
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno.Error()
+	}
+	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+		return "no answer came in time"
+	}
+	return innermost(err).Error()
+}
+
+func innermost(err error) error {
+	for {
+		inner := errors.Unwrap(err)
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
+			inner = joined.Unwrap()[0]
+		}
+		if inner == nil {
+			return err
+		}
+		err = inner
 	}
 }

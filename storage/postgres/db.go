@@ -10,11 +10,14 @@ package postgres
 import (
 	"cmp"
 	"context"
+	_ "embed"
+	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/semaphore"
 
@@ -61,7 +64,8 @@ type DB struct {
 	timing timing
 	member *member // nil for a tool
 
-	turns turns
+	// turns queues each log's writers in the process, so that they hold one connection between them.
+	turns sync.Map // a log's name to its *semaphore.Weighted
 	// writers leaves part of the pool to readers.
 	writers *semaphore.Weighted
 }
@@ -122,15 +126,72 @@ func (db *DB) Log(name string) storage.Store {
 
 // Logs returns the sorted names of the logs that have been written to.
 func (db *DB) Logs(ctx context.Context) (names []string, err error) {
-	err = db.withConn(ctx, func(c conn) error {
-		var batch pgx.Batch
-		batch.Queue(`SELECT array(SELECT name FROM receiptlog.logs)`).QueryRow(scanInto(&names))
-		return c.send(ctx, &batch)
-	})
+	err = db.send(ctx, scan(sql(`SELECT array(SELECT name FROM receiptlog.logs)`), &names))
 	slices.Sort(names)
 	return names, err
 }
 
-func scanInto(targets ...any) func(pgx.Row) error {
-	return func(row pgx.Row) error { return row.Scan(targets...) }
+//go:embed schema1.sql
+var schema1 string
+
+// migrations[n] takes the schema from version n to n+1. A released one never changes.
+var migrations = []string{schema1}
+
+// migrationLock is the key of an advisory lock: "rcptlog" in ASCII.
+const migrationLock = 0x72637074_6c6f67
+
+// migrate brings the schema up to date in one transaction, one process at a time.
+func (db *DB) migrate(ctx context.Context, mustExist bool) error {
+	return db.withConn(ctx, func(c conn) error {
+		version, err := lockSchema(ctx, c)
+		if err != nil {
+			return err
+		}
+		if version == 0 && mustExist {
+			return errors.New("the database has no schema receiptlog, and so holds no log: check its URL")
+		}
+		if err := refuseNewer(version); err != nil {
+			return err
+		}
+		for _, script := range migrations[version:] {
+			bounded, cancel := context.WithTimeout(ctx, c.timeout)
+			_, err := c.Exec(bounded, script)
+			cancel()
+			if err != nil {
+				return fmt.Errorf("create the schema receiptlog, for which the user must own the database: %w", classify(ctx, err))
+			}
+		}
+		var fault string
+		err = c.send(ctx,
+			sql(`UPDATE receiptlog.installation SET version = $1, server = coalesce(nullif(server, ''), `+serverSQL+`) WHERE version < $1`, len(migrations)),
+			scan(sql(durabilitySQL), &fault))
+		if err != nil {
+			return err
+		}
+		if fault != "" {
+			return refusal(fault)
+		}
+		return c.commit(ctx, sql(`COMMIT`))
+	})
+}
+
+// lockSchema begins a transaction, and returns the schema's version.
+func lockSchema(ctx context.Context, c conn) (version int, err error) {
+	var exists bool
+	err = c.send(ctx,
+		sql(`BEGIN`),
+		sql(`SELECT pg_advisory_xact_lock($1)`, int64(migrationLock)),
+		// Unlike to_regclass, a query sees what the lock's last holder created.
+		scan(sql(`SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'receiptlog' AND tablename = 'installation')`), &exists))
+	if err == nil && exists {
+		err = c.send(ctx, scan(sql(`SELECT version FROM receiptlog.installation`), &version))
+	}
+	return version, err
+}
+
+func refuseNewer(version int) error {
+	if version > len(migrations) {
+		return refusal(fmt.Sprintf("its schema has version %d, and this release knows only %d: upgrade this program", version, len(migrations)))
+	}
+	return nil
 }

@@ -11,7 +11,7 @@ INSERT INTO receiptlog.installation (version, server) VALUES (0, '');
 CREATE TABLE receiptlog.nodes (
     id        text PRIMARY KEY,
     seen_at   timestamptz NOT NULL DEFAULT now(),
-    -- The server that the node last reached, and whether it has checked its notes there.
+    -- The server that the node last reached, and whether it has checked its last-signed files there.
     server    text NOT NULL DEFAULT '',
     confirmed boolean NOT NULL DEFAULT false
 );

@@ -2,8 +2,6 @@ package postgres
 
 import (
 	"strings"
-
-	"github.com/jackc/pgx/v5"
 )
 
 // server names one run of one copy of the database, as
@@ -43,12 +41,12 @@ type status struct {
 	standbys   bool   // commits wait for a synchronous standby
 }
 
-func (s *status) queue(batch *pgx.Batch, node string) {
-	batch.Queue(`SELECT version, `+serverSQL+`, server,
+func (s *status) read(node string) statement {
+	return scan(sql(`SELECT version, `+serverSQL+`, server,
 			EXISTS (SELECT FROM receiptlog.nodes WHERE id = $1),
 			current_setting('synchronous_standby_names') <> ''
-		FROM receiptlog.installation WHERE only_row`, node).
-		QueryRow(scanInto(&s.version, &s.server, &s.trusted, &s.registered, &s.standbys))
+		FROM receiptlog.installation WHERE only_row`, node),
+		&s.version, &s.server, &s.trusted, &s.registered, &s.standbys)
 }
 
 // durabilitySQL gives the reason why a commit would not be durable, or "". These

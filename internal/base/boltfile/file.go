@@ -145,15 +145,17 @@ func Put(tx *bbolt.Tx, bucket, key, value []byte) error {
 
 // Get returns what [Put] stored, or nil. It is valid until the transaction ends.
 func Get(tx *bbolt.Tx, bucket, key []byte) ([]byte, error) {
-	b := tx.Bucket(bucket)
-	if b == nil {
-		return nil, nil
+	if sealed := getSealed(tx, bucket, key); sealed != nil {
+		return Unseal(key, sealed)
 	}
-	sealed := b.Get(key)
-	if sealed == nil {
-		return nil, nil
+	return nil, nil
+}
+
+func getSealed(tx *bbolt.Tx, bucket, key []byte) []byte {
+	if b := tx.Bucket(bucket); b != nil {
+		return b.Get(key)
 	}
-	return Unseal(key, sealed)
+	return nil
 }
 
 // Unseal checks and removes the checksum of a value that a cursor gave.
@@ -167,10 +169,6 @@ func Unseal(key, sealed []byte) ([]byte, error) {
 
 // GetUnchecked is [Get] for a value whose checksum may fail.
 func GetUnchecked(tx *bbolt.Tx, bucket, key []byte) []byte {
-	b := tx.Bucket(bucket)
-	if b == nil {
-		return nil
-	}
-	sealed := b.Get(key)
+	sealed := getSealed(tx, bucket, key)
 	return sealed[:max(len(sealed)-crc32.Size, 0)]
 }

@@ -31,19 +31,7 @@ var (
 // file it records the format and calls initialize. A file that it refuses is
 // left as it was.
 func Open(path, format string, initialize func(*bbolt.Tx) error) (*File, error) {
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = create(path, format, initialize)
-	} else if err == nil && info.Size() == 0 {
-		err = damage("the file is empty")
-	}
-	if err == nil {
-		err = inspect(path, format)
-	}
-	var f *File
-	if err == nil {
-		f, err = openForWriting(path)
-	}
+	f, err := openForWriting(path, format, initialize)
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, disk.InUse(path)
 	}
@@ -84,29 +72,49 @@ func create(path, format string, initialize func(*bbolt.Tx) error) error {
 	return nil // another process was first, and the lock decides between us
 }
 
-// inspect opens the file read-only, where bbolt trusts no page but the meta pages.
-func inspect(path, format string) error {
+// openChecked opens the file read-only, where bbolt trusts no page but the meta
+// pages, and checks its format and its structure.
+func openChecked(path, format string, leavesRead int) (*File, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
+		return nil, damage("the file is empty")
+	}
 	f, err := open(path, bbolt.Options{ReadOnly: true})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer f.Close()
-	if err := checkStructure(f.pages, leavesRead); err != nil {
-		return err
+	if err = checkStructure(f.pages, leavesRead); err == nil {
+		err = f.View(func(tx *bbolt.Tx) error { return checkFormat(tx, format) })
 	}
-	return f.View(func(tx *bbolt.Tx) error {
-		have, err := Get(tx, formatBucket, formatKey)
-		if err == nil && have == nil {
-			return damage("it does not say what format it has")
-		}
-		if err == nil && string(have) != format {
-			return fmt.Errorf("its format is %.60q and this program reads %q: use the release that wrote it, or a later one", have, format)
-		}
-		return err
-	})
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
 }
 
-func openForWriting(path string) (*File, error) {
+func checkFormat(tx *bbolt.Tx, format string) error {
+	have, err := Get(tx, formatBucket, formatKey)
+	if err == nil && have == nil {
+		return damage("it does not say what format it has")
+	}
+	if err == nil && string(have) != format {
+		return fmt.Errorf("its format is %.60q and this program reads %q: use the release that wrote it, or a later one", have, format)
+	}
+	return err
+}
+
+func openForWriting(path, format string, initialize func(*bbolt.Tx) error) (*File, error) {
+	_, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = create(path, format, initialize)
+	}
+	if err != nil {
+		return nil, err
+	}
+	checked, err := openChecked(path, format, leavesRead)
+	if err != nil {
+		return nil, err
+	}
+	_ = checked.Close() // nothing was written
 	var options bbolt.Options
 	// Growing the map waits for every reader. Windows would grow the file to match.
 	if runtime.GOOS != "windows" && strconv.IntSize == 64 {
@@ -154,33 +162,15 @@ var ErrInUse = errors.New("in use by another process")
 // OpenReadOnly is [Open] for a file that must exist and is never written. It
 // checks the structure of every page, and keeps writers out until it is closed.
 func OpenReadOnly(path, format string) (*File, error) {
-	info, err := os.Stat(path)
-	if err != nil {
+	if _, err := os.Stat(path); err != nil {
 		return nil, err
 	}
-	f, err := openChecked(path, format, info.Size())
+	f, err := openChecked(path, format, math.MaxInt)
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("%s is %w", path, ErrInUse)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return f, nil
-}
-
-func openChecked(path, format string, size int64) (*File, error) {
-	if size == 0 {
-		return nil, damage("the file is empty")
-	}
-	if err := inspect(path, format); err != nil {
-		return nil, err
-	}
-	f, err := open(path, bbolt.Options{ReadOnly: true})
-	if err != nil {
-		return nil, err
-	}
-	if err := checkStructure(f.pages, math.MaxInt); err != nil {
-		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
 }

@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"sort"
 )
 
@@ -15,14 +13,9 @@ import (
 // and names those that are wrong. It changes nothing.
 func Check(ctx context.Context, config Config, size uint64) (faults []string, err error) {
 	x := &Index{Config: config}
-	files, err := os.ReadDir(x.Dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	for _, file := range files {
-		var s span
-		_, err := fmt.Sscanf(file.Name(), runName, &s.from, &s.to)
-		if err != nil || s.from >= s.to || s.to > size || file.Name() != filepath.Base(x.path(s)) {
+	spans, _, err := x.list()
+	for _, s := range spans {
+		if s.to > size {
 			continue // no start would use it
 		}
 		fault, err := x.checkRun(ctx, s)
@@ -33,7 +26,7 @@ func Check(ctx context.Context, config Config, size uint64) (faults []string, er
 			faults = append(faults, fmt.Sprintf("%s (leaves %d to %d): %s. Delete the file: the next start rebuilds it", x.path(s), s.from, s.to-1, fault))
 		}
 	}
-	return faults, nil
+	return faults, err
 }
 
 func (x *Index) checkRun(ctx context.Context, s span) (fault string, err error) {

@@ -6,6 +6,7 @@
 package hashindex
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -62,22 +63,18 @@ type Index struct {
 
 // table indexes the leaves from..to-1 by their whole hash.
 type table struct {
-	from, to uint64
-	offsets  map[checkpoint.Hash]uint32
+	span
+	offsets map[checkpoint.Hash]uint32
 }
 
 func newTable(from uint64) *table {
-	return &table{from: from, to: from, offsets: map[checkpoint.Hash]uint32{}}
+	return &table{span: span{from, from}, offsets: map[checkpoint.Hash]uint32{}}
 }
 
 // Open indexes a log of the given size, using the runs in Dir that fit it.
 func Open(config Config, size uint64) (*Index, error) {
-	if config.TableSize == 0 {
-		config.TableSize = defaultTableSize
-	}
-	if config.Logger == nil {
-		config.Logger = slog.New(slog.DiscardHandler)
-	}
+	config.TableSize = cmp.Or(config.TableSize, defaultTableSize)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	if config.onDisk == nil {
 		config.onDisk = func(change func() error) error { return change() }
 	}
@@ -128,7 +125,7 @@ func (x *Index) Add(leaves []checkpoint.Hash) {
 	t := x.active
 	for _, leaf := range leaves {
 		if _, seen := t.offsets[leaf]; !seen {
-			t.offsets[leaf] = uint32(t.to - t.from)
+			t.offsets[leaf] = uint32(t.count())
 		}
 		t.to++
 	}
@@ -137,7 +134,7 @@ func (x *Index) Add(leaves []checkpoint.Hash) {
 // MakeRoom is called before each commit. It hands a full table to the
 // background, and waits or fails only if the one before is still not on disk.
 func (x *Index) MakeRoom() error {
-	if x.active.to-x.active.from < x.TableSize {
+	if x.active.count() < x.TableSize {
 		return nil
 	}
 	if err := x.flush(); err != nil {

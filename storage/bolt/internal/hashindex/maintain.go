@@ -24,9 +24,12 @@ const (
 
 // openRuns covers all but the last table's worth of a log with runs.
 func (x *Index) openRuns(size uint64) error {
-	spans, err := x.storedSpans()
+	spans, leftovers, err := x.list()
 	if err != nil {
 		return err
+	}
+	for _, path := range leftovers {
+		x.discard(path)
 	}
 	var covered uint64
 	for _, s := range spans {
@@ -63,13 +66,12 @@ func (x *Index) openRuns(size uint64) error {
 	return nil
 }
 
-// storedSpans lists the runs in Dir by first leaf, the longest first.
-func (x *Index) storedSpans() ([]span, error) {
+// list returns the runs in Dir by first leaf, the longest first, and the index's files that are no runs.
+func (x *Index) list() (spans []span, leftovers []string, err error) {
 	files, err := os.ReadDir(x.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+		return nil, nil, err
 	}
-	var spans []span
 	for _, file := range files {
 		var s span
 		path := filepath.Join(x.Dir, file.Name())
@@ -78,11 +80,11 @@ func (x *Index) storedSpans() ([]span, error) {
 		case err == nil && s.from < s.to && path == x.path(s):
 			spans = append(spans, s)
 		case filepath.Ext(path) == ".run" || disk.IsTemp(path):
-			x.discard(path)
+			leftovers = append(leftovers, path)
 		}
 	}
 	slices.SortFunc(spans, func(a, b span) int { return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(b.to, a.to)) })
-	return spans, nil
+	return spans, leftovers, nil
 }
 
 // discard removes a file that is of no use. If that fails, the next start passes it over.
@@ -108,23 +110,11 @@ func (x *Index) create(s span, next func() (entry, error)) (*run, error) {
 	if err := os.MkdirAll(x.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	fill := func(w io.Writer) error { return r.write(abortable{w, x.closing.Err}, next) }
+	fill := func(w io.Writer) error { return r.write(x.closing, w, next) }
 	if err := x.onDisk(func() error { return disk.Write(r.path, 0o600, fill) }); err != nil {
 		return nil, err
 	}
 	return r, r.open()
-}
-
-type abortable struct {
-	io.Writer
-	aborted func() error
-}
-
-func (a abortable) Write(p []byte) (int, error) {
-	if err := a.aborted(); err != nil {
-		return 0, err
-	}
-	return a.Writer.Write(p)
 }
 
 // build makes one run from the log's leaves.
@@ -175,7 +165,7 @@ func (x *Index) flush() error {
 	if frozen == nil {
 		return nil
 	}
-	r, err := x.build(span{frozen.from, frozen.to})
+	r, err := x.build(frozen.span)
 	if err != nil {
 		return err
 	}

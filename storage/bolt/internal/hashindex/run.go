@@ -3,8 +3,8 @@ package hashindex
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -150,7 +150,7 @@ func (r *run) lowerBound(target uint64) uint64 {
 }
 
 // write encodes the run's entries, which next yields in order.
-func (r *run) write(w io.Writer, next func() (entry, error)) error {
+func (r *run) write(ctx context.Context, w io.Writer, next func() (entry, error)) error {
 	out := bufio.NewWriterSize(w, 256<<10)
 	var block [blockBytes]byte
 	for start := uint64(0); start < r.count(); start += blockEntries {
@@ -165,8 +165,8 @@ func (r *run) write(w io.Writer, next func() (entry, error)) error {
 		}
 		sum := r.checksum(start/blockEntries, block[:blockBytes-crc32.Size])
 		binary.LittleEndian.PutUint32(block[blockBytes-crc32.Size:], sum)
-		if _, err := out.Write(block[:]); err != nil {
-			return err
+		if _, err := out.Write(block[:]); err != nil || ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err())
 		}
 	}
 	return out.Flush()
@@ -181,20 +181,7 @@ type cursor struct {
 	pending  []entry
 }
 
-// peek returns the next entry, or io.EOF.
-func (c *cursor) peek() (entry, error) {
-	if len(c.pending) == 0 {
-		if err := c.readBlock(); err != nil {
-			return entry{}, err
-		}
-	}
-	return c.pending[0], nil
-}
-
 func (c *cursor) readBlock() error {
-	if c.position == c.run.count() {
-		return io.EOF
-	}
 	return c.run.guard(func() error {
 		if err := c.run.checkBlockOf(c.position); err != nil {
 			return err
@@ -213,15 +200,14 @@ func (c *cursor) readBlock() error {
 func popSmallest(cursors []cursor) (entry, error) {
 	var from *cursor
 	for i := range cursors {
-		e, err := cursors[i].peek()
-		if errors.Is(err, io.EOF) {
-			continue
+		c := &cursors[i]
+		if len(c.pending) == 0 && c.position < c.run.count() {
+			if err := c.readBlock(); err != nil {
+				return entry{}, err
+			}
 		}
-		if err != nil {
-			return entry{}, err
-		}
-		if from == nil || e.compare(from.pending[0]) < 0 {
-			from = &cursors[i]
+		if len(c.pending) > 0 && (from == nil || c.pending[0].compare(from.pending[0]) < 0) {
+			from = c
 		}
 	}
 	if from == nil {
