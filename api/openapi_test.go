@@ -51,7 +51,7 @@ func startDescribed(t *testing.T) *described {
 	}
 	ctx, logger := t.Context(), slog.New(slog.DiscardHandler)
 	host, err := installation.Start(ctx, installation.Config{
-		Site: installation.Site{Dir: t.TempDir()}, Key: key, LogID: logID, Create: true,
+		Location: installation.Location{Dir: t.TempDir()}, Key: key, LogID: logID, Create: true,
 		Witnesses: collect.Config{Policy: checkpoint.MajorityOf(witnesses...)}, Logger: logger,
 	})
 	d.must(err)

@@ -1,8 +1,8 @@
 // Package installation opens the logs of one installation: the default log and its
 // tenants', in a data directory or in PostgreSQL.
 //
-// A [Database] lends each log's store, and counts who is using it. A [Host] opens
-// the logs on those stores for signing, and keeps their keys.
+// A [Database] is the only way to a log's store, for a server and for recovery alike, and
+// counts who is using it. A [Host] opens the logs on those stores for signing, and keeps their keys.
 package installation
 
 import (
@@ -16,6 +16,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
@@ -23,6 +25,7 @@ import (
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/storage/bolt"
 	"github.com/receiptlog/receiptlog/storage/postgres"
+	"github.com/receiptlog/receiptlog/tlog"
 )
 
 // Access is what a database is opened for.
@@ -40,23 +43,24 @@ const (
 	Serve
 )
 
-// Site is where an installation keeps its logs.
-type Site struct {
+// Location is where an installation keeps its logs.
+type Location struct {
 	// Dir is the data directory. With PostgresURL it holds only what one node keeps
 	// for itself, and a tool may leave it empty.
 	Dir         string
 	PostgresURL string
 }
 
-// Database lends the stores of a site. It is safe for concurrent use.
+// Database lends the stores of an installation. It is safe for concurrent use.
 type Database struct {
-	site   Site
+	at     Location
 	access Access
 	logger *slog.Logger
 
-	postgres *postgres.DB // nil for a data directory
-	// unlock lets other processes have the site's directory.
-	unlock func() error
+	postgres   *postgres.DB // nil for a data directory
+	unlockNode func() error
+	// main is held until Close, so the default log's store stays open.
+	main *handle
 
 	mu      sync.Mutex
 	handles map[string]*handle
@@ -76,57 +80,51 @@ type handle struct {
 	closeStore func() error
 }
 
-// ReadDirectory is [Open] for [Read], without keeping other processes out. It needs no Close.
-func ReadDirectory(dir string) *Database {
-	return &Database{site: Site{Dir: dir}, handles: map[string]*handle{}}
-}
-
 // Open fails at once if another process has the data directory. logger may be nil.
-func Open(ctx context.Context, site Site, access Access, logger *slog.Logger) (*Database, error) {
-	d := &Database{site: site, access: access, logger: cmp.Or(logger, slog.New(slog.DiscardHandler)), handles: map[string]*handle{}}
+func Open(ctx context.Context, at Location, access Access, logger *slog.Logger) (*Database, error) {
+	d := &Database{at: at, access: access, logger: cmp.Or(logger, slog.New(slog.DiscardHandler)), handles: map[string]*handle{}}
+	d.main = d.acquire(tenant.Default)
 	if access == Serve {
-		if err := disk.MakeDir(site.Dir); err != nil {
-			return nil, fmt.Errorf("cannot create the data directory (%w): name another with --data", err)
+		if err := MakeDataDir(at.Dir); err != nil {
+			return nil, err
 		}
 	}
-	if site.PostgresURL != "" {
+	if at.PostgresURL != "" {
 		if err := d.connect(ctx); err != nil {
 			return nil, err
 		}
-		return d, nil
 	}
-	// Each log has a bbolt file of its own, so that none waits for another's commits.
-	// The default log's stays open, and its lock stands for the whole directory.
-	main := d.acquire(tenant.Default)
-	d.unlock = func() error { return d.release(main) }
+	// In a directory each log has a bbolt file of its own, so that none waits for another's
+	// commits, and the lock of the default log's stands for the whole directory.
 	// A reader meets any other error again, with the log's name at hand.
-	if _, err := d.storeOf(main); err != nil && (access != Read || errors.Is(err, boltfile.ErrInUse)) {
-		return nil, err
+	if _, err := d.storeOf(d.main); err != nil && (access != Read || errors.Is(err, boltfile.ErrInUse)) {
+		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
 }
 
 func (d *Database) connect(ctx context.Context) (err error) {
-	config := postgres.Config{URL: d.site.PostgresURL, MustExist: d.access < Create, Logger: d.logger}
-	d.unlock = func() error { return nil }
+	config := postgres.Config{URL: d.at.PostgresURL, MustExist: d.access < Create, Logger: d.logger}
+	d.unlockNode = func() error { return nil }
 	if d.access == Serve {
-		if d.unlock, err = lockNode(ctx, d.site.Dir); err != nil {
+		if d.unlockNode, err = lockNode(ctx, d.at.Dir); err != nil {
 			return err
 		}
-		config.Node = &postgres.Node{Dir: d.site.Dir, Check: d.checkLastSigned}
+		config.Node = &postgres.Node{Dir: d.at.Dir, Check: d.checkLastSigned}
 	}
 	if d.postgres, err = postgres.Open(ctx, config); err != nil {
-		return errors.Join(err, d.unlock())
+		return errors.Join(err, d.unlockNode())
 	}
 	return nil
 }
 
-// Close releases the site.
-func (d *Database) Close() (err error) {
+// Close lets other processes have the directory.
+func (d *Database) Close() error {
+	err := d.release(d.main)
 	if d.postgres != nil {
-		err = d.postgres.Close()
+		return errors.Join(err, d.postgres.Close(), d.unlockNode())
 	}
-	return errors.Join(err, d.unlock())
+	return err
 }
 
 // Logs returns the names of the logs that have a store, which may still be empty. The default log is first.
@@ -134,49 +132,49 @@ func (d *Database) Logs(ctx context.Context) (names []string, err error) {
 	if d.postgres != nil {
 		names, err = d.postgres.Logs(ctx)
 	} else {
-		names, err = TenantsIn(d.site.Dir)
+		names, err = TenantsIn(d.at.Dir)
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return name == tenant.Default })
 	return slices.Insert(names, 0, tenant.Default), err
 }
 
-// Store returns a log's store, which is empty for a new name, until release is called.
-// For [Read] in a directory, a missing one is an error that matches [fs.ErrNotExist].
-func (d *Database) Store(name string) (_ storage.Store, release func() error, err error) {
+// With lends use a log's store, which is empty for a new name. The default log's stays open until Close.
+func (d *Database) With(name string, use func(storage.Store) error) error {
 	if err := tenant.CheckName(name); err != nil {
-		return nil, nil, err
+		return err
 	}
 	h := d.acquire(name)
 	store, err := d.storeOf(h)
-	if err != nil {
-		return nil, nil, errors.Join(err, d.release(h))
+	if err == nil {
+		err = use(store)
 	}
-	return store, sync.OnceValue(func() error { return d.release(h) }), nil
+	return errors.Join(err, d.release(h))
 }
 
-// With lends a log's store to use.
-func (d *Database) With(name string, use func(storage.Store) error) error {
-	store, release, err := d.Store(name)
-	if err != nil {
-		return err
-	}
-	return errors.Join(use(store), release())
-}
-
-// Read lends use a log's store and its state. It does nothing for a log that has no tree yet.
+// Read lends use a log's store and its state. For a log that has no tree it does nothing, and creates nothing.
 func (d *Database) Read(ctx context.Context, name string, use func(storage.Store, storage.State) error) error {
-	store, release, err := d.Store(name)
-	if errors.Is(err, fs.ErrNotExist) {
+	if d.postgres == nil && !HasStore(LogDir(d.at.Dir, name)) {
 		return nil
 	}
-	if err != nil {
+	return d.With(name, func(store storage.Store) error {
+		state, err := store.State(ctx)
+		if err != nil || !HasTree(state) {
+			return err
+		}
+		return use(store, *state)
+	})
+}
+
+// OpenRegister reads the register of tenants, which can be used until Close.
+func (d *Database) OpenRegister(ctx context.Context) (register *tenant.Register, err error) {
+	err = d.With(tenant.Default, func(store storage.Store) error {
+		register, err = tenant.OpenRegister(ctx, store, d.logger)
 		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("the register of tenants: %w", err)
 	}
-	state, err := store.State(ctx)
-	if HasTree(state) && err == nil {
-		err = use(store, *state)
-	}
-	return errors.Join(err, release())
+	return register, nil
 }
 
 // HasTree is false for an empty store, and for the bare stop that stands for a log that was lost whole.
@@ -235,7 +233,7 @@ func (d *Database) storeOf(h *handle) (_ storage.Store, err error) {
 }
 
 func (d *Database) openStore(name string) (_ storage.Store, closeStore func() error, err error) {
-	dir := LogDir(d.site.Dir, name)
+	dir := LogDir(d.at.Dir, name)
 	if d.postgres == nil && d.access == Read {
 		return bolt.OpenReadOnly(dir)
 	}
@@ -260,4 +258,46 @@ func (d *Database) loggerFor(name string) *slog.Logger {
 		return d.logger
 	}
 	return d.logger.With("tenant", name)
+}
+
+// checksAtOnce is how many tenants' last-signed files are checked at a time.
+const checksAtOnce = 4
+
+// checkLastSigned stops each log whose store lacks what this node last signed, whether
+// or not the log is open. A node on PostgreSQL runs it whenever the server has changed.
+func (d *Database) checkLastSigned(ctx context.Context, log func(name string) storage.Store) error {
+	// The default log is first, so that nothing is written to a database that is not ours.
+	file := LastSignedFile(d.at.Dir, tenant.Default)
+	if err := tlog.CheckLastSigned(ctx, log(tenant.Default), file); err != nil {
+		return fmt.Errorf("check the database against %s: %w", file, err)
+	}
+	tenants, err := TenantsIn(d.at.Dir)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(checksAtOnce)
+	for _, name := range tenants {
+		group.Go(func() error { return d.checkTenant(ctx, name, log(name)) })
+	}
+	return group.Wait()
+}
+
+// checkTenant stops a tenant that cannot be checked, so that it does not hold up the others.
+func (d *Database) checkTenant(ctx context.Context, name string, store storage.Store) error {
+	file, logger := LastSignedFile(d.at.Dir, name), d.loggerFor(name)
+	_, err := tlog.ReadLastSigned(file)
+	// A failure to read may pass, and strike every file at once, so it stops no log.
+	if _, unread := errors.AsType[*fs.PathError](err); err != nil && !unread {
+		logger.Error("a tenant's last-signed file is damaged, so its log is stopped: delete the file, and see logctl resume", "file", file)
+		return tlog.AddStop(ctx, store, &storage.Stop{
+			Kind: storage.StopUnchecked, Time: time.Now().UTC(),
+			Reason: "it could not be checked after the database's server changed, because a node's last-signed file was damaged",
+		})
+	}
+	if err = tlog.CheckLastSigned(ctx, store, file); errors.Is(err, tlog.ErrNoLog) {
+		logger.Error("the database has lost a tenant's whole log, which is now stopped", "error", err)
+		return tlog.AddStop(ctx, store, &storage.Stop{Kind: storage.StopContradicted, Reason: err.Error(), Time: time.Now().UTC()})
+	}
+	return err
 }

@@ -1,8 +1,10 @@
 package installation
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -25,10 +27,18 @@ const (
 	nextKeyName    = "next"
 	planName       = "rotation.json"
 
-	// UnusedKeySuffix marks a generated key that may have nothing to sign for yet. The key
+	// unusedKeySuffix marks a generated key that may have nothing to sign for yet. The key
 	// loses it before anything is served, so a key without it beside no database means lost data.
-	UnusedKeySuffix = ".new"
+	unusedKeySuffix = ".new"
 )
+
+// MakeDataDir creates a server's data directory, unless it is there.
+func MakeDataDir(dir string) error {
+	if err := disk.MakeDir(dir); err != nil {
+		return fmt.Errorf("cannot create the data directory (%w): name another with --data", err)
+	}
+	return nil
+}
 
 // LogDir returns the directory of a log's files in a data directory.
 func LogDir(dir, name string) string {
@@ -65,27 +75,50 @@ func TenantsIn(dir string) (names []string, err error) {
 }
 
 // HasStore reports whether a data directory holds the default log's database.
-func HasStore(dir string) bool { return exists(filepath.Join(dir, bolt.FileName)) }
+func HasStore(dir string) bool { return Exists(filepath.Join(dir, bolt.FileName)) }
 
-func exists(path string) bool {
+// Exists is false only if it is certain that nothing is at path.
+func Exists(path string) bool {
 	_, err := os.Stat(path)
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// PutKeyInPlace takes the [UnusedKeySuffix] off the key that belongs at path.
-func PutKeyInPlace(path string) error { return renameDurably(path+UnusedKeySuffix, path) }
+// DirectoryKey returns the private key at path or else an unused one, which an interrupted first
+// start has left, or which it generates if create is set. With neither, the error matches
+// [fs.ErrNotExist]. Call [PutKeyInPlace] for an unused key once its database exists.
+func DirectoryKey(path string, create bool) (key *checkpoint.PrivateKey, unused bool, err error) {
+	if key, err = disk.ReadPrivateKey(path); !errors.Is(err, fs.ErrNotExist) {
+		return key, false, err
+	}
+	if create {
+		// If the file exists, a first start was interrupted or is racing with this one.
+		if key, err = disk.CreateKey(path + unusedKeySuffix); !errors.Is(err, fs.ErrExist) {
+			return key, true, err
+		}
+	}
+	key, err = disk.ReadPrivateKey(path + unusedKeySuffix)
+	return key, true, err
+}
+
+// PutKeyInPlace moves the unused key of [DirectoryKey] to path.
+func PutKeyInPlace(path string) error { return renameDurably(path+unusedKeySuffix, path) }
 
 func renameDurably(from, to string) error {
 	return errors.Join(os.Rename(from, to), disk.SyncDir(filepath.Dir(to)))
 }
 
-// WritePublicKey leaves a data directory's public key as it is if it is right, as on a full disk it must.
-func WritePublicKey(dir string, key checkpoint.PublicKey) error {
-	_, public := KeyPaths(dir)
-	if written, err := disk.ReadPublicKey(public); err == nil && written == key {
+// WriteIfChanged leaves a public file as it is if it is right, as on a full disk it must.
+func WriteIfChanged(path string, text []byte) error {
+	if written, err := os.ReadFile(path); err == nil && bytes.Equal(written, text) {
 		return nil
 	}
-	return disk.WriteFile(public, key.PEM(), 0o644)
+	return disk.WriteFile(path, text, 0o644)
+}
+
+// WritePublicKey writes the public key of a data directory's logs.
+func WritePublicKey(dir string, key checkpoint.PublicKey) error {
+	_, public := KeyPaths(dir)
+	return WriteIfChanged(public, key.PEM())
 }
 
 // lockNode keeps two nodes from sharing an id, and from overwriting each other's last-signed files.

@@ -32,7 +32,7 @@ const (
 
 // Config describes a host to [Start]. Dir is required.
 type Config struct {
-	Site
+	Location
 	// Key was read from KeyFile. If it is nil, the data directory has the key, or gets a new one.
 	Key     *checkpoint.PrivateKey
 	KeyFile string
@@ -42,11 +42,12 @@ type Config struct {
 	Create bool
 	// Witnesses has all but the log and the logger. Its Policy is nil if there are none.
 	Witnesses collect.Config
-	// A tenant's log is closed once it has been Idle, or once more than MaxOpen are open.
-	Idle    time.Duration
-	MaxOpen int
-	Logger  *slog.Logger
-	Now     func() time.Time
+	Logger    *slog.Logger
+	Now       func() time.Time
+
+	// A tenant's log is closed once it has been unused for idle, or once more than maxOpen are open.
+	idle    time.Duration
+	maxOpen int
 }
 
 // Host keeps the default log open, and a tenant's while it is in use, so that an idle
@@ -88,25 +89,26 @@ type openLog struct {
 
 // Start opens the default log, asks its witnesses, and reads the register of tenants.
 func Start(ctx context.Context, config Config) (*Host, error) {
-	config.Idle, config.MaxOpen = cmp.Or(config.Idle, defaultIdle), cmp.Or(config.MaxOpen, defaultMaxOpen)
+	config.idle, config.maxOpen = cmp.Or(config.idle, defaultIdle), cmp.Or(config.maxOpen, defaultMaxOpen)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	// A mistyped path should leave no directory behind.
 	if config.Key != nil && !config.Create && config.PostgresURL == "" && !HasStore(config.Dir) {
 		return nil, tlog.ErrNoLog
 	}
 	// The directory's lock comes first: it keeps a second process away from the key too.
-	db, err := Open(ctx, config.Site, Serve, config.Logger)
+	db, err := Open(ctx, config.Location, Serve, config.Logger)
 	if err != nil {
 		return nil, err
 	}
 	h := &Host{config: config, db: db, keys: map[checkpoint.PublicKey]*checkpoint.PrivateKey{}, failures: map[string]error{}}
 	h.ctx, h.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	// This reference is held until Close, so the default log is never idle.
 	main, err := h.acquire(ctx, tenant.Default)
 	if err == nil {
+		// The database holds a reference of its own until Close, so the default log is never idle.
 		h.main = &main.Log
+		h.release(main.handle)
 		var register *tenant.Register
-		register, err = tenant.OpenRegister(ctx, main.handle.store, config.Logger)
+		register, err = db.OpenRegister(ctx)
 		h.register.Store(register)
 	}
 	if err != nil {
@@ -269,7 +271,7 @@ func where(meets func(*openLog) bool) func([]*openLog) []*openLog {
 func (h *Host) makeRoom() {
 	h.closeTenants(h.takeForClosing(func(open []*openLog) []*openLog {
 		tenants, idle := len(open)-1, where((*openLog).idle)(open)
-		if tenants <= h.config.MaxOpen || len(idle) == 0 {
+		if tenants <= h.config.maxOpen || len(idle) == 0 {
 			return nil
 		}
 		return []*openLog{slices.MinFunc(idle, func(a, b *openLog) int { return a.handle.lastUsed.Compare(b.handle.lastUsed) })}
@@ -295,13 +297,13 @@ func (h *Host) closeTenants(logs []*openLog) {
 // maintain follows the register, and closes idle logs.
 func (h *Host) maintain() {
 	var failing bool
-	h.every(min(tenant.SyncInterval, h.config.Idle), func() {
+	h.every(min(tenant.SyncInterval, h.config.idle), func() {
 		err := h.Register().Sync(h.ctx)
 		if err != nil && !failing && h.ctx.Err() == nil {
 			h.config.Logger.Error("cannot read the register of tenants", "error", err)
 		}
 		failing = err != nil
-		if idle := h.takeForClosing(where(func(l *openLog) bool { return l.idle() && time.Since(l.handle.lastUsed) > h.config.Idle })); len(idle) > 0 {
+		if idle := h.takeForClosing(where(func(l *openLog) bool { return l.idle() && time.Since(l.handle.lastUsed) > h.config.idle })); len(idle) > 0 {
 			h.background.Go(func() { h.closeTenants(idle) })
 		}
 	})
@@ -370,9 +372,6 @@ func (h *Host) Close(ctx context.Context) error {
 	for _, main := range h.takeForClosing(slices.Clone) {
 		if err = h.close(ctx, main); err != nil && ctx.Err() != nil {
 			return err
-		}
-		if h.main != nil {
-			err = errors.Join(err, h.db.release(main.handle))
 		}
 	}
 	return errors.Join(err, h.db.Close())

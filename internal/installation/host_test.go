@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -54,7 +56,7 @@ func (h *Host) appendLeaf(ctx context.Context, number, leaf int) (index uint64, 
 }
 
 func TestLogsCloseAndOpenAgainUnderUse(t *testing.T) {
-	h := startHost(t, Config{Idle: time.Millisecond, MaxOpen: 2}, 6)
+	h := startHost(t, Config{idle: time.Millisecond, maxOpen: 2}, 6)
 	var issuers errgroup.Group
 	for issuer := range 12 {
 		issuers.Go(func() error {
@@ -78,7 +80,7 @@ func TestLogsCloseAndOpenAgainUnderUse(t *testing.T) {
 }
 
 func TestFewLogsStayOpen(t *testing.T) {
-	h := startHost(t, Config{MaxOpen: 3}, 8)
+	h := startHost(t, Config{maxOpen: 3}, 8)
 	for i := range 8 {
 		_, err := h.appendLeaf(t.Context(), i, 0)
 		if open, _ := h.Status(); err != nil || len(open) != min(i+1, 3) {
@@ -89,7 +91,7 @@ func TestFewLogsStayOpen(t *testing.T) {
 
 // Both a log that is open and one that is closed must leave the retired key behind.
 func TestTenantsFollowTheDefaultLogsKeys(t *testing.T) {
-	h := startHost(t, Config{MaxOpen: 1}, 2)
+	h := startHost(t, Config{maxOpen: 1}, 2)
 	signatures := func(name string) (count int) {
 		must(t, h.use(t.Context(), name, func(l *tenant.Log) error {
 			count = len(l.Head().TreeHead.Signatures)
@@ -133,13 +135,13 @@ func TestAStoreStaysOpenUntilItsLastUserHasGone(t *testing.T) {
 	_, err := h.appendLeaf(t.Context(), 0, 0)
 	must(t, err)
 	dir := LogDir(h.config.Dir, "t0")
-	store, release, err := h.db.Store("t0")
-	must(t, err)
-	h.closeIdle()
-	if _, err := store.ReadTile(t.Context(), storage.TileID{}); err != nil {
-		t.Errorf("the store was closed under its reader: %v", err)
-	}
-	must(t, release())
+	must(t, h.db.With("t0", func(store storage.Store) error {
+		h.closeIdle()
+		if _, err := store.ReadTile(t.Context(), storage.TileID{}); err != nil {
+			t.Errorf("the store was closed under its reader: %v", err)
+		}
+		return nil
+	}))
 	_, err = h.appendLeaf(t.Context(), 0, 1)
 	must(t, err)
 	if h.closeIdle(); InUse(dir) || len(h.db.handles) != 1 {
@@ -152,14 +154,23 @@ func TestAStoreStaysOpenUntilItsLastUserHasGone(t *testing.T) {
 
 func TestAnUnknownNameLeavesNothingBehind(t *testing.T) {
 	h := startHost(t, Config{}, 0)
-	if _, err := h.Acquire(t.Context(), "nobody"); !errors.Is(err, tenant.ErrUnknown) || exists(LogDir(h.config.Dir, "nobody")) || len(h.db.handles) != 1 {
+	if _, err := h.Acquire(t.Context(), "nobody"); !errors.Is(err, tenant.ErrUnknown) || Exists(LogDir(h.config.Dir, "nobody")) || len(h.db.handles) != 1 {
 		t.Errorf("got %v, and %d handles", err, len(h.db.handles))
+	}
+}
+
+func TestABackupCreatesNoStoreInThePlaceOfALostOne(t *testing.T) {
+	h := startHost(t, Config{}, 1)
+	dir := LogDir(h.config.Dir, "t0")
+	must(t, os.MkdirAll(dir, 0o700))
+	if must(t, h.WriteBackup(t.Context(), io.Discard)); HasStore(dir) {
+		t.Error("reading made an empty store")
 	}
 }
 
 func TestAHostReleasesItsDirectoryHoweverItEnds(t *testing.T) {
 	t.Parallel()
-	config := Config{Site: Site{Dir: t.TempDir()}, Logger: slog.New(slog.DiscardHandler)}
+	config := Config{Location: Location{Dir: t.TempDir()}, Logger: slog.New(slog.DiscardHandler)}
 	h, err := Start(t.Context(), config)
 	must(t, err)
 	must(t, h.Close(t.Context()))

@@ -23,7 +23,7 @@ type node struct {
 
 func openNode(t testing.TB, url string, key *checkpoint.PrivateKey) node {
 	t.Helper()
-	d, err := Open(t.Context(), Site{Dir: t.TempDir(), PostgresURL: url}, Serve, nil)
+	d, err := Open(t.Context(), Location{Dir: t.TempDir(), PostgresURL: url}, Serve, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,7 +35,7 @@ func openNode(t testing.TB, url string, key *checkpoint.PrivateKey) node {
 func (n node) sign(name string, leaf int) error {
 	return n.With(name, func(store storage.Store) error {
 		log, err := tlog.Open(n.t.Context(), tlog.Config{
-			Store: store, Key: n.key, LogID: name, Create: true, LastSignedFile: LastSignedFile(n.site.Dir, name), Logger: n.logger,
+			Store: store, Key: n.key, LogID: name, Create: true, LastSignedFile: LastSignedFile(n.at.Dir, name), Logger: n.logger,
 		})
 		if err != nil {
 			return err

@@ -98,14 +98,14 @@ func (h *Host) configureDefault(_ context.Context, _ string, state *storage.Stat
 		h.addKeys(retired, config.Key)
 		config.Key = successor
 	case config.Key != nil:
-	case exists(private):
-		config.Create = false
-		config.Key, err = disk.ReadPrivateKey(private)
-	case state != nil && state.Stop != nil:
+	case state != nil && state.Stop != nil && !Exists(private):
 		config.Logger.Warn("without its private key this stopped log serves reads, and cannot resume", "keyid", state.Key.ID())
 	default:
-		config.Create, unused = true, true
-		config.Key, err = unusedKey(private, state)
+		config.Key, unused, err = DirectoryKey(private, state == nil)
+		config.Create = unused
+		if state != nil && errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("%s is missing, and this log is signed by key %s: put that key back, or name its file with --key", private, state.Key.ID())
+		}
 	}
 	h.addKeys(config.Key)
 	return func(log *tlog.Log) error {
@@ -127,17 +127,6 @@ func plannedKey(dir string, state *storage.State) *checkpoint.PrivateKey {
 	}
 	key, _ := plan.key(dir) // it may have been moved into place already
 	return key
-}
-
-// unusedKey returns the key of an interrupted first start, or makes one for an empty store.
-func unusedKey(private string, state *storage.State) (*checkpoint.PrivateKey, error) {
-	if key, err := disk.ReadPrivateKey(private + UnusedKeySuffix); !errors.Is(err, fs.ErrNotExist) {
-		return key, err
-	}
-	if state != nil {
-		return nil, fmt.Errorf("%s is missing, and this log is signed by key %s: put that key back, or name its file with --key", private, state.Key.ID())
-	}
-	return disk.CreateKey(private + UnusedKeySuffix)
 }
 
 // configureTenant picks one of the default log's keys, and allows a new tree only if the newest register knows of none.

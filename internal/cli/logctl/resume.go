@@ -70,7 +70,7 @@ func parseTree(text string) (*checkpoint.Tree, error) {
 }
 
 func (f *resumeFlags) run(cmd *cobra.Command, _ []string) (err error) {
-	if f.job.Site, err = f.site.site(); err != nil {
+	if f.job.At, err = f.site.site(); err != nil {
 		return err
 	}
 	if f.lastHead != "" {

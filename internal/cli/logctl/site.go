@@ -14,6 +14,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/cli/secretenv"
+	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/recovery"
 	"github.com/receiptlog/receiptlog/storage"
 )
@@ -35,9 +36,9 @@ func (f *siteFlags) checkArgs(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (f *siteFlags) site() (recovery.Site, error) {
+func (f *siteFlags) site() (installation.Location, error) {
 	url, err := secretenv.Read("--db-env", f.dbEnv, "URL")
-	return recovery.Site{Dir: f.dir, PostgresURL: url}, err
+	return installation.Location{Dir: f.dir, PostgresURL: url}, err
 }
 
 // untilSignal lets a command clear up after itself. A second signal ends it at once.

@@ -17,6 +17,7 @@ func TestRecoveryCommandsExplainALikelyMistake(t *testing.T) {
 	wantExit(t, 2, "name the data directory", "import", file, "--data", db)
 	wantExit(t, 2, "name its directory", "import", db, "--data", filepath.Join(dir, "new"))
 	wantExit(t, 2, "the source is the destination", "import", data, "--data", data, "--move")
+	wantExit(t, 2, "--move takes a whole installation:", "import", file, "--data", data, "--move")
 
 	wantExit(t, 0, "acme", "import", file, "--data", data, "--tenant", "acme")
 	if err := os.RemoveAll(filepath.Join(data, "tenants")); err != nil {

@@ -33,8 +33,8 @@ func runLog(ctx context.Context, options logOptions, stdout io.Writer, logger *s
 		return err
 	}
 	config := installation.Config{
-		Site:    installation.Site{Dir: options.dataDir, PostgresURL: options.postgresURL},
-		KeyFile: options.keyFile, LogID: options.logID, Create: options.init, Logger: logger, Now: clock.Now,
+		Location: installation.Location{Dir: options.dataDir, PostgresURL: options.postgresURL},
+		KeyFile:  options.keyFile, LogID: options.logID, Create: options.init, Logger: logger, Now: clock.Now,
 		Witnesses: collect.Config{Policy: options.policy, LearnKey: learntKeys{dir: options.dataDir, logger: logger}.get},
 	}
 	if options.keyFile != "" {

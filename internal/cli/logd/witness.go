@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -151,8 +150,8 @@ func openWitnessDir(options witnessOptions, now func() time.Time, logger *slog.L
 	defer func() { err = withWitnessRemedy(err) }()
 	private, public := disk.KeyPaths(options.dataDir, witnessKeyName)
 	vkeyFile := filepath.Join(options.dataDir, witnessVKeyName)
-	used := exists(vkeyFile) || (options.keyFile == "" && exists(private))
-	isNew := !exists(filepath.Join(options.dataDir, witness.FileName))
+	used := installation.Exists(vkeyFile) || (options.keyFile == "" && installation.Exists(private))
+	isNew := !installation.Exists(filepath.Join(options.dataDir, witness.FileName))
 	if used && isNew {
 		return nil, "", fmt.Errorf("%s has a witness's key but not its %s, and a witness that forgets what it signed can cosign a fork: "+
 			"put the file back, or start a new witness, with a new key, in a new directory", options.dataDir, witness.FileName)
@@ -171,44 +170,27 @@ func openWitnessDir(options witnessOptions, now func() time.Time, logger *slog.L
 	if unused {
 		err = installation.PutKeyInPlace(private)
 	}
-	err = errors.Join(err, writeIfOther(public, string(key.Public().PEM())), writeIfOther(vkeyFile, w.Key().String()+"\n"))
+	err = errors.Join(err, installation.WriteIfChanged(public, key.Public().PEM()), installation.WriteIfChanged(vkeyFile, []byte(w.Key().String()+"\n")))
 	if err != nil {
 		return nil, "", errors.Join(err, w.Close())
 	}
 	return w, public, nil
 }
 
-// witnessKey also makes the directory. An unused key is a generated one that still has its suffix.
+// witnessKey also makes the directory. See [installation.DirectoryKey] for unused.
 func witnessKey(options witnessOptions, private string, isNew bool) (key *checkpoint.PrivateKey, unused bool, err error) {
 	if options.keyFile != "" {
 		if key, err = disk.ReadPrivateKey(options.keyFile); err != nil {
 			return nil, false, fmt.Errorf("--key: %w", err)
 		}
-		return key, false, makeDir(options.dataDir)
 	}
-	if isNew {
-		if err := makeDir(options.dataDir); err != nil {
-			return nil, false, err
-		}
-		// If the file exists, a first start was interrupted or is racing with this one.
-		if _, err := disk.CreateKey(private + installation.UnusedKeySuffix); err != nil && !errors.Is(err, fs.ErrExist) {
-			return nil, false, err
-		}
-	}
-	if key, err = disk.ReadPrivateKey(private); !errors.Is(err, fs.ErrNotExist) {
+	if err := installation.MakeDataDir(options.dataDir); err != nil || key != nil {
 		return key, false, err
 	}
-	if key, err = disk.ReadPrivateKey(private + installation.UnusedKeySuffix); errors.Is(err, fs.ErrNotExist) {
+	if key, unused, err = installation.DirectoryKey(private, isNew); errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s is missing: put the witness's key back, or name its file with --key", private)
 	}
-	return key, true, err
-}
-
-func writeIfOther(path, text string) error {
-	if written, err := os.ReadFile(path); err == nil && string(written) == text {
-		return nil
-	}
-	return disk.WriteFile(path, []byte(text), 0o644)
+	return key, unused, err
 }
 
 func withWitnessRemedy(err error) error {
@@ -217,16 +199,4 @@ func withWitnessRemedy(err error) error {
 			"start a new witness, with a new key, in a new directory", err, witness.FileName)
 	}
 	return withDiskRemedy(err)
-}
-
-func makeDir(path string) error {
-	if err := disk.MakeDir(path); err != nil {
-		return fmt.Errorf("cannot create the data directory (%w): name another with --data", err)
-	}
-	return nil
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return !errors.Is(err, fs.ErrNotExist)
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/receiptlog/receiptlog/internal/base/disk"
@@ -17,34 +18,29 @@ import (
 	"github.com/receiptlog/receiptlog/internal/installation/backup"
 	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
-	"github.com/receiptlog/receiptlog/storage"
-	"github.com/receiptlog/receiptlog/tlog"
 )
 
-// Backup copies a site that no logd has locked into the new directory out.
-func Backup(ctx context.Context, from Site, out string) (results []Result, err error) {
-	if err := from.requireLog(); err != nil {
+// Backup copies an installation that no logd has locked into the new directory out.
+func Backup(ctx context.Context, from installation.Location, out string) (results []Result, err error) {
+	if err := requireLog(from); err != nil {
 		return nil, err
 	}
-	const whenInUse = "back a running log up with --log-url, or stop its logd first"
-	err = from.read(ctx, whenInUse, func(db *installation.Database) error {
+	const whenInUse = "back a running log up with --log-url, or " + stopLogd
+	err = withDatabase(ctx, from, installation.Read, whenInUse, func(db *installation.Database) error {
 		stream, sender := io.Pipe()
-		sent := make(chan struct{})
-		go func() {
-			defer close(sent)
-			sender.CloseWithError(backup.Write(ctx, db, sender))
-		}()
-		results, err = Receive(ctx, stream, out)
+		var sending sync.WaitGroup
+		sending.Go(func() { sender.CloseWithError(backup.Write(ctx, db, sender)) })
+		results, err = receive(ctx, stream, out)
 		stream.Close()
-		<-sent
+		sending.Wait()
 		return err
 	})
 	return results, err
 }
 
-// Receive writes a backup's stream as the new directory out, which appears
+// receive writes a backup's stream as the new directory out, which appears
 // only once every log in it has been checked against its signed heads.
-func Receive(ctx context.Context, stream io.Reader, out string) ([]Result, error) {
+func receive(ctx context.Context, stream io.Reader, out string) (results []Result, err error) {
 	out = filepath.Clean(out)
 	if _, err := os.Lstat(out); err == nil {
 		return nil, fmt.Errorf("%s exists, and a backup overwrites nothing: name a new directory", out)
@@ -59,13 +55,9 @@ func Receive(ctx context.Context, stream io.Reader, out string) ([]Result, error
 		return nil, err
 	}
 	defer os.RemoveAll(draft)
-	r := &receiver{ctx: ctx}
-	err = Site{Dir: draft}.write(ctx, installation.Create, func(db *installation.Database) error {
-		r.db = db
-		if err := errors.Join(backup.Read(stream, r), r.releaseStore()); err != nil {
-			return err
-		}
-		return r.reportLostTenants()
+	err = withDatabase(ctx, installation.Location{Dir: draft}, installation.Create, stopLogd, func(db *installation.Database) error {
+		results, err = receiveLogs(ctx, stream, db)
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -74,63 +66,35 @@ func Receive(ctx context.Context, stream io.Reader, out string) ([]Result, error
 	if err := os.Rename(draft, out); err != nil {
 		return nil, err
 	}
-	return r.results, disk.SyncDir(filepath.Dir(out))
+	return results, disk.SyncDir(filepath.Dir(out))
 }
 
-// receiver is a [backup.Sink] that fills an empty database.
-type receiver struct {
-	*filler
-	ctx     context.Context
-	db      *installation.Database
-	name    string
-	release func() error
-	results []Result
-}
-
-func (r *receiver) Begin(log backup.Log) error {
-	store, release, err := r.db.Store(log.Name)
-	if err != nil {
+// receiveLogs fills an empty database.
+func receiveLogs(ctx context.Context, stream io.Reader, db *installation.Database) (results []Result, err error) {
+	err = backup.Read(stream, func(log backup.Log, readInto func(backup.Sink) error) error {
+		result, err := fill(ctx, db, log.Name, "a backup", func(f *filler) (err error) {
+			f.setCopyOf(log.State)
+			if err := readInto(f); err != nil {
+				return err
+			}
+			if err = f.finish(); err == nil {
+				err = requireSound(ctx, f.store, f.goal)
+			}
+			return inLog(log.Name, err)
+		})
+		results = append(results, result)
 		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	r.name, r.release = log.Name, release
-	r.filler = &filler{ctx: r.ctx, store: store, source: "a backup", goal: log.State, records: signedBefore(log.State.Stop)}
-	r.goal.Stop = stopForCopy(log.State.Stop)
-	return nil
-}
-
-func (r *receiver) End() error {
-	if err := r.finish(); err != nil {
-		return fmt.Errorf("log %s: %w", r.name, err)
+	register, err := db.OpenRegister(ctx)
+	if err != nil {
+		return nil, err
 	}
-	if err := requireSound(r.ctx, r.store, r.goal); err != nil {
-		return fmt.Errorf("log %s: %w", r.name, err)
-	}
-	r.results = append(r.results, resultOf(r.name, r.goal))
-	return r.releaseStore()
-}
-
-func (r *receiver) releaseStore() error {
-	if r.release == nil {
-		return nil
-	}
-	return r.release()
-}
-
-// reportLostTenants keeps one tenant's loss from costing the others their backup.
-func (r *receiver) reportLostTenants() error {
-	lost, err := lostTenants(r.ctx, r.db, r.results)
-	for _, t := range lost {
-		r.results = append(r.results, Result{Name: t.Name, Faults: []string{lostTenantFault}})
-	}
-	return err
-}
-
-func requireSound(ctx context.Context, store storage.Store, state storage.State) error {
-	faults, err := tlog.Check(ctx, store, state)
-	if err == nil && len(faults) > 0 {
-		return fmt.Errorf("%w: %s", storage.ErrDamaged, faults[0])
-	}
-	return err
+	// One tenant's loss must not cost the others their backup.
+	lost, err := lostTenants(ctx, db, register, results)
+	return append(results, lost...), err
 }
 
 // silenceLimit ends a download that has stalled. One that moves may take any time.
@@ -157,7 +121,7 @@ func Download(ctx context.Context, logURL, token, out string) ([]Result, error) 
 		return nil, err
 	}
 	defer stream.Close()
-	return Receive(ctx, watched{stream, silence}, out)
+	return receive(ctx, watched{stream, silence}, out)
 }
 
 // watched runs its timer only while it waits for data.

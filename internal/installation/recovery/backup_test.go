@@ -25,9 +25,9 @@ import (
 
 const serverTimeout = 500 * time.Millisecond
 
-// serve runs a site on sockets that buffer little. answered gets each request's end.
-func serve(t *testing.T, site Site) (url string, log *tlog.Log, answered chan struct{}) {
-	host, err := installation.Start(t.Context(), installation.Config{Site: installation.Site(site), Key: testKey, Logger: quiet})
+// serve runs a data on sockets that buffer little. answered gets each request's end.
+func serve(t *testing.T, data Location) (url string, log *tlog.Log, answered chan struct{}) {
+	host, err := installation.Start(t.Context(), installation.Config{Location: data, Key: testKey, Logger: quiet})
 	must(t, err)
 	log = host.Default().Log
 	handler, answered := api.New(api.Config{Log: log, Tenants: host, AdminToken: "admin", Logger: quiet}), make(chan struct{}, 10)
@@ -71,8 +71,8 @@ func TestAppendsGoOnWhileABackupIsReadSlowly(t *testing.T) {
 		t.Fatal("the server was not kept waiting")
 	case <-time.After(2 * serverTimeout):
 	}
-	out := newSite(t)
-	results, err := Receive(t.Context(), response.Body, out.Dir)
+	out := newLocation(t)
+	results, err := receive(t.Context(), response.Body, out.Dir)
 	must(t, err)
 	if len(results) != 2 || results[0].Head.Tree != naivetree.Range(0, size).Tree() || results[1].Head.Tree != naivetree.Range(-3, 0).Tree() {
 		t.Fatalf("got %+v, want both logs as they were when the backup began", results)
@@ -81,32 +81,32 @@ func TestAppendsGoOnWhileABackupIsReadSlowly(t *testing.T) {
 	wantError(t, appendTo(t, out, tenant.Default, nil), "it is a copy")
 	wantError(t, appendTo(t, out, "acme", nil), "it is a copy")
 
-	_, err = Download(t.Context(), url, "guess", newSite(t).Dir)
+	_, err = Download(t.Context(), url, "guess", newLocation(t).Dir)
 	wantError(t, err, "give --token-env the admin token")
-	_, err = Download(t.Context(), url+"/t/acme", "other", newSite(t).Dir)
+	_, err = Download(t.Context(), url+"/t/acme", "other", newLocation(t).Dir)
 	wantError(t, err, "no /t/TENANT")
 }
 
-func streamOf(t testing.TB, site Site) []byte {
+func streamOf(t testing.TB, data Location) []byte {
 	var stream bytes.Buffer
-	must(t, site.read(t.Context(), "", func(db *installation.Database) error { return backup.Write(t.Context(), db, &stream) }))
+	must(t, withDatabase(t.Context(), data, installation.Read, stopLogd, func(db *installation.Database) error { return backup.Write(t.Context(), db, &stream) }))
 	return stream.Bytes()
 }
 
 func TestABackupThatFailsLeavesNothing(t *testing.T) {
 	t.Parallel()
-	site := newInstallation(t, 300)
-	stream, parent := streamOf(t, site), t.TempDir()
+	data := newInstallation(t, 300)
+	stream, parent := streamOf(t, data), t.TempDir()
 	out := filepath.Join(parent, "backup")
-	_, err := Receive(t.Context(), bytes.NewReader(stream[:len(stream)-1]), out)
+	_, err := receive(t.Context(), bytes.NewReader(stream[:len(stream)-1]), out)
 	wantError(t, err, "cut short")
 
 	leaf, other := naivetree.Leaf(5), naivetree.Leaf(1000)
-	_, err = Receive(t.Context(), bytes.NewReader(bytes.Replace(stream, leaf[:], other[:], 1)), out)
+	_, err = receive(t.Context(), bytes.NewReader(bytes.Replace(stream, leaf[:], other[:], 1)), out)
 	wantError(t, err, "but the signed head has size 300")
 
-	flip(t, filepath.Join(site.Dir, "log.db"), leaf[:], 0, 1)
-	if _, err = Backup(t.Context(), site, out); !errors.Is(err, storage.ErrDamaged) {
+	flip(t, filepath.Join(data.Dir, "log.db"), leaf[:], 0, 1)
+	if _, err = Backup(t.Context(), data, out); !errors.Is(err, storage.ErrDamaged) {
 		t.Errorf("got %v from a damaged log", err)
 	}
 	if len(contents(t, parent)) != 1 {
@@ -114,15 +114,15 @@ func TestABackupThatFailsLeavesNothing(t *testing.T) {
 	}
 
 	must(t, os.Mkdir(out, 0o700))
-	_, err = Receive(t.Context(), bytes.NewReader(stream), out)
+	_, err = receive(t.Context(), bytes.NewReader(stream), out)
 	wantError(t, err, "overwrites nothing")
 }
 
 func TestABackupNamesATenantThatIsLost(t *testing.T) {
 	t.Parallel()
-	site := newInstallation(t, 1)
-	must(t, os.RemoveAll(filepath.Join(site.Dir, "tenants")))
-	results, err := Backup(t.Context(), site, newSite(t).Dir)
+	data := newInstallation(t, 1)
+	must(t, os.RemoveAll(filepath.Join(data.Dir, "tenants")))
+	results, err := Backup(t.Context(), data, newLocation(t).Dir)
 	if must(t, err); len(results) != 2 || results[1].Name != "acme" || len(results[1].Faults) != 1 {
 		t.Fatalf("got %+v", results)
 	}
@@ -130,33 +130,33 @@ func TestABackupNamesATenantThatIsLost(t *testing.T) {
 
 type discard struct{}
 
-func (discard) Begin(backup.Log) error         { return nil }
 func (discard) Leaves([]checkpoint.Hash) error { return nil }
 func (discard) Record(storage.Record) error    { return nil }
-func (discard) End() error                     { return nil }
+
+func discardLog(_ backup.Log, readInto func(backup.Sink) error) error { return readInto(discard{}) }
 
 func TestNoCutOrChangedStreamIsWhole(t *testing.T) {
 	t.Parallel()
 	stream := streamOf(t, newInstallation(t, 2))
-	must(t, backup.Read(bytes.NewReader(stream), discard{}))
+	must(t, backup.Read(bytes.NewReader(stream), discardLog))
 	for at := 0; at < len(stream); at += 1 + at/500 {
 		changed := bytes.Clone(stream)
 		changed[at] ^= 1
 		for _, bad := range [][]byte{stream[:at], changed} {
-			if backup.Read(bytes.NewReader(bad), discard{}) == nil {
+			if backup.Read(bytes.NewReader(bad), discardLog) == nil {
 				t.Fatalf("a fault at byte %d went unnoticed", at)
 			}
 		}
 	}
-	wantError(t, backup.Read(io.MultiReader(bytes.NewReader(stream), bytes.NewReader(stream)), discard{}), "changed")
-	wantError(t, backup.Read(bytes.NewReader(bytes.Replace(stream, []byte("backup 1"), []byte("backup 2"), 1)), discard{}), "later format")
-	wantError(t, backup.Read(bytes.NewReader(bytes.Replace(stream, []byte(`"acme"`), []byte(`"../a"`), 1)), discard{}), "start of a log")
+	wantError(t, backup.Read(io.MultiReader(bytes.NewReader(stream), bytes.NewReader(stream)), discardLog), "changed")
+	wantError(t, backup.Read(bytes.NewReader(bytes.Replace(stream, []byte("backup 1"), []byte("backup 2"), 1)), discardLog), "later format")
+	wantError(t, backup.Read(bytes.NewReader(bytes.Replace(stream, []byte(`"acme"`), []byte(`"../a"`), 1)), discardLog), "start of a log")
 }
 
 func FuzzReadStream(f *testing.F) {
 	f.Add(streamOf(f, newInstallation(f, 2)))
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		if backup.Read(bytes.NewReader(stream), discard{}) == nil && backup.Read(bytes.NewReader(stream[:len(stream)-1]), discard{}) == nil {
+		if backup.Read(bytes.NewReader(stream), discardLog) == nil && backup.Read(bytes.NewReader(stream[:len(stream)-1]), discardLog) == nil {
 			t.Error("a stream is whole without its last byte")
 		}
 	})

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -21,9 +22,11 @@ const (
 
 // copier copies logs from one database to another.
 type copier struct {
-	Import
 	ctx      context.Context
 	from, to *installation.Database
+	// fromDir may have the source's last-signed files.
+	fromDir string
+	source  string
 	// id ties a move's source to its one destination.
 	id string
 	// fencing is set for the last pass of a move.
@@ -31,55 +34,53 @@ type copier struct {
 	results []Result
 }
 
-func (j Import) copySite(ctx context.Context) ([]Result, error) {
-	c := &copier{Import: j, ctx: ctx}
-	run := func(from *installation.Database) error {
-		c.from = from
-		if state, err := stateIfListed(ctx, from, j.name()); err != nil {
-			return err
-		} else if state == nil {
-			return fmt.Errorf("the source has no log %s", j.name())
-		}
-		return j.To.write(ctx, installation.Create, func(to *installation.Database) error {
-			if c.to = to; j.Tenant != "" {
-				return c.single()
-			}
-			return c.whole()
-		})
-	}
-	var err error
+func (j Import) copyLogs(ctx context.Context) ([]Result, error) {
+	c := &copier{ctx: ctx, fromDir: j.From.Dir}
+	access, whenInUse := installation.Read, stopLogd+", or import a backup of it"
 	if j.Move {
-		err = j.From.write(ctx, installation.Write, run)
-	} else {
-		err = j.From.read(ctx, "stop its logd first, or import a backup of it", run)
+		access, whenInUse = installation.Write, stopLogd
 	}
+	err := withDatabase(ctx, j.From, access, whenInUse, func(from *installation.Database) error {
+		if state, err := stateOf(ctx, from, j.logName()); state == nil {
+			return cmp.Or(err, fmt.Errorf("the source has no log %s", j.logName()))
+		}
+		return withDatabase(ctx, j.To, installation.Create, stopLogd, func(to *installation.Database) error {
+			if c.from, c.to = from, to; j.Tenant != "" {
+				return c.single(j.Tenant)
+			}
+			return c.whole(j.Move)
+		})
+	})
 	return c.results, err
 }
 
-func (c *copier) single() error {
-	stored, err := stateOf(c.ctx, c.to, c.Tenant)
+func (c *copier) single(name string) error {
+	c.source = singleSource
+	stored, err := stateOf(c.ctx, c.to, name)
 	if err != nil {
 		return fmt.Errorf("%w. Move the damaged log.db and index/ aside first", err)
 	}
 	if stored != nil && !isUnfinished(stored) {
-		return fmt.Errorf("log %s exists here, and only a mirror may add to it: import into an empty place", c.Tenant)
+		return fmt.Errorf("log %s exists here, and only a mirror may add to it: import into an empty place", name)
 	}
-	return c.log(c.Tenant, singleSource, registerTenant(c.to, c.Tenant), (*filler).finish)
+	return c.log(name, (*filler).finish)
 }
 
 // whole finishes the default log last, since no logd starts without it.
-func (c *copier) whole() error {
-	if err := c.begin(); err != nil {
+func (c *copier) whole(moving bool) error {
+	c.source = wholeSource
+	if err := c.begin(moving); err != nil {
 		return err
 	}
-	if c.Move {
-		// The source signs on until nearly all is copied, so a failure so far costs nothing.
-		if err := c.pass(doNothing); err != nil {
-			return err
-		}
+	// The source signs on until nearly all is copied, so a failure in the first pass costs nothing.
+	main, err := c.pass()
+	if err == nil && moving {
 		c.fencing = true
+		main, err = c.pass()
 	}
-	err := c.pass((*filler).finish)
+	if err == nil {
+		err = main.finish()
+	}
 	if err != nil && c.fencing {
 		return fmt.Errorf("%w. The source may have stopped signing already: run the same command again", err)
 	}
@@ -87,7 +88,7 @@ func (c *copier) whole() error {
 }
 
 // begin requires a destination that is empty, or that an earlier run left.
-func (c *copier) begin() error {
+func (c *copier) begin(moving bool) error {
 	names, err := c.to.Logs(c.ctx)
 	for i := 0; err == nil && i < len(names) && c.id == ""; i++ {
 		err = c.to.Read(c.ctx, names[i], func(store storage.Store, state storage.State) error {
@@ -99,14 +100,8 @@ func (c *copier) begin() error {
 			return err
 		})
 	}
-	if err != nil {
+	if c.id = cmp.Or(c.id, rand.Text()); err != nil || !moving {
 		return err
-	}
-	if c.id == "" {
-		c.id = rand.Text()
-	}
-	if !c.Move {
-		return nil
 	}
 	return c.from.Read(c.ctx, tenant.Default, func(store storage.Store, state storage.State) error {
 		_, err := stopBeforeMove(c.ctx, store, state, c.id)
@@ -114,71 +109,60 @@ func (c *copier) begin() error {
 	})
 }
 
-// pass lists the tenants after their register has been copied, so that none with a tree is left out.
-func (c *copier) pass(end func(main *filler) error) error {
+// pass copies every log, and returns the default log's filler, which lacks only its last commit.
+// It lists the tenants after their register has been copied, so that none with a tree is left out.
+func (c *copier) pass() (main *filler, err error) {
 	c.results = nil
-	return c.log(tenant.Default, wholeSource, doNothing, func(main *filler) error {
-		if err := main.flush(); err != nil {
-			return err
-		}
-		names, err := c.from.Logs(c.ctx)
-		for i := 1; err == nil && i < len(names); i++ {
-			err = c.log(names[i], wholeSource, doNothing, (*filler).finish)
-		}
-		if err != nil {
-			return err
-		}
-		return end(main)
+	err = c.log(tenant.Default, func(f *filler) error {
+		main = f
+		return f.flush()
 	})
+	if err != nil || main == nil {
+		return nil, cmp.Or(err, storage.ErrNoHead)
+	}
+	names, err := c.from.Logs(c.ctx)
+	for i := 1; err == nil && i < len(names); i++ {
+		err = c.log(names[i], (*filler).finish)
+	}
+	return main, err
 }
 
 // log copies what the destination lacks of one log, and leaves the last commit to end.
-func (c *copier) log(name, source string, begin, end func(*filler) error) error {
-	var tooLate error // an error of end's may be about another log
-	err := c.from.Read(c.ctx, name, func(from storage.Store, state storage.State) error {
-		f := &filler{ctx: c.ctx, source: source}
-		snapshot, err := c.prepare(f, name, from, state)
-		if err != nil {
-			return err
-		}
-		c.results = append(c.results, resultOf(name, f.goal))
-		return c.to.With(name, func(to storage.Store) error {
-			f.store = to
-			if err := f.load(); err != nil {
+func (c *copier) log(name string, end func(*filler) error) error {
+	return inLog(name, c.from.Read(c.ctx, name, func(from storage.Store, state storage.State) error {
+		_, err := fill(c.ctx, c.to, name, c.source, func(f *filler) error {
+			snapshot, err := c.setGoal(f, from, state)
+			if err != nil {
 				return err
 			}
-			if err := f.takeLeaves(snapshot, begin); err != nil {
+			c.results = append(c.results, resultOf(name, f.goal))
+			if err := f.takeLeaves(snapshot); err != nil {
 				return err
 			}
 			if err := snapshot.Records(c.ctx, f.Record); err != nil {
 				return err
 			}
-			tooLate = end(f)
-			return nil
+			return end(f)
 		})
-	})
-	if err != nil {
-		return errors.Join(fmt.Errorf("log %s: %w", name, err), tooLate)
-	}
-	return tooLate
+		return err
+	}))
 }
 
-// prepare sets the filler's goal, and returns what leads to it.
-func (c *copier) prepare(f *filler, name string, from storage.Store, state storage.State) (_ *tlog.Snapshot, err error) {
+// setGoal sets the filler's goal, and returns what leads to it.
+func (c *copier) setGoal(f *filler, from storage.Store, state storage.State) (_ *tlog.Snapshot, err error) {
 	switch {
 	case isUnfinished(&state):
 		return nil, fmt.Errorf("in the source, %s", state.Stop.Reason)
 	case c.fencing:
-		f.goal, err = fence(c.ctx, from, installation.LastSignedFile(c.From.Dir, name), c.id)
+		f.goal, err = fence(c.ctx, from, installation.LastSignedFile(c.fromDir, f.name), c.id)
 	default:
-		f.goal, f.records = state, signedBefore(state.Stop)
-		f.goal.Stop = stopForCopy(state.Stop)
+		f.setCopyOf(state)
 		err = requireSound(c.ctx, from, state)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if name == tenant.Default && c.id != "" {
+	if f.name == tenant.Default && c.id != "" {
 		f.records = append(f.records, move{ID: c.id}.record())
 	}
 	return tlog.ReadSnapshot(c.ctx, from, f.goal)

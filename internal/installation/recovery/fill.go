@@ -7,6 +7,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/installation"
+	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
 )
@@ -27,25 +28,51 @@ type leafSource interface {
 // Until the last, the stored state has no tree head, so no logd opens it.
 type filler struct {
 	ctx   context.Context
+	db    *installation.Database
+	name  string
 	store storage.Store
 	// source names the kind of input, for the state in between.
 	source string
 	goal   storage.State
 	// stored is the state that the next commit must find.
 	stored *storage.State
+	// remarks go into the result.
+	remarks []string
 
 	leaves      []checkpoint.Hash
 	records     []storage.Record
 	recordBytes int
 }
 
-// load reads the state to build on.
-func (f *filler) load() error {
-	state, err := f.store.State(f.ctx)
-	if installation.HasTree(state) {
-		f.stored = state
-	}
-	return err
+// fill lends use the filler of one log, and describes what use has left in the store.
+func fill(ctx context.Context, db *installation.Database, name, source string, use func(*filler) error) (result Result, err error) {
+	err = db.With(name, func(store storage.Store) error {
+		f := &filler{ctx: ctx, db: db, name: name, store: store, source: source}
+		state, err := store.State(ctx)
+		if err != nil {
+			return err
+		}
+		if installation.HasTree(state) {
+			f.stored = state
+		}
+		if err := use(f); err != nil {
+			return err
+		}
+		result = resultOf(name, *f.stored)
+		result.Remarks = f.remarks
+		return nil
+	})
+	return result, err
+}
+
+func (f *filler) remark(format string, args ...any) {
+	f.remarks = append(f.remarks, fmt.Sprintf(format, args...))
+}
+
+// setCopyOf makes the goal a read-only copy of state.
+func (f *filler) setCopyOf(state storage.State) {
+	f.goal, f.records = state, signedBefore(state.Stop)
+	f.goal.Stop = stopForCopy(state.Stop)
 }
 
 func treeOf(state *storage.State) checkpoint.Tree {
@@ -53,10 +80,6 @@ func treeOf(state *storage.State) checkpoint.Tree {
 		return checkpoint.EmptyTree()
 	}
 	return state.Tree
-}
-
-func isUnfinished(state *storage.State) bool {
-	return state != nil && state.Stop.Is(storage.StopUnfinished)
 }
 
 // requireExtension fails unless the goal is the stored log, with from's leaves after those that it has.
@@ -85,18 +108,35 @@ func (f *filler) requireExtension(from leafSource) error {
 	return nil
 }
 
-// takeLeaves adds those that the store lacks. It calls begin once it is sure to write.
-func (f *filler) takeLeaves(from leafSource, begin func(*filler) error) error {
+// takeLeaves adds those that the store lacks.
+func (f *filler) takeLeaves(from leafSource) error {
 	if err := f.requireExtension(from); err != nil {
 		return err
 	}
-	if err := begin(f); err != nil {
-		return err
+	// A whole installation brings its own register.
+	if f.name != tenant.Default && f.source != wholeSource {
+		if err := f.registerTenant(); err != nil {
+			return err
+		}
 	}
 	return from.Leaves(f.ctx, treeOf(f.stored).Size, f.Leaves)
 }
 
-func doNothing(*filler) error { return nil }
+// registerTenant registers a tenant's tree as it is begun, so that no logd begins another under its id.
+func (f *filler) registerTenant() error {
+	register, err := f.db.OpenRegister(f.ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := register.Add(f.ctx, actor, f.name, resultOf(f.name, f.goal).Head.LogID); err != nil {
+		return err
+	}
+	// In this order, a crash leaves no tenant that seems to have lost its tree.
+	if err := f.flush(); err != nil {
+		return err
+	}
+	return register.RecordTree(f.ctx, f.name)
+}
 
 // Leaves adds leaves at the end of the tree.
 func (f *filler) Leaves(leaves []checkpoint.Hash) error {

@@ -26,6 +26,8 @@ var (
 	testKey = checkpoint.GenerateKey()
 )
 
+type Location = installation.Location
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -40,7 +42,7 @@ func wantError(t *testing.T, err error, words string) {
 	}
 }
 
-func newSite(t testing.TB) Site { return Site{Dir: filepath.Join(t.TempDir(), "data")} }
+func newLocation(t testing.TB) Location { return Location{Dir: filepath.Join(t.TempDir(), "data")} }
 
 func entries(leaves naivetree.Leaves) (all []tlog.Entry) {
 	for _, leaf := range leaves {
@@ -50,11 +52,11 @@ func entries(leaves naivetree.Leaves) (all []tlog.Entry) {
 }
 
 // appendTo opens a log as logd does, under testKey and with its name for its id.
-func appendTo(t testing.TB, site Site, name string, leaves naivetree.Leaves) error {
+func appendTo(t testing.TB, data Location, name string, leaves naivetree.Leaves) error {
 	ctx := t.Context()
-	return site.write(ctx, installation.Create, func(db *installation.Database) error {
+	return withDatabase(ctx, data, installation.Create, stopLogd, func(db *installation.Database) error {
 		return db.With(name, func(store storage.Store) error {
-			log, err := tlog.Open(ctx, tlog.Config{Store: store, Key: testKey, LogID: name, Create: true, LastSignedFile: installation.LastSignedFile(site.Dir, name), Logger: quiet})
+			log, err := tlog.Open(ctx, tlog.Config{Store: store, Key: testKey, LogID: name, Create: true, LastSignedFile: installation.LastSignedFile(data.Dir, name), Logger: quiet})
 			if err != nil {
 				return err
 			}
@@ -65,7 +67,10 @@ func appendTo(t testing.TB, site Site, name string, leaves naivetree.Leaves) err
 				}
 			}
 			if err == nil && name != tenant.Default {
-				err = withRegister(ctx, db, func(r *tenant.Register) error { return r.Adopt(ctx, "test", name, name) })
+				var register *tenant.Register
+				if register, err = db.OpenRegister(ctx); err == nil {
+					err = register.Adopt(ctx, "test", name, name)
+				}
 			}
 			return errors.Join(err, log.Close(ctx))
 		})
@@ -73,32 +78,32 @@ func appendTo(t testing.TB, site Site, name string, leaves naivetree.Leaves) err
 }
 
 // newInstallation has a default log of size leaves, and the tenant acme with three.
-func newInstallation(t testing.TB, size int) Site {
-	site := newSite(t)
-	must(t, appendTo(t, site, tenant.Default, naivetree.Range(0, size)))
-	must(t, appendTo(t, site, "acme", naivetree.Range(-3, 0)))
-	return site
+func newInstallation(t testing.TB, size int) Location {
+	data := newLocation(t)
+	must(t, appendTo(t, data, tenant.Default, naivetree.Range(0, size)))
+	must(t, appendTo(t, data, "acme", naivetree.Range(-3, 0)))
+	return data
 }
 
 // signs reports whether a logd could sign for the log, without trying.
-func signs(t *testing.T, site Site, name string) bool {
-	if !installation.HasStore(site.Dir) {
+func signs(t *testing.T, data Location, name string) bool {
+	if !installation.HasStore(data.Dir) {
 		return false
 	}
 	var signs bool
-	must(t, site.read(t.Context(), "", func(db *installation.Database) error {
+	must(t, withDatabase(t.Context(), data, installation.Read, stopLogd, func(db *installation.Database) error {
 		main, mainErr := stateOf(t.Context(), db, tenant.Default)
-		state, err := stateIfListed(t.Context(), db, name)
+		state, err := stateOf(t.Context(), db, name)
 		signs = main != nil && !isUnfinished(main) && state != nil && state.Stop == nil
 		return errors.Join(mainErr, err)
 	}))
 	return signs
 }
 
-func faultsOf(t *testing.T, site Site) string {
+func faultsOf(t *testing.T, data Location) string {
 	t.Helper()
 	var faults []string
-	must(t, Fsck(t.Context(), site, func(r Result) {
+	must(t, Fsck(t.Context(), data, func(r Result) {
 		for _, fault := range r.Faults {
 			faults = append(faults, r.Name+": "+fault)
 		}
@@ -106,15 +111,15 @@ func faultsOf(t *testing.T, site Site) string {
 	return strings.Join(faults, "\n")
 }
 
-func wantSound(t *testing.T, site Site) {
+func wantSound(t *testing.T, data Location) {
 	t.Helper()
-	if faults := faultsOf(t, site); faults != "" {
+	if faults := faultsOf(t, data); faults != "" {
 		t.Fatal(faults)
 	}
 }
 
-func copySite(t *testing.T, from Site) Site {
-	to := newSite(t)
+func copyLocation(t *testing.T, from Location) Location {
+	to := newLocation(t)
 	must(t, os.CopyFS(to.Dir, os.DirFS(from.Dir)))
 	return to
 }

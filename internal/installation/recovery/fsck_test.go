@@ -32,8 +32,8 @@ func flip(t *testing.T, path string, within []byte, at int, mask byte) {
 }
 
 // rewrite changes the default log through its store, so that every checksum holds.
-func rewrite(t *testing.T, site Site, edit func(*storage.Change)) {
-	must(t, site.write(t.Context(), installation.Create, func(db *installation.Database) error {
+func rewrite(t *testing.T, data Location, edit func(*storage.Change)) {
+	must(t, withDatabase(t.Context(), data, installation.Create, stopLogd, func(db *installation.Database) error {
 		return db.With(tenant.Default, func(store storage.Store) error {
 			return store.Update(t.Context(), func(_ context.Context, state *storage.State) (*storage.Change, error) {
 				change := &storage.Change{State: *state}
@@ -48,18 +48,18 @@ func TestFsckNamesThePlaceAndChangesNothing(t *testing.T) {
 	t.Parallel()
 	sound := newInstallation(t, 600)
 	wantSound(t, sound)
-	flipHash := func(file string, hash checkpoint.Hash) func(*testing.T, Site) {
-		return func(t *testing.T, s Site) { flip(t, filepath.Join(s.Dir, file), hash[:], 9, 1<<6) }
+	flipHash := func(file string, hash checkpoint.Hash) func(*testing.T, Location) {
+		return func(t *testing.T, s Location) { flip(t, filepath.Join(s.Dir, file), hash[:], 9, 1<<6) }
 	}
-	tile := func(level uint8, index uint64, hashes naivetree.Leaves) func(*testing.T, Site) {
-		return func(t *testing.T, s Site) {
+	tile := func(level uint8, index uint64, hashes naivetree.Leaves) func(*testing.T, Location) {
+		return func(t *testing.T, s Location) {
 			rewrite(t, s, func(c *storage.Change) {
 				c.Tiles = []storage.Tile{{ID: storage.TileID{Level: level, Index: index}, Hashes: hashes}}
 			})
 		}
 	}
-	past := func(key *checkpoint.PrivateKey, tree checkpoint.Tree, handOver bool) func(*testing.T, Site) {
-		return func(t *testing.T, s Site) {
+	past := func(key *checkpoint.PrivateKey, tree checkpoint.Tree, handOver bool) func(*testing.T, Location) {
+		return func(t *testing.T, s Location) {
 			head := checkpoint.Head{LogID: tenant.Default, Tree: tree}
 			signed, err := key.Sign(head)
 			must(t, err)
@@ -70,10 +70,10 @@ func TestFsckNamesThePlaceAndChangesNothing(t *testing.T) {
 			rewrite(t, s, func(c *storage.Change) { c.Records = records })
 		}
 	}
-	remove := func(name string) func(*testing.T, Site) {
-		return func(t *testing.T, s Site) { must(t, os.RemoveAll(filepath.Join(s.Dir, name))) }
+	remove := func(name string) func(*testing.T, Location) {
+		return func(t *testing.T, s Location) { must(t, os.RemoveAll(filepath.Join(s.Dir, name))) }
 	}
-	for want, damage := range map[string]func(*testing.T, Site){
+	for want, damage := range map[string]func(*testing.T, Location){
 		"log.db, tile 1 of level 0 (leaves 256 to 511): one bit is flipped, bit 6 of byte 9 in the hash of leaf 260": flipHash("log.db", naivetree.Leaf(260)),
 		"(leaves 512 to 599): one bit is flipped, bit 6 of byte 9 in the hash of leaf 515":                           flipHash("log.db", naivetree.Leaf(515)),
 		"of level 1 (leaves 0 to 511): one bit is flipped, bit 6 of byte 9 in the hash of leaves 0 to 255":           flipHash("log.db", naivetree.Range(0, 256).Tree().Root),
@@ -88,28 +88,28 @@ func TestFsckNamesThePlaceAndChangesNothing(t *testing.T) {
 		"handover 0 retired the key that signs the newest head":                  past(testKey, naivetree.Range(0, 600).Tree(), true),
 		"acme: its store is missing or empty":                                    remove("tenants/acme/log.db"),
 		"acme: it has signed heads, but its store is missing":                    remove("tenants/acme"),
-		"the newest head: the log's data is damaged: the stored head does not b": func(t *testing.T, s Site) { rewrite(t, s, func(c *storage.Change) { c.State.Key[0] ^= 1 }) },
-		"log.db, the newest head: the log's data is damaged: a checksum": func(t *testing.T, s Site) {
+		"the newest head: the log's data is damaged: the stored head does not b": func(t *testing.T, s Location) { rewrite(t, s, func(c *storage.Change) { c.State.Key[0] ^= 1 }) },
+		"log.db, the newest head: the log's data is damaged: a checksum": func(t *testing.T, s Location) {
 			flip(t, filepath.Join(s.Dir, "log.db"), []byte("keySince"), 0, 1)
 		},
-		`the records of kind "admin"`: func(t *testing.T, s Site) { flip(t, filepath.Join(s.Dir, "log.db"), []byte("tenant.add"), 0, 1) },
-		"last-signed, which holds the last signed head, is damaged": func(t *testing.T, s Site) {
+		`the records of kind "admin"`: func(t *testing.T, s Location) { flip(t, filepath.Join(s.Dir, "log.db"), []byte("tenant.add"), 0, 1) },
+		"last-signed, which holds the last signed head, is damaged": func(t *testing.T, s Location) {
 			flip(t, filepath.Join(s.Dir, "last-signed"), []byte("600\n"), 0, 1)
 		},
-		"was signed at size 601": func(t *testing.T, s Site) {
-			later := copySite(t, s)
+		"was signed at size 601": func(t *testing.T, s Location) {
+			later := copyLocation(t, s)
 			must(t, appendTo(t, later, tenant.Default, naivetree.Range(600, 601)))
 			must(t, os.Rename(filepath.Join(later.Dir, "last-signed"), filepath.Join(s.Dir, "last-signed")))
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
-			site := copySite(t, sound)
-			damage(t, site)
-			before := contents(t, site.Dir)
-			if got := faultsOf(t, site); !strings.Contains(got, want) || strings.Contains(got, "\n") {
+			data := copyLocation(t, sound)
+			damage(t, data)
+			before := contents(t, data.Dir)
+			if got := faultsOf(t, data); !strings.Contains(got, want) || strings.Contains(got, "\n") {
 				t.Errorf("got %q, want that one fault", got)
 			}
-			if !maps.Equal(before, contents(t, site.Dir)) {
+			if !maps.Equal(before, contents(t, data.Dir)) {
 				t.Error("a file was changed")
 			}
 		})
@@ -120,7 +120,7 @@ func TestFsckCreatesNothingWhereThereIsNoLog(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	for _, path := range []string{dir, filepath.Join(dir, "absent")} {
-		wantError(t, Fsck(t.Context(), Site{Dir: path}, nil), "holds no log.db")
+		wantError(t, Fsck(t.Context(), Location{Dir: path}, nil), "holds no log.db")
 	}
 	if len(contents(t, dir)) != 1 {
 		t.Error("a file was made")
@@ -129,9 +129,9 @@ func TestFsckCreatesNothingWhereThereIsNoLog(t *testing.T) {
 
 func TestNoFlippedBitThatMattersIsCalledSound(t *testing.T) {
 	t.Parallel()
-	site := newSite(t)
-	must(t, appendTo(t, site, tenant.Default, naivetree.Range(0, 5)))
-	path, stream := filepath.Join(site.Dir, "log.db"), streamOf(t, site)
+	data := newLocation(t)
+	must(t, appendTo(t, data, tenant.Default, naivetree.Range(0, 5)))
+	path, stream := filepath.Join(data.Dir, "log.db"), streamOf(t, data)
 	sound, err := os.ReadFile(path)
 	must(t, err)
 	random, found := rand.New(rand.NewPCG(1, 2)), 0
@@ -145,9 +145,9 @@ func TestNoFlippedBitThatMattersIsCalledSound(t *testing.T) {
 		flipped := bytes.Clone(sound)
 		flipped[at] ^= 1 << random.IntN(8)
 		must(t, os.WriteFile(path, flipped, 0o600))
-		if faultsOf(t, site) != "" {
+		if faultsOf(t, data) != "" {
 			found++
-		} else if !bytes.Equal(streamOf(t, site), stream) {
+		} else if !bytes.Equal(streamOf(t, data), stream) {
 			t.Errorf("a flip in byte %d changed the log, which is called sound", at)
 		}
 	}

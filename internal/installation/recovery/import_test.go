@@ -22,7 +22,7 @@ func TestAnInterruptedMoveNeverLeavesTwoSigners(t *testing.T) {
 	original := newInstallation(t, 3)
 	var fenced bool
 	for steps, whole := 0, false; !whole; steps++ {
-		job := Import{From: copySite(t, original), To: newSite(t), Move: true}
+		job := Import{From: copyLocation(t, original), To: newLocation(t), Move: true}
 		_, err := job.Run(interruptAfter(t, steps))
 		if whole = err == nil; !whole {
 			wantError(t, err, errInterrupted.Error())
@@ -31,7 +31,7 @@ func TestAnInterruptedMoveNeverLeavesTwoSigners(t *testing.T) {
 			}
 			if !signs(t, job.From, tenant.Default) {
 				fenced = true
-				_, err := Import{From: job.From, To: newSite(t), Move: true}.Run(t.Context())
+				_, err := Import{From: job.From, To: newLocation(t), Move: true}.Run(t.Context())
 				wantError(t, err, "moved already")
 			}
 			_, err = job.Run(t.Context())
@@ -54,24 +54,24 @@ func TestAnInterruptedMoveNeverLeavesTwoSigners(t *testing.T) {
 func TestAMoveKeepsALogThatIsBehindItsLastSignedFileStopped(t *testing.T) {
 	t.Parallel()
 	old := newInstallation(t, 3)
-	later := copySite(t, old)
+	later := copyLocation(t, old)
 	must(t, appendTo(t, later, "acme", naivetree.Range(0, 1)))
 	must(t, os.Rename(installation.LastSignedFile(later.Dir, "acme"), installation.LastSignedFile(old.Dir, "acme")))
-	to := newSite(t)
+	to := newLocation(t)
 	_, err := Import{From: old, To: to, Move: true}.Run(t.Context())
 	must(t, err)
 	must(t, appendTo(t, to, tenant.Default, nil))
 	wantError(t, appendTo(t, to, "acme", nil), "is behind")
 
 	// Nor does a backup of it forget the head that it lacks.
-	copied := newSite(t)
+	copied := newLocation(t)
 	_, err = Backup(t.Context(), to, copied.Dir)
 	must(t, err)
 	wantError(t, resume(t, copied, "acme", naivetree.Range(-3, 0).Tree()), "it signed size 4")
 }
 
-func resume(t *testing.T, site Site, name string, last checkpoint.Tree) (refusal error) {
-	must(t, Resume{Site: site, Tenant: name, LastHead: &last}.Run(t.Context(), func(r Result) {
+func resume(t *testing.T, data Location, name string, last checkpoint.Tree) (refusal error) {
+	must(t, Resume{At: data, Tenant: name, LastHead: &last}.Run(t.Context(), func(r Result) {
 		if len(r.Faults) > 0 {
 			refusal = errors.New(r.Faults[0])
 		}
@@ -81,22 +81,22 @@ func resume(t *testing.T, site Site, name string, last checkpoint.Tree) (refusal
 
 func TestOneLostTenantIsRestoredBesideTheOthers(t *testing.T) {
 	t.Parallel()
-	site, copied := newInstallation(t, 3), newSite(t)
-	_, err := Backup(t.Context(), site, copied.Dir)
+	data, copied := newInstallation(t, 3), newLocation(t)
+	_, err := Backup(t.Context(), data, copied.Dir)
 	must(t, err)
-	job := Import{From: copied, To: site, Tenant: "acme"}
+	job := Import{From: copied, To: data, Tenant: "acme"}
 	_, err = job.Run(t.Context())
 	wantError(t, err, "exists here")
-	must(t, os.Remove(filepath.Join(site.Dir, "tenants", "acme", "log.db")))
+	must(t, os.Remove(filepath.Join(data.Dir, "tenants", "acme", "log.db")))
 	_, err = job.Run(t.Context())
 	must(t, err)
-	must(t, appendTo(t, site, tenant.Default, nil))
-	wantError(t, appendTo(t, site, "acme", nil), "it is a copy")
-	must(t, Resume{Site: site, LastSignedDirs: []string{site.Dir}}.Run(t.Context(), func(Result) {}))
-	must(t, appendTo(t, site, "acme", naivetree.Range(0, 1)))
+	must(t, appendTo(t, data, tenant.Default, nil))
+	wantError(t, appendTo(t, data, "acme", nil), "it is a copy")
+	must(t, Resume{At: data, LastSignedDirs: []string{data.Dir}}.Run(t.Context(), func(Result) {}))
+	must(t, appendTo(t, data, "acme", naivetree.Range(0, 1)))
 }
 
-func mirrorOf(t *testing.T, key *checkpoint.PrivateKey, logID string, leaves naivetree.Leaves) Site {
+func mirrorOf(t *testing.T, key *checkpoint.PrivateKey, logID string, leaves naivetree.Leaves) Location {
 	log, dir := logtest.Start(t, logtest.Options{Key: key, LogID: logID}), t.TempDir()
 	_, _, err := log.Log.Append(t.Context(), entries(leaves)...)
 	must(t, err)
@@ -104,31 +104,31 @@ func mirrorOf(t *testing.T, key *checkpoint.PrivateKey, logID string, leaves nai
 	must(t, err)
 	_, err = m.Pass(t.Context())
 	must(t, errors.Join(err, m.Close()))
-	return Site{Dir: dir}
+	return Location{Dir: dir}
 }
 
 func TestARefillOnlyExtends(t *testing.T) {
 	t.Parallel()
-	site, true700 := newInstallation(t, 300), naivetree.Range(0, 700)
+	data, true700 := newInstallation(t, 300), naivetree.Range(0, 700)
 	flipped := mirrorOf(t, testKey, "default", true700)
 	flip(t, filepath.Join(flipped.Dir, "tile", "0", "001"), true700[400][:], 0, 1)
-	for want, mirror := range map[string]Site{
+	for want, mirror := range map[string]Location{
 		"its tiles give":            flipped,
 		"do not begin with":         mirrorOf(t, testKey, "default", naivetree.Range(1, 400)),
 		"is not part of the log":    mirrorOf(t, testKey, "default", naivetree.Range(1, 9)),
 		"not signed by this log's":  mirrorOf(t, checkpoint.GenerateKey(), "default", true700),
 		"the mirror is of log acme": mirrorOf(t, testKey, "acme", true700),
 	} {
-		_, err := Import{From: mirror, To: site}.Run(t.Context())
+		_, err := Import{From: mirror, To: data}.Run(t.Context())
 		wantError(t, err, want)
 	}
-	_, err := Import{From: mirrorOf(t, testKey, "default", true700[:9]), To: site}.Run(t.Context())
+	_, err := Import{From: mirrorOf(t, testKey, "default", true700[:9]), To: data}.Run(t.Context())
 	must(t, err)
-	must(t, appendTo(t, site, tenant.Default, nil))
+	must(t, appendTo(t, data, tenant.Default, nil))
 
 	// With no backup at all, the mirror is the whole log.
 	mirror := mirrorOf(t, testKey, "default", true700)
-	for _, to := range []Site{site, newSite(t)} {
+	for _, to := range []Location{data, newLocation(t)} {
 		_, err = Import{From: mirror, To: to}.Run(t.Context())
 		must(t, err)
 		wantError(t, appendTo(t, to, tenant.Default, nil), "it is a copy")
@@ -138,20 +138,20 @@ func TestARefillOnlyExtends(t *testing.T) {
 	}
 }
 
-func writeHashes(t *testing.T, path string, leaves naivetree.Leaves) Site {
+func writeHashes(t *testing.T, path string, leaves naivetree.Leaves) Location {
 	var text []byte
 	for _, leaf := range leaves {
 		text = fmt.Appendf(text, "{\"hash\":\"%s\"}\n", leaf)
 	}
 	must(t, os.WriteFile(path, text, 0o600))
-	return Site{Dir: path}
+	return Location{Dir: path}
 }
 
 func TestAnImportThatIsCutBetweenCommitsCannotBeServedAndGoesOn(t *testing.T) {
 	t.Parallel()
 	leaves, dir := naivetree.Range(0, commitLeaves+300), t.TempDir()
 	leaves[commitLeaves+1] = leaves[1]
-	job := Import{From: writeHashes(t, filepath.Join(dir, "log.jsonl"), leaves), To: newSite(t), Key: testKey, LogID: "default"}
+	job := Import{From: writeHashes(t, filepath.Join(dir, "log.jsonl"), leaves), To: newLocation(t), Key: testKey, LogID: "default"}
 	// Each leaf is one step, in each of the two readings.
 	_, err := job.Run(interruptAfter(t, len(leaves)+commitLeaves+100))
 	wantError(t, err, errInterrupted.Error())
@@ -159,7 +159,7 @@ func TestAnImportThatIsCutBetweenCommitsCannotBeServedAndGoesOn(t *testing.T) {
 		t.Fatal("the unfinished log opens")
 	}
 	wantError(t, errors.New(faultsOf(t, job.To)), "run it again")
-	if _, err = Backup(t.Context(), job.To, newSite(t).Dir); errors.Is(err, storage.ErrDamaged) {
+	if _, err = Backup(t.Context(), job.To, newLocation(t).Dir); errors.Is(err, storage.ErrDamaged) {
 		t.Errorf("an unfinished import is called damage: %v", err)
 	}
 	wantError(t, err, "an import is unfinished")
@@ -191,7 +191,7 @@ func TestAnImportBeginsNoSecondTreeUnderOneID(t *testing.T) {
 	file := writeHashes(t, filepath.Join(t.TempDir(), "log.jsonl"), naivetree.Range(0, 2))
 	used := map[string]bool{"receiptlog-" + testKey.Public().ID()[:20]: true} // by a logd with this key
 	for range 2 {
-		results, err := Import{From: file, To: newSite(t), Key: testKey}.Run(t.Context())
+		results, err := Import{From: file, To: newLocation(t), Key: testKey}.Run(t.Context())
 		if must(t, err); used[results[0].Head.LogID] {
 			t.Errorf("%s is given out twice", results[0].Head.LogID)
 		}
@@ -208,20 +208,18 @@ func TestAnImportBeginsNoSecondTreeUnderOneID(t *testing.T) {
 
 func TestAHeadThatAMirrorHadNotCaughtUpWithStopsALogBehindIt(t *testing.T) {
 	t.Parallel()
-	site := newInstallation(t, 3)
+	data := newInstallation(t, 3)
 	m, err := readMirror(t.Context(), mirrorOf(t, testKey, "default", naivetree.Range(0, 3)).Dir)
 	must(t, err)
 	for _, key := range []*checkpoint.PrivateKey{checkpoint.GenerateKey(), testKey} {
 		later, err := key.Sign(checkpoint.Head{LogID: "default", Tree: naivetree.Range(0, 4).Tree()})
 		must(t, err)
 		m.Later = &later
-		must(t, site.write(t.Context(), installation.Create, func(db *installation.Database) error {
-			return db.With(tenant.Default, func(store storage.Store) error {
-				_, err := m.fill(&filler{ctx: t.Context(), store: store}, doNothing)
-				return err
-			})
+		must(t, withDatabase(t.Context(), data, installation.Create, stopLogd, func(db *installation.Database) error {
+			_, err := fill(t.Context(), db, tenant.Default, "a mirror", m.refill)
+			return err
 		}))
-		if signs(t, site, tenant.Default) == (key == testKey) {
+		if signs(t, data, tenant.Default) == (key == testKey) {
 			t.Fatal("the log's own signature must stop it, and no other")
 		}
 	}

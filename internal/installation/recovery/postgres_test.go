@@ -9,13 +9,13 @@ import (
 
 func TestOnlyAnImportIntoADatabaseGivesItTheSchema(t *testing.T) {
 	server, ctx := pgtest.Start(t), t.Context()
-	empty := Site{PostgresURL: server.URL()}
+	empty := Location{PostgresURL: server.URL()}
 	for name, job := range map[string]func() error{
 		"fsck":   func() error { return Fsck(ctx, empty, nil) },
-		"backup": func() error { _, err := Backup(ctx, empty, newSite(t).Dir); return err },
-		"copy":   func() error { _, err := Import{From: empty, To: newSite(t)}.Run(ctx); return err },
-		"move":   func() error { _, err := Import{From: empty, To: newSite(t), Move: true}.Run(ctx); return err },
-		"resume": func() error { return Resume{Site: empty, LastHead: new(checkpoint.EmptyTree())}.Run(ctx, nil) },
+		"backup": func() error { _, err := Backup(ctx, empty, newLocation(t).Dir); return err },
+		"copy":   func() error { _, err := Import{From: empty, To: newLocation(t)}.Run(ctx); return err },
+		"move":   func() error { _, err := Import{From: empty, To: newLocation(t), Move: true}.Run(ctx); return err },
+		"resume": func() error { return Resume{At: empty, LastHead: new(checkpoint.EmptyTree())}.Run(ctx, nil) },
 	} {
 		err := job()
 		if server.Query(`SELECT to_regnamespace('receiptlog')`) != "" {

@@ -28,21 +28,14 @@ func (j Import) refill(ctx context.Context) (result Result, err error) {
 	if err != nil {
 		return result, fmt.Errorf("the mirror in %s: %w", j.From.Dir, err)
 	}
-	err = j.To.write(ctx, installation.Create, func(db *installation.Database) error {
-		if j.name() != tenant.Default {
+	err = withDatabase(ctx, j.To, installation.Create, stopLogd, func(db *installation.Database) error {
+		if j.logName() != tenant.Default {
 			if err := m.requireKeyOf(ctx, db); err != nil {
 				return err
 			}
 		}
-		return db.With(j.name(), func(store storage.Store) error {
-			f := &filler{ctx: ctx, store: store, source: "a mirror"}
-			added, err := m.fill(f, registerTenant(db, j.name()))
-			if err == nil {
-				result = resultOf(j.name(), *f.stored)
-				result.Remarks = []string{fmt.Sprintf("the mirror has %d leaves, of which %d were missing here", m.Head.Tree.Size, added)}
-			}
-			return err
-		})
+		result, err = fill(ctx, db, j.logName(), "a mirror", m.refill)
+		return err
 	})
 	return result, err
 }
@@ -72,53 +65,36 @@ func (m *mirrored) requireKeyOf(ctx context.Context, db *installation.Database) 
 	return nil
 }
 
-// defaultSnapshot is good for its head and its keys, not for reading tiles.
-func defaultSnapshot(ctx context.Context, db *installation.Database) (main *tlog.Snapshot, err error) {
-	err = db.Read(ctx, tenant.Default, func(store storage.Store, state storage.State) error {
-		if isUnfinished(&state) {
-			return fmt.Errorf("in the default log, %s: run it again first", state.Stop.Reason)
-		}
-		main, err = tlog.ReadSnapshot(ctx, store, state)
-		return err
-	})
-	if err == nil && main == nil {
-		err = errors.New("a tenant needs a default log, and there is none here: restore a backup first, or start logd once")
-	}
-	return main, err
-}
-
-func (m *mirrored) fill(f *filler, begin func(*filler) error) (added uint64, err error) {
-	if err := f.load(); err != nil {
-		return 0, err
-	}
+func (m *mirrored) refill(f *filler) (err error) {
+	size := m.Head.Tree.Size
+	f.remark("the mirror has %d leaves, of which %d were missing here", size, size-min(size, treeOf(f.stored).Size))
 	var own *tlog.Snapshot
 	if f.stored != nil && !isUnfinished(f.stored) {
 		if own, err = tlog.ReadSnapshot(f.ctx, f.store, *f.stored); err != nil {
-			return 0, err
+			return err
 		}
 		if own.Head.LogID != m.Head.LogID {
-			return 0, fmt.Errorf("the mirror is of log %s, and the log here is %s: name the right one with --tenant", m.Head.LogID, own.Head.LogID)
+			return fmt.Errorf("the mirror is of log %s, and the log here is %s: name the right one with --tenant", m.Head.LogID, own.Head.LogID)
 		}
 		if f.stored.Stop.Is(storage.StopMoved) {
-			return 0, errors.New("this log has been moved to another database: refill it there")
+			return errors.New("this log has been moved to another database: refill it there")
 		}
 		if err := requireKnown(f.stored.Stop); err != nil {
-			return 0, err
+			return err
 		}
 		_, retired := trust.Retirement(m.Handovers, own.State.Key)
-		if m.Head.Tree.Size < own.Head.Tree.Size || (m.Head.Tree.Size == own.Head.Tree.Size && !retired) {
-			return 0, m.compare(f, own)
+		if size < own.Head.Tree.Size || (size == own.Head.Tree.Size && !retired) {
+			return m.compare(f, own)
 		}
 		f.records = signedBefore(f.stored.Stop)
 	}
 	if err := m.setGoal(f, own); err != nil {
-		return 0, err
+		return err
 	}
-	added = m.Head.Tree.Size - treeOf(f.stored).Size
-	if err := f.takeLeaves(m.leaves, begin); err != nil {
-		return 0, err
+	if err := f.takeLeaves(m.leaves); err != nil {
+		return err
 	}
-	return added, f.finish()
+	return f.finish()
 }
 
 // compare deals with a mirror that has no leaf to add. It may still know of a later head.
@@ -131,8 +107,8 @@ func (m *mirrored) compare(f *filler, own *tlog.Snapshot) error {
 	if err != nil || len(later) == 0 {
 		return err
 	}
-	f.goal, f.records = own.State, slices.Concat(later, signedBefore(own.State.Stop))
-	f.goal.Stop = stopForCopy(own.State.Stop)
+	f.setCopyOf(own.State)
+	f.records = append(later, f.records...)
 	return f.finish()
 }
 

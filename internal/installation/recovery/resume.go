@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ import (
 // Resume lets stopped logs sign again at their next start, if they hold the last
 // head that they signed. Only the operator can know which that is.
 type Resume struct {
-	Site Site
+	At installation.Location
 	// Tenant names the one log. If it is empty, LastHead is the default log's, and LastSignedDirs are for all.
 	Tenant string
 	// LastSignedDirs are the data directories of all the nodes that signed, as they were left.
@@ -38,13 +39,25 @@ func notProvenf(format string, args ...any) error { return notProven(fmt.Sprintf
 
 // Run gives each log that stays stopped a fault.
 func (r Resume) Run(ctx context.Context, each func(Result)) error {
-	if err := r.Site.requireLog(); err != nil {
+	if err := requireLog(r.At); err != nil {
 		return err
 	}
-	if err := r.requireEndedNodes(); err != nil {
-		return err
+	old := map[string]*installation.Database{}
+	for _, dir := range r.LastSignedDirs {
+		if err := requireEndedNode(dir); err != nil {
+			return err
+		}
+		if r.At.PostgresURL == "" && sameFile(dir, r.At.Dir) || old[dir] != nil {
+			continue
+		}
+		db, err := installation.Open(ctx, installation.Location{Dir: dir}, installation.Read, nil)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		old[dir] = db
 	}
-	return r.Site.write(ctx, installation.Write, func(db *installation.Database) error {
+	return withDatabase(ctx, r.At, installation.Write, stopLogd, func(db *installation.Database) error {
 		main, err := defaultSnapshot(ctx, db)
 		if err != nil {
 			return err
@@ -55,12 +68,13 @@ func (r Resume) Run(ctx context.Context, each func(Result)) error {
 		names, err := r.names(ctx, db)
 		for i := 0; err == nil && i < len(names); i++ {
 			err = db.Read(ctx, names[i], func(store storage.Store, state storage.State) error {
-				result, err := r.resume(ctx, db, names[i], store, state)
+				c := &resumeCheck{Resume: r, old: old, store: store, state: state, result: resultOf(names[i], state)}
+				err := c.resume(ctx, db)
 				if why, ok := errors.AsType[notProven](err); ok {
-					result.Faults, err = []string{string(why)}, nil
+					c.result.Faults, c.result.Remarks, err = []string{string(why)}, nil, nil
 				}
 				if err == nil {
-					each(result)
+					each(c.result)
 				}
 				return err
 			})
@@ -72,7 +86,7 @@ func (r Resume) Run(ctx context.Context, each func(Result)) error {
 func (r Resume) names(ctx context.Context, db *installation.Database) ([]string, error) {
 	switch {
 	case r.Tenant != "":
-		state, err := stateIfListed(ctx, db, r.Tenant)
+		state, err := stateOf(ctx, db, r.Tenant)
 		if err == nil && state == nil {
 			err = fmt.Errorf("there is no log %s here: import it from a backup or a mirror first", r.Tenant)
 		}
@@ -83,90 +97,46 @@ func (r Resume) names(ctx context.Context, db *installation.Database) ([]string,
 	return db.Logs(ctx)
 }
 
-func (r Resume) resume(ctx context.Context, db *installation.Database, name string, store storage.Store, state storage.State) (result Result, err error) {
-	result = resultOf(name, state)
-	c := &resumeCheck{Resume: r, name: name, store: store, state: state}
-	err = c.prove(ctx)
-	if errors.Is(err, storage.ErrDamaged) {
-		return result, notProven(err.Error())
-	}
-	if _, refused := errors.AsType[notProven](err); refused {
-		// The refusal must outlast this run, whatever an earlier one or a later one is told.
-		if stopErr := replaceStop(ctx, store, state, stopForCopy(state.Stop), append(signedBefore(state.Stop), c.lacked...)); stopErr != nil {
-			return result, stopErr
-		}
-	}
-	if err != nil {
-		return result, err
-	}
-	if name == tenant.Default && (state.Stop != nil || r.LastHead == nil) {
-		if result.Remarks, err = r.reserveLostTenants(ctx, db); err != nil {
-			return result, err
-		}
-	}
-	if result.Remarks = append(result.Remarks, c.remarks...); state.Stop == nil {
-		return result, nil
-	}
-	result.Stop = resumedStop(state.Tree)
-	return result, replaceStop(ctx, store, state, result.Stop, nil)
-}
-
-func replaceStop(ctx context.Context, store storage.Store, state storage.State, stop *storage.Stop, records []storage.Record) error {
-	if stop == state.Stop && len(records) == 0 {
-		return nil
-	}
-	return store.Update(ctx, func(_ context.Context, current *storage.State) (*storage.Change, error) {
-		if !sameState(current, &state) {
-			return nil, errors.New("the log changed meanwhile: stop every logd, and run this again")
-		}
-		change := &storage.Change{State: *current, Records: records}
-		change.State.Stop = stop
-		return change, nil
-	})
-}
-
 // reserveLostTenants keeps logd from beginning a second tree for a tenant whose first
 // began after the backup. Without the last-signed files, any tenant that had no tree may be one.
 func (r Resume) reserveLostTenants(ctx context.Context, db *installation.Database) (remarks []string, err error) {
-	err = withRegister(ctx, db, func(register *tenant.Register) error {
-		maybeLost, err := r.signedTenants()
+	register, err := db.OpenRegister(ctx)
+	if err != nil {
+		return nil, err
+	}
+	maybeLost, err := r.signedTenants()
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range register.All() {
+		if t.HasTree {
+			delete(maybeLost, t.Name)
+		} else if r.LastHead != nil {
+			maybeLost[t.Name] = t.LogID
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(maybeLost)) {
+		state, err := stateOf(ctx, db, name)
+		if err == nil {
+			err = register.Adopt(ctx, actor, name, maybeLost[name])
+		}
 		if err != nil {
-			return err
+			return nil, err
 		}
-		for _, t := range register.All() {
-			if r.LastHead != nil && !t.HasTree {
-				maybeLost[t.Name] = t.LogID
-			}
+		if state == nil {
+			remarks = append(remarks, fmt.Sprintf("tenant %s may have begun its tree after the backup, so it gets no new one: import its mirror, or disable it", name))
 		}
-		for _, name := range slices.Sorted(maps.Keys(maybeLost)) {
-			if known := register.Get(name); known != nil && known.HasTree {
-				continue
-			}
-			state, err := stateIfListed(ctx, db, name)
-			if err == nil {
-				err = register.Adopt(ctx, actor, name, maybeLost[name])
-			}
-			if err != nil {
-				return err
-			}
-			if state == nil {
-				remarks = append(remarks, fmt.Sprintf("tenant %s may have begun its tree after the backup, so it gets no new one: import its mirror, or disable it", name))
-			}
-		}
-		return nil
-	})
-	return remarks, err
+	}
+	return remarks, nil
 }
 
-// requireEndedNodes fails while a logd may still write to its last-signed files.
-func (r Resume) requireEndedNodes() error {
-	for _, dir := range r.LastSignedDirs {
-		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-			return fmt.Errorf("%s is not a directory: name the data directory that holds the last-signed file, not the file itself", dir)
-		}
-		if installation.InUse(dir) {
-			return fmt.Errorf("%s is in use by a logd, so it may sign more: stop that logd for good first", dir)
-		}
+// requireEndedNode fails while a logd may still write to its last-signed files.
+func requireEndedNode(dir string) error {
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return fmt.Errorf("%s is not a directory: name the data directory that holds the last-signed file, not the file itself", dir)
+	}
+	if installation.InUse(dir) {
+		return fmt.Errorf("%s is in use by a logd, so it may sign more: stop that logd for good first", dir)
 	}
 	return nil
 }
@@ -174,7 +144,7 @@ func (r Resume) requireEndedNodes() error {
 // requireSameInstallation keeps another installation's tenants from being taken for ours, whose ids may be the same.
 func (r Resume) requireSameInstallation(logID string) error {
 	for _, dir := range r.LastSignedDirs {
-		if last, _ := (Site{Dir: dir}).lastSigned(tenant.Default); last != nil && last.LogID != logID { // a bad one is that log's fault
+		if last, _ := lastSigned(dir, tenant.Default); last != nil && last.LogID != logID { // a bad one is that log's fault
 			return fmt.Errorf("the last-signed files in %s are of log %s, and the log here is %s: name the old data directory of this one", dir, last.LogID, logID)
 		}
 	}
@@ -190,7 +160,7 @@ func (r Resume) signedTenants() (map[string]string, error) {
 			return nil, err
 		}
 		for _, name := range names {
-			if last, _ := (Site{Dir: dir}).lastSigned(name); last != nil { // a bad one is that log's fault
+			if last, _ := lastSigned(dir, name); last != nil { // a bad one is that log's fault
 				ids[name] = last.LogID
 			}
 		}
@@ -201,13 +171,49 @@ func (r Resume) signedTenants() (map[string]string, error) {
 // resumeCheck decides whether one log may sign.
 type resumeCheck struct {
 	Resume
-	name  string
+	// old has the databases beside the last-signed files, by directory, but not the one that is resumed.
+	old   map[string]*installation.Database
 	store storage.Store
 	state storage.State
 
 	// lacked has the records of trees that the log is known to have signed, and that this copy does not hold.
-	lacked  []storage.Record
-	remarks []string
+	lacked []storage.Record
+	result Result
+}
+
+func (c *resumeCheck) resume(ctx context.Context, db *installation.Database) error {
+	err := c.prove(ctx)
+	if errors.Is(err, storage.ErrDamaged) {
+		return notProven(err.Error())
+	}
+	if _, refused := errors.AsType[notProven](err); refused {
+		// The refusal must outlast this run, whatever an earlier one or a later one is told.
+		return cmp.Or(c.replaceStop(ctx, stopForCopy(c.state.Stop), append(signedBefore(c.state.Stop), c.lacked...)), err)
+	}
+	if err == nil && c.result.Name == tenant.Default && (c.state.Stop != nil || c.LastHead == nil) {
+		var reserved []string
+		reserved, err = c.reserveLostTenants(ctx, db)
+		c.result.Remarks = append(reserved, c.result.Remarks...)
+	}
+	if err != nil || c.state.Stop == nil {
+		return err
+	}
+	c.result.Stop = resumedStop(c.state.Tree)
+	return c.replaceStop(ctx, c.result.Stop, nil)
+}
+
+func (c *resumeCheck) replaceStop(ctx context.Context, stop *storage.Stop, records []storage.Record) error {
+	if stop == c.state.Stop && len(records) == 0 {
+		return nil
+	}
+	return c.store.Update(ctx, func(_ context.Context, current *storage.State) (*storage.Change, error) {
+		if !sameState(current, &c.state) {
+			return nil, errors.New("the log changed meanwhile: stop every logd, and run this again")
+		}
+		change := &storage.Change{State: *current, Records: records}
+		change.State.Stop = stop
+		return change, nil
+	})
 }
 
 // prove requires that the log covers all that it is known or said to have signed and, if it is stopped,
@@ -229,7 +235,7 @@ func (c *resumeCheck) prove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	said, err := lastSignedTrees(c.LastSignedDirs, c.name, snapshot.Head.LogID)
+	said, err := lastSignedTrees(c.LastSignedDirs, c.result.Name, snapshot.Head.LogID)
 	if err != nil {
 		return err
 	}
@@ -266,7 +272,7 @@ func (c *resumeCheck) prove(ctx context.Context) error {
 	return requireSound(ctx, c.store, c.state)
 }
 
-// knownHeads can only speak against a log.
+// knownHeads returns trees that the log signed. They can keep it stopped, but none is known to be the last.
 func (c *resumeCheck) knownHeads(ctx context.Context, logID string) ([]checkpoint.Tree, error) {
 	trees, err := tlog.SignedTrees(ctx, c.store)
 	if err != nil {
@@ -283,21 +289,21 @@ func (c *resumeCheck) knownHeads(ctx context.Context, logID string) ([]checkpoin
 		case old.Stop.Is(storage.StopMoved):
 			return nil, notProvenf("the log in %s was moved to another database, and the last-signed files there do not know what it has signed since", dir)
 		case old.Stop == nil || old.Stop.LiftedAtStart():
-			file := filepath.Join(installation.LogDir(dir, c.name), bolt.FileName)
-			c.remarks = append(c.remarks, fmt.Sprintf("%s could sign too, which would fork the log: move it away before any logd starts", file))
+			file := filepath.Join(installation.LogDir(dir, c.result.Name), bolt.FileName)
+			c.result.Remarks = append(c.result.Remarks, fmt.Sprintf("%s could sign too, which would fork the log: move it away before any logd starts", file))
 		}
 		trees = append(trees, old.Tree)
 	}
-	last, err := lastSignedTrees([]string{c.Site.Dir}, c.name, logID)
+	last, err := lastSignedTrees([]string{c.At.Dir}, c.result.Name, logID)
 	return append(trees, last...), err
 }
 
 // oldState returns the log's state in the store beside a last-signed file, if that has survived. It may be ahead of that file.
 func (c *resumeCheck) oldState(ctx context.Context, dir, logID string) *storage.State {
-	if c.Site.PostgresURL == "" && sameFile(dir, c.Site.Dir) {
+	if c.old[dir] == nil {
 		return nil
 	}
-	state, _ := stateOf(ctx, installation.ReadDirectory(dir), c.name) // its damage may be why the log is restored
+	state, _ := stateOf(ctx, c.old[dir], c.result.Name) // its damage may be why the log is restored
 	if state == nil {
 		return nil
 	}
@@ -307,15 +313,9 @@ func (c *resumeCheck) oldState(ctx context.Context, dir, logID string) *storage.
 	return state
 }
 
-func sameFile(a, b string) bool {
-	first, firstErr := os.Stat(a)
-	second, secondErr := os.Stat(b)
-	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
-}
-
 func lastSignedTrees(dirs []string, name, logID string) (trees []checkpoint.Tree, err error) {
 	for _, dir := range dirs {
-		last, err := Site{Dir: dir}.lastSigned(name)
+		last, err := lastSigned(dir, name)
 		switch {
 		case err != nil:
 			return nil, notProvenf("the last-signed file in %s cannot be read, so it proves nothing: %v", dir, err)

@@ -13,16 +13,16 @@ import (
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
-func backupOf(t *testing.T, site Site) Site {
-	copied := newSite(t)
-	_, err := Backup(t.Context(), site, copied.Dir)
+func backupOf(t *testing.T, data Location) Location {
+	copied := newLocation(t)
+	_, err := Backup(t.Context(), data, copied.Dir)
 	must(t, err)
 	return copied
 }
 
 // resumeByLastSigned is about the default log.
-func resumeByLastSigned(t *testing.T, site, old Site) (remarks string, refusal error) {
-	err := Resume{Site: site, Tenant: tenant.Default, LastSignedDirs: []string{old.Dir}}.Run(t.Context(), func(r Result) {
+func resumeByLastSigned(t *testing.T, data, old Location) (remarks string, refusal error) {
+	err := Resume{At: data, Tenant: tenant.Default, LastSignedDirs: []string{old.Dir}}.Run(t.Context(), func(r Result) {
 		if remarks = strings.Join(r.Remarks, "\n"); len(r.Faults) > 0 {
 			refusal = errors.New(r.Faults[0])
 		}
@@ -33,25 +33,25 @@ func resumeByLastSigned(t *testing.T, site, old Site) (remarks string, refusal e
 func TestARefusalToResumeHolds(t *testing.T) {
 	t.Parallel()
 	old, short := newInstallation(t, 3), naivetree.Range(0, 3).Tree()
-	copies := map[string]Site{"a backup": backupOf(t, old), "resumed too early": backupOf(t, old), "plain files": copySite(t, old)}
+	copies := map[string]Location{"a backup": backupOf(t, old), "resumed too early": backupOf(t, old), "plain files": copyLocation(t, old)}
 	must(t, resume(t, copies["resumed too early"], "", short))
 	must(t, appendTo(t, old, tenant.Default, naivetree.Range(3, 4)))
 	must(t, os.Remove(filepath.Join(old.Dir, "log.db")))
 	mirror := mirrorOf(t, testKey, "default", naivetree.Range(0, 4))
-	for name, site := range copies {
+	for name, data := range copies {
 		t.Run(name, func(t *testing.T) {
-			_, err := resumeByLastSigned(t, site, old)
+			_, err := resumeByLastSigned(t, data, old)
 			wantError(t, err, "it signed size 4")
-			wantError(t, appendTo(t, site, tenant.Default, nil), "it is a copy")
-			wantError(t, resume(t, site, "", short), "it signed size 4")
+			wantError(t, appendTo(t, data, tenant.Default, nil), "it is a copy")
+			wantError(t, resume(t, data, "", short), "it signed size 4")
 
-			_, err = Import{From: mirror, To: site}.Run(t.Context())
+			_, err = Import{From: mirror, To: data}.Run(t.Context())
 			must(t, err)
 			// A mistyped head is refused, and not held against the log.
-			wantError(t, resume(t, site, "", checkpoint.Tree{Size: 40}), "it signed size 40")
-			_, err = resumeByLastSigned(t, site, old)
+			wantError(t, resume(t, data, "", checkpoint.Tree{Size: 40}), "it signed size 40")
+			_, err = resumeByLastSigned(t, data, old)
 			must(t, err)
-			must(t, appendTo(t, site, tenant.Default, naivetree.Range(4, 5)))
+			must(t, appendTo(t, data, tenant.Default, naivetree.Range(4, 5)))
 		})
 	}
 }
@@ -59,15 +59,15 @@ func TestARefusalToResumeHolds(t *testing.T) {
 func TestResumeLooksAtTheDatabaseBesideTheLastSignedFiles(t *testing.T) {
 	t.Parallel()
 	old := newInstallation(t, 3)
-	copied, moved, ahead := backupOf(t, old), copySite(t, old), copySite(t, old)
+	copied, moved, ahead := backupOf(t, old), copyLocation(t, old), copyLocation(t, old)
 
-	running, err := installation.Open(t.Context(), installation.Site(old), installation.Serve, nil)
+	running, err := installation.Open(t.Context(), old, installation.Serve, nil)
 	must(t, err)
 	_, err = resumeByLastSigned(t, copied, old)
 	must(t, running.Close())
 	wantError(t, err, "stop that logd for good")
 
-	_, err = Import{From: moved, To: newSite(t), Move: true}.Run(t.Context())
+	_, err = Import{From: moved, To: newLocation(t), Move: true}.Run(t.Context())
 	must(t, err)
 	_, err = resumeByLastSigned(t, copied, moved)
 	wantError(t, err, "was moved")
@@ -85,13 +85,13 @@ func TestResumeLooksAtTheDatabaseBesideTheLastSignedFiles(t *testing.T) {
 
 func TestResumeLeavesASigningLogAlone(t *testing.T) {
 	t.Parallel()
-	site, other := newInstallation(t, 3), newSite(t)
-	_, err := resumeByLastSigned(t, site, site)
+	data, other := newInstallation(t, 3), newLocation(t)
+	_, err := resumeByLastSigned(t, data, data)
 	must(t, err)
-	_, err = resumeByLastSigned(t, site, Site{Dir: t.TempDir()})
+	_, err = resumeByLastSigned(t, data, Location{Dir: t.TempDir()})
 	must(t, err)
-	must(t, os.CopyFS(other.Dir, os.DirFS(installation.LogDir(site.Dir, "acme"))))
-	_, err = resumeByLastSigned(t, site, other)
+	must(t, os.CopyFS(other.Dir, os.DirFS(installation.LogDir(data.Dir, "acme"))))
+	_, err = resumeByLastSigned(t, data, other)
 	wantError(t, err, "are of log acme")
-	must(t, appendTo(t, site, tenant.Default, nil))
+	must(t, appendTo(t, data, tenant.Default, nil))
 }

@@ -25,12 +25,12 @@ func TestEachStopKeepsItsKindThroughTheFirstRelease(t *testing.T) {
 }
 
 func TestAStopFromALaterReleaseIsNotResumed(t *testing.T) {
-	site := newInstallation(t, 3)
-	must(t, site.write(t.Context(), installation.Create, func(db *installation.Database) error {
+	data := newInstallation(t, 3)
+	must(t, withDatabase(t.Context(), data, installation.Create, stopLogd, func(db *installation.Database) error {
 		return db.With("acme", func(store storage.Store) error {
 			return tlog.AddStop(t.Context(), store, newStop("later", "it is a copy"))
 		})
 	}))
-	wantError(t, resume(t, site, "acme", naivetree.Range(-3, 0).Tree()), "a later release")
-	wantError(t, appendTo(t, site, "acme", nil), "stopped signing")
+	wantError(t, resume(t, data, "acme", naivetree.Range(-3, 0).Tree()), "a later release")
+	wantError(t, appendTo(t, data, "acme", nil), "stopped signing")
 }
