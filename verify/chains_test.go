@@ -143,8 +143,11 @@ func TestALoneReceiptOrASliceMustBeInItsSlot(t *testing.T) {
 	lone := func(name string, content []byte) []string {
 		return []string{chaintest.Write(t, t.TempDir(), name, content)}
 	}
-	c.check(Scope{}, lone("1.json", all[0]), NotVerified, "ends at 1 here", remedy.AskSlice.Error())
-	c.check(Scope{}, lone("7.json", all[6]), NotVerified, remedy.AskSlice.Error())
+	c.check(Scope{}, lone("1.json", all[0]), PartlyChecked, "one receipt of a longer chain", remedy.AskSlice.Error())
+	c.check(Scope{}, lone("7.json", all[6]), PartlyChecked, "one receipt of a longer chain", remedy.AskSlice.Error())
+	c.check(Scope{}, lone("last.json", all[len(all)-1]), PartlyChecked, "one receipt of a longer chain")
+	c.check(Scope{}, lone("7.json", resigned.Receipts[6]), NotVerified, "another receipt for sequence 7")
+	c.check(Scope{Repository: true}, lone("1.json", all[0]), NotVerified, "ends at 1 here", remedy.AskSlice.Error())
 	c.check(Scope{Slice: true}, lone("7.json", all[6]), Verified, "not whether their chain is whole")
 	c.check(Scope{Slice: true}, lone("7.json", resigned.Receipts[6]), NotVerified, "another receipt for sequence 7")
 	c.check(Scope{}, lone("receipts.db", all[0]), NotVerified, "ends at 1 here")

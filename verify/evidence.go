@@ -104,6 +104,8 @@ type item struct {
 	unreadable error
 	// notJSON is set for a file that should be a bundle and is not even JSON.
 	notJSON bool
+	// lone is set for a chain's receipt that is the one file named.
+	lone bool
 
 	// own has the checks that need nothing but the file and the trust.
 	own receipt.Result

@@ -29,7 +29,9 @@ type inputs struct {
 	// pack is nil unless it is the one path.
 	pack       *pack.Archive
 	repository bool
-	skipped    func(path, reason string)
+	// lone is set if the one path is a single receipt of a chain, and may be checked as such.
+	lone    bool
+	skipped func(path, reason string)
 	// passedOver counts what was skipped although it is named as a bundle.
 	passedOver int
 }
@@ -63,7 +65,7 @@ func (in *inputs) appendItems(items []*item, file intake.File) []*item {
 		items = append(items, &item{path: file.Path, unreadable: file.Err, notJSON: notJSON})
 	}
 	for _, read := range file.Items {
-		items = append(items, &item{Item: read, path: file.Path, notJSON: notJSON, places: make([]place, len(read.Leaves))})
+		items = append(items, &item{Item: read, path: file.Path, notJSON: notJSON, lone: in.lone && read.Chain != nil, places: make([]place, len(read.Leaves))})
 	}
 	return items
 }
@@ -94,7 +96,7 @@ func (it *item) checkAlone(t *trusted, q *question) {
 		return
 	}
 	options := t.receipts
-	options.Slice = q.Slice
+	options.Slice = q.Slice || it.lone
 	if t.namesLog() {
 		it.log, it.keyFault = t.logFor(it.claimedLogID())
 		options.TrustHead = func(leaf receipt.Leaf) receipt.HeadTrust { return t.headTrust(it.log, leaf.Proof.TreeHead) }

@@ -39,24 +39,37 @@ func judge(t *trusted, q *question, e *evidence) []Report {
 	fault := cmp.Or(e.fault, checkRecording(t, q, e.tree))
 	reports := make([]Report, len(e.items))
 	for i, it := range e.items {
-		f := ownFindings(q, it)
-		f.checkStoredProofs(e)
-		switch {
-		case it.unreadable != nil:
-		case !t.namesLog():
-			f.withoutLog()
-		case fault != nil:
-			f.addFault(fault)
-		case f.checkLogged(t, q, e.tree):
-			f.restOnLog(t, e.tree)
-			f.checkRetiredKeys(t, e.tree)
-			f.checkPlace(q, e.tree)
-			f.checkQuorumAndDate(t, q, e.tree)
+		f := examine(t, q, e, it, fault)
+		if it.lone && (f.failed() || f.Chain.First > 1) {
+			// A user who names one receipt did not claim to have the whole chain, so the rest being absent is no failure.
+			slice := *q
+			slice.Slice = true
+			if f = examine(t, &slice, e, it, fault); !f.failed() {
+				f.leaveUnchecked(checkWhole, "this is one receipt of a longer chain, or of one that cannot be shown to be whole. To check it by itself, %w", remedy.AskSlice)
+			}
 		}
-		f.checkDelay(q)
 		reports[i] = f.conclude(q)
 	}
 	return reports
+}
+
+func examine(t *trusted, q *question, e *evidence, it *item, fault *fault) *findings {
+	f := ownFindings(q, it)
+	f.checkStoredProofs(e)
+	switch {
+	case it.unreadable != nil:
+	case !t.namesLog():
+		f.withoutLog()
+	case fault != nil:
+		f.addFault(fault)
+	case f.checkLogged(t, q, e.tree):
+		f.restOnLog(t, e.tree)
+		f.checkRetiredKeys(t, e.tree)
+		f.checkPlace(q, e.tree)
+		f.checkQuorumAndDate(t, q, e.tree)
+	}
+	f.checkDelay(q)
+	return f
 }
 
 // findings is a report in the making.
@@ -85,7 +98,7 @@ func (f *findings) conclude(q *question) Report {
 	switch status := f.Status(); {
 	case status == receipt.Fail:
 		f.Verdict, f.Err, f.Basis = NotVerified, nil, Basis{}
-		if f.Chain != nil && f.Chain.Receipts == 1 && !q.Slice {
+		if f.Chain != nil && f.Chain.Receipts == 1 && !q.Slice && !f.item.lone {
 			f.remark("this is a single receipt, judged as a whole chain. If it is one out of a longer chain, %w", remedy.AskSlice)
 		}
 		return f.Report

@@ -64,6 +64,9 @@ func (s Scope) size(fallback uint64) uint64 {
 	return fallback
 }
 
+// allowsLone reports whether one receipt of a longer chain is partly checked, rather than failed.
+func (s Scope) allowsLone() bool { return !s.Slice && !s.Complete && s.To == nil && !s.Repository }
+
 // wantsWhole reports whether a chain must be whole, and its slots are known.
 func (s Scope) wantsWhole(chain *item) bool { return !s.Slice && chain.ownLeaf().Slot != nil }
 

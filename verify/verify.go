@@ -138,6 +138,7 @@ func Paths(ctx context.Context, config Config, paths []string, each func(Report)
 		}
 		defer in.pack.Close()
 	}
+	in.lone = len(paths) == 1 && config.Scope.allowsLone() && receipt.IsLone(paths[0])
 	r, err := start(ctx, config.withDefaults(), in.pack)
 	if err != nil {
 		return Summary{}, err

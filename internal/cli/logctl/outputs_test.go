@@ -69,7 +69,7 @@ func TestEveryOutputGivesOneVerdict(t *testing.T) {
 		"no files":                     {[]string{t.TempDir(), live}, 0, none, none},
 		"a copy under another name":    {[]string{beside("copy.json", good.JSON()), live}, 0, ok, failed},
 		"a README":                     {[]string{beside("README.md", []byte("text")), live}, 0, failed, ok},
-		"a chain cut to one receipt":   {[]string{s.file("1.json", demo.Receipts[0]), live}, 0, failed, failed},
+		"a chain cut to one receipt":   {[]string{s.file("1.json", demo.Receipts[0]), live}, 0, partly, failed},
 		"one receipt as a slice":       {[]string{s.file("2.json", demo.Receipts[1]), live, "--slice"}, 0, ok, ok},
 		"stored proofs of a bundle":    {[]string{clean, proofs}, 0, ok, ok},
 		"stored proofs of a chain":     {[]string{chain, proofs}, 0, partly, partly},
