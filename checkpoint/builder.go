@@ -23,13 +23,6 @@ func ResumeTree(size uint64, subtrees []Hash) (*TreeBuilder, error) {
 	return &TreeBuilder{size: size, subtrees: slices.Clone(subtrees)}, nil
 }
 
-// TreeOf returns the tree of the given leaves.
-func TreeOf(leaves []Hash) Tree {
-	var b TreeBuilder
-	b.Add(leaves...)
-	return b.Tree()
-}
-
 // Add appends leaves to the tree.
 func (b *TreeBuilder) Add(leaves ...Hash) {
 	for _, hash := range leaves {

@@ -11,7 +11,7 @@ func TestABuilderGivesEveryTreeAndResumesAtAnySize(t *testing.T) {
 	leaves := naivetree.Range(0, 70)
 	var builder checkpoint.TreeBuilder
 	for size := range len(leaves) {
-		if want := leaves[:size].Tree(); builder.Tree() != want || builder.Size() != want.Size || checkpoint.TreeOf(leaves[:size]) != want {
+		if want := leaves[:size].Tree(); builder.Tree() != want || builder.Size() != want.Size {
 			t.Fatalf("got %v, want %v", builder.Tree(), want)
 		}
 		resumed, err := checkpoint.ResumeTree(builder.Size(), builder.Subtrees())

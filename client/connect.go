@@ -49,7 +49,7 @@ func (c *Client) connectFor(ctx context.Context, feature string) (*session, erro
 
 func (s *session) needs(feature string) error {
 	if s.minimal {
-		return remote.Errorf(errors.ErrUnsupported, "the log at %s speaks only agent-custody's protocol, which has no %s", s.server.Base, feature)
+		return remedy.Reword(errors.ErrUnsupported, "the log at %s speaks only agent-custody's protocol, which has no %s", s.server.Base, feature)
 	}
 	return nil
 }

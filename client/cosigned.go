@@ -11,6 +11,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/parallel"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/internal/wire/remote"
@@ -118,7 +119,7 @@ func (c *Client) dropRetired(ctx context.Context, sightings []Sighting) error {
 
 // retiredSighting has no head, so that no cosignature on it can count, and is no failed check.
 func (s *session) retiredSighting(witness string, note checkpoint.Note, cause error) Sighting {
-	seen := Sighting{Witness: witness, Err: remote.Errorf(ErrRetiredKey, "a retired key signed its checkpoint, so it does not count (%v)", cause)}
+	seen := Sighting{Witness: witness, Err: remedy.Reword(ErrRetiredKey, "a retired key signed its checkpoint, so it does not count (%v)", cause)}
 	identity := s.latest().identity
 	head, signer, _ := identity.OpenByAnyKey(checkpoint.SignedHead{Checkpoint: note}) // one that fails has the zero signer
 	if handover, retired := identity.Retired(signer); retired {
@@ -149,7 +150,7 @@ func (s *session) askWitness(ctx context.Context, url string) Sighting {
 	defer cancel()
 	signed, err := witness.Once().Fetch(ctx, remote.Request{Route: "." + wire.WitnessedCheckpointPath(s.identity.LogID)})
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = remote.Errorf(err, "it did not answer within %v", witnessTimeout)
+		err = remedy.Reword(err, "it did not answer within %v", witnessTimeout)
 	}
 	return s.sighting(url, checkpoint.Note(signed), err)
 }

@@ -77,7 +77,7 @@ func notWitnessed(cause error) error {
 	}
 	err := fmt.Errorf("%w: %w", ErrNotWitnessed, cause)
 	if status, ok := errors.AsType[*StatusError](cause); ok && strings.HasPrefix(status.Message, ErrNotWitnessed.Error()) {
-		return remote.Errorf(err, "%s", status.Message)
+		return remedy.Reword(err, "%s", status.Message)
 	}
 	return err
 }

@@ -103,7 +103,7 @@ func (f *findings) conclude(q *question) Report {
 		}
 		return f.Report
 	case f.Err != nil:
-		f.Err, f.Basis = explainedError{f.explain(f.Err), f.Err}, Basis{}
+		f.Err, f.Basis = remedy.Reword(f.Err, "%s", f.explain(f.Err)), Basis{}
 		return f.Report
 	case status != receipt.Pass:
 		f.Verdict = PartlyChecked
@@ -315,12 +315,3 @@ func (f *findings) addFault(fault *fault) {
 func newCheck(name string, status receipt.Status, detail string) receipt.Check {
 	return receipt.Check{Name: name, Status: status, Detail: printable.Line(detail)}
 }
-
-// explainedError is a cause in the words of [Config.Explain].
-type explainedError struct {
-	text  string
-	cause error
-}
-
-func (e explainedError) Error() string { return e.text }
-func (e explainedError) Unwrap() error { return e.cause }

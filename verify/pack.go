@@ -226,8 +226,7 @@ func (p *packedLog) confirm(ctx context.Context, heads []checkpoint.SignedHead, 
 	for i := 0; err == nil && i < len(heads); i++ {
 		switch head := heads[i]; {
 		case head.Tree.Size > newest.Tree.Size:
-			err = explainedError{fmt.Sprintf("the pack's head (%v) is older than one that it holds (%v), so it hides leaves", newest.Tree, head.Tree),
-				p.history().Shrunk(head, newest)}
+			err = remedy.Reword(p.history().Shrunk(head, newest), "the pack's head (%v) is older than one that it holds (%v), so it hides leaves", newest.Tree, head.Tree)
 		case prefixes[head.Tree.Size] != head.Tree:
 			if _, err = p.history().CheckConsistent(ctx, head, newest); outside != nil && errors.Is(err, trust.ErrRetiredKey) {
 				outside[head.Tree], err = err, nil

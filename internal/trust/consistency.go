@@ -26,8 +26,8 @@ const (
 // MayExtend reports whether tree begins with older, for all that shows without a proof.
 func MayExtend(tree, older checkpoint.Tree) bool { return tree.Size > older.Size || tree == older }
 
-// NeedsProof reports whether it takes a proof to compare two trees.
-func NeedsProof(a, b checkpoint.Tree) bool { return a.Size != b.Size && a.Size > 0 && b.Size > 0 }
+// needsProof reports whether it takes a proof to compare two trees.
+func needsProof(a, b checkpoint.Tree) bool { return a.Size != b.Size && a.Size > 0 && b.Size > 0 }
 
 // Compare says what consistency shows of two trees, given in either order. Unless that
 // is [Unproven], prefix is what the larger tree really holds at the smaller's size.

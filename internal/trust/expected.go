@@ -28,14 +28,14 @@ func ParsePin(text string) (string, error) {
 	return pin.String(), nil
 }
 
-// Pins reports whether the pin is key's id.
-func (e Expected) Pins(key checkpoint.PublicKey) bool {
+// pins reports whether the pin is key's id.
+func (e Expected) pins(key checkpoint.PublicKey) bool {
 	return strings.EqualFold(strings.TrimSpace(e.Pin), key.ID())
 }
 
 // Pinned returns the one among a log's keys, of which there must be one, that the pin names.
 func (e Expected) Pinned(keys []checkpoint.PublicKey) (checkpoint.PublicKey, error) {
-	if at := slices.IndexFunc(keys, e.Pins); at >= 0 {
+	if at := slices.IndexFunc(keys, e.pins); at >= 0 {
 		return keys[at], nil
 	}
 	return checkpoint.PublicKey{}, Failedf("%w the pin %s: the log's key is %s, so this is not the log that was pinned",
@@ -80,7 +80,7 @@ func (e Expected) agreeing(policy *checkpoint.Policy) []checkpoint.PolicyLog {
 		return line.Key == nil ||
 			(e.LogID != "" && line.ID != e.LogID) ||
 			(len(e.Keys) > 0 && !slices.Contains(e.Keys, *line.Key)) ||
-			(strings.TrimSpace(e.Pin) != "" && !e.Pins(*line.Key))
+			(strings.TrimSpace(e.Pin) != "" && !e.pins(*line.Key))
 	})
 }
 

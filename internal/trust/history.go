@@ -112,7 +112,7 @@ func (h History) prove(ctx context.Context, known, shown checkpoint.SignedHead) 
 	if smaller.Tree.Size > larger.Tree.Size {
 		smaller, larger = larger, smaller
 	}
-	if NeedsProof(smaller.Tree, larger.Tree) {
+	if needsProof(smaller.Tree, larger.Tree) {
 		if proof, err = h.Prove(ctx, smaller, larger); err != nil {
 			return nil, err
 		}

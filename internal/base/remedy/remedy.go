@@ -1,7 +1,9 @@
 // Package remedy holds, in plain words, what the library's messages tell a user
 // to set or do. A message wraps one with %w, so a command can find it with
-// [errors.Is] and put its own flags in that place.
+// [errors.Is], put its own flags in that place, and [Reword] the error.
 package remedy
+
+import "fmt"
 
 // Remedy is a part of a message.
 type Remedy string
@@ -68,3 +70,16 @@ const (
 	NameWitnessKey   Remedy = "name the witness's key"
 	NameStateDir     Remedy = "keep the state in a directory"
 )
+
+// Reword returns an error that matches cause, but has only the given message.
+func Reword(cause error, format string, args ...any) error {
+	return reworded{fmt.Sprintf(format, args...), cause}
+}
+
+type reworded struct {
+	message string
+	cause   error
+}
+
+func (e reworded) Error() string { return e.message }
+func (e reworded) Unwrap() error { return e.cause }

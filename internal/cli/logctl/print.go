@@ -9,7 +9,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/receiptlog/receiptlog/internal/wire/remote"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/verify"
 )
 
@@ -105,7 +105,7 @@ func (p *markdownPrinter) report(r verify.Report) error {
 
 func (p *markdownPrinter) finish(summary verify.Summary, runErr error) error {
 	if runErr != nil {
-		runErr = remote.Errorf(runErr, "%s", explain(runErr))
+		runErr = remedy.Reword(runErr, "%s", explain(runErr))
 	}
 	_, err := io.WriteString(p.stdout, p.markdown.Render(summary, runErr))
 	return err

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
@@ -89,29 +90,16 @@ func WorthRetrying(err error) bool {
 	return errors.Is(err, ErrUnreachable) && !badCertificate && !notTLS && !errors.Is(err, http.ErrSchemeMismatch)
 }
 
-// Errorf returns an error that matches cause, but has only the given message.
-func Errorf(cause error, format string, args ...any) error {
-	return reworded{fmt.Sprintf(format, args...), cause}
-}
-
-type reworded struct {
-	message string
-	cause   error
-}
-
-func (e reworded) Error() string { return e.message }
-func (e reworded) Unwrap() error { return e.cause }
-
 // BadAnswer returns the [ErrBadAnswer] for a route.
 func (s Server) BadAnswer(route, fault string) error {
-	return Errorf(ErrBadAnswer, "%s did not answer %s as a %s does (%s): check the URL", s.Base.Redacted(), s.Quote(route), s.role(), s.Quote(fault))
+	return remedy.Reword(ErrBadAnswer, "%s did not answer %s as a %s does (%s): check the URL", s.Base.Redacted(), s.Quote(route), s.role(), s.Quote(fault))
 }
 
 func (s Server) unreachable(err error) error {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
-	return Errorf(errors.Join(ErrUnreachable, err), "cannot reach the %s at %s: %s", s.role(), s.Base.Redacted(), s.Quote(err.Error()))
+	return remedy.Reword(errors.Join(ErrUnreachable, err), "cannot reach the %s at %s: %s", s.role(), s.Base.Redacted(), s.Quote(err.Error()))
 }
 
 func (s Server) tooLarge(route string, limit int64) error {
@@ -119,7 +107,7 @@ func (s Server) tooLarge(route string, limit int64) error {
 	if limit%(1<<20) == 0 {
 		size = fmt.Sprintf("%d MiB", limit>>20)
 	}
-	return Errorf(ErrTooLarge, "%s sent more than %s for %s, which no %s's answer needs", s.Base.Redacted(), size, s.Quote(route), s.role())
+	return remedy.Reword(ErrTooLarge, "%s sent more than %s for %s, which no %s's answer needs", s.Base.Redacted(), size, s.Quote(route), s.role())
 }
 
 func (s Server) refusal(target *url.URL, response *http.Response, body []byte) error {
