@@ -10,7 +10,7 @@ import (
 func TestABuilderGivesEveryTreeAndResumesAtAnySize(t *testing.T) {
 	leaves := naivetree.Range(0, 70)
 	var builder checkpoint.TreeBuilder
-	for size := range len(leaves) {
+	for size := range leaves {
 		if want := leaves[:size].Tree(); builder.Tree() != want || builder.Size() != want.Size {
 			t.Fatalf("got %v, want %v", builder.Tree(), want)
 		}

@@ -43,7 +43,7 @@ func TestAFaultySignerSignsNothing(t *testing.T) {
 	signed := errtest.Must(logKey.Sign(head))
 	for saying, fault := range map[string]func([]byte) ([]byte, error){
 		"unplugged":       func([]byte) ([]byte, error) { return nil, errors.New("unplugged") },
-		"does not verify": func(signature []byte) ([]byte, error) { signature[0] ^= 1; return signature, nil },
+		"does not verify": func(signature []byte) ([]byte, error) { signature[0] ^= 1; return signature, nil }, //nolint:unparam // the table's type
 	} {
 		key := onDevice(fault)
 		_, err := key.Sign(head)

@@ -152,7 +152,7 @@ func (c Completeness) String() string {
 // write a plain file, or a receipt with a stated hash, whose leaf is a missing receipt's.
 func judgeRange(t *trusted, q *question, e *evidence) (*Completeness, error) {
 	if fault := cmp.Or(e.fault, checkRecording(t, q, e.tree)); fault != nil {
-		return &Completeness{Check: newCheck(fault.check, receipt.Fail, q.explain(fault.cause))}, nil
+		return &Completeness{Check: newCheck(fault.check, receipt.Fail, q.explain(fault.cause))}, nil //nolint:nilerr // a fault is a verdict
 	}
 	asOf, stale := absenceAsOf(t, q, e.tree)
 	if stale != nil {

@@ -67,12 +67,10 @@ func (t *trusted) named(key checkpoint.PublicKey) bool {
 }
 
 // narrow keeps only that one of a policy's logs which has the id.
-func (t *trusted) narrow(logID string) (found bool) {
-	at := slices.IndexFunc(t.logs, func(log trust.Identity) bool { return log.LogID == logID })
-	if at >= 0 {
+func (t *trusted) narrow(logID string) {
+	if at := slices.IndexFunc(t.logs, func(log trust.Identity) bool { return log.LogID == logID }); at >= 0 {
 		t.logs = t.logs[at : at+1]
 	}
-	return at >= 0
 }
 
 // pinned returns keys, or the one of them that the pin names.

@@ -3,15 +3,13 @@ package logctl
 import (
 	"testing"
 
-	"github.com/spf13/cobra"
-
 	"github.com/receiptlog/receiptlog/internal/test/completiontest"
 )
 
 func TestCompletions(t *testing.T) {
 	const files, noFiles, directories = completiontest.Files, completiontest.NoFiles, completiontest.Directories
 	t.Setenv("COMPLETED_TOKEN", "secret")
-	completiontest.Check(t, func() *cobra.Command { return rootCommand() }, map[string]string{
+	completiontest.Check(t, rootCommand, map[string]string{
 		"veri":                          "verify " + noFiles,
 		"verify ":                       files,
 		"verify a b --json ":            files,

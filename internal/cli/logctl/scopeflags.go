@@ -23,7 +23,7 @@ func (f *scopeFlags) register(flags *pflag.FlagSet) {
 	flags.Func("from", "the index `N` of the first leaf that --complete looks at (default 0)", decimal(&f.from))
 	flags.Func("to", "judge as of the log's size `N`, so up to leaf N-1 (default: its size now)", decimal(&f.given.To))
 	flags.BoolVar(&f.given.Scan, "scan", false, "read all the log's leaves, and trust none of its lookups")
-	flags.Func("max-age", "the greatest age, as a `DURATION`, of a head that shows an absence (default 10m); an older pack fails", func(text string) (err error) {
+	flags.Func("max-age", "the greatest age, as a `DURATION`, of a head that shows an absence (default 10m); if given, an older pack fails", func(text string) (err error) {
 		if f.given.MaxAge, err = time.ParseDuration(text); err != nil || f.given.MaxAge <= 0 {
 			return errors.New("it must be a duration of more than 0, such as 10m")
 		}

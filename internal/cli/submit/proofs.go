@@ -11,7 +11,6 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/parallel"
-	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
 // loggedLeaf is a leaf that the log has proved to be at an index.
@@ -108,7 +107,7 @@ func (s *Submitter) storedHead(leaf checkpoint.Hash) (checkpoint.SignedHead, err
 	if valid := err == nil && claimed.Tree.VerifyInclusion(leaf, stored.Inclusion) == nil; !valid {
 		return checkpoint.SignedHead{}, nil
 	}
-	head, _, err := s.opener.Open(trust.Identity(s.log), stored.Checkpoint)
+	head, _, err := s.opener.Open(s.log, stored.Checkpoint)
 	if err != nil {
 		// Not wrapped: the fault is not this log's.
 		return head, fmt.Errorf("%s is a proof that this log did not sign (%s), and is not overwritten: "+
