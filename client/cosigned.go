@@ -36,11 +36,13 @@ type Sighting struct {
 // CheckHandover returns a [ForkError] if one of witnesses cosigned a checkpoint that its
 // key's handover leaves out. A thief of a retired key can sign one, but a log can also hand
 // over at an earlier tree to be rid of leaves, and only the witnesses then remember them.
+// A key of the log is no witness. The cosignature's time does not matter, since a fast
+// clock does not undo what the witness saw.
 func (s Sighting) CheckHandover(witnesses ...checkpoint.WitnessKey) error {
 	if s.OutsideHandover == nil {
 		return nil
 	}
-	for _, key := range witnesses {
+	for _, key := range trust.AnyOf(witnesses, s.OutsideHandover.Log.Keys, nil).Keys() {
 		if _, cosigned := s.OutsideHandover.Known.Checkpoint.Cosignature(key); cosigned {
 			name, _, _ := strings.Cut(key.String(), "+")
 			return fmt.Errorf("%w. Witness %.200q cosigned that head", s.OutsideHandover, name)

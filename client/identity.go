@@ -23,6 +23,7 @@ const (
 // Identity is a log's LogID with the Keys that may sign for it, the current one first.
 // They are trusted only as a pair, since one key may sign for many logs. It also has the
 // log's Handovers, oldest first, and the Source of the key from which they were followed.
+// Its methods are Open, which checks a head's signatures, Follow and Retired.
 type Identity = trust.Identity
 
 // Identity returns the id and the keys that the client now trusts for the log.

@@ -130,9 +130,9 @@ func PublishedWitnessKeys(ctx context.Context, url string, transport http.RoundT
 }
 
 func witnessAt(url string, transport http.RoundTripper) (remote.Server, error) {
-	base, err := serverurl.Canonical(url)
+	base, err := serverurl.OfWitness(url)
 	if err != nil {
-		return remote.Server{}, errors.New("a witness's URL must look like https://witness.example.com, with no user name, query or fragment")
+		return remote.Server{}, err
 	}
 	return remote.Server{Base: base, Role: "witness", Attempts: defaultAttempts, Timeout: attemptTimeout, Transport: transport}, nil
 }

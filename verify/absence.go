@@ -48,8 +48,8 @@ func absenceAsOf(t *trusted, q *question, tree *treeView) (Moment, error) {
 	case tree.stopped:
 		return Moment{}, fmt.Errorf("the log has stopped signing, and may have lost leaves: GET ready says why. "+
 			"To judge the leaves that it has, %w", remedy.ScanToChosenSize)
-	case tree.recorded:
-		return asOf, acceptRecording(q, tree)
+	case tree.fromPack:
+		return asOf, acceptPackMoment(q, tree)
 	case asOf.Witnessed && asOf.Time.IsZero():
 		return asOf, fmt.Errorf("no quorum of witnesses says how large the log is%s", tree.whyUnanswered())
 	case !checkpoint.HasCome(asOf.Time, q.now):
@@ -72,25 +72,29 @@ func chosenSize(t *trusted, size uint64, tree *treeView) (Moment, error) {
 	return Moment{Size: size}, nil
 }
 
-// acceptRecording says why a recording's moment will not do for a verifier who
+// acceptPackMoment says why a pack's moment will not do for a verifier who
 // expects the present: an old one, put in place of the receipts, would hide a cut.
-func acceptRecording(q *question, tree *treeView) error {
+func acceptPackMoment(q *question, tree *treeView) error {
 	switch {
 	case q.MaxAge == AnyAge:
 	case tree.sizeNow > tree.asOf.Size:
 		return fmt.Errorf("this is a pack as of %v, and the log now has %d leaves. To accept that moment, %w %d",
 			tree.asOf, tree.sizeNow, remedy.ChooseSize, tree.asOf.Size)
-	case tree.asked, q.MaxAge > 0: // checkRecording has applied the limit
+	case tree.asked, q.MaxAge > 0: // checkPackMoment has applied the limit
 	case q.Repository || q.now.Sub(tree.asOf.Time) > DefaultMaxAge:
-		return fmt.Errorf("this is a pack as of %v, which its maker chose. To accept that moment, %w", tree.asOf, remedy.ChooseSizeOrAge)
+		choice := remedy.ChooseSizeOrAge
+		if q.Slice {
+			choice = remedy.ChooseAge
+		}
+		return fmt.Errorf("this is a pack as of %v, which its maker chose. To accept that moment, %w", tree.asOf, choice)
 	}
 	return nil
 }
 
-// checkRecording fails a recording that falls short of what was asked. A live
+// checkPackMoment fails a pack that falls short of what was asked. A live
 // log that does gives no verdict instead, since a later try may go better.
-func checkRecording(t *trusted, q *question, tree *treeView) *fault {
-	if tree == nil || !tree.recorded {
+func checkPackMoment(t *trusted, q *question, tree *treeView) *fault {
+	if tree == nil || !tree.fromPack {
 		return nil
 	}
 	var cause error
@@ -147,11 +151,11 @@ func (c Completeness) String() string {
 		printable.Count(c.To-c.From, "leaf", "leaves"), c.From, c.To, c.AsOf, printable.Count(c.Outside, "lies", "lie"))
 }
 
-// judgeRange is [judge] for the set as a whole, from a survey of the range. With
+// judgeRange is [judge] for the set as a whole, from a scan of the range. With
 // issuer keys, only a receipt that one of them signed explains a leaf: anyone can
 // write a plain file, or a receipt with a stated hash, whose leaf is a missing receipt's.
 func judgeRange(t *trusted, q *question, e *evidence) (*Completeness, error) {
-	if fault := cmp.Or(e.fault, checkRecording(t, q, e.tree)); fault != nil {
+	if fault := cmp.Or(e.fault, checkPackMoment(t, q, e.tree)); fault != nil {
 		return &Completeness{Check: newCheck(fault.check, receipt.Fail, q.explain(fault.cause))}, nil //nolint:nilerr // a fault is a verdict
 	}
 	asOf, stale := absenceAsOf(t, q, e.tree)

@@ -20,8 +20,8 @@ import (
 type source interface {
 	// gather adds what the source shows about the items of e.
 	gather(ctx context.Context, e *evidence) error
-	// survey adds the leaves in the question's range that are not among those given.
-	survey(ctx context.Context, e *evidence, given givenLeaves) error
+	// findUnexplained adds the leaves in the question's range that are not among those given.
+	findUnexplained(ctx context.Context, e *evidence, given givenLeaves) error
 }
 
 // evidence is all that a verdict may rest on, for one batch of files.
@@ -43,8 +43,8 @@ type treeView struct {
 	history string
 	// asked says that the log stands by head now.
 	asked bool
-	// recorded says that the view was made earlier, so no later try can show more.
-	recorded bool
+	// fromPack says that the view was made earlier, so no later try can show more.
+	fromPack bool
 
 	// The first searched leaves were looked through. asOf is when they were the
 	// whole log, as far as the trust can tell; its Time is zero if no quorum says so.
@@ -59,7 +59,7 @@ type treeView struct {
 
 	// slots has those of the chains' slots that are filled.
 	slots map[checkpoint.Hash]filledSlot
-	// unexplained is the result of a survey.
+	// unexplained is what findUnexplained found.
 	unexplained unexplainedLeaves
 
 	dates timeline

@@ -27,8 +27,8 @@ const (
 type inputs struct {
 	paths []string
 	// pack is nil unless it is the one path.
-	pack       *pack.Archive
-	repository bool
+	pack  *pack.Archive
+	scope Scope
 	// lone is set if the one path is a single receipt of a chain, and may be checked as such.
 	lone    bool
 	skipped func(path, reason string)
@@ -55,12 +55,11 @@ func (in *inputs) batches(options receipt.Options) iter.Seq[[]*item] {
 }
 
 func (in *inputs) appendItems(items []*item, file intake.File) []*item {
-	noReceipt := len(file.Items) == 0 || file.Items[0].Format == receipt.Plain
-	if in.repository && noReceipt && file.Err == nil && !isBundleName(file.Path) && in.pack == nil && !slices.Contains(in.paths, file.Path) {
-		in.skip(file.Path, "it is no receipt, and is not named *.json")
+	if reason := in.whyLeftOut(file); reason != "" {
+		in.skipped(file.Path, reason)
 		return items
 	}
-	notJSON := in.repository && noReceipt && isNotJSON(file.Path)
+	notJSON := in.scope.Repository && isNoReceipt(file) && isNotJSON(file.Path)
 	if file.Err != nil {
 		items = append(items, &item{path: file.Path, unreadable: file.Err, notJSON: notJSON})
 	}
@@ -70,13 +69,33 @@ func (in *inputs) appendItems(items []*item, file intake.File) []*item {
 	return items
 }
 
+// whyLeftOut applies a repository's rules to a file that was found in a directory.
+func (in *inputs) whyLeftOut(file intake.File) (reason string) {
+	switch {
+	case !in.scope.Repository || file.Err != nil || in.pack != nil || slices.Contains(in.paths, file.Path):
+	case isNoReceipt(file):
+		if !isBundleName(file.Path) {
+			return "it is no receipt, and is not named *.json"
+		}
+	case file.Items[0].Format == receipt.CustodyAuthorization && strings.HasSuffix(file.Path, authorizationSuffix):
+		// It must not pass for the receipt of its call. But a call that left no receipt has a leaf to explain.
+		_, err := os.Lstat(strings.TrimSuffix(file.Path, authorizationSuffix) + bundleSuffix)
+		if !in.scope.Complete || err == nil {
+			return "it is an authorization, not a receipt"
+		}
+	}
+	return ""
+}
+
 func (in *inputs) skip(path, reason string) {
 	if isBundleName(path) {
 		in.passedOver++
 	}
-	if in.skipped != nil {
-		in.skipped(path, reason)
-	}
+	in.skipped(path, reason)
+}
+
+func isNoReceipt(file intake.File) bool {
+	return len(file.Items) == 0 || file.Items[0].Format == receipt.Plain
 }
 
 func isBundleName(path string) bool { return strings.HasSuffix(strings.ToLower(path), bundleSuffix) }

@@ -36,7 +36,7 @@ const (
 // judge gives the verdict on each item of the evidence. It does no I/O, changes
 // none of its arguments, and does not know which source the evidence came from.
 func judge(t *trusted, q *question, e *evidence) []Report {
-	fault := cmp.Or(e.fault, checkRecording(t, q, e.tree))
+	fault := cmp.Or(e.fault, checkPackMoment(t, q, e.tree))
 	reports := make([]Report, len(e.items))
 	for i, it := range e.items {
 		f := examine(t, q, e, it, fault)
@@ -211,7 +211,7 @@ func (f *findings) restOnLog(t *trusted, tree *treeView) {
 	log, signer := f.item.log, f.item.signer
 	if tree != nil {
 		signer, f.Basis.Asked = cmp.Or(signer, tree.signer), tree.asked
-		if tree.recorded {
+		if tree.fromPack {
 			f.Basis.Pack = tree.asOf
 		}
 	}
@@ -281,7 +281,7 @@ func (f *findings) checkQuorum(t *trusted, tree *treeView, p *place, cosigned tr
 		return true
 	case tree == nil:
 		f.fail(checkQuorum, "no cosigned checkpoint is at hand: %w", remedy.AskLogOrWitnessed)
-	case tree.recorded:
+	case tree.fromPack:
 		f.fail(checkQuorum, "in the pack, its leaf is %s, which is no quorum: %w", quorum.Describe(cosigned), remedy.RepackUnderPolicy)
 	default:
 		f.Err = fmt.Errorf("%s is logged, but has no quorum yet: it is %s%s. Try again later", f.Path, quorum.Describe(cosigned), tree.whyUnanswered())

@@ -119,14 +119,14 @@ func (l *liveLog) gather(ctx context.Context, e *evidence) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := l.complete(ctx, tree, searched, dating); err != nil {
+	if err := l.fillView(ctx, tree, searched, dating); err != nil {
 		return err
 	}
 	e.tree, tree.dates.keptErr = tree, keptErr
 	return nil
 }
 
-func (l *liveLog) survey(ctx context.Context, e *evidence, given givenLeaves) (err error) {
+func (l *liveLog) findUnexplained(ctx context.Context, e *evidence, given givenLeaves) (err error) {
 	defer func() { err = l.log.asFault(checkComplete, err) }()
 	if err := l.prepareAbsence(ctx); err != nil {
 		return err
@@ -135,15 +135,15 @@ func (l *liveLog) survey(ctx context.Context, e *evidence, given givenLeaves) (e
 	if e.tree.head, err = l.log.Head(ctx); err != nil {
 		return err
 	}
-	if err := l.complete(ctx, e.tree, e.tree.head, nil); err != nil {
+	if err := l.fillView(ctx, e.tree, e.tree.head, nil); err != nil {
 		return err
 	}
-	return l.search.survey(ctx, e.tree, given)
+	return l.search.findUnexplained(ctx, e.tree, given)
 }
 
-// complete fills in the rest of a view in which the tree of searched was looked
+// fillView fills in the rest of a view in which the tree of searched was looked
 // through, and has the head remembered.
-func (l *liveLog) complete(ctx context.Context, tree *treeView, searched checkpoint.SignedHead, dating []checkpoint.SignedHead) (err error) {
+func (l *liveLog) fillView(ctx context.Context, tree *treeView, searched checkpoint.SignedHead, dating []checkpoint.SignedHead) (err error) {
 	t := l.log.trust
 	if err := cmp.Or(l.log.Remember(ctx), l.log.followKeys(ctx)); err != nil {
 		return err

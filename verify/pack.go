@@ -35,7 +35,7 @@ type packedLog struct {
 // openPack checks the log's side of a pack. If the log's URL is given too, the
 // log must stand by the pack's head.
 func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Archive) (_ source, err error) {
-	p := &packedLog{trust: t, archive: archive, tiles: tiles.NewReader(archive.Tile), view: treeView{recorded: true}}
+	p := &packedLog{trust: t, archive: archive, tiles: tiles.NewReader(archive.Tile), view: treeView{fromPack: true}}
 	p.search = scanning(config.Scope, p)
 	var live *connection
 	if config.Log.URL != "" {
@@ -264,9 +264,9 @@ func (p *packedLog) gather(ctx context.Context, e *evidence) error {
 	return packFault(checkHeld, err)
 }
 
-func (p *packedLog) survey(ctx context.Context, e *evidence, given givenLeaves) error {
+func (p *packedLog) findUnexplained(ctx context.Context, e *evidence, given givenLeaves) error {
 	e.tree = new(p.view)
-	return packFault(checkComplete, p.search.survey(ctx, e.tree, given))
+	return packFault(checkComplete, p.search.findUnexplained(ctx, e.tree, given))
 }
 
 func (p *packedLog) Head(context.Context) (checkpoint.SignedHead, error) { return p.view.head, nil }

@@ -34,8 +34,9 @@ type Scope struct {
 	MaxAge time.Duration
 	// Repository applies agent-custody's rules for a repository under review. A
 	// bundle must be named <receipt id>.json. In a directory, a file that is no
-	// receipt is passed over unless it is named *.json. A pack shows an absence
-	// only with To or MaxAge, since its maker chose its moment.
+	// receipt is passed over unless it is named *.json, and so is an authorization
+	// unless Complete needs it. A pack shows an absence only with To or MaxAge,
+	// since its maker chose its moment.
 	Repository bool
 }
 
@@ -51,7 +52,7 @@ func (s Scope) validate(hasTree bool) error {
 	case s.MaxAge < 0:
 		return errors.New("the greatest age must not be negative")
 	case !hasTree && (s.Complete || s.To != nil || s.Scan || s.MaxAge != 0):
-		return fmt.Errorf("a complete set, a chosen size, a scan and an age limit all need the log's leaves: %w", remedy.AskLogOrPack)
+		return fmt.Errorf("%w all need the log's leaves: %w", remedy.Absences, remedy.AskLogOrPack)
 	}
 	return nil
 }

@@ -180,8 +180,8 @@ func (it *item) follow(slots []checkpoint.Hash, indexes map[checkpoint.Hash]uint
 	}
 }
 
-// survey reads every leaf of the range, and counts those that no signed receipt explains.
-func (s *search) survey(ctx context.Context, tree *treeView, given givenLeaves) error {
+// findUnexplained reads every leaf of the range, and counts those that no signed receipt explains.
+func (s *search) findUnexplained(ctx context.Context, tree *treeView, given givenLeaves) error {
 	index, end := s.scope.From, s.scope.size(tree.asOf.Size)
 	if index >= end || end > tree.head.Tree.Size || (tree.stopped && s.scope.To == nil) {
 		return nil

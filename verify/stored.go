@@ -45,7 +45,7 @@ func (s *storedProofs) gather(_ context.Context, e *evidence) error {
 	return s.compareRoots(e.items)
 }
 
-func (s *storedProofs) survey(context.Context, *evidence, givenLeaves) error {
+func (s *storedProofs) findUnexplained(context.Context, *evidence, givenLeaves) error {
 	return fmt.Errorf("stored proofs do not list a log's leaves: %w", errors.ErrUnsupported)
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-// thinning is about the longest that a growing log goes without keeping a head.
-const thinning = 5 * time.Minute
+// keptHeadInterval is about the longest that a growing log goes without keeping a head.
+const keptHeadInterval = 5 * time.Minute
 
 // dating is the earliest time at which the log, and each witness, signed a head that covers a leaf.
 type dating struct {
@@ -110,8 +110,8 @@ func worstLeaf(t *trusted, q *question, tree *treeView, it *item) (worst receipt
 
 // lateness holds what may make a receipt look later than it was logged.
 type lateness struct {
-	// thinned is set if no head of the receipt's own gives the time, or only cosignatures do.
-	thinned bool
+	// fromKeptHead is set if no head of the receipt's own gives the time, or only cosignatures do.
+	fromKeptHead bool
 	// storedOnly is set if a stored proof gives it, and the log was not asked.
 	storedOnly bool
 	// logged is the log's word, when the time is the witnesses'.
@@ -130,10 +130,10 @@ func (f *findings) checkQuorumAndDate(t *trusted, q *question, tree *treeView) {
 	leaf, p := worstLeaf(t, q, tree, &f.item)
 	f.Timing.Stated, f.Timing.Position = leaf.Time, leaf.Position
 	if known, by := existence(t, q, tree, p); !t.needsWitnesses() {
-		f.Timing.ExistedBy, f.lateness = by, lateness{thinned: !by.Equal(p.signedAt)}
+		f.Timing.ExistedBy, f.lateness = by, lateness{fromKeptHead: !by.Equal(p.signedAt)}
 	} else if f.checkQuorum(t, tree, p, known.cosigned) {
 		f.Timing.ExistedBy, f.Timing.Witnessed = by, true
-		f.lateness = lateness{thinned: tree != nil, storedOnly: tree == nil, logged: known.logged}
+		f.lateness = lateness{fromKeptHead: tree != nil, storedOnly: tree == nil, logged: known.logged}
 	}
 	if tree != nil && tree.dates.keptErr != nil {
 		f.lateness.keptErr = tree.dates.keptErr
@@ -183,7 +183,7 @@ func (f *findings) tooLate(delay, maxDelay time.Duration) error {
 	timing := f.Timing
 	err := fmt.Errorf("%s is dated %s, but is first shown to exist %v later, on the word of the %s, and at most %v is allowed: "+
 		"it was backdated, or logged late", timing.receipt(), stamp(timing.Stated), span(timing.ExistedBy, timing.Stated), timing.attester(), maxDelay)
-	if f.lateness.thinned && delay-maxDelay <= thinning {
+	if f.lateness.fromKeptHead && delay-maxDelay <= keptHeadInterval {
 		err = fmt.Errorf("%w. The log keeps only about one head in five minutes, which alone may explain this", err)
 	}
 	if f.lateness.storedOnly {

@@ -85,6 +85,9 @@ func (c Config) withDefaults() Config {
 	if c.Explain == nil {
 		c.Explain = error.Error
 	}
+	if c.Skipped == nil {
+		c.Skipped = func(string, string) {}
+	}
 	return c
 }
 
@@ -109,8 +112,8 @@ func (c Config) validate(packed bool) error {
 		return errors.New("the longest delay must not be negative")
 	}
 	for _, address := range c.WitnessURLs {
-		if _, err := serverurl.Canonical(address); err != nil {
-			return errors.New("a witness's URL must look like https://witness.example.com, with no user name, query or fragment")
+		if _, err := serverurl.OfWitness(address); err != nil {
+			return err
 		}
 	}
 	if info, err := os.Stat(c.ProofsDir); c.ProofsDir != "" && (err != nil || !info.IsDir()) {
@@ -130,7 +133,8 @@ func (c Config) validate(packed bool) error {
 // An error means that the work could not be finished: a bad config, no files,
 // an unreachable log, or each's own error. A failed check is no error.
 func Paths(ctx context.Context, config Config, paths []string, each func(Report) error) (Summary, error) {
-	in := &inputs{paths: paths, repository: config.Scope.Repository, skipped: config.Skipped}
+	config = config.withDefaults()
+	in := &inputs{paths: paths, scope: config.Scope, skipped: config.Skipped}
 	if len(paths) == 1 && pack.Is(paths[0]) {
 		var err error
 		if in.pack, err = pack.Open(paths[0]); err != nil {
@@ -139,7 +143,7 @@ func Paths(ctx context.Context, config Config, paths []string, each func(Report)
 		defer in.pack.Close()
 	}
 	in.lone = len(paths) == 1 && config.Scope.allowsLone() && receipt.IsLone(paths[0])
-	r, err := start(ctx, config.withDefaults(), in.pack)
+	r, err := start(ctx, config, in.pack)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -220,7 +224,7 @@ func (r *run) verifyRange(ctx context.Context, given givenLeaves) error {
 			"without its issuer's key: %w", remedy.NameIssuer)
 	}
 	e := &evidence{}
-	err := r.collect(ctx, e, func() error { return r.source.survey(ctx, e, given) })
+	err := r.collect(ctx, e, func() error { return r.source.findUnexplained(ctx, e, given) })
 	if err == nil {
 		r.summary.Completeness, err = judgeRange(r.trust, r.question, e)
 	}

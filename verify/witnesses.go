@@ -5,20 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
 // witnesses is what one run has heard from a live log's witnesses.
 type witnesses struct {
 	log *connection
 	// urls are the witnesses to ask. One that hangs is not asked again.
-	urls []string
-	// keys are the policy's witnesses.
-	keys   []checkpoint.WitnessKey
+	urls   []string
 	waiter trust.Waiter
 
 	asked bool
@@ -32,7 +30,7 @@ func newWitnesses(config Config, log *connection) *witnesses {
 	w := &witnesses{log: log, urls: slices.Clone(config.WitnessURLs), waiter: trust.Waiter{Clock: config.Clock}, errs: map[string]error{}}
 	if config.Policy != nil {
 		for _, witness := range config.Policy.Witnesses {
-			if w.keys = append(w.keys, witness.Key); witness.URL != "" {
+			if witness.URL != "" {
 				w.urls = append(w.urls, witness.URL)
 			}
 		}
@@ -51,7 +49,7 @@ func (w *witnesses) ask(ctx context.Context) error {
 	w.asked = true
 	delete(w.errs, "")
 	for _, seen := range sightings {
-		if err := seen.CheckHandover(w.keys...); err != nil {
+		if err := seen.CheckHandover(w.log.trust.quorum.Keys()...); err != nil {
 			return err
 		}
 		if seen.Err != nil {
@@ -85,13 +83,10 @@ func (w *witnesses) unanswered() (all, ofWitnesses []error) {
 	for _, url := range slices.Sorted(maps.Keys(w.errs)) {
 		err := w.errs[url]
 		if url != "" {
-			// A policy's URL may hold a password.
-			err = fmt.Errorf("the witness at %s showed no checkpoint to compare: %w", userInfo.ReplaceAllString(url, ""), err)
+			err = fmt.Errorf("the witness at %s showed no checkpoint to compare: %w", serverurl.WithoutUser(url), err)
 			ofWitnesses = append(ofWitnesses, err)
 		}
 		all = append(all, err)
 	}
 	return all, ofWitnesses
 }
-
-var userInfo = regexp.MustCompile(`[^/]*@`)

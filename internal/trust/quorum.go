@@ -101,8 +101,11 @@ func (q *Quorum) NeedsWitnesses() bool { return q != nil && !q.enough(func(int) 
 // ExcludedNames lists the witnesses that do not count, in words that are safe to print.
 func (q *Quorum) ExcludedNames() string { return q.names(func(i int) bool { return q.excluded[i] }) }
 
-// Keys returns the keys of the witnesses that are not excluded.
+// Keys returns the keys of the witnesses that are not excluded. A nil quorum has none.
 func (q *Quorum) Keys() (keys []checkpoint.WitnessKey) {
+	if q == nil {
+		return nil
+	}
 	for i, witness := range q.witnesses {
 		if !q.excluded[i] {
 			keys = append(keys, witness.Key)

@@ -15,6 +15,7 @@ const (
 	From      Remedy = "the start of the range"
 	To        Remedy = "the chosen size"
 	MaxAge    Remedy = "the age limit"
+	Absences  Remedy = "a complete set, a chosen size, a scan and an age limit"
 	LogNaming Remedy = "the log's settings"
 )
 
@@ -54,6 +55,7 @@ const (
 	// ChooseSize is followed by the size.
 	ChooseSize       Remedy = "choose the size"
 	ChooseSizeOrAge  Remedy = "choose a size or an age limit"
+	ChooseAge        Remedy = "choose an age limit"
 	ScanToChosenSize Remedy = "scan up to a chosen size"
 )
 

@@ -82,5 +82,5 @@ func TestMarkdownCountsACallThatLeftNoReceipt(t *testing.T) {
 	write(t, r.dir, unfinished.ID+".authorization.json", authorization.JSON())
 	logctl(t, "submit", r.dir, log)
 	report, _ := r.markdown(0, log, principal, "--complete")
-	r.requireText(report, "All 3 receipts verify", "**Completeness:** complete.", "authorized")
+	r.requireText(report, "All 2 receipts verify", "**Completeness:** complete.", "authorized")
 }

@@ -102,8 +102,8 @@ func TestMarkdownDirectoryRules(t *testing.T) {
 	t.Chdir(dir)
 	for _, r.dir = range []string{dir, dir + "/", ".", "sub/.."} {
 		report, stderr := r.markdown(0, principal)
-		r.requireText(report, "**Verified.** All 2 receipts verify.", "**Passed over:** 1 of")
-		r.requireText(stderr, "README.md: it is no receipt")
+		r.requireText(report, "**Verified.** All 1 receipts verify.", "**Passed over:** 1 of")
+		r.requireText(stderr, "README.md: it is no receipt", ".authorization.json: it is an authorization")
 	}
 	report, _ := r.markdown(1, principal, "README.md")
 	r.requireText(report, "| `README.md` | - | - | `not a JSON file` |")
@@ -112,9 +112,13 @@ func TestMarkdownDirectoryRules(t *testing.T) {
 	for _, name := range []string{"old.json.bak", "disguised.authorization.json", "sub/" + forged.ID + ".json"} {
 		path := write(t, dir, name, forged.JSON())
 		report, _ := r.markdown(1, principal)
-		r.requireText(report, "1 of 3 receipts do not verify")
+		r.requireText(report, "1 of 2 receipts do not verify")
 		r.ok(os.Remove(path))
 	}
+
+	r.ok(os.Remove(granted.ID + ".json"))
+	report, _ = r.markdown(2, principal)
+	r.requireText(report, "No receipt bundles found")
 
 	authorization.Write(t, dir) // in place of its receipt
 	report, _ = r.markdown(1, principal)

@@ -19,6 +19,7 @@ var remedies = []struct {
 	{remedy.From, "--from"},
 	{remedy.To, "--to"},
 	{remedy.MaxAge, "--max-age"},
+	{remedy.Absences, "--complete, --to, --scan and --max-age"},
 	{remedy.LogNaming, "--log-key, --pin and --log-id"},
 
 	{remedy.NameIssuer, "give --issuer-key"},
@@ -48,6 +49,7 @@ var remedies = []struct {
 	{remedy.AskOneQuestion, "leave out --slice, or --complete and --to"},
 	{remedy.ChooseSize, "give --to"},
 	{remedy.ChooseSizeOrAge, "give --to or --max-age"},
+	{remedy.ChooseAge, "give --max-age"},
 	{remedy.ScanToChosenSize, "give --scan and --to"},
 
 	{remedy.Submit, "run logctl submit"},

@@ -103,7 +103,7 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 	f.packed = len(paths) == 1 && pack.Is(paths[0])
 	config, err := f.config(cmd.Context())
 	if err == nil && f.packed {
-		err = guardAgainstSwap(&config, paths[0])
+		err = checkPackName(paths[0])
 	}
 	if err != nil {
 		return err
@@ -140,14 +140,10 @@ func isOneFile(paths []string) bool {
 	return len(paths) == 1 && (err != nil || !info.IsDir())
 }
 
-// guardAgainstSwap keeps a pack that was put in place of the receipts from
-// turning a check of the present into one of whatever moment its maker chose.
-func guardAgainstSwap(config *verify.Config, path string) error {
-	switch extension := strings.ToLower(filepath.Ext(path)); {
-	case slices.Contains([]string{".db", ".sqlite", ".sqlite3", ".jsonl", ".ndjson"}, extension):
+// checkPackName refuses a pack that was put in place of a file of receipts.
+func checkPackName(path string) error {
+	if slices.Contains([]string{".db", ".sqlite", ".sqlite3", ".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path))) {
 		return fmt.Errorf("%s is named as receipts, but is a pack: if that is expected, rename it to end in .pack", path)
-	case extension != ".pack" && config.Scope.To == nil && config.Policy != nil && config.Log.URLIn(config.Policy) != "":
-		config.Scope.MaxAge = cmp.Or(config.Scope.MaxAge, verify.DefaultMaxAge)
 	}
 	return nil
 }

@@ -57,8 +57,8 @@ func Open(ctx context.Context, config Config) (*Monitor, error) {
 		return nil, err
 	}
 	for _, address := range config.WitnessURLs {
-		if _, err := serverurl.Canonical(address); err != nil {
-			return nil, errors.New("--witness-url must look like https://witness.example.com, with no user name, query or fragment")
+		if _, err := serverurl.OfWitness(address); err != nil {
+			return nil, err
 		}
 	}
 	if config.Policy != nil { // no later pass would get past this

@@ -2,7 +2,6 @@ package monitor
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
 // These bound the search for witnesses' keys, which no check needs.
@@ -88,7 +88,7 @@ func (m *Monitor) checkLeftOut(ctx context.Context, witnesses []checkpoint.Polic
 				keys = append(keys, m.publishedKeys(ctx, w.URL, seen.OutsideHandover.Known.Checkpoint)...)
 			}
 		}
-		if err := seen.CheckHandover(m.cosigners(seen.OutsideHandover, keys)...); err != nil {
+		if err := seen.CheckHandover(keys...); err != nil {
 			return err
 		}
 	}
@@ -125,7 +125,7 @@ func withListed(witnesses []checkpoint.PolicyWitness, key checkpoint.WitnessKey,
 
 // lastSeen prefers the witness's own answer to what the log passes on from it.
 func lastSeen(w checkpoint.PolicyWitness, alone *trust.Quorum, sightings []client.Sighting) Witness {
-	result := Witness{Name: w.Name, URL: userInfo.ReplaceAllString(w.URL, ""), Problem: "it has no URL to ask"}
+	result := Witness{Name: w.Name, URL: serverurl.WithoutUser(w.URL), Problem: "it has no URL to ask"}
 	for _, seen := range sightings {
 		found := alone.On(seen.Head.Checkpoint)
 		cosigned, at := alone.Met(found), alone.FirstMet(found)
@@ -152,9 +152,6 @@ func whyUncounted(alone *trust.Quorum, signed checkpoint.Note, key checkpoint.Wi
 	}
 	return "its cosignature is from the future, so check its clock and this machine's"
 }
-
-// userInfo keeps a password in a policy's URL out of a report.
-var userInfo = regexp.MustCompile(`[^/]*@`)
 
 // dateByWitness completes the evidence that the log has shrunk below a checkpoint.
 // A checkpoint has no time of its own, so the evidence needs the key of a witness

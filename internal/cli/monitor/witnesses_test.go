@@ -10,7 +10,6 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
@@ -141,7 +140,7 @@ func TestOnlyCosignaturesThatCountAreReported(t *testing.T) {
 	}
 }
 
-func TestOnlyACosignatureThatCountsShowsThatAHandoverDroppedLeaves(t *testing.T) {
+func TestOnlyAWitnessShowsThatAHandoverDroppedLeaves(t *testing.T) {
 	t.Parallel()
 	leaves := naivetree.Range(0, 5)
 	log := startLog(t, nil, leaves)
@@ -152,10 +151,10 @@ func TestOnlyACosignatureThatCountsShowsThatAHandoverDroppedLeaves(t *testing.T)
 	// A thief of the retired key could make this one alone.
 	s.config.Policy = showing(t, beyond, log.Key, time.Now())
 	s.wantTree(t, leaves, 0)
-	s.config.Policy = showing(t, beyond, checkpoint.GenerateKey(), time.Now().Add(time.Hour))
-	s.wantTree(t, leaves, 0)
-	s.config.Clock = clocktest.At(time.Now().Add(time.Hour))
-	if _, err := s.pass(t); !errors.Is(err, client.ErrCheckFailed) || !strings.Contains(err.Error(), `"w" cosigned that head`) {
-		t.Errorf("once its time has come: %v", err)
+	for _, fast := range []time.Duration{0, time.Hour} {
+		s.config.Policy = showing(t, beyond, checkpoint.GenerateKey(), time.Now().Add(fast))
+		if _, err := s.pass(t); !errors.Is(err, client.ErrCheckFailed) || !strings.Contains(err.Error(), `"w" cosigned that head`) {
+			t.Errorf("with the witness's clock %v fast: %v", fast, err)
+		}
 	}
 }

@@ -63,10 +63,8 @@ func (w *witnesses) ask(ctx context.Context) error {
 		return err
 	}
 	for i, seen := range sightings {
-		if w.policy != nil {
-			if err := seen.CheckHandover(w.policy.Keys()...); err != nil {
-				return err
-			}
+		if err := seen.CheckHandover(w.policy.Keys()...); err != nil {
+			return err
 		}
 		if seen.Err != nil {
 			continue

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 	"path"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -36,6 +37,20 @@ func Canonical(text string) (*url.URL, error) {
 		Path:   strings.TrimSuffix(path.Clean("/"+u.Path), "/") + "/",
 	}, nil
 }
+
+// OfWitness is [Canonical] for a witness's URL.
+func OfWitness(text string) (*url.URL, error) {
+	u, err := Canonical(text)
+	if err != nil {
+		return nil, errors.New("a witness's URL must look like https://witness.example.com, with no user name, query or fragment")
+	}
+	return u, nil
+}
+
+var userInfo = regexp.MustCompile(`[^/]*@`)
+
+// WithoutUser keeps a password out of a message, even if the URL cannot be parsed.
+func WithoutUser(text string) string { return userInfo.ReplaceAllString(text, "") }
 
 // Authentic reports whether nobody on the way to u can read or change what is
 // sent. Only then is a key learnt there.
