@@ -13,7 +13,8 @@ import (
 // StopKind says what has stopped a log, and so what lets it sign again.
 type StopKind string
 
-// The kinds of stop, from the easiest to lift to the hardest.
+// The kinds of stop, from the easiest to lift to the hardest. Among kinds that
+// are lifted alike, the order only decides whose reason is shown.
 const (
 	// A start lifts these three, if the tree is sound and covers [Stop.LastSigned].
 

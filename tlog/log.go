@@ -65,6 +65,8 @@ type Log struct {
 
 	view atomic.Pointer[View]         // the newest durable head; replaced under signMu
 	stop atomic.Pointer[storage.Stop] // the strictest so far; nil while the log signs
+	// lacked has the trees that it was shown to have signed, and that are not in its store.
+	lacked atomic.Pointer[[]checkpoint.Tree]
 	// offered is the last key that Overlap was given, to which another node may hand over at any time.
 	offered atomic.Pointer[checkpoint.PrivateKey]
 	// fault is why the last commit failed, or nil if it succeeded.

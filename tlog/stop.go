@@ -55,6 +55,21 @@ func (l *Log) contradictedStop(format string, args ...any) *storage.Stop {
 	return &storage.Stop{Kind: storage.StopContradicted, Reason: fmt.Sprintf(format, args...) + ", so signing would fork the log", Time: l.now().UTC()}
 }
 
+// contradict stops the log, and keeps the tree that it is shown to have signed, so
+// that no later refill or resume can leave that out.
+func (l *Log) contradict(signed checkpoint.Tree, format string, args ...any) error {
+	for {
+		earlier := l.lacked.Load()
+		trees := *cmp.Or(earlier, new([]checkpoint.Tree))
+		if slices.Contains(trees, signed) || l.lacked.CompareAndSwap(earlier, new(append(slices.Clip(trees), signed))) {
+			break
+		}
+	}
+	l.halt(l.contradictedStop(format, args...))
+	l.queue.wake() // it may have been stopped already
+	return l.stopped()
+}
+
 // stopUnlessCovered returns a stop if signing t would contradict a tree that the log has signed.
 func stopUnlessCovered(ctx context.Context, t *tree, signed checkpoint.Tree, now time.Time) (*storage.Stop, error) {
 	covered, err := t.covers(ctx, signed)
@@ -106,9 +121,8 @@ func (l *Log) CheckSeen(ctx context.Context, seenBy string, note checkpoint.Note
 	if covered, err := t.covers(ctx, seen); covered || err != nil {
 		return l.haltIfDamaged(err)
 	}
-	l.halt(l.contradictedStop("%s holds a checkpoint that it signed (%v) and that is not in its store (%v), "+
-		"as after restoring an older backup or running a second copy", seenBy, seen, t.Tree))
-	return l.stopped()
+	return l.contradict(seen, "%s holds a checkpoint that it signed (%v) and that is not in its store (%v), "+
+		"as after restoring an older backup or running a second copy", seenBy, seen, t.Tree)
 }
 
 // CheckRetired is [Log.CheckSeen] for a handover from elsewhere: one by the key
@@ -122,19 +136,19 @@ func (l *Log) CheckRetired(ctx context.Context, seenBy string, envelope checkpoi
 	if unsigned != nil || handover.LogID != l.id || handover.From != keys[0] {
 		return nil //nolint:nilerr // it shows nothing
 	}
-	l.halt(l.contradictedStop("%s holds a handover by which its key was retired (%v), as after restoring a backup from before a rotation", seenBy, handover.Tree))
-	return l.stopped()
+	return l.contradict(handover.Tree, "%s holds a handover by which its key was retired (%v), as after restoring a backup from before a rotation", seenBy, handover.Tree)
 }
 
-// stopState is a node's stop, with the newest tree that it has handed out.
+// stopState is a node's stop, with the newest tree that it has handed out and those that it lacks.
 type stopState struct {
 	stop      *storage.Stop
 	published checkpoint.Tree
+	lacked    *[]checkpoint.Tree
 }
 
 // unrecordedStop reports whether the log is stopped, and the store has yet to learn of it as it stands.
 func (l *Log) unrecordedStop() (stopState, bool) {
-	now := stopState{l.stop.Load(), l.View().Tree}
+	now := stopState{l.stop.Load(), l.View().Tree, l.lacked.Load()}
 	return now, now.stop != nil && now != l.recorded
 }
 
@@ -149,7 +163,8 @@ func (l *Log) recordStop() {
 		if state == nil {
 			return nil, nil
 		}
-		return withStop(ctx, l.store, *state, now.stop, now.published), nil
+		signed := slices.Concat(*cmp.Or(now.lacked, new([]checkpoint.Tree)), []checkpoint.Tree{now.published})
+		return withStop(ctx, l.store, *state, now.stop, signed...), nil
 	})
 	if err == nil {
 		l.recorded = now

@@ -107,13 +107,13 @@ func TestKeptHeadsDateOldReceipts(t *testing.T) {
 	const count, unwitnessedFrom, unwitnessedTo = 300, 100, 140
 	s, dir, local := newStage(t, 1), t.TempDir(), custodytest.NewIssuer()
 	start := time.Now().Add(-48 * time.Hour).Truncate(time.Second)
-	keptAt := func(i int) time.Time { return start.Add(time.Duration(i)*thinning + 4*time.Minute) }
+	keptAt := func(i int) time.Time { return start.Add(time.Duration(i)*keptHeadInterval + 4*time.Minute) }
 	var leaves naivetree.Leaves
 	var entries []client.Entry
 	var kept []checkpoint.SignedHead
 	var paths []string
 	for i := range count {
-		local.Now, local.Append = start.Add(time.Duration(i)*thinning), (&custodytest.Log{Key: local.Key}).Append
+		local.Now, local.Append = start.Add(time.Duration(i)*keptHeadInterval), (&custodytest.Log{Key: local.Key}).Append
 		bundle := local.SDKReceipt()
 		paths = append(paths, write(t, dir, strconv.Itoa(1000+i), bundle.JSON()))
 		leaves, entries = append(leaves, bundle.Leaf()), append(entries, client.Entry{Leaf: bundle.Leaf()})
@@ -148,7 +148,7 @@ func TestKeptHeadsDateOldReceipts(t *testing.T) {
 		}
 	}
 
-	byLog.MaxDelay, byWitness.MaxDelay = time.Minute, thinning
+	byLog.MaxDelay, byWitness.MaxDelay = time.Minute, keptHeadInterval
 	expect(t, byLog, paths[7], NotVerified, "4m0s later", "one head in five minutes")
 	expect(t, byWitness, paths[7], Verified)
 	expect(t, byWitness, paths[unwitnessedFrom], NotVerified, "3h24m1s later", "logged late. On the log's word alone")

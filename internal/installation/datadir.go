@@ -1,7 +1,6 @@
 package installation
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -26,10 +25,6 @@ const (
 	keyName        = "log"
 	nextKeyName    = "next"
 	planName       = "rotation.json"
-
-	// unusedKeySuffix marks a generated key that may have nothing to sign for yet. The key
-	// loses it before anything is served, so a key without it beside no database means lost data.
-	unusedKeySuffix = ".new"
 )
 
 // MakeDataDir creates a server's data directory, unless it is there.
@@ -75,50 +70,15 @@ func TenantsIn(dir string) (names []string, err error) {
 }
 
 // HasStore reports whether a data directory holds the default log's database.
-func HasStore(dir string) bool { return Exists(filepath.Join(dir, bolt.FileName)) }
-
-// Exists is false only if it is certain that nothing is at path.
-func Exists(path string) bool {
-	_, err := os.Stat(path)
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
-// DirectoryKey returns the private key at path or else an unused one, which an interrupted first
-// start has left, or which it generates if create is set. With neither, the error matches
-// [fs.ErrNotExist]. Call [PutKeyInPlace] for an unused key once its database exists.
-func DirectoryKey(path string, create bool) (key *checkpoint.PrivateKey, unused bool, err error) {
-	if key, err = disk.ReadPrivateKey(path); !errors.Is(err, fs.ErrNotExist) {
-		return key, false, err
-	}
-	if create {
-		// If the file exists, a first start was interrupted or is racing with this one.
-		if key, err = disk.CreateKey(path + unusedKeySuffix); !errors.Is(err, fs.ErrExist) {
-			return key, true, err
-		}
-	}
-	key, err = disk.ReadPrivateKey(path + unusedKeySuffix)
-	return key, true, err
-}
-
-// PutKeyInPlace moves the unused key of [DirectoryKey] to path.
-func PutKeyInPlace(path string) error { return renameDurably(path+unusedKeySuffix, path) }
-
-func renameDurably(from, to string) error {
-	return errors.Join(os.Rename(from, to), disk.SyncDir(filepath.Dir(to)))
-}
-
-// WriteIfChanged leaves a public file as it is if it is right, as on a full disk it must.
-func WriteIfChanged(path string, text []byte) error {
-	if written, err := os.ReadFile(path); err == nil && bytes.Equal(written, text) {
-		return nil
-	}
-	return disk.WriteFile(path, text, 0o644)
-}
+func HasStore(dir string) bool { return disk.Exists(filepath.Join(dir, bolt.FileName)) }
 
 // WritePublicKey writes the public key of a data directory's logs.
 func WritePublicKey(dir string, key checkpoint.PublicKey) error {
 	_, public := KeyPaths(dir)
-	return WriteIfChanged(public, key.PEM())
+	if written, err := disk.ReadPublicKey(public); err == nil && written == key {
+		return nil // as on a full disk it must
+	}
+	return disk.WriteFile(public, key.PEM(), 0o644)
 }
 
 // lockNode keeps two nodes from sharing an id, and from overwriting each other's last-signed files.

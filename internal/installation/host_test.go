@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/storage"
@@ -154,7 +155,7 @@ func TestAStoreStaysOpenUntilItsLastUserHasGone(t *testing.T) {
 
 func TestAnUnknownNameLeavesNothingBehind(t *testing.T) {
 	h := startHost(t, Config{}, 0)
-	if _, err := h.Acquire(t.Context(), "nobody"); !errors.Is(err, tenant.ErrUnknown) || Exists(LogDir(h.config.Dir, "nobody")) || len(h.db.handles) != 1 {
+	if _, err := h.Acquire(t.Context(), "nobody"); !errors.Is(err, tenant.ErrUnknown) || disk.Exists(LogDir(h.config.Dir, "nobody")) || len(h.db.handles) != 1 {
 		t.Errorf("got %v, and %d handles", err, len(h.db.handles))
 	}
 }

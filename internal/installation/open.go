@@ -46,19 +46,21 @@ func (h *Host) open(ctx context.Context, l *openLog) (err error) {
 	}
 	// An attempt that finds a stop records it and fails. For the default log that ends the
 	// start, so that the operator sees it. A tenant is opened again, to serve reads.
-	if l.Log.Log, err = tlog.Open(ctx, config); errors.Is(err, tlog.ErrStopped) && l.Name != tenant.Default {
-		l.Log.Log, err = tlog.Open(ctx, config)
+	log, err := tlog.Open(ctx, config)
+	if errors.Is(err, tlog.ErrStopped) && l.Name != tenant.Default {
+		log, err = tlog.Open(ctx, config)
 	}
 	if err != nil {
 		return err
 	}
+	l.Log.Log = log
 	// No head leaves before this is durable: from then on, an empty store is lost data.
-	if err := recordTree(l.Log.Log); err != nil {
+	if err := recordTree(log); err != nil {
 		return err
 	}
 	// The witnesses are asked before the log is used, since one may show that it must not sign.
 	if witnesses := h.config.Witnesses; witnesses.Policy != nil {
-		witnesses.Log, witnesses.Logger = l.Log.Log, config.Logger
+		witnesses.Log, witnesses.Logger = log, config.Logger
 		l.Witnesses, err = collect.Start(ctx, witnesses)
 	}
 	return err
@@ -98,10 +100,10 @@ func (h *Host) configureDefault(_ context.Context, _ string, state *storage.Stat
 		h.addKeys(retired, config.Key)
 		config.Key = successor
 	case config.Key != nil:
-	case state != nil && state.Stop != nil && !Exists(private):
+	case state != nil && state.Stop != nil && !disk.Exists(private):
 		config.Logger.Warn("without its private key this stopped log serves reads, and cannot resume", "keyid", state.Key.ID())
 	default:
-		config.Key, unused, err = DirectoryKey(private, state == nil)
+		config.Key, unused, err = disk.DirectoryKey(private, state == nil)
 		config.Create = unused
 		if state != nil && errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("%s is missing, and this log is signed by key %s: put that key back, or name its file with --key", private, state.Key.ID())
@@ -110,7 +112,7 @@ func (h *Host) configureDefault(_ context.Context, _ string, state *storage.Stat
 	h.addKeys(config.Key)
 	return func(log *tlog.Log) error {
 		if unused {
-			if err := PutKeyInPlace(private); err != nil {
+			if err := disk.PutKeyInPlace(private); err != nil {
 				return err
 			}
 		}

@@ -93,7 +93,7 @@ func CancelRotation(dir string) (keyFile string, err error) {
 // changeablePlan returns the plan, if any, and the log's key. It fails once the log has handed over.
 func changeablePlan(dir string) (plan *Plan, current checkpoint.PublicKey, err error) {
 	_, public := KeyPaths(dir)
-	if !Exists(public) && !HasStore(dir) {
+	if !disk.Exists(public) && !HasStore(dir) {
 		return nil, current, fmt.Errorf("%s holds no log: name its directory with --data", dir)
 	}
 	if plan, err = readPlan(dir); err != nil {
@@ -114,9 +114,9 @@ func newPlan(dir, keyFile string, current checkpoint.PublicKey) (plan *Plan, err
 	switch own, _ := KeyPaths(dir); {
 	case keyFile != "":
 		plan.KeyFile, err = filepath.Abs(keyFile)
-	case !Exists(own):
+	case !disk.Exists(own):
 		err = errors.New("this log's key is kept outside its data directory: make the next with logctl keygen, and name it with --key")
-	case !Exists(plan.keyPath(dir)):
+	case !disk.Exists(plan.keyPath(dir)):
 		_, err = disk.CreateKey(plan.keyPath(dir))
 	}
 	if err != nil {
@@ -230,8 +230,8 @@ func (r *rotator) finish(ctx context.Context, plan *Plan, current checkpoint.Pub
 	inUse, _ := KeyPaths(dir)
 	if r.config.KeyFile != "" {
 		inUse = r.config.KeyFile
-	} else if plan.KeyFile == "" && Exists(plan.keyPath(dir)) {
-		if err := renameDurably(plan.keyPath(dir), inUse); err != nil {
+	} else if plan.KeyFile == "" && disk.Exists(plan.keyPath(dir)) {
+		if err := disk.Rename(plan.keyPath(dir), inUse); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@
 package disk
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -106,6 +107,25 @@ func publish(path string, perm fs.FileMode, fill func(io.Writer) error, place fu
 		return err
 	}
 	return SyncDir(dir)
+}
+
+// Exists is false only if it is certain that nothing is at path.
+func Exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Rename renames a file, and syncs its new directory.
+func Rename(from, to string) error {
+	return errors.Join(os.Rename(from, to), SyncDir(filepath.Dir(to)))
+}
+
+// WriteIfChanged leaves a public file as it is if it is right, as on a full disk it must.
+func WriteIfChanged(path string, text []byte) error {
+	if written, err := os.ReadFile(path); err == nil && bytes.Equal(written, text) {
+		return nil
+	}
+	return WriteFile(path, text, 0o644)
 }
 
 // lockWait lets a process that was just killed release the directory.

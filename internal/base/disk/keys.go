@@ -75,3 +75,27 @@ func neverOverwritten(err error, path, kind string) error {
 	}
 	return err
 }
+
+// unusedKeySuffix marks a generated key that may have nothing to sign for yet. The key
+// loses it before anything is served, so a key without it beside no database means lost data.
+const unusedKeySuffix = ".new"
+
+// DirectoryKey returns the private key at path or else an unused one, which an interrupted first
+// start has left, or which it generates if create is set. With neither, the error matches
+// [fs.ErrNotExist]. Call [PutKeyInPlace] for an unused key once its database exists.
+func DirectoryKey(path string, create bool) (key *checkpoint.PrivateKey, unused bool, err error) {
+	if key, err = ReadPrivateKey(path); !errors.Is(err, fs.ErrNotExist) {
+		return key, false, err
+	}
+	if create {
+		// If the file exists, a first start was interrupted or is racing with this one.
+		if key, err = CreateKey(path + unusedKeySuffix); !errors.Is(err, fs.ErrExist) {
+			return key, true, err
+		}
+	}
+	key, err = ReadPrivateKey(path + unusedKeySuffix)
+	return key, true, err
+}
+
+// PutKeyInPlace moves the unused key of [DirectoryKey] to path.
+func PutKeyInPlace(path string) error { return Rename(path+unusedKeySuffix, path) }

@@ -3,8 +3,6 @@
 // [errors.Is], put its own flags in that place, and [Reword] the error.
 package remedy
 
-import "fmt"
-
 // Remedy is a part of a message.
 type Remedy string
 
@@ -72,16 +70,3 @@ const (
 	NameWitnessKey   Remedy = "name the witness's key"
 	NameStateDir     Remedy = "keep the state in a directory"
 )
-
-// Reword returns an error that matches cause, but has only the given message.
-func Reword(cause error, format string, args ...any) error {
-	return reworded{fmt.Sprintf(format, args...), cause}
-}
-
-type reworded struct {
-	message string
-	cause   error
-}
-
-func (e reworded) Error() string { return e.message }
-func (e reworded) Unwrap() error { return e.cause }

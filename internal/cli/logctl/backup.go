@@ -12,7 +12,7 @@ import (
 )
 
 type backupFlags struct {
-	site               siteFlags
+	at                 locationFlags
 	url, tokenEnv, out string
 }
 
@@ -34,7 +34,7 @@ serve reads until logctl resume. Appends go on meanwhile.`,
 	flags.StringVar(&f.out, "out", "", "the `DIR` to create")
 	flags.StringVar(&f.url, "log-url", "", "the `URL` of a running logd")
 	flags.StringVar(&f.tokenEnv, "token-env", "", "the environment variable `NAME` with the admin token or, if logd has none, the default log's")
-	f.site.register(flags)
+	f.at.register(flags)
 	return cmd
 }
 
@@ -42,7 +42,7 @@ func (f *backupFlags) checkArgs(cmd *cobra.Command, args []string) error {
 	switch {
 	case len(args) > 0 || f.out == "":
 		return usageError(cmd, errors.New("name the directory to create with --out"))
-	case f.site.given() == (f.url != ""):
+	case f.at.given() == (f.url != ""):
 		return usageError(cmd, errors.New("name a running log with --log-url, or else its database with --data or --db-env"))
 	case f.tokenEnv != "" && f.url == "":
 		return usageError(cmd, errors.New("--token-env goes with --log-url"))
@@ -52,7 +52,7 @@ func (f *backupFlags) checkArgs(cmd *cobra.Command, args []string) error {
 
 func (f *backupFlags) run(cmd *cobra.Command, _ []string) error {
 	token, tokenErr := secretenv.Read("--token-env", f.tokenEnv, "token")
-	site, err := f.site.site()
+	at, err := f.at.location()
 	if err := errors.Join(tokenErr, err); err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (f *backupFlags) run(cmd *cobra.Command, _ []string) error {
 	if f.url != "" {
 		results, err = recovery.Download(ctx, f.url, token, f.out)
 	} else {
-		results, err = recovery.Backup(ctx, site, f.out)
+		results, err = recovery.Backup(ctx, at, f.out)
 	}
 	if err != nil {
 		return recoveryError(cmd, err)

@@ -9,7 +9,7 @@ import (
 )
 
 func fsckCommand() *cobra.Command {
-	var f siteFlags
+	var f locationFlags
 	cmd := &cobra.Command{
 		Use:   "fsck ([--data] DIR | --db-env NAME)",
 		Short: "Check every stored log against its signed heads",
@@ -34,13 +34,13 @@ them to the heads that the log signed. It needs no key, and changes nothing.
 	return cmd
 }
 
-func fsck(cmd *cobra.Command, f siteFlags) error {
-	site, err := f.site()
+func fsck(cmd *cobra.Command, f locationFlags) error {
+	at, err := f.location()
 	if err != nil {
 		return err
 	}
 	var damaged bool
-	err = recovery.Fsck(cmd.Context(), site, func(result recovery.Result) {
+	err = recovery.Fsck(cmd.Context(), at, func(result recovery.Result) {
 		word := "sound"
 		if len(result.Faults) > 0 {
 			word, damaged = "DAMAGED", true

@@ -14,7 +14,7 @@ import (
 
 type importFlags struct {
 	job            recovery.Import
-	to             siteFlags
+	to             locationFlags
 	fromDBEnv, key string
 	oldKeys        []string
 }
@@ -64,7 +64,7 @@ func (f *importFlags) complete(args []string) (err error) {
 	if f.job.From.PostgresURL, err = secretenv.Read("--from-db-env", f.fromDBEnv, "URL"); err != nil {
 		return err
 	}
-	if f.job.To, err = f.to.site(); err != nil {
+	if f.job.To, err = f.to.location(); err != nil {
 		return err
 	}
 	if f.job.OldKeys, err = readKeys("log-key", f.oldKeys); err != nil {

@@ -15,7 +15,7 @@ import (
 
 type resumeFlags struct {
 	job      recovery.Resume
-	site     siteFlags
+	at       locationFlags
 	lastHead string
 }
 
@@ -40,7 +40,7 @@ source that saw the old logd end. If you have none, keep the log read-only, and 
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	f.site.register(flags)
+	f.at.register(flags)
 	flags.StringArrayVar(&f.job.LastSignedDirs, "last-signed", nil, "the data `DIR` of an old logd, whose last-signed files survived with no power cut; give every node's (repeatable)")
 	flags.StringVar(&f.lastHead, "last-head", "", "your word that the log signed nothing after this `SIZE:ROOT`, in hex or base64")
 	flags.StringVar(&f.job.Tenant, "tenant", "", "resume only the log of tenant `NAME` (default: all with --last-signed, the default log with --last-head)")
@@ -51,7 +51,7 @@ func (f *resumeFlags) checkArgs(cmd *cobra.Command, args []string) error {
 	if (f.lastHead != "") == (len(f.job.LastSignedDirs) > 0) {
 		return usageError(cmd, errors.New("say what the log signed last, with either --last-signed or --last-head"))
 	}
-	return f.site.checkArgs(cmd, args)
+	return f.at.checkArgs(cmd, args)
 }
 
 // parseTree takes a root as a tree head spells it, or as a checkpoint does.
@@ -70,7 +70,7 @@ func parseTree(text string) (*checkpoint.Tree, error) {
 }
 
 func (f *resumeFlags) run(cmd *cobra.Command, _ []string) (err error) {
-	if f.job.At, err = f.site.site(); err != nil {
+	if f.job.At, err = f.at.location(); err != nil {
 		return err
 	}
 	if f.lastHead != "" {

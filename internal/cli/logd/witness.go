@@ -150,8 +150,8 @@ func openWitnessDir(options witnessOptions, now func() time.Time, logger *slog.L
 	defer func() { err = withWitnessRemedy(err) }()
 	private, public := disk.KeyPaths(options.dataDir, witnessKeyName)
 	vkeyFile := filepath.Join(options.dataDir, witnessVKeyName)
-	used := installation.Exists(vkeyFile) || (options.keyFile == "" && installation.Exists(private))
-	isNew := !installation.Exists(filepath.Join(options.dataDir, witness.FileName))
+	used := disk.Exists(vkeyFile) || (options.keyFile == "" && disk.Exists(private))
+	isNew := !disk.Exists(filepath.Join(options.dataDir, witness.FileName))
 	if used && isNew {
 		return nil, "", fmt.Errorf("%s has a witness's key but not its %s, and a witness that forgets what it signed can cosign a fork: "+
 			"put the file back, or start a new witness, with a new key, in a new directory", options.dataDir, witness.FileName)
@@ -168,16 +168,16 @@ func openWitnessDir(options witnessOptions, now func() time.Time, logger *slog.L
 		logger.Warn("starting with no memory of any log: if this key has witnessed before, stop and point --data at its directory")
 	}
 	if unused {
-		err = installation.PutKeyInPlace(private)
+		err = disk.PutKeyInPlace(private)
 	}
-	err = errors.Join(err, installation.WriteIfChanged(public, key.Public().PEM()), installation.WriteIfChanged(vkeyFile, []byte(w.Key().String()+"\n")))
+	err = errors.Join(err, disk.WriteIfChanged(public, key.Public().PEM()), disk.WriteIfChanged(vkeyFile, []byte(w.Key().String()+"\n")))
 	if err != nil {
 		return nil, "", errors.Join(err, w.Close())
 	}
 	return w, public, nil
 }
 
-// witnessKey also makes the directory. See [installation.DirectoryKey] for unused.
+// witnessKey also makes the directory. See [disk.DirectoryKey] for unused.
 func witnessKey(options witnessOptions, private string, isNew bool) (key *checkpoint.PrivateKey, unused bool, err error) {
 	if options.keyFile != "" {
 		if key, err = disk.ReadPrivateKey(options.keyFile); err != nil {
@@ -187,7 +187,7 @@ func witnessKey(options witnessOptions, private string, isNew bool) (key *checkp
 	if err := installation.MakeDataDir(options.dataDir); err != nil || key != nil {
 		return key, false, err
 	}
-	if key, unused, err = installation.DirectoryKey(private, isNew); errors.Is(err, fs.ErrNotExist) {
+	if key, unused, err = disk.DirectoryKey(private, isNew); errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s is missing: put the witness's key back, or name its file with --key", private)
 	}
 	return key, unused, err

@@ -1,5 +1,5 @@
 // Package backup is the stream in which all the logs of an installation travel.
-// docs/recovery.md describes it.
+// docs/formats.md describes it.
 package backup
 
 import (

@@ -136,7 +136,7 @@ func (t *agentCustodyImport) keyFromDirectory(hasLog bool) (err error) {
 		}
 	}
 	private, _ := installation.KeyPaths(t.To.Dir)
-	switch t.key, t.unusedKey, err = installation.DirectoryKey(private, !hasLog); {
+	switch t.key, t.unusedKey, err = disk.DirectoryKey(private, !hasLog); {
 	case hasLog && errors.Is(err, fs.ErrNotExist):
 		return nil // the caller names the key that is missing
 	case err == nil && !hasLog && !t.unusedKey:
@@ -150,7 +150,7 @@ func (t *agentCustodyImport) putKeyInPlace() error {
 		return nil
 	}
 	private, _ := installation.KeyPaths(t.To.Dir)
-	if err := installation.PutKeyInPlace(private); err != nil {
+	if err := disk.PutKeyInPlace(private); err != nil {
 		return err
 	}
 	t.remark("its key is new: %s", private)

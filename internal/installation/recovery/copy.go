@@ -223,7 +223,7 @@ func fence(ctx context.Context, store storage.Store, lastSignedFile, id string) 
 		if before.Stop, err = stopBeforeMove(ctx, store, *state, id); err != nil {
 			return nil, err
 		}
-		change := &storage.Change{State: *state, Records: []storage.Record{move{ID: id, Stop: before.Stop}.record()}}
+		change := &storage.Change{State: *state, Records: append(signedBefore(before.Stop), move{ID: id, Stop: before.Stop}.record())}
 		change.State.Stop = movedStop()
 		return change, nil
 	})

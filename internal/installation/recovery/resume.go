@@ -219,17 +219,8 @@ func (c *resumeCheck) replaceStop(ctx context.Context, stop *storage.Stop, recor
 // prove requires that the log covers all that it is known or said to have signed and, if it is stopped,
 // that its tree is the last. One with no stop is judged too: it may have been put back as plain files.
 func (c *resumeCheck) prove(ctx context.Context) error {
-	switch stop := c.state.Stop; {
-	case isUnfinished(&c.state):
-		return notProvenf("%s: run it again", stop.Reason)
-	case stop.Is(storage.StopMoved) && c.LastHead == nil:
-		return notProvenf("%s. No last-signed file here knows what it signed there", stop.Reason)
-	case stop.Is(storage.StopContradicted):
-		return notProvenf("it is known to lack what it signed, so refill it first: %s", stop.Reason)
-	case stop != nil:
-		if err := requireKnown(stop); err != nil {
-			return notProven(err.Error())
-		}
+	if err := c.requireLiftable(ctx); err != nil {
+		return err
 	}
 	snapshot, err := tlog.ReadSnapshot(ctx, c.store, c.state)
 	if err != nil {
@@ -270,6 +261,32 @@ func (c *resumeCheck) prove(ctx context.Context) error {
 		return notProvenf("this copy's own head (%v) is later than the one given, which is therefore not the last", c.state.Tree)
 	}
 	return requireSound(ctx, c.store, c.state)
+}
+
+// requireLiftable refuses the stops that no last head can lift.
+func (c *resumeCheck) requireLiftable(ctx context.Context) error {
+	stop := c.state.Stop
+	if stop.Is(storage.StopMoved) {
+		if c.LastHead == nil {
+			return notProvenf("%s. No last-signed file here knows what it signed there", stop.Reason)
+		}
+		// Taking a move back leaves the stop that the log had before.
+		earlier, err := readMove(ctx, c.store)
+		if err != nil {
+			return err
+		}
+		stop = earlier.Stop
+	}
+	switch {
+	case stop.Is(storage.StopUnfinished):
+		return notProvenf("%s: run it again", stop.Reason)
+	case stop.Is(storage.StopContradicted):
+		return notProvenf("it is known to lack what it signed, so refill it first: %s", stop.Reason)
+	}
+	if err := requireKnown(stop); err != nil {
+		return notProven(err.Error())
+	}
+	return nil
 }
 
 // knownHeads returns trees that the log signed. They can keep it stopped, but none is known to be the last.

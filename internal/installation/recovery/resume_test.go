@@ -11,6 +11,8 @@ import (
 	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
+	"github.com/receiptlog/receiptlog/storage/bolt"
+	"github.com/receiptlog/receiptlog/tlog"
 )
 
 func backupOf(t *testing.T, data Location) Location {
@@ -94,4 +96,42 @@ func TestResumeLeavesASigningLogAlone(t *testing.T) {
 	_, err = resumeByLastSigned(t, data, other)
 	wantError(t, err, "are of log acme")
 	must(t, appendTo(t, data, tenant.Default, nil))
+}
+
+// contradicted returns a log of 1 leaf that a witness has shown to have signed 3.
+func contradicted(t *testing.T) Location {
+	data := newInstallation(t, 1)
+	store, err := bolt.Open(data.Dir, nil)
+	must(t, err)
+	log, err := tlog.Open(t.Context(), tlog.Config{Store: store, Key: testKey})
+	must(t, err)
+	later, err := testKey.Sign(checkpoint.Head{LogID: log.View().LogID, Tree: naivetree.Range(0, 3).Tree()})
+	must(t, err)
+	wantError(t, log.CheckSeen(t.Context(), "a witness", later.Checkpoint), "a witness holds")
+	must(t, errors.Join(log.Close(t.Context()), store.Close()))
+	return data
+}
+
+func TestARefillMustReachWhatAWitnessShowed(t *testing.T) {
+	t.Parallel()
+	data := contradicted(t)
+	refillAndResume := func(size int) error {
+		leaves := naivetree.Range(0, size)
+		_, err := Import{From: mirrorOf(t, testKey, "default", leaves), To: data}.Run(t.Context())
+		must(t, err)
+		return resume(t, data, "", leaves.Tree())
+	}
+	wantError(t, refillAndResume(2), "it signed size 3")
+	must(t, refillAndResume(3))
+	must(t, appendTo(t, data, tenant.Default, naivetree.Range(3, 4)))
+}
+
+func TestAMoveDoesNotEaseAContradictedStop(t *testing.T) {
+	t.Parallel()
+	from, to := contradicted(t), newLocation(t)
+	_, err := Import{From: from, To: to, Move: true}.Run(t.Context())
+	must(t, err)
+	for _, data := range []Location{from, to} {
+		wantError(t, resume(t, data, "", naivetree.Range(0, 1).Tree()), "refill it first")
+	}
 }

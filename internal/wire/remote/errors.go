@@ -42,7 +42,7 @@ type StatusError struct {
 
 func (e *StatusError) Error() string {
 	text := fmt.Sprintf("%s answered %d %s", e.URL, e.Code, http.StatusText(e.Code))
-	if e.Message != "" {
+	if e.Message != "" && !strings.EqualFold(e.Message, http.StatusText(e.Code)) {
 		text += ": " + e.Message
 	}
 	if e.RetryAfter > 0 {

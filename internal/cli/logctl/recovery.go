@@ -19,24 +19,24 @@ import (
 	"github.com/receiptlog/receiptlog/storage"
 )
 
-// siteFlags name an installation's database, as logd's do.
-type siteFlags struct{ dir, dbEnv string }
+// locationFlags name an installation's database, as logd's do.
+type locationFlags struct{ dir, dbEnv string }
 
-func (f *siteFlags) register(flags *pflag.FlagSet) {
+func (f *locationFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.dir, "data", "", "the data `DIR`; with --db-env, one node's")
 	flags.StringVar(&f.dbEnv, "db-env", "", "the environment variable `NAME` with PostgreSQL's URL")
 }
 
-func (f *siteFlags) given() bool { return f.dir != "" || f.dbEnv != "" }
+func (f *locationFlags) given() bool { return f.dir != "" || f.dbEnv != "" }
 
-func (f *siteFlags) checkArgs(cmd *cobra.Command, args []string) error {
+func (f *locationFlags) checkArgs(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 || !f.given() {
 		return usageError(cmd, errors.New("name the logs' database with --data or --db-env"))
 	}
 	return nil
 }
 
-func (f *siteFlags) site() (installation.Location, error) {
+func (f *locationFlags) location() (installation.Location, error) {
 	url, err := secretenv.Read("--db-env", f.dbEnv, "URL")
 	return installation.Location{Dir: f.dir, PostgresURL: url}, err
 }
