@@ -97,7 +97,7 @@ func (s *logServer) appendBatch(w http.ResponseWriter, r *http.Request) error {
 	if asked.proofs {
 		return s.writeBatchProofs(w, r, view, indexes)
 	}
-	return writeJSON(w, wire.Batch{Indexes: indexes, Head: wireHead(view.SignedHead)})
+	return writeJSON(w, wire.Batch{Indexes: indexes, Head: wire.HeadOf(view.SignedHead)})
 }
 
 func decodeAppend(text []byte, hashOnly bool) (appendRequest, error) {

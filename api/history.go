@@ -77,7 +77,7 @@ func sizeAfterSince(r *http.Request) (uint64, error) {
 func encodeKept(heads []checkpoint.SignedHead) string {
 	kept := make([]wire.KeptHead, len(heads))
 	for i, head := range heads {
-		kept[i] = wire.KeptHead{Tree: head.Tree, SignedAt: timeText(head.Time), Head: wireHead(head)}
+		kept[i] = wire.KeptHead{Tree: head.Tree, SignedAt: timeText(head.Time), Head: wire.HeadOf(head)}
 	}
 	list, _ := json.Marshal(kept) // strings and numbers always encode
 	return string(list[1 : len(list)-1])

@@ -116,7 +116,7 @@ func (s *logServer) prove(ctx context.Context, answer *hashCheck, view *tlog.Vie
 	if s.witnesses != nil {
 		answer.Findings.WitnessQuorum = &witnessed
 	}
-	answer.Proof = &wire.Proof{Inclusion: inclusions[0], Head: wireHead(view.SignedHead)}
+	answer.Proof = &wire.Proof{Inclusion: inclusions[0], Head: wire.HeadOf(view.SignedHead)}
 	return nil
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 func (s *logServer) head(w http.ResponseWriter, _ *http.Request) error {
-	return writeJSON(w, wireHead(s.log.Head().SignedHead))
+	return writeJSON(w, wire.HeadOf(s.log.Head().SignedHead))
 }
 
 func (s *logServer) root(w http.ResponseWriter, r *http.Request) error {
@@ -103,7 +103,7 @@ func (s *logServer) lookup(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, wire.Lookup{Indexes: found.Indexes, Signature: found.Signature, Head: wireHead(found.View.SignedHead)})
+	return writeJSON(w, wire.Lookup{Indexes: found.Indexes, Signature: found.Signature, Head: wire.HeadOf(found.View.SignedHead)})
 }
 
 // tile serves a hash tile of c2sp.org/tlog-tiles, at any width that it has had.

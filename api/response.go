@@ -52,10 +52,6 @@ func writeJSONStatus[Body any](w http.ResponseWriter, status int, body Body) err
 	return err
 }
 
-func wireHead(signed checkpoint.SignedHead) wire.Head {
-	return wire.Head{TreeHead: signed.TreeHead, Checkpoint: signed.Checkpoint}
-}
-
 // headEncoder lets all the answers of one commit share the JSON of its head.
 type headEncoder struct {
 	last atomic.Pointer[encodedHead]
@@ -69,7 +65,7 @@ type encodedHead struct {
 func (e *headEncoder) encode(view *tlog.View) []byte {
 	last := e.last.Load()
 	if last == nil || last.view != view {
-		encoded, _ := json.Marshal(wireHead(view.SignedHead)) // strings always encode
+		encoded, _ := json.Marshal(wire.HeadOf(view.SignedHead)) // strings always encode
 		last = &encodedHead{view: view, json: encoded}
 		e.last.Store(last)
 	}

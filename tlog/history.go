@@ -177,7 +177,7 @@ func (h *history) keep(head checkpoint.SignedHead, due bool) (records []storage.
 }
 
 func keptRecord(signed checkpoint.SignedHead) storage.Record {
-	value, _ := json.Marshal(wire.Head{TreeHead: signed.TreeHead, Checkpoint: signed.Checkpoint}) // strings always encode
+	value, _ := json.Marshal(wire.HeadOf(signed)) // strings always encode
 	return storage.Record{Kind: keptKind, Key: signed.Tree.Size, Value: value}
 }
 
