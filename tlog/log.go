@@ -65,8 +65,6 @@ type Log struct {
 
 	view atomic.Pointer[View]         // the newest durable head; replaced under signMu
 	stop atomic.Pointer[storage.Stop] // the strictest so far; nil while the log signs
-	// lacked has the trees that it was shown to have signed, and that are not in its store.
-	lacked atomic.Pointer[[]checkpoint.Tree]
 	// offered is the last key that Overlap was given, to which another node may hand over at any time.
 	offered atomic.Pointer[checkpoint.PrivateKey]
 	// fault is why the last commit failed, or nil if it succeeded.
@@ -78,6 +76,9 @@ type Log struct {
 	unsure     bool      // a commit failed, and the store has not been read since
 	lastSigned *lastSignedFile
 	changed    chan struct{} // closed and replaced when a commit is published
+
+	lackedMu sync.Mutex
+	lacked   []checkpoint.Tree // shown to have been signed, and not in the store; it only grows
 
 	queue    queue
 	tasks    chan func() // run by the sequencer, between commits

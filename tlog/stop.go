@@ -58,16 +58,20 @@ func (l *Log) contradictedStop(format string, args ...any) *storage.Stop {
 // contradict stops the log, and keeps the tree that it is shown to have signed, so
 // that no later refill or resume can leave that out.
 func (l *Log) contradict(signed checkpoint.Tree, format string, args ...any) error {
-	for {
-		earlier := l.lacked.Load()
-		trees := *cmp.Or(earlier, new([]checkpoint.Tree))
-		if slices.Contains(trees, signed) || l.lacked.CompareAndSwap(earlier, new(append(slices.Clip(trees), signed))) {
-			break
-		}
+	l.lackedMu.Lock()
+	if !slices.Contains(l.lacked, signed) {
+		l.lacked = append(l.lacked, signed)
 	}
+	l.lackedMu.Unlock()
 	l.halt(l.contradictedStop(format, args...))
 	l.queue.wake() // it may have been stopped already
 	return l.stopped()
+}
+
+func (l *Log) lackedTrees() []checkpoint.Tree {
+	l.lackedMu.Lock()
+	defer l.lackedMu.Unlock()
+	return slices.Clone(l.lacked)
 }
 
 // stopUnlessCovered returns a stop if signing t would contradict a tree that the log has signed.
@@ -139,16 +143,16 @@ func (l *Log) CheckRetired(ctx context.Context, seenBy string, envelope checkpoi
 	return l.contradict(handover.Tree, "%s holds a handover by which its key was retired (%v), as after restoring a backup from before a rotation", seenBy, handover.Tree)
 }
 
-// stopState is a node's stop, with the newest tree that it has handed out and those that it lacks.
+// stopState is a node's stop, with the newest tree that it has handed out and how many it lacks.
 type stopState struct {
 	stop      *storage.Stop
 	published checkpoint.Tree
-	lacked    *[]checkpoint.Tree
+	lacked    int
 }
 
 // unrecordedStop reports whether the log is stopped, and the store has yet to learn of it as it stands.
 func (l *Log) unrecordedStop() (stopState, bool) {
-	now := stopState{l.stop.Load(), l.View().Tree, l.lacked.Load()}
+	now := stopState{l.stop.Load(), l.View().Tree, len(l.lackedTrees())}
 	return now, now.stop != nil && now != l.recorded
 }
 
@@ -163,8 +167,7 @@ func (l *Log) recordStop() {
 		if state == nil {
 			return nil, nil
 		}
-		signed := slices.Concat(*cmp.Or(now.lacked, new([]checkpoint.Tree)), []checkpoint.Tree{now.published})
-		return withStop(ctx, l.store, *state, now.stop, signed...), nil
+		return withStop(ctx, l.store, *state, now.stop, append(l.lackedTrees(), now.published)...), nil
 	})
 	if err == nil {
 		l.recorded = now
