@@ -146,6 +146,9 @@ func SkipFile(path string) (reason string, skip bool) { return agentreceipts.Ski
 // a database, list or export, however few those hold.
 func IsLone(path string) bool { return agentreceipts.IsLone(path) }
 
+// NamedAsList reports whether a file is named as a database or JSON Lines of receipts is.
+func NamedAsList(path string) bool { return agentreceipts.NamedAsList(path) }
+
 // ReadEarlierKeys reads the keys that rotations left beside an issuer's key file,
 // as <keyFile>.rotated-*, for the EarlierIssuerKeys of [Options]. It passes over
 // a file that holds no public key.

@@ -6,15 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/files/pack"
+	"github.com/receiptlog/receiptlog/receipt"
 	"github.com/receiptlog/receiptlog/verify"
 )
 
@@ -102,11 +100,11 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	f.packed = len(paths) == 1 && pack.Is(paths[0])
 	config, err := f.config(cmd.Context())
-	if err == nil && f.packed {
-		err = checkPackName(paths[0])
-	}
 	if err != nil {
 		return err
+	}
+	if f.packed && receipt.NamedAsList(paths[0]) { // it may have been put in their place
+		return fmt.Errorf("%s is named as receipts, but is a pack: if that is expected, rename it to end in .pack", paths[0])
 	}
 	stderr := cmd.ErrOrStderr()
 	var out renderer = newPrinter(cmd.OutOrStdout(), f.asJSON, isOneFile(paths) && !config.Scope.Complete && !f.packed)
@@ -138,12 +136,4 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 func isOneFile(paths []string) bool {
 	info, err := os.Stat(paths[0])
 	return len(paths) == 1 && (err != nil || !info.IsDir())
-}
-
-// checkPackName refuses a pack that was put in place of a file of receipts.
-func checkPackName(path string) error {
-	if slices.Contains([]string{".db", ".sqlite", ".sqlite3", ".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path))) {
-		return fmt.Errorf("%s is named as receipts, but is a pack: if that is expected, rename it to end in .pack", path)
-	}
-	return nil
 }
