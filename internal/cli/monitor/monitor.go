@@ -58,7 +58,7 @@ func Open(ctx context.Context, config Config) (*Monitor, error) {
 	}
 	for _, address := range config.WitnessURLs {
 		if _, err := serverurl.OfWitness(address); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("--witness-url: %w", err)
 		}
 	}
 	if config.Policy != nil { // no later pass would get past this
