@@ -5,21 +5,13 @@ package disk
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"strings"
-	"time"
-
-	"github.com/gofrs/flock"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // The faults of stored data on which callers branch, whichever database reports them.
@@ -126,61 +118,4 @@ func WriteIfChanged(path string, text []byte) error {
 		return nil
 	}
 	return WriteFile(path, text, 0o644)
-}
-
-// lockWait lets a process that was just killed release the directory.
-const lockWait = time.Second
-
-// LockDir takes lock, which stands for dir, or says that dir is in use.
-func LockDir(ctx context.Context, dir string, lock *flock.Flock) (unlock func() error, err error) {
-	// On a stalled machine the wait may be over before its first try.
-	if locked, err := lock.TryLock(); locked || err != nil {
-		return lock.Unlock, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, lockWait)
-	defer cancel()
-	_, err = lock.TryLockContext(ctx, lockWait/20)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, InUse(dir)
-	}
-	return lock.Unlock, err
-}
-
-// InUse returns the error for a data directory or a file in it that another process has locked.
-func InUse(path string) error {
-	return fmt.Errorf("%s is in use by another process: stop that logd first, or give this one its own --data directory", path)
-}
-
-// NewTextReader yields r as UTF-8, honouring and dropping a byte order mark.
-func NewTextReader(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
-}
-
-// ReadText returns a file's text, and refuses one of more than limit bytes.
-func ReadText(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(NewTextReader(file), limit+1))
-	if err != nil {
-		return nil, err
-	}
-	if int64(len(text)) > limit {
-		return nil, fmt.Errorf("%s is larger than the %d bytes allowed for such a file", path, limit)
-	}
-	return text, nil
-}
-
-// GuardMapped runs read, which reads a memory-mapped file. A panic in it, or a fault on
-// a page past the end of the file, comes back as an error that wraps damaged.
-func GuardMapped(damaged error, read func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: a page cannot be read (%v)", damaged, cause)
-		}
-	}()
-	return read()
 }
