@@ -3,6 +3,7 @@ package verify
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -354,4 +355,14 @@ func TestAReceiptThatIsLoggedDuringTheRunIsNoVerdict(t *testing.T) {
 	})
 	c.check(Scope{}, []string{path}, "", "only after this run began", "choose the size 36")
 	c.check(Scope{To: new(uint64(36)), Complete: true}, []string{path}, Verified, "12 lie outside")
+}
+
+func TestAnOldPacksRemedyIsOneThatTheQuestionAllows(t *testing.T) {
+	made := time.Date(2026, time.March, 4, 9, 0, 0, 0, time.UTC)
+	for slice, want := range map[bool]error{false: remedy.ChooseSizeOrAge, true: remedy.ChooseAge} {
+		q := &question{Scope: Scope{Slice: slice}, now: made.Add(time.Hour)}
+		if err := acceptPackMoment(q, &treeView{fromPack: true, asOf: Moment{Size: 3, Time: made}}); !errors.Is(err, want) {
+			t.Errorf("slice %t: got %v, want %v", slice, err, want)
+		}
+	}
 }

@@ -1,9 +1,13 @@
 package installation
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"os"
 	"testing"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
 )
 
 func TestANodesDirectoryIsInUseWhileItIsLocked(t *testing.T) {
@@ -35,5 +39,19 @@ func TestAFreeDirectoryIsLockedHoweverLateTheFirstTry(t *testing.T) {
 	}
 	if err := unlock(); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestAPublicKeyFileIsRewrittenOnlyForAnotherKey(t *testing.T) {
+	dir, key, other := t.TempDir(), checkpoint.GenerateKey().Public(), checkpoint.GenerateKey().Public()
+	_, path := KeyPaths(dir)
+	saved := bytes.ReplaceAll(key.PEM(), []byte("\n"), []byte("\r\n"))
+	for written, want := range map[checkpoint.PublicKey][]byte{key: saved, other: other.PEM()} {
+		if err := errors.Join(os.WriteFile(path, saved, 0o600), WritePublicKey(dir, written)); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := os.ReadFile(path); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("got %q (%v), want %q", got, err, want)
+		}
 	}
 }
