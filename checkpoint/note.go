@@ -31,6 +31,9 @@ func CheckLogID(id string) error {
 	return nil
 }
 
+// DefaultLogID returns the id of a log that starts under this key and is given none.
+func (k PublicKey) DefaultLogID() string { return "receiptlog-" + k.ID()[:20] }
+
 // VerifierKey returns k as a signed-note verifier key for the given log: the
 // form that witnesses, policies and other C2SP tools take.
 func (k PublicKey) VerifierKey(logID string) string {

@@ -89,6 +89,8 @@ type (
 	Item = format.Item
 	// Chain describes an item whose leaves fill slots.
 	Chain = format.Chain
+	// Rotation is an issuer's change of key.
+	Rotation = format.Rotation
 	// Leaf is one hash that a log holds for an item.
 	Leaf = format.Leaf
 	// Role says what a leaf stands for.
@@ -132,6 +134,18 @@ const (
 	Original          = format.Original
 	OriginalPrecommit = format.OriginalPrecommit
 )
+
+// NamesIssuer reports whether options say who must have signed.
+func NamesIssuer(options Options) bool { return format.NamesIssuer(options) }
+
+// ChainSlots gives each position its slot, in the chain of Agent Receipts that starts under the key with this fingerprint.
+func ChainSlots(firstKey checkpoint.Hash, chainID string) func(position uint64) checkpoint.Hash {
+	return format.Slots(AgentReceipts, firstKey, chainID)
+}
+
+// PredecessorSlot is the slot that holds the fingerprint of the key which an
+// issuer rotated to the key with this one. It ties the issuer's chains to both.
+func PredecessorSlot(key checkpoint.Hash) checkpoint.Hash { return format.PredecessorSlot(key) }
 
 // SkipDir tells a directory walker whether a subdirectory is an issuer's working
 // state rather than receipts, such as agent-custody's salts/ and outbox/. The

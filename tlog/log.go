@@ -270,9 +270,6 @@ func (l *Log) load(ctx context.Context, config Config) error {
 	return err
 }
 
-// DefaultLogID returns the id of a new log that is given none.
-func DefaultLogID(key checkpoint.PublicKey) string { return "receiptlog-" + key.ID()[:20] }
-
 func (l *Log) create(config Config, last *checkpoint.Head) (*View, *storage.Change, error) {
 	if last != nil {
 		return nil, nil, fmt.Errorf("the store is empty, but %s says that log %s was signed here (%v), and a second tree would fork it: "+
@@ -282,7 +279,7 @@ func (l *Log) create(config Config, last *checkpoint.Head) (*View, *storage.Chan
 		return nil, nil, ErrNoLog
 	}
 	if l.id == "" {
-		l.id = DefaultLogID(config.Key.Public())
+		l.id = config.Key.Public().DefaultLogID()
 	}
 	signed, err := config.Key.Sign(checkpoint.Head{LogID: l.id, Tree: checkpoint.EmptyTree(), Time: l.now()})
 	if err != nil {

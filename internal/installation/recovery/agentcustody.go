@@ -172,7 +172,7 @@ func (t *agentCustodyImport) chooseID() error {
 	if t.old.head != nil {
 		exported = t.old.head.LogID
 	}
-	fallback := tlog.DefaultLogID(t.key.Public())
+	fallback := t.key.Public().DefaultLogID()
 	if !t.unusedKey {
 		// A key that was given may sign another tree under the id that logd derives from it.
 		fallback = "receiptlog-" + strings.ToLower(rand.Text())

@@ -193,8 +193,12 @@ func (c *Collector) item(g *group, w *walk) format.Item {
 			Slots:               w.slotCandidates(),
 			SlotsUnderOtherKeys: w.slotsUnderOtherKeys(),
 			Ending:              report.ending(),
+			Rotations:           slices.Clip(w.rotations),
 		},
 		Check: report.result,
+	}
+	if len(w.keyRuns) > 0 {
+		item.Chain.Key = w.keyRuns[0].key.fingerprint
 	}
 	if !w.first.linksToNull() {
 		item.Chain.Previous = format.DigestLeaf(w.first.previous).Hash

@@ -37,6 +37,7 @@ type walk struct {
 	lastRotation *record
 	retired      map[*key]bool
 	keyRuns      []keyRun
+	rotations    []format.Rotation
 	// missingKey is the first rotation whose outgoing key was not given.
 	missingKey *record
 }
@@ -151,6 +152,9 @@ func (w *walk) checkKey(r *record) {
 		w.add(badRotation, r, "old_key_fingerprint is not that of the key in force")
 	case inForce || !w.keys.hasIssuer():
 		w.add(rotated, r, "")
+		if inForce {
+			w.rotations = append(w.rotations, format.Rotation{Position: r.position, From: r.signer.fingerprint, To: r.rotation.to.fingerprint})
+		}
 		if w.retired == nil {
 			w.retired = map[*key]bool{}
 		}

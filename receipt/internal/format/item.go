@@ -30,6 +30,8 @@ type Item struct {
 	Leaves []Leaf
 	// Chain is nil unless the format fixes a key, a chain id and positions.
 	Chain *Chain
+	// OtherLineEnds are the leaves that a plain text file would have with LF or with CRLF.
+	OtherLineEnds []checkpoint.Hash
 	// Check runs the item's own checks. It is never nil, reads no input again, and
 	// may be called from several goroutines.
 	Check func(Options) Result
@@ -51,6 +53,23 @@ type Chain struct {
 	Previous checkpoint.Hash
 	// Ending is "complete", "interrupted" or "unknown".
 	Ending string
+
+	// Key is the fingerprint of the key that signed its first receipt here, or zero if none is known to have.
+	Key checkpoint.Hash
+	// Rotations are those among its receipts that the key in force signed.
+	Rotations []Rotation
+	// Retired is set if the chain is trusted only because another shows this rotation away from its key.
+	Retired *Rotation
+	// Lone says that it is one receipt, which came by itself and not in a database, list or export.
+	Lone bool
+	// Damaged says that a part of one of its files could not be read, and may have held more of it.
+	Damaged bool
+}
+
+// Rotation is an issuer's change of key. From and To are fingerprints: the SHA-256 of a key's 32 bytes.
+type Rotation struct {
+	Position uint64
+	From, To checkpoint.Hash
 }
 
 // Leaf is one hash that a log holds for an item.
@@ -61,7 +80,14 @@ type Leaf struct {
 	// when that receipt says it was made. Either may be zero.
 	Position uint64
 	Time     time.Time
-	// Slot is the position that the leaf fills, in a format that fixes one.
+	// ActionTime is when it says that the call was made, if it says that too.
+	ActionTime time.Time
+	// BadTime says why a time that it states cannot be used, as in "issuanceDate has no time zone".
+	BadTime string
+	// ID is the receipt's own id, on the one leaf that fixes all of its content.
+	// It is empty in a chain, whose own checks compare the ids.
+	ID string
+	// Slot is the place that the leaf fills, if its format fixes one and its signer's key was given.
 	Slot *checkpoint.Hash
 	// Proof is nil when the item carries none for this leaf, or a malformed one,
 	// which fails a check.
@@ -112,3 +138,6 @@ func Slots(format string, firstKey checkpoint.Hash, chainID string) func(positio
 		return sha256.Sum256(append(text, chainID...))
 	}
 }
+
+// PredecessorSlot is the slot that holds the fingerprint of the key which was rotated to this one.
+func PredecessorSlot(key checkpoint.Hash) checkpoint.Hash { return Slots("predecessor", key, "")(0) }

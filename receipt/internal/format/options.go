@@ -33,6 +33,11 @@ type Options = struct {
 	LogFile                    *logfile.Log
 }
 
+// NamesIssuer reports whether options say who must have signed.
+func NamesIssuer(options Options) bool {
+	return len(options.IssuerKeys)+len(options.IssuerFingerprints)+len(options.ListedIssuerKeys) > 0
+}
+
 // ListedKey is one entry in an issuer's list of its keys, such as Liyagent's key file.
 type ListedKey struct {
 	// Fingerprint is the SHA-256 of the key's 32 bytes.
