@@ -36,7 +36,7 @@ func TestAgenticsLeavesFollowTheDocumentedRule(t *testing.T) {
 	item := readAgentics(t, `{"provenance": "imported", "event_id": "é", "event_hash": "`+hash+`", "cost_usd": -1.50, "batch_id": 7, "n": [0.0, 400]}`)[0]
 	held := sha256.Sum256([]byte(`{"cost_usd":-15e-1,"event_hash":"` + hash + `","event_id":"\u00e9","n":[0,4e2],"provenance":"imported"}`))
 	want := []receipt.Leaf{
-		{Role: receipt.Held, Hash: checkpoint.LeafHash(fmt.Appendf(nil, "receiptlog-held/1 agentics sha256:%x", held))},
+		{Role: receipt.Held, ID: "é", Hash: checkpoint.LeafHash(fmt.Appendf(nil, "receiptlog-held/1 agentics sha256:%x", held))},
 		{Role: receipt.Own, Hash: checkpoint.LeafHash([]byte("sha256:" + hash))},
 	}
 	if item.ID != "é" || !reflect.DeepEqual(item.Leaves, want) {
@@ -105,6 +105,7 @@ func TestAgenticsChecks(t *testing.T) {
 		"fork":                {[]string{e(1, 0), e(2, 1), e(3, 1)}, "e1:PN e2:PFN e3:PFN", "e2 and e3 share a predecessor"},
 		"fork in a gap":       {[]string{e(2, 1), e(3, 1)}, "e2:PFN e3:PFN", "share a predecessor"},
 		"one hash twice":      {[]string{e(1, 0), strings.Replace(e(1, 0), "12.5", "99", 1), e(2, 1)}, "e1:PFN e2:PPN e1:PFN", "fields differ"},
+		"one id twice":        {[]string{e(1, 0), strings.Replace(e(5, 4), "e5", "e1", 1)}, "e1:PFN e1:PFN", "two different receipts in this file have the id e1"},
 		"loop":                {[]string{e(1, 2), e(2, 1), e(3, 3)}, "e1:PFN e2:PFN e3:PFN", "loop"},
 		"control characters":  {[]string{strings.Replace(e(1, 0), "self_reported", `\u001b[2J`, 1)}, "e1:PN", `provenance is \x1b[2J`},
 	} {

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/agentics"
@@ -152,6 +153,21 @@ func PredecessorSlot(key checkpoint.Hash) checkpoint.Hash { return format.Predec
 // walker should show the reason: what it skips is neither logged nor verified.
 func SkipDir(path string) (reason string, skip bool) { return custody.SkipDir(path) }
 
+// IsWaiting reports whether a file is what an agent-custody issuer keeps in its outbox/
+// until the log takes it: a receipt's envelope, with no tree head yet. If options
+// name an issuer, one of their IssuerKeys must have signed it.
+func IsWaiting(path string, options Options) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // a pipe would block
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return custody.IsWaiting(file, options)
+}
+
 // SkipFile tells a directory walker whether a file is only a part of another, as
 // a SQLite database's -wal, -shm and -journal files are.
 func SkipFile(path string) (reason string, skip bool) { return agentreceipts.SkipFile(path) }
@@ -201,7 +217,7 @@ var (
 // file. Knowing no keys, it gives chains no slots, and keeps their signed bytes
 // for Check. A [Reader] is told the keys first.
 func Read(path string) ([]Item, error) {
-	reader := Reader{chains: agentreceipts.NewCollector(Options{}, true)}
+	reader := Reader{chains: agentreceipts.NewCollector(Options{}, true), bundles: custody.Reader(nil)}
 	items, err := reader.Read(path)
 	if err != nil {
 		return nil, err
@@ -211,13 +227,17 @@ func Read(path string) ([]Item, error) {
 
 // Reader reads files that belong together, and joins each chain's receipts,
 // whatever files and order they come in. It is safe for concurrent use.
-type Reader struct{ chains *agentreceipts.Collector }
+type Reader struct {
+	chains  *agentreceipts.Collector
+	bundles format.Reader
+}
 
 // NewReader returns a reader that checks chained receipts' signatures as it reads,
 // under the IssuerKeys and EarlierIssuerKeys of options. Give each chain's Check
-// the same keys: under others, its signatures are NotChecked.
+// the same keys: under others, its signatures are NotChecked. An agent-custody
+// receipt that one of the IssuerKeys signed gets a slot, from that key and its id.
 func NewReader(options Options) *Reader {
-	return &Reader{chains: agentreceipts.NewCollector(options, false)}
+	return &Reader{chains: agentreceipts.NewCollector(options, false), bundles: custody.Reader(slices.Clone(options.IssuerKeys))}
 }
 
 // Read returns a file's self-contained items. For a file of chained receipts it
@@ -247,7 +267,7 @@ func (r *Reader) ReadStream(name string, content io.Reader) ([]Item, error) {
 
 func (r *Reader) read(source *format.Source) (items []Item, err error) {
 	// The last takes any file.
-	for _, read := range []format.Reader{r.chains.Read, custody.Read, liyagent.Read, agentics.Read, format.ReadPlain} {
+	for _, read := range []format.Reader{r.chains.Read, r.bundles, liyagent.Read, agentics.Read, format.ReadPlain} {
 		if items, err = read(source); err != nil {
 			return nil, fmt.Errorf("%s: %w", source.Path, err)
 		}

@@ -41,6 +41,9 @@ func (b Bundle) Leaf() checkpoint.Hash { return checkpoint.LeafHash(Canon(b.Enve
 // JSON returns the content of the bundle's file.
 func (b Bundle) JSON() []byte { return append(marshal(b), '\n') }
 
+// Waiting returns the content of the outbox entry that an issuer keeps until its log answers.
+func (b Bundle) Waiting() []byte { return marshal(Object{"envelope": b.Envelope}) }
+
 // Write saves the bundle as dir/<id>.json and returns that path.
 func (b Bundle) Write(t testing.TB, dir string) string {
 	t.Helper()

@@ -29,6 +29,9 @@ func (r *record) check(format.Options) format.Result {
 		}
 		report.Add("stated hashes agree", err)
 	}
+	if r.idShared && r.sameHash == nil {
+		report.Add(unpublished.OnePerID, unpublished.SharedID(r.held.ID))
+	}
 	switch err := r.conflict(); {
 	case err != nil:
 		report.Add("place in the chain", err)
@@ -87,7 +90,7 @@ func (r *record) summary() *format.Summary {
 func orderByLinks(records []*record) []*record {
 	var distinct []*record
 	seen := map[checkpoint.Hash]bool{}
-	byHash := map[checkpoint.Hash]*record{}
+	byHash, byID := map[checkpoint.Hash]*record{}, map[string]*record{}
 	successors := map[checkpoint.Hash][]*record{}
 	for _, r := range records {
 		if seen[r.held.Hash] {
@@ -95,6 +98,11 @@ func orderByLinks(records []*record) []*record {
 		}
 		seen[r.held.Hash] = true
 		distinct = append(distinct, r)
+		if first := byID[r.held.ID]; first != nil {
+			first.idShared, r.idShared = true, true
+		} else if r.held.ID != "" {
+			byID[r.held.ID] = r
+		}
 		if first := byHash[r.hash]; first != nil {
 			first.sameHash, r.sameHash = r, first
 		} else if r.hash != (checkpoint.Hash{}) {

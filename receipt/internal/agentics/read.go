@@ -38,7 +38,8 @@ type record struct {
 	// These are set by [orderByLinks], from the other receipts in the file. A sibling
 	// has the same predecessor, and sameHash states the same hash for other fields.
 	predecessor, sibling, sameHash *record
-	looped                         bool
+	// looped says that the links back never end, and idShared that another receipt has its id.
+	looped, idShared bool
 }
 
 // Read is the [format.Reader] for a receipt, a list, a wrapped list or JSONL.
@@ -93,6 +94,7 @@ func newRecord(v jsjson.Value) (*record, error) {
 		return nil, errors.New("has a hash that is empty or no string")
 	}
 	r := &record{value: v, hash: digest(stated), prev: digest(v.Get("prev_hash")), held: unpublished.HeldLeaf(Format, v, anchorNames...)}
+	r.held.ID = unpublished.ID(r.id())
 	// Assumption: a chain starts with no link, zeros, or a word such as "genesis".
 	if _, isHex := unpublished.ParseDigest(v.Get("prev_hash").Text()); !isHex && len(v.Get("prev_hash").Text()) < len(stated.Text())/2 {
 		r.prev = checkpoint.Hash{}
@@ -121,8 +123,7 @@ func (r *record) item() format.Item {
 		held.Role = format.Own
 		leaves = []format.Leaf{held}
 	}
-	id := r.id().Text() + r.id().Numeral()
-	return format.Item{Format: Format, ID: id, Time: made, Leaves: leaves, Check: r.check}
+	return format.Item{Format: Format, ID: held.ID, Time: made, Leaves: leaves, Check: r.check}
 }
 
 // The members that Agentics documents.

@@ -2,9 +2,9 @@ package custody
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
@@ -70,10 +70,28 @@ func (b *bundle) leaves() []format.Leaf {
 	return append(append(b.original.leaves(), b.authorization.leaves()...), b.leaf)
 }
 
+func (b *bundle) id() string { return jsjson.WellFormed(b.predicate().Get("receiptId").Text()) }
+
+// identify gives the leaf its id and, if one of issuers signed a receipt, the slot
+// that keeps that issuer from logging another under the id.
+func (b *bundle) identify(issuers []checkpoint.PublicKey) {
+	if b.leaf.ID = b.id(); b.leaf.ID == "" {
+		return
+	}
+	if b.isAuthorization() {
+		b.leaf.ID += ".authorization" // it shares the id with its receipt
+		return
+	}
+	if _, key, err := b.dsse.Open(issuers...); err == nil && b.holds(receiptType) == nil {
+		b.opened = opened{issuers, key}
+		b.leaf.Slot = new(format.Slots(ReceiptFormat, sha256.Sum256(key[:]), b.leaf.ID)(1))
+	}
+}
+
 func (b *bundle) item() format.Item {
 	item := format.Item{
 		Format: ReceiptFormat,
-		ID:     jsjson.WellFormed(b.predicate().Get("receiptId").Text()),
+		ID:     b.id(),
 		Leaves: b.leaves(),
 		Check:  b.check,
 	}
@@ -117,110 +135,4 @@ func readInclusion(v jsjson.Value) (checkpoint.Inclusion, error) {
 		inclusion.Hashes = append(inclusion.Hashes, hash)
 	}
 	return inclusion, nil
-}
-
-// Payload types.
-const (
-	statementType  = "application/vnd.in-toto+json"
-	delegationType = "application/vnd.agent-custody.delegation+json"
-	approvalType   = "application/vnd.agent-custody.approval+json"
-	upstreamType   = "application/vnd.agent-custody.upstream+json"
-)
-
-// envelope is a DSSE envelope with its payload parsed, but not yet verified.
-type envelope struct {
-	dsse checkpoint.Envelope
-	// payload is undefined if either error is set.
-	payload              jsjson.Value
-	shapeErr, payloadErr error
-	// repeats records that an object named a member twice.
-	repeats bool
-}
-
-func readEnvelope(v jsjson.Value) envelope {
-	var e envelope
-	if e.dsse, e.shapeErr = readDSSE(v); e.shapeErr != nil {
-		return e
-	}
-	text, err := e.dsse.UnverifiedPayload()
-	if err != nil {
-		e.payloadErr = fmt.Errorf("%w: its payload is not base64", err)
-		return e
-	}
-	if e.payload, e.repeats, err = jsjson.ParseWithRepeats(string(text)); err != nil {
-		e.payload, e.payloadErr = jsjson.Value{}, fmt.Errorf("payload is not JSON: %w", err)
-	}
-	return e
-}
-
-// readDSSE returns an error that reads on from the envelope's name, as in "treeHead has no payload text".
-func readDSSE(v jsjson.Value) (checkpoint.Envelope, error) {
-	dsse := checkpoint.Envelope{
-		PayloadType: jsjson.WellFormed(v.Get("payloadType").Text()),
-		Payload:     v.Get("payload").Text(),
-	}
-	for s := range v.Get("signatures").Elements() {
-		if !s.IsObject() {
-			return dsse, errors.New("has a signature that is not an object")
-		}
-		// DSSE makes keyid optional, so such a signature is only skipped.
-		dsse.Signatures = append(dsse.Signatures, checkpoint.Signature{KeyID: s.Get("keyid").Text(), Sig: s.Get("sig").Text()})
-	}
-	return dsse, cmp.Or(
-		need(v.IsObject(), "is missing or not an object"),
-		need(v.Get("payloadType").IsString(), "has no payloadType text"),
-		need(v.Get("payload").IsString(), "has no payload text"),
-		need(v.Get("signatures").IsArray(), "has no list of signatures"),
-	)
-}
-
-// open returns the id of the key, among those of the given role, that signed e.
-// With no keys the error is an [format.Unchecked], unless no key could have opened e.
-func (e envelope) open(role string, keys []checkpoint.PublicKey) (signer string, err error) {
-	if e.shapeErr != nil {
-		return "", fmt.Errorf("malformed envelope: it %w", e.shapeErr)
-	}
-	_, key, err := e.dsse.Open(keys...)
-	unknown := errors.Is(err, checkpoint.ErrUnknownSigner)
-	switch {
-	case unknown && len(keys) == 0:
-		return "", cmp.Or(e.payloadErr, format.NoKey(role))
-	case unknown:
-		return "", fmt.Errorf("%w: it was not signed with the %s key", err, role)
-	case err != nil:
-		return "", fmt.Errorf("%w: it was changed after it was signed, or never signed with that key", err)
-	case e.payloadErr != nil:
-		return "", e.payloadErr
-	}
-	return key.ID(), nil
-}
-
-func (e envelope) hasType(want string) error {
-	return need(e.dsse.PayloadType == want, "the envelope's type is %s, not %s", show(jsjson.String(e.dsse.PayloadType)), want)
-}
-
-// claimsSigner reports that a signature, good or not, names this key id.
-func (e envelope) claimsSigner(keyID string) bool {
-	return slices.ContainsFunc(e.dsse.Signatures, func(s checkpoint.Signature) bool { return s.KeyID == keyID })
-}
-
-// signers returns the ids of the keys whose signature is good. Only a key's
-// first signature is tried, so that a long list costs no more than a short one.
-func (e envelope) signers(keys []checkpoint.PublicKey) map[string]bool {
-	good := map[string]bool{}
-	for _, key := range keys {
-		if _, _, err := e.dsse.Open(key); err == nil {
-			good[key.ID()] = true
-		}
-	}
-	return good
-}
-
-// signedAs fails unless named is the signer. When no key was given there is no
-// signer, but it can still fail an id that no signature names.
-func (e envelope) signedAs(role, signer string, named jsjson.Value) error {
-	if signer == "" {
-		return all(need(e.claimsSigner(named.Text()), "the %s key is said to be %s, but no signature names that key", role, show(named)), format.NoKey(role))
-	}
-	return need(named.Text() == signer, "the %s key is said to be %s, but the key that signed is %s", role, show(named), signer)
 }

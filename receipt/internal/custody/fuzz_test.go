@@ -14,7 +14,7 @@ import (
 )
 
 func readBytes(content []byte) ([]format.Item, error) {
-	return Read(format.NewSource("", bytes.NewReader(content)))
+	return Reader(nil)(format.NewSource("", bytes.NewReader(content)))
 }
 
 func FuzzRead(f *testing.F) {
@@ -32,7 +32,10 @@ func FuzzRead(f *testing.F) {
 	}
 	options := format.Options{IssuerKeys: []checkpoint.PublicKey{key}}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		items, _ := readBytes(content)
+		items, _ := Reader(options.IssuerKeys)(format.NewSource("", bytes.NewReader(content)))
+		if IsWaiting(bytes.NewReader(content), format.Options{}) && len(items) > 0 {
+			t.Error("a finished receipt is said to wait")
+		}
 		for _, item := range items {
 			own := item.Leaves[len(item.Leaves)-1]
 			if item.Check(options).Status() == format.Pass && own.Hash != logged[0].Leaves[0].Hash {

@@ -9,8 +9,6 @@ package custody
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -35,8 +33,13 @@ var (
 	marks    = slices.Concat(keyMarks, []string{`"leafIndex"`, `"` + checkpoint.HeadType + `"`})
 )
 
-// Read is the [format.Reader] for a receipt bundle or a lone authorization.
-func Read(source *format.Source) ([]format.Item, error) {
+// Reader reads a receipt bundle or a lone authorization. A receipt that one of
+// issuers signed gets its slot.
+func Reader(issuers []checkpoint.PublicKey) format.Reader {
+	return func(source *format.Source) ([]format.Item, error) { return read(source, issuers) }
+}
+
+func read(source *format.Source, issuers []checkpoint.PublicKey) ([]format.Item, error) {
 	file, err := sniff.Read(source, mayStartBundle, keyMarks, format.MaxReceiptBytes)
 	if err != nil || file.Text == "" {
 		return nil, err
@@ -60,6 +63,7 @@ func Read(source *format.Source) ([]format.Item, error) {
 		return nil, damaged(err)
 	}
 	b.repeats = b.repeats || repeats
+	b.identify(issuers)
 	return []format.Item{b.item()}, nil
 }
 
@@ -124,27 +128,4 @@ func startsAsBundle(parsed jsjson.Value) bool {
 		found = found || known
 	}
 	return found
-}
-
-var workingDirs = map[string]string{
-	"salts":  "it holds the salts that open withheld values, which are secrets and not receipts",
-	"outbox": "it holds receipts that still wait for their issuer's log, and have no tree head yet",
-}
-
-// SkipDir recognises an issuer's salts/ and outbox/. Those are ordinary names, so
-// a file named for a receipt id must lie in the directory or beside it.
-func SkipDir(path string) (reason string, skip bool) {
-	reason, known := workingDirs[filepath.Base(path)]
-	if known && (holdsReceiptNames(path) || holdsReceiptNames(filepath.Join(path, ".."))) {
-		return reason, true
-	}
-	return "", false
-}
-
-func holdsReceiptNames(dir string) bool {
-	entries, _ := os.ReadDir(dir) // the walker reports a directory that it cannot read
-	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
-		id, _, _ := strings.Cut(entry.Name(), ".")
-		return uuidPattern.MatchString(id) && filepath.Ext(entry.Name()) == ".json"
-	})
 }

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"hash"
@@ -29,17 +30,18 @@ type Source struct {
 	// File is nil unless the source is a regular file, which may be read again.
 	File *os.File
 
-	raw     io.Reader // feeds sum as it is read
+	raw     io.Reader // feeds sum and others as it is read
 	sum     hash.Hash
+	others  *lineEnds
 	decoded io.Reader
 	text    strings.Builder // what has been read from decoded
 }
 
 // NewSource returns the source whose bytes r yields.
 func NewSource(path string, r io.Reader) *Source {
-	sum := sha256.New()
-	raw := io.TeeReader(r, sum)
-	return &Source{Path: path, raw: raw, sum: sum, decoded: disk.NewTextReader(raw)}
+	sum, others := sha256.New(), &lineEnds{lf: sha256.New(), crlf: sha256.New()}
+	raw := io.TeeReader(r, io.MultiWriter(sum, others))
+	return &Source{Path: path, raw: raw, sum: sum, others: others, decoded: disk.NewTextReader(raw)}
 }
 
 // Text returns up to limit bytes from the start of the file as UTF-8, and
@@ -56,6 +58,7 @@ func (s *Source) Text(limit int) (text string, whole bool, err error) {
 // Stream yields the whole file as UTF-8, for a format that has claimed it.
 // Nothing else may be called afterwards.
 func (s *Source) Stream() io.Reader {
+	s.others.stopped = true
 	return io.MultiReader(strings.NewReader(s.text.String()), s.decoded)
 }
 
@@ -70,9 +73,72 @@ func ReadPlain(s *Source) ([]Item, error) {
 	}
 	digest := checkpoint.Hash(s.sum.Sum(nil))
 	return []Item{{
-		Format: Plain,
-		ID:     DigestText(digest),
-		Leaves: []Leaf{DigestLeaf(digest)},
-		Check:  func(Options) Result { return Result{} },
+		Format:        Plain,
+		ID:            DigestText(digest),
+		Leaves:        []Leaf{DigestLeaf(digest)},
+		OtherLineEnds: s.others.leaves(digest),
+		Check:         func(Options) Result { return Result{} },
 	}}, nil
+}
+
+// maxTextBytes bounds the files that are hashed with other line ends too.
+const maxTextBytes = 64 << 20
+
+// lineEnds hashes a text as it would be with LF, and with CRLF. Git and editors
+// change one to the other, which would otherwise look like any other change.
+type lineEnds struct {
+	lf, crlf hash.Hash
+	size     int
+	// heldCR says that the last byte was a CR, which the next may show to be part of a line end.
+	heldCR bool
+	// stopped says that the file is too large, no plain file, or no text: as for git, it has a zero byte.
+	stopped bool
+}
+
+var crlf = []byte("\r\n")
+
+func (l *lineEnds) Write(p []byte) (int, error) {
+	if l.stopped = l.stopped || l.size+len(p) > maxTextBytes || bytes.IndexByte(p, 0) >= 0; l.stopped {
+		return len(p), nil
+	}
+	l.size += len(p)
+	for line := range bytes.Lines(p) {
+		text, ended := bytes.CutSuffix(line, crlf[1:])
+		if len(text) > 0 {
+			l.releaseCR()
+			text, l.heldCR = bytes.CutSuffix(text, crlf[:1])
+			l.hash(text, text)
+		}
+		if ended {
+			l.heldCR = false
+			l.hash(crlf[1:], crlf)
+		}
+	}
+	return len(p), nil
+}
+
+func (l *lineEnds) hash(withLF, withCRLF []byte) {
+	l.lf.Write(withLF)
+	l.crlf.Write(withCRLF)
+}
+
+func (l *lineEnds) releaseCR() {
+	if l.heldCR {
+		l.heldCR = false
+		l.hash(crlf[:1], crlf[:1])
+	}
+}
+
+// leaves returns those of the two forms that differ from the file, whose digest is given.
+func (l *lineEnds) leaves(own checkpoint.Hash) (leaves []checkpoint.Hash) {
+	if l.stopped {
+		return nil
+	}
+	l.releaseCR()
+	for _, form := range []hash.Hash{l.lf, l.crlf} {
+		if digest := checkpoint.Hash(form.Sum(nil)); digest != own {
+			leaves = append(leaves, DigestLeaf(digest).Hash)
+		}
+	}
+	return leaves
 }

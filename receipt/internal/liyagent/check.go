@@ -20,6 +20,9 @@ func (b *bundle) check(options format.Options) format.Result {
 	report.AddWith("receipt hashes", detail, err)
 	detail, err = b.checkLinks()
 	report.AddWith("links between receipts", detail, err)
+	if id := b.sharedID(); id != "" {
+		report.Add(unpublished.OnePerID, unpublished.SharedID(id))
+	}
 	report.Add("manifest commits to the receipts", notChecked("how it does so is not published, so its attestation does not vouch for them"))
 	detail, err = b.checkAttestation(options)
 	report.AddWith("manifest attestation", detail, err)
@@ -58,6 +61,19 @@ func (b *bundle) checkHashes() (detail string, err error) {
 		return "", notChecked("the hash rule is not recognised: none matches the assumed one, so Liyagent's differs or every receipt was altered")
 	}
 	return "", fmt.Errorf("altered, since the hash rule fits the others: %s", firstFew(differing))
+}
+
+// sharedID returns the first id that two receipts have, or "".
+func (b *bundle) sharedID() string {
+	seen := make(map[string]bool, len(b.entries))
+	for _, e := range b.entries {
+		id := e.leaves[0].ID
+		if seen[id] {
+			return id
+		}
+		seen[id] = id != ""
+	}
+	return ""
 }
 
 func (b *bundle) checkLinks() (detail string, err error) {

@@ -31,6 +31,7 @@ const (
 // Assumption: the names of these members, the likeliest first.
 var (
 	sequenceNames = []string{"seq", "sequence", "sequence_number", "seq_no"}
+	idNames       = []string{"id", "receipt_id"}
 	timeNames     = []string{"ts", "at", "created_at", "timestamp", "time", "recorded_at"}
 	exportNames   = []string{"created_at", "exported_at", "generated_at"}
 	tenantNames   = []string{"tenant", "tenant_id"}
@@ -169,6 +170,7 @@ func (b *bundle) setEntries(receipts []jsjson.Value) error {
 		if err != nil {
 			return fmt.Errorf("receipt %d in the file %w", i+1, err)
 		}
+		e.leaves[0].ID = b.idOf(receipt)
 		// An evidence pack may show one receipt twice.
 		if identity := [2]checkpoint.Hash{e.hash, e.leaves[0].Hash}; !seen[identity] {
 			seen[identity] = true
@@ -177,6 +179,16 @@ func (b *bundle) setEntries(receipts []jsjson.Value) error {
 	}
 	slices.SortStableFunc(b.entries, func(x, y entry) int { return cmp.Compare(x.position, y.position) })
 	return nil
+}
+
+// idOf puts the tenant before a receipt's id, since each tenant has a ledger of its own.
+func (b *bundle) idOf(receipt jsjson.Value) string {
+	id := unpublished.ID(unpublished.First(receipt, idNames...))
+	tenant := cmp.Or(unpublished.ID(unpublished.First(receipt, tenantNames...)), unpublished.ID(unpublished.First(b.manifest, tenantNames...)))
+	if id == "" || tenant == "" {
+		return id
+	}
+	return tenant + "/" + id
 }
 
 func newEntry(receipt jsjson.Value, position uint64) (entry, error) {
