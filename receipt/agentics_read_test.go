@@ -112,7 +112,7 @@ func TestAgenticsChecks(t *testing.T) {
 		var got []string
 		var shown strings.Builder
 		for _, item := range readAgentics(t, c.texts...) {
-			result := item.Check(receipt.Options{IssuerKeys: stranger()})
+			result := item.Check(receipt.Options{})
 			got = append(got, item.ID+":"+statusLetters(result))
 			fmt.Fprint(&shown, result.Checks, result.Remarks, result.Summary)
 			if result.SignatureVerified || !strings.Contains(fmt.Sprint(result.Checks), "hash not recomputed, signature not checked") {
@@ -166,7 +166,7 @@ func TestAgenticsLookalikesArePlain(t *testing.T) {
 
 func TestAgenticsExample(t *testing.T) {
 	items := must(receipt.Read("../examples/agentics-receipts.json"))
-	if len(items) != 2 || statusLetters(items[1].Check(receipt.Options{})) != "PPN" {
+	if len(items) != 2 || statusLetters(items[1].Check(receipt.Options{})) != "PPNN" { // the last is for its note
 		t.Errorf("got %+v", items)
 	}
 }

@@ -145,7 +145,7 @@ func TestLiyagentEditIsCaughtOnceLogged(t *testing.T) {
 func TestLiyagentExample(t *testing.T) {
 	options := receipt.Options{ListedIssuerKeys: must(receipt.ReadLiyagentKeys("../examples/liyagent-audit-key.json"))}
 	result := must(receipt.Read("../examples/liyagent-bundle.json"))[0].Check(options)
-	if statusLetters(result) != "PPNP" || !strings.Contains(result.Remarks[0], "assumptions") {
+	if statusLetters(result) != "PPNPN" || !strings.Contains(result.Remarks[0], "assumptions") {
 		t.Errorf("got %+v", result)
 	}
 }

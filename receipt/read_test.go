@@ -71,13 +71,6 @@ func TestNearReceiptsAreThatReceipt(t *testing.T) {
 	}
 }
 
-func TestRepeatedMemberGetsARemark(t *testing.T) {
-	text := append([]byte(`{"envelope":1,`), custodytest.NewIssuer().SDKReceipt().JSON()[1:]...)
-	if remarks := readOne(t, text).Check(receipt.Options{}).Remarks; len(remarks) != 1 {
-		t.Errorf("remarks %q", remarks)
-	}
-}
-
 func wantError(t *testing.T, name string, content []byte, want string) {
 	t.Helper()
 	path := write(t, content)

@@ -7,6 +7,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/unpublished"
+	"github.com/receiptlog/receiptlog/receipt/internal/unsigned"
 )
 
 var provenances = map[string]string{
@@ -17,7 +18,7 @@ var provenances = map[string]string{
 
 var summaryNames = []string{"provenance", "action_type", "agent_id", "agent_handle", "platform", "decision", "status", "amount_usd", "occurred_at", "ended_at"}
 
-func (r *record) check(format.Options) format.Result {
+func (r *record) check(options format.Options) format.Result {
 	var report format.Report
 	report.Statement, report.Summary = unpublished.Verbatim(r.value), r.summary()
 	report.Remark(r.provenance())
@@ -40,8 +41,30 @@ func (r *record) check(format.Options) format.Result {
 	case r.prev != checkpoint.Hash{}:
 		report.Remark("its predecessor is not in this file. Gaps are expected, since all of a company's agents share one chain")
 	}
-	report.Add("receipt hash and signature", format.Unchecked("hash not recomputed, signature not checked: Agentics has published neither rule"))
+	report.Add("receipt hash and signature", signature(options))
+	r.findUnbound().AddTo(&report)
 	return report.Result
+}
+
+// signature fails once an issuer is named, since anyone can write JSON in this shape.
+func signature(options format.Options) error {
+	const unchecked = "hash not recomputed, signature not checked: Agentics has published neither rule"
+	if format.NamesIssuer(options) {
+		return errors.New(unchecked + ", so nothing shows that the named issuer made this. If it is from Agentics, name no issuer for it")
+	}
+	return format.Unchecked(unchecked)
+}
+
+// findUnbound looks at what the held leaf leaves out.
+func (r *record) findUnbound() *unsigned.Findings {
+	found := r.around.Clone()
+	found.Twins("", r.value)
+	for _, name := range anchorNames {
+		if v := r.value.Get(name); v.Len() > 0 { // more than the id of a batch
+			found.Name(name)
+		}
+	}
+	return found
 }
 
 // name is how a message points at a receipt.

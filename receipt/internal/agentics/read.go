@@ -5,16 +5,16 @@
 package agentics
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
-	"github.com/receiptlog/receiptlog/receipt/internal/sniff"
 	"github.com/receiptlog/receiptlog/receipt/internal/unpublished"
+	"github.com/receiptlog/receiptlog/receipt/internal/unsigned"
 )
 
 // Format names this format.
@@ -34,6 +34,8 @@ type record struct {
 	// hash and prev are zero if the receipt states none.
 	hash, prev checkpoint.Hash
 	held       format.Leaf
+	// around is what its file holds beside receipts. They all share it.
+	around *unsigned.Findings
 
 	// These are set by [orderByLinks], from the other receipts in the file. A sibling
 	// has the same predecessor, and sameHash states the same hash for other fields.
@@ -52,7 +54,9 @@ func Read(source *format.Source) ([]format.Item, error) {
 	if len(values) > maxReceipts {
 		values, err = values[:maxReceipts], errTooMany
 	}
-	receipts := collectList(values, wrapperDepth+1)
+	var found collection
+	found.collectList("", values, wrapperDepth+1)
+	receipts := found.receipts
 	if len(receipts) == 0 && (err == nil || !isDamaged(file, err)) {
 		return nil, nil
 	}
@@ -73,6 +77,7 @@ func Read(source *format.Source) ([]format.Item, error) {
 	}
 	var items []format.Item
 	for _, r := range orderByLinks(records) {
+		r.around = &found.around
 		items = append(items, r.item())
 	}
 	return items, nil
@@ -115,110 +120,16 @@ func (r *record) id() jsjson.Value {
 }
 
 func (r *record) item() format.Item {
-	made := unpublished.Time(unpublished.First(r.value, "occurred_at", "recorded_at", "ended_at"))
+	made, badMade := unpublished.StatedTime(r.value, "recorded_at", "occurred_at", "ended_at")
+	acted, badActed := unpublished.StatedTime(r.value, "occurred_at", "ended_at")
 	held, own := r.held, format.DigestLeaf(r.hash)
-	held.Time, own.Time = made, made
+	for _, leaf := range []*format.Leaf{&held, &own} {
+		leaf.Time, leaf.ActionTime, leaf.BadTime = made, acted, cmp.Or(badMade, badActed)
+	}
 	leaves := []format.Leaf{held, own}
 	if r.hash == (checkpoint.Hash{}) { // a task receipt need not state one
 		held.Role = format.Own
 		leaves = []format.Leaf{held}
 	}
 	return format.Item{Format: Format, ID: held.ID, Time: made, Leaves: leaves, Check: r.check}
-}
-
-// The members that Agentics documents.
-var (
-	hashNames = []string{"event_hash", "receipt_hash"}
-	// distinctiveNames are rare in other audit trails, and commonNames are not.
-	distinctiveNames = []string{
-		"hash_version", "agent_version_id", "owner_user_id", "approver_user_id", "approval_channel",
-		"business_impact_usd", "inputs_digest", "outputs_digest", "legacy_ref",
-	}
-	commonNames = []string{
-		"event_id", "prev_hash", "action_type", "agent_id", "policy_id", "policy_version", "decision", "reason", "amount_usd", "currency",
-		"cost_usd", "provenance", "occurred_at", "recorded_at", "run_id", "parent_event_id", "root_event_id", "idempotency_key",
-	}
-	taskNames = []string{"receipt_id", "agent_handle", "started_at", "ended_at", "platform", "status"}
-)
-
-// Assumption: a wrapper, whose names are unknown, holds its receipts at most this deep.
-const wrapperDepth = 3
-
-// members tells whether an object, or a text that is no longer JSON, has a member.
-type members func(name string) bool
-
-// membersOf ignores members that are objects, or a JSON Schema's "properties" would be a receipt.
-func membersOf(v jsjson.Value) members {
-	return func(name string) bool { return v.Get(name).Exists() && !v.Get(name).IsObject() }
-}
-
-func (has members) count(names []string) (n int) {
-	for _, name := range names {
-		if has(name) {
-			n++
-		}
-	}
-	return n
-}
-
-// event recognises an event's receipt. That takes more than a hash, a link and an id,
-// which any audit trail has.
-func (has members) event() bool {
-	distinctive, common := has.count(distinctiveNames), has.count(commonNames)
-	if has.count(hashNames) == 0 { // a receipt that has lost its hash
-		return has("hash_version") && has("prev_hash") && distinctive >= 3
-	}
-	return distinctive >= 1 && distinctive+common >= 3 || (has("agent_id") || has("provenance")) && common >= 4
-}
-
-func (has members) task() bool {
-	n := has.count(taskNames)
-	return n >= 5 && has("agent_handle") || n >= 4 && has("agent_handle") && has("receipt_id")
-}
-
-func isReceipt(v jsjson.Value) bool {
-	has := membersOf(v)
-	_, known := provenances[v.Get("provenance").Text()]
-	return has.event() || has.task() || known && has.count(hashNames) > 0
-}
-
-// collect returns v if it is a receipt, else those that it wraps. One receipt
-// makes a whole list count, so that none of its neighbours is passed over.
-func collect(v jsjson.Value, depth int) (receipts []jsjson.Value) {
-	if isReceipt(v) {
-		return []jsjson.Value{v}
-	}
-	if v.IsArray() {
-		return collectList(slices.Collect(v.Elements()), depth)
-	}
-	if depth > 0 {
-		for _, m := range v.Members() {
-			receipts = append(receipts, collect(m.Value, depth-1)...)
-		}
-	}
-	return receipts
-}
-
-func collectList(list []jsjson.Value, depth int) (receipts []jsjson.Value) {
-	if slices.ContainsFunc(list, isReceipt) {
-		for _, v := range list {
-			if inner := collect(v, max(depth-1, 0)); len(inner) > 0 {
-				receipts = append(receipts, inner...)
-			} else {
-				receipts = append(receipts, v)
-			}
-		}
-		return receipts
-	}
-	for i := 0; depth > 0 && i < len(list); i++ {
-		receipts = append(receipts, collect(list[i], depth-1)...)
-	}
-	return receipts
-}
-
-// isDamaged recognises a file that stopped being JSON before a receipt's shape showed.
-func isDamaged(file sniff.File, err error) bool {
-	has := members(file.Mentions)
-	return has.event() || has.task() ||
-		sniff.Cut(file.JSON(), err) && (has.count(distinctiveNames) >= 2 || has("agent_handle") && has("receipt_id"))
 }

@@ -139,7 +139,7 @@ func (c *checker) boundBy(approval jsjson.Value) error {
 }
 
 func approvalEnvelopeShape(v jsjson.Value) error {
-	if _, ok := canonicalBase64(v.Get("payload")); !ok || !v.HasOnly("payloadType", "payload", "signatures") || v.Get("signatures").Len() == 0 {
+	if _, ok := canonicalBase64(v.Get("payload")); !ok || !v.HasOnly(envelopeMembers...) || v.Get("signatures").Len() == 0 {
 		return errors.New("its envelope must have a payloadType, a payload in standard base64, signatures, and nothing else")
 	}
 	for s := range v.Get("signatures").Elements() {

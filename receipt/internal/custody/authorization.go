@@ -85,7 +85,7 @@ func (c *checker) authorizedApproval(authorized jsjson.Value) {
 // whether it reached the end.
 func (c *checker) loneAuthorization() bool {
 	var err error
-	c.signer, err = c.bundle.open("issuer", c.options.IssuerKeys)
+	c.signer, err = c.bundle.openAsIssuer(c.options)
 	if !c.AddWith("authorization signature (issuer key)", "keyid "+printable.Short(c.signer), all(err, c.bundle.holds(authorizationType))) ||
 		!c.structure(callStructure) {
 		return false
@@ -115,5 +115,6 @@ func (c *checker) loneAuthorization() bool {
 		c.inclusion("", c.head)
 		c.logFile()
 	}
+	c.covered()
 	return true
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
@@ -23,6 +24,10 @@ const (
 type bundle struct {
 	envelope
 	leaf format.Leaf
+	// file is the whole of it, and undefined for one inside a statement. repeats
+	// records that an object in the file names a member twice.
+	file    jsjson.Value
+	repeats bool
 	// proofErr says why leaf.Proof is nil.
 	proofErr error
 	// authorization and original are the bundles inside the statement, or nil.
@@ -35,17 +40,35 @@ func newBundle(v jsjson.Value, role format.Role) *bundle {
 		leaf:     format.Leaf{Role: role, Hash: checkpoint.LeafHash(v.Get("envelope").Canon())},
 	}
 	b.leaf.Proof, b.proofErr = readProof(v)
+	b.leaf.Time, b.leaf.BadTime = statedTime(b.predicate())
 	if b.isAuthorization() {
 		return b
 	}
 	precommit := map[format.Role]format.Role{format.Own: format.Precommit, format.Original: format.OriginalPrecommit}[role]
 	if inner := b.predicate().Get("authorization"); inner.IsObject() && precommit != "" {
 		b.authorization = newBundle(inner, precommit)
+		b.leaf.ActionTime = b.authorization.leaf.Time
+		if bad := b.authorization.leaf.BadTime; bad != "" && b.leaf.BadTime == "" {
+			b.leaf.BadTime = "the authorization's " + bad
+		}
 	}
 	if inner := b.predicate().Get("reconciliation", "original"); inner.IsObject() && role == format.Own {
 		b.original = newBundle(inner, format.Original)
 	}
 	return b
+}
+
+// statedTime returns a predicate's time, or says why the one that it states cannot be used.
+func statedTime(predicate jsjson.Value) (t time.Time, bad string) {
+	stated := predicate.Get("timestamp")
+	t, ok := parseTime(stated)
+	switch {
+	case ok || !stated.IsSet():
+		return t, ""
+	case isTime(jsjson.String(stated.Text() + "Z")):
+		return t, "timestamp has no time zone"
+	}
+	return t, "timestamp is not a time"
 }
 
 func (b *bundle) predicate() jsjson.Value { return b.payload.Get("predicate") }
@@ -82,7 +105,7 @@ func (b *bundle) identify(issuers []checkpoint.PublicKey) {
 		b.leaf.ID += ".authorization" // it shares the id with its receipt
 		return
 	}
-	if _, key, err := b.dsse.Open(issuers...); err == nil && b.holds(receiptType) == nil {
+	if _, key, err := b.dsse.Open(issuers...); err == nil && b.payloadErr == nil && b.holds(receiptType) == nil {
 		b.opened = opened{issuers, key}
 		b.leaf.Slot = new(format.Slots(ReceiptFormat, sha256.Sum256(key[:]), b.leaf.ID)(1))
 	}
@@ -92,13 +115,13 @@ func (b *bundle) item() format.Item {
 	item := format.Item{
 		Format: ReceiptFormat,
 		ID:     b.id(),
+		Time:   b.leaf.Time,
 		Leaves: b.leaves(),
 		Check:  b.check,
 	}
 	if b.isAuthorization() {
 		item.Format = AuthorizationFormat
 	}
-	item.Time, _ = parseTime(b.predicate().Get("timestamp"))
 	return item
 }
 

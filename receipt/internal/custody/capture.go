@@ -277,6 +277,6 @@ func decrypt(commitment jsjson.Value, key *format.CaptureKey, p path, receiptID 
 	if err != nil {
 		return jsjson.Value{}, undecryptable
 	}
-	opening, err := jsjson.Parse(string(text))
-	return opening, need(err == nil, "what was decrypted is not JSON")
+	opening, repeats, err := jsjson.ParseWithRepeats(string(text))
+	return opening, all(need(err == nil, "what was decrypted is not JSON"), when(repeats, errRepeats))
 }

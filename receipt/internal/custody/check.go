@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
@@ -35,9 +36,6 @@ func (b *bundle) check(options format.Options) format.Result {
 		checks = c.loneAuthorization
 		c.Remark("this is an authorization alone: it shows that a call was permitted, not that it ran")
 	}
-	if b.repeats {
-		c.Remark("an object in this file names a member twice: the last one counts here, but other tools may show the first")
-	}
 	if checks() {
 		c.Statement, c.Summary = []byte(b.payload.String()), c.summary()
 	}
@@ -48,7 +46,7 @@ func (b *bundle) check(options format.Options) format.Result {
 // receipt runs a receipt's checks, and reports whether it reached the end.
 func (c *checker) receipt() bool {
 	var err error
-	c.signer, err = c.bundle.open("issuer", c.options.IssuerKeys)
+	c.signer, err = c.bundle.openAsIssuer(c.options)
 	if !c.AddWith("receipt signature (issuer key)", "keyid "+printable.Short(c.signer), err) ||
 		!c.Add("receipt payload type", c.bundle.holds(receiptType)) ||
 		!c.structure(receiptStructure) {
@@ -70,7 +68,16 @@ func (c *checker) receipt() bool {
 	c.reconciliation()
 	c.authorization()
 	c.log()
+	c.covered()
 	return true
+}
+
+// openAsIssuer fails when an issuer is named by no key, or anything in this shape would be partly checked.
+func (b *bundle) openAsIssuer(options format.Options) (signer string, err error) {
+	if format.NamesIssuer(options) && len(options.IssuerKeys) == 0 {
+		return "", fmt.Errorf("the issuer is named only by fingerprints, which cannot show who signed this format: %w", remedy.NameIssuer)
+	}
+	return b.open("issuer", options.IssuerKeys)
 }
 
 // holds fails unless the bundle is a statement with this predicate type.

@@ -19,15 +19,15 @@ const (
 	upstreamType   = "application/vnd.agent-custody.upstream+json"
 )
 
+var envelopeMembers = []string{"payloadType", "payload", "signatures"}
+
 // envelope is a DSSE envelope with its payload parsed, but not yet verified.
 type envelope struct {
 	dsse checkpoint.Envelope
-	// payload is undefined if either error is set.
+	// payload is undefined unless it is JSON.
 	payload              jsjson.Value
 	shapeErr, payloadErr error
-	// repeats records that an object named a member twice.
-	repeats bool
-	opened  opened
+	opened               opened
 }
 
 // opened is the key that was found to have signed, among some. It spares checking the signature twice.
@@ -35,6 +35,8 @@ type opened struct {
 	among []checkpoint.PublicKey
 	key   checkpoint.PublicKey
 }
+
+var errRepeats = errors.New("an object names a member twice, so other tools may show what was not checked")
 
 func readEnvelope(v jsjson.Value) envelope {
 	var e envelope
@@ -46,8 +48,14 @@ func readEnvelope(v jsjson.Value) envelope {
 		e.payloadErr = fmt.Errorf("%w: its payload is not base64", err)
 		return e
 	}
-	if e.payload, e.repeats, err = jsjson.ParseWithRepeats(string(text)); err != nil {
-		e.payload, e.payloadErr = jsjson.Value{}, fmt.Errorf("payload is not JSON: %w", err)
+	payload, repeats, err := jsjson.ParseWithRepeats(string(text))
+	switch {
+	case err != nil:
+		e.payloadErr = fmt.Errorf("payload is not JSON: %w", err)
+	case repeats:
+		e.payload, e.payloadErr = payload, within("in its payload", errRepeats)
+	default:
+		e.payload = payload
 	}
 	return e
 }
@@ -85,8 +93,10 @@ func (e envelope) open(role string, keys []checkpoint.PublicKey) (signer string,
 	_, key, err := e.dsse.Open(keys...)
 	unknown := errors.Is(err, checkpoint.ErrUnknownSigner)
 	switch {
-	case unknown && len(keys) == 0:
+	case unknown && len(keys) == 0 && e.namesAKey():
 		return "", cmp.Or(e.payloadErr, format.NoKey(role))
+	case unknown && e.claimsSigner(""):
+		return "", errNoKeyID
 	case unknown:
 		return "", fmt.Errorf("%w: it was not signed with the %s key", err, role)
 	case err != nil:
@@ -95,6 +105,13 @@ func (e envelope) open(role string, keys []checkpoint.PublicKey) (signer string,
 		return "", e.payloadErr
 	}
 	return key.ID(), nil
+}
+
+var errNoKeyID = errors.New("keyid is missing from a signature. DSSE allows that, but agent-custody finds the key by it: " +
+	"have the signer write it, or get a fresh copy if it was removed")
+
+func (e envelope) namesAKey() bool {
+	return slices.ContainsFunc(e.dsse.Signatures, func(s checkpoint.Signature) bool { return s.KeyID != "" })
 }
 
 func (e envelope) hasType(want string) error {

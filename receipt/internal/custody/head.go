@@ -64,6 +64,8 @@ func (c *checker) findSigner(h *head, signed envelope) error {
 		return need(!h.byLog || !c.isIssuerKey(h.signer), "the log's key is also an issuer's key, so its head is no independent evidence")
 	case !errors.Is(err, checkpoint.ErrUnknownSigner):
 		return fmt.Errorf("%w: the head was changed after it was signed, or never signed with that key", err)
+	case !signed.namesAKey():
+		return errNoKeyID
 	case issuerMay && len(c.options.IssuerKeys) == 0:
 		return format.NoKey("issuer")
 	}

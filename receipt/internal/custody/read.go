@@ -62,7 +62,7 @@ func read(source *format.Source, issuers []checkpoint.PublicKey) ([]format.Item,
 	if err := b.malformed(); err != nil {
 		return nil, damaged(err)
 	}
-	b.repeats = b.repeats || repeats
+	b.file, b.repeats = root, repeats
 	b.identify(issuers)
 	return []format.Item{b.item()}, nil
 }

@@ -46,6 +46,6 @@ func IsWaiting(content io.Reader, options format.Options) bool {
 		return false
 	}
 	b := newBundle(root, format.Own)
-	_, err = b.open("issuer", options.IssuerKeys)
-	return b.holds(receiptType) == nil && (err == nil || !format.Failed(err) && !format.NamesIssuer(options))
+	_, err = b.openAsIssuer(options)
+	return !format.Failed(all(err, b.holds(receiptType))) && root.Get("envelope").HasOnly(envelopeMembers...)
 }

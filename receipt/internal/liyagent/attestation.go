@@ -37,7 +37,7 @@ func findAttestation(holders ...jsjson.Value) (name string, attestation jsjson.V
 // checkAttestation cannot tell a forgery from a wrong assumption about the format. Both
 // fail once a key is named, since otherwise removing the signature would avoid the check.
 func (b *bundle) checkAttestation(options format.Options) (detail string, err error) {
-	named := len(options.IssuerFingerprints)+len(options.IssuerKeys)+len(options.ListedIssuerKeys) > 0
+	named := format.NamesIssuer(options)
 	signer, err := b.signer()
 	switch {
 	case err != nil && named:
@@ -74,11 +74,16 @@ func (b *bundle) signer() (fingerprint checkpoint.Hash, err error) {
 	if stated, err := ParseFingerprint(b.attestation.Get("fingerprint").Text()); err != nil || stated != fingerprint {
 		return fingerprint, errors.New("the attestation's fingerprint is not its key's")
 	}
-	// Assumption: signed as the audit-log bundle's manifest is, whose "signature" is an HMAC for the host.
-	if !ed25519.Verify(key, unpublished.Python(b.manifest, b.attestationName, "attestation", "signature"), signature) {
+	if !ed25519.Verify(key, unpublished.Python(b.manifest, b.unattestedNames()...), signature) {
 		return fingerprint, errors.New("the signature does not match the manifest")
 	}
 	return fingerprint, nil
+}
+
+// unattestedNames are the manifest's members that are not signed. Assumption: it is
+// signed as the audit-log bundle's manifest is, whose "signature" is an HMAC for the host.
+func (b *bundle) unattestedNames() []string {
+	return []string{b.attestationName, "attestation", "signature"}
 }
 
 // decode gives nil for what is not base64url.

@@ -26,6 +26,7 @@ func (b *bundle) check(options format.Options) format.Result {
 	report.Add("manifest commits to the receipts", notChecked("how it does so is not published, so its attestation does not vouch for them"))
 	detail, err = b.checkAttestation(options)
 	report.AddWith("manifest attestation", detail, err)
+	b.uncovered.AddTo(&report)
 	return report.Result
 }
 

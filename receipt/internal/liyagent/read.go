@@ -18,6 +18,7 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/sniff"
 	"github.com/receiptlog/receiptlog/receipt/internal/unpublished"
+	"github.com/receiptlog/receiptlog/receipt/internal/unsigned"
 )
 
 // Format names this format.
@@ -47,6 +48,10 @@ type bundle struct {
 	// entries are in the order of their sequence numbers if numbered, else as in the file.
 	entries  []entry
 	numbered bool
+	// holders are the members in which receipts lie.
+	holders []string
+	// uncovered is what neither the attestation nor a receipt's leaves cover.
+	uncovered unsigned.Findings
 }
 
 // entry is what the checks need of one receipt.
@@ -94,6 +99,7 @@ func Read(source *format.Source) ([]format.Item, error) {
 	if err := b.setEntries(receipts); err != nil {
 		return nil, damaged(err)
 	}
+	b.findUncovered(root)
 	return []format.Item{b.item()}, nil
 }
 
@@ -110,9 +116,9 @@ func find(root jsjson.Value) (b *bundle, receipts []jsjson.Value) {
 	for _, m := range root.Members() {
 		switch {
 		case m.Name == "receipt" && m.Value.IsObject():
-			receipts = append(receipts, m.Value)
-		case m.Name == "receipts" || m.Value.Any(isReceipt):
-			receipts = slices.AppendSeq(receipts, m.Value.Elements())
+			receipts, b.holders = append(receipts, m.Value), append(b.holders, m.Name)
+		case m.Name == "receipts" && m.Value.IsArray() || m.Value.Any(isReceipt):
+			receipts, b.holders = slices.AppendSeq(receipts, m.Value.Elements()), append(b.holders, m.Name)
 		}
 	}
 	if isReceipt(root) { // one receipt, taken out of its bundle
@@ -171,6 +177,7 @@ func (b *bundle) setEntries(receipts []jsjson.Value) error {
 			return fmt.Errorf("receipt %d in the file %w", i+1, err)
 		}
 		e.leaves[0].ID = b.idOf(receipt)
+		b.findInReceipt(receipt, e)
 		// An evidence pack may show one receipt twice.
 		if identity := [2]checkpoint.Hash{e.hash, e.leaves[0].Hash}; !seen[identity] {
 			seen[identity] = true
@@ -203,8 +210,9 @@ func newEntry(receipt jsjson.Value, position uint64) (entry, error) {
 		e.leaves = append(e.leaves, unpublished.HeldLeaf(Format, receipt))
 	}
 	e.leaves = append(e.leaves, format.DigestLeaf(hash))
+	made, bad := unpublished.StatedTime(receipt, timeNames...)
 	for i := range e.leaves {
-		e.leaves[i].Position, e.leaves[i].Time = position, unpublished.Time(unpublished.First(receipt, timeNames...))
+		e.leaves[i].Position, e.leaves[i].Time, e.leaves[i].BadTime = position, made, bad
 	}
 	return e, nil
 }

@@ -10,13 +10,13 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/sniff"
+	"github.com/receiptlog/receiptlog/receipt/internal/unsigned"
 )
 
 // maxBytes bounds a file of these formats.
@@ -78,35 +78,6 @@ func ParseDigest(text string) (digest checkpoint.Hash, ok bool) {
 	return digest, err == nil
 }
 
-var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05", time.DateOnly}
-
-// Time reads ISO 8601, in UTC if it names no zone, or seconds or milliseconds
-// since 1970. It gives the zero time for anything else.
-func Time(v jsjson.Value) time.Time {
-	if v.IsNumber() {
-		return epochTime(v.Float())
-	}
-	text := strings.Replace(strings.ToUpper(v.Text()), " ", "T", 1)
-	for _, layout := range timeLayouts {
-		if t, err := time.Parse(layout, text); err == nil {
-			return t
-		}
-	}
-	return time.Time{}
-}
-
-func epochTime(n float64) time.Time {
-	const latestSecond = 1e11 // in the year 5138; as milliseconds, in 1973
-	switch {
-	case n <= 0 || n >= latestSecond*1000:
-		return time.Time{}
-	case n < latestSecond:
-		return time.UnixMilli(int64(n * 1000)).UTC()
-	default:
-		return time.UnixMilli(int64(n)).UTC()
-	}
-}
-
 // Show returns a value as one short line that is safe to print.
 func Show(v jsjson.Value) string {
 	if v.IsString() || v.IsNumber() {
@@ -118,7 +89,7 @@ func Show(v jsjson.Value) string {
 // Python returns an object, less the named members, as Python's
 // json.dumps(v, sort_keys=True, separators=(",", ":")) writes it.
 func Python(object jsjson.Value, without ...string) []byte {
-	return write(object, pythonNumber, without)
+	return write(object, PythonNumber, without)
 }
 
 // Verbatim is [Python], but with each number as it was written.
@@ -141,7 +112,8 @@ func write(object jsjson.Value, number func(jsjson.Value) string, without []stri
 	return object.Without(without...).Append(nil, jsjson.SortedASCII(number))
 }
 
-func pythonNumber(number jsjson.Value) string {
+// PythonNumber spells a number as [Python] does.
+func PythonNumber(number jsjson.Value) string {
 	numeral := number.Numeral()
 	if numeral == "-0" {
 		return "0"
@@ -163,20 +135,4 @@ func pythonNumber(number jsjson.Value) string {
 	return strconv.FormatFloat(f, 'f', -1, 64)
 }
 
-// exactNumber gives one spelling to each decimal value: 1.50 and 0.15E1 are 15e-1.
-func exactNumber(number jsjson.Value) string {
-	mantissa, power, hasPower := strings.Cut(strings.ToLower(number.Numeral()), "e")
-	exponent, err := strconv.ParseInt(power, 10, 32)
-	if hasPower && err != nil {
-		return number.Numeral()
-	}
-	unsigned := strings.TrimPrefix(mantissa, "-")
-	whole, fraction, _ := strings.Cut(unsigned, ".")
-	digits := strings.TrimLeft(whole+fraction, "0")
-	significant := strings.TrimRight(digits, "0")
-	if significant == "" {
-		return "0"
-	}
-	exponent += int64(len(digits) - len(significant) - len(fraction))
-	return mantissa[:len(mantissa)-len(unsigned)] + significant + "e" + strconv.FormatInt(exponent, 10)
-}
+func exactNumber(number jsjson.Value) string { return unsigned.Decimal(number.Numeral()) }

@@ -1,0 +1,165 @@
+// Package unsigned finds what a reader of a file would see, but no signature or
+// leaf covers. What contradicts the covered content fails, and the rest is named.
+package unsigned
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
+)
+
+// CheckName names the check that [Findings.AddTo] adds.
+const CheckName = "content is covered"
+
+// maxNamed bounds the places that a message lists.
+const maxNamed = 5
+
+// Findings are those of one file. A place in it is a dotted path, and "" is its root.
+type Findings struct {
+	failure error
+	named   []string
+	more    int
+}
+
+// Clone returns a copy that can be added to.
+func (f *Findings) Clone() *Findings {
+	return &Findings{failure: f.failure, named: slices.Clone(f.named), more: f.more}
+}
+
+// Fail records a failure, unless there is one already.
+func (f *Findings) Fail(message string, args ...any) {
+	if f.failure == nil {
+		f.failure = fmt.Errorf(message, args...)
+	}
+}
+
+// Name records a place that nothing covers.
+func (f *Findings) Name(place string) {
+	switch place = format.Excerpt(place); {
+	case slices.Contains(f.named, place):
+	case len(f.named) < maxNamed:
+		f.named = append(f.named, place)
+	default:
+		f.more++
+	}
+}
+
+// Only names an object's members other than the defined ones. It fails for [Findings.Twins].
+func (f *Findings) Only(place string, object jsjson.Value, defined ...string) {
+	if object.HasOnly(defined...) {
+		return
+	}
+	f.Twins(place, object)
+	for _, m := range object.Members() {
+		if !slices.Contains(defined, m.Name) {
+			f.Name(Join(place, m.Name))
+		}
+	}
+}
+
+// Twins fails if two of an object's names differ only in case.
+func (f *Findings) Twins(place string, object jsjson.Value) {
+	seen := make(map[string]string, object.Len())
+	for _, m := range object.Members() {
+		folded := strings.ToLower(strings.ToUpper(m.Name))
+		if twin, found := seen[folded]; found {
+			f.Fail("%s and %s differ only in case, so other tools may show one for the other",
+				format.Excerpt(Join(place, twin)), format.Excerpt(Join(place, m.Name)))
+			return
+		}
+		seen[folded] = m.Name
+	}
+}
+
+// Copy fails if what is shown at a place contradicts the signed value that it seems to repeat.
+func (f *Findings) Copy(place string, shown, signed jsjson.Value) {
+	switch {
+	case !signed.Exists() || shown.IsObject() != signed.IsObject() || shown.IsArray() != signed.IsArray():
+	case shown.IsObject():
+		for _, m := range shown.Members() {
+			f.Copy(Join(place, m.Name), m.Value, signed.Get(m.Name))
+		}
+	case !shown.Equal(signed):
+		f.Fail("%s shows %s, but what was signed is %s", format.Excerpt(place), format.Excerpt(shown.String()), format.Excerpt(signed.String()))
+	}
+}
+
+// Digits names the first number in v that has another value once it is spelled as it is hashed.
+func (f *Findings) Digits(place string, v jsjson.Value, hashedAs func(number jsjson.Value) string) {
+	path, hashed := findRounded(v, hashedAs)
+	if hashed == "" {
+		return
+	}
+	for _, name := range slices.Backward(path) {
+		place = Join(place, name)
+	}
+	f.Name(fmt.Sprintf("the digits of %s, which is hashed as %s", place, hashed))
+}
+
+// findRounded returns the path of such a number, innermost name first, and its hashed spelling or "".
+func findRounded(v jsjson.Value, hashedAs func(jsjson.Value) string) (path []string, hashed string) {
+	if v.IsNumber() {
+		if hashed := hashedAs(v); hashed != v.Numeral() && Decimal(hashed) != Decimal(v.Numeral()) {
+			return nil, hashed
+		}
+	}
+	for i := 0; v.IsArray() && i < v.Len(); i++ {
+		if path, hashed := findRounded(v.Index(i), hashedAs); hashed != "" {
+			return append(path, strconv.Itoa(i)), hashed
+		}
+	}
+	for _, m := range v.Members() {
+		if path, hashed := findRounded(m.Value, hashedAs); hashed != "" {
+			return append(path, m.Name), hashed
+		}
+	}
+	return nil, ""
+}
+
+// AddTo adds the check to a report, unless there is nothing to tell.
+func (f *Findings) AddTo(report *format.Report) {
+	switch list := strings.Join(f.named, "; "); {
+	case f.failure != nil:
+		report.Add(CheckName, f.failure)
+	case f.more > 0:
+		report.Add(CheckName, format.Unchecked(fmt.Sprintf("no signature covers %s; and %d more", list, f.more)))
+	case list != "":
+		report.Add(CheckName, format.Unchecked("no signature covers "+list))
+	}
+}
+
+// Join returns the place of a member. A place that no message could show whole grows no longer.
+func Join(place, name string) string {
+	const longest = 256
+	switch {
+	case place == "":
+		return cmp.Or(name, `""`)
+	case len(place) > longest:
+		return place
+	}
+	return place + "." + name
+}
+
+// Decimal gives one spelling to each decimal value: 1.50 and 0.15E1 are 15e-1.
+// It is part of the rule of held leaves, so it may never change.
+func Decimal(numeral string) string {
+	mantissa, power, hasPower := strings.Cut(strings.ToLower(numeral), "e")
+	exponent, err := strconv.ParseInt(power, 10, 32)
+	if hasPower && err != nil {
+		return numeral
+	}
+	magnitude := strings.TrimPrefix(mantissa, "-")
+	whole, fraction, _ := strings.Cut(magnitude, ".")
+	digits := strings.TrimLeft(whole+fraction, "0")
+	significant := strings.TrimRight(digits, "0")
+	if significant == "" {
+		return "0"
+	}
+	exponent += int64(len(digits) - len(significant) - len(fraction))
+	return mantissa[:len(mantissa)-len(magnitude)] + significant + "e" + strconv.FormatInt(exponent, 10)
+}
