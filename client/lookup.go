@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"slices"
 
@@ -17,12 +18,12 @@ type Found struct {
 	// proved; that this is its first occurrence is the log's signed word.
 	Indexes map[checkpoint.Hash]uint64
 	// AsOf is a head that, by the log's signed word, holds none of the other
-	// leaves. A lookup of more than 10,000 may find some that were logged after it.
+	// leaves. A lookup of more than 9,999 may find some that were logged after it.
 	AsOf checkpoint.SignedHead
 }
 
-// Lookup finds any number of leaves, with one request for each 10,000 and one
-// for each tile that holds some.
+// Lookup finds any number of leaves, with one request for each 9,999 and one
+// for each tile that holds some. Each answer is shown to be new, and no recording.
 func (c *Client) Lookup(ctx context.Context, leaves []checkpoint.Hash) (Found, error) {
 	s, err := c.connectFor(ctx, "lookups")
 	if err != nil {
@@ -47,7 +48,11 @@ func (c *Client) Lookup(ctx context.Context, leaves []checkpoint.Hash) (Found, e
 
 // lookup passes each answer's head and claims to prove, which must check the claims.
 func (s *session) lookup(ctx context.Context, leaves []checkpoint.Hash, prove func(checkpoint.SignedHead, []claim) error) error {
-	for question := range slices.Chunk(leaves, wire.MaxBatch) {
+	for asked := range slices.Chunk(leaves, wire.MaxBatch-1) {
+		// The log signs the question, so a random hash in it keeps an old answer from being replayed.
+		var fresh checkpoint.Hash
+		rand.Read(fresh[:])
+		question := append(asked, fresh) //nolint:gocritic // a chunk has no spare capacity
 		floor := s.seen.newest()
 		answer, err := remote.Ask[wire.Lookup](ctx, s.server, remote.Request{Route: "lookup", JSON: wire.LookupRequest{LeafHashes: question}})
 		if err != nil {
@@ -61,7 +66,7 @@ func (s *session) lookup(ctx context.Context, leaves []checkpoint.Hash, prove fu
 			return err
 		}
 		claims := make([]claim, 0, len(question))
-		for i, index := range answer.Indexes {
+		for i, index := range answer.Indexes[:len(asked)] {
 			if index != nil {
 				claims = append(claims, claim{question[i], *index})
 			}

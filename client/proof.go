@@ -48,7 +48,7 @@ func isAbsence(err error) bool {
 }
 
 // Proofs returns a proof for each of the leaves that the log holds. It takes
-// one lookup for each 10,000 and builds the proofs from tiles.
+// one lookup for each 9,999 and builds the proofs from tiles.
 func (c *Client) Proofs(ctx context.Context, leaves []checkpoint.Hash) (map[checkpoint.Hash]Proof, error) {
 	if len(leaves) <= few {
 		return c.proofsOneByOne(ctx, leaves)

@@ -1,12 +1,14 @@
 package verify
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
+	"github.com/receiptlog/receiptlog/receipt"
 )
 
 // Chain describes a report's chain, as its receipts claim it to be.
@@ -33,21 +35,24 @@ func (f *findings) chainName() string { return "chain " + printable.Line(fmt.Spr
 // empty. It reports whether the log vouches for the chain, or for all but its
 // newest receipts.
 func (f *findings) checkChain(t *trusted, q *question, tree *treeView) bool {
-	if !f.checkNotReplaced(tree.slots) {
+	if !f.checkStartedOnce(tree.slots) || !f.checkNotReplaced(tree.slots) {
 		return false
 	}
 	logged := f.checkAllLogged(q)
-	if logged == 0 {
+	if logged == 0 || !f.checkEarlierSlots() {
 		return false
 	}
 	asOf, stale := absenceAsOf(t, q, tree)
 	if stale != nil && !f.item.allSlotted() {
 		f.Err = fmt.Errorf("the slots of %s cannot be shown to be empty: %w", f.chainName(), stale)
 	}
-	if logged == len(f.item.places) && q.wantsWhole(&f.item) {
-		f.checkWhole(q, tree, asOf, stale)
+	if logged == len(f.item.places) {
+		if f.passSlots(q, tree); q.wantsWhole(&f.item) {
+			f.checkWhole(t, q, tree, asOf, stale)
+		}
 	}
 	f.item.places = f.item.places[:logged]
+	f.checkRotations(tree)
 	return f.Err == nil
 }
 
@@ -55,34 +60,68 @@ func (it *item) allSlotted() bool {
 	return !slices.ContainsFunc(it.places, func(p place) bool { return !p.slotted })
 }
 
-// checkNotReplaced reports false if the log holds another version of the chain.
-func (f *findings) checkNotReplaced(slots map[checkpoint.Hash]filledSlot) bool {
-	it := &f.item
-	cameFirst := func(slot checkpoint.Hash) bool {
-		return slots[slot].content != nil && (!it.places[0].slotted || slots[slot].index < it.places[0].index)
-	}
-	if slices.ContainsFunc(it.Chain.SlotsUnderOtherKeys, cameFirst) {
-		f.fail(checkSlots, "the log holds an earlier %s that starts under another key of this issuer, so this one was signed again from the start",
-			f.chainName())
-		return false
-	}
-	var replaced []uint64
-	for _, leaf := range it.Leaves {
-		holdsAnother := func(slot checkpoint.Hash) bool { return slots[slot].content != nil && !slots[slot].holds(leaf.Hash) }
-		if slices.ContainsFunc(it.slotsOf(leaf), holdsAnother) {
-			replaced = append(replaced, leaf.Position)
+const innocentSecondStart = "one key is in use on two hosts, or a database was reset, and the chain id was used again: " +
+	"then have the issuer use a new one"
+
+// checkStartedOnce reports false if the issuer had started the chain's id under another of its keys.
+func (f *findings) checkStartedOnce(slots map[checkpoint.Hash]filledSlot) bool {
+	own, stranger := f.item.slots.own, false
+	for _, other := range f.item.slots.starts {
+		switch {
+		case own == nil || !other.cameBefore(*own, slots):
+		case other.sameIssuer:
+			f.fail(checkSlots, "the log holds an earlier %s that starts under another key of this issuer. Either this one was signed "+
+				"again from the start, or %s", f.chainName(), innocentSecondStart)
+			return false
+		case !other.given:
+			stranger = true
 		}
 	}
-	if len(replaced) == 0 {
-		return true
+	if stranger {
+		f.remark("the log holds an earlier chain with the same id under another of the keys given. If both keys are one issuer's, " +
+			"this one was signed again: verify that chain too")
 	}
-	doubt := ""
-	if it.ownLeaf().Slot == nil && len(it.Chain.Slots) > 1 {
-		doubt = ". If the keys given are those of different issuers, give only this one's"
+	return true
+}
+
+// checkNotReplaced reports false if the log holds another version of the chain.
+func (f *findings) checkNotReplaced(slots map[checkpoint.Hash]filledSlot) bool {
+	starts := f.item.slots.starts
+	if own := f.item.slots.own; own != nil {
+		starts = []start{*own}
 	}
-	f.fail(checkSlots, "the log holds another receipt for %s of %s. So the chain was rewritten "+
-		"and signed again, or someone who may append has spoilt the slot%s", sequences(replaced), f.chainName(), doubt)
-	return false
+	for _, start := range starts {
+		var replaced []uint64
+		if before, link := f.item.Leaves[0].Position-1, f.item.Chain.Previous; link != (checkpoint.Hash{}) && slots[start.slot(before)].holdsAnother(link) {
+			replaced = append(replaced, before)
+		}
+		for _, leaf := range f.item.Leaves {
+			if slots[start.slot(leaf.Position)].holdsAnother(leaf.Hash) {
+				replaced = append(replaced, leaf.Position)
+			}
+		}
+		if len(replaced) == 0 {
+			continue
+		}
+		doubt := ""
+		if !start.sameIssuer {
+			doubt = ". If the keys given are those of different issuers, give only this one's"
+		}
+		f.fail(checkSlots, "the log holds another receipt for %s of %s. Either the chain was rewritten and signed again, "+
+			"or someone who may append has spoilt the slot, or %s%s", sequences(replaced), f.chainName(), innocentSecondStart, doubt)
+		return false
+	}
+	return true
+}
+
+// checkEarlierSlots reports false for receipts after an empty slot, where another verifier sees the chain end.
+func (f *findings) checkEarlierSlots() bool {
+	hole := f.item.slots.hole
+	if hole > 0 {
+		f.fail(checkSlots, "the slot of sequence %d of %s is empty, so the log shows the chain to end before it, and no later receipt counts. "+
+			"Either that hides them, or the earlier receipts were left out by mistake: then %w", hole, f.chainName(), remedy.Submit)
+	}
+	return hole == 0
 }
 
 // checkAllLogged returns how many of a chain's receipts are logged as they must
@@ -98,7 +137,6 @@ func (f *findings) checkAllLogged(q *question) int {
 	}
 	switch {
 	case len(missing) == 0:
-		f.passSlots(q)
 	case first > 0 && first+len(missing) == len(it.places):
 		f.leaveUnchecked(checkSlots, "%s of %s is not logged yet, so it rests on the issuer's key alone: %w", sequences(missing), f.chainName(), remedy.Submit)
 	case it.places[first].found:
@@ -113,15 +151,22 @@ func (f *findings) checkAllLogged(q *question) int {
 }
 
 // passSlots says how much the slots show of a chain that is all logged.
-func (f *findings) passSlots(q *question) {
+func (f *findings) passSlots(q *question, tree *treeView) {
 	switch {
 	case f.failed():
-	case !q.Slice && f.item.ownLeaf().Slot == nil:
+	case !q.Slice && !f.item.startIsKnown() && f.item.slots.own == nil:
 		f.leaveUnchecked(checkWhole, "its slots follow from the key that signed its first receipt: %w", remedy.NameIssuer)
-	case !f.item.allSlotted():
-		f.remark("logged without a slot under the keys given, so another version of the same position may be logged too")
-	default:
+	case !q.Slice && !f.item.startIsKnown():
+		f.leaveUnchecked(checkWhole, "its first receipt is not among those that could be read")
+	case tree.unscanned != nil:
+		f.leaveUnchecked(checkSlots, "%w", tree.unscanned)
+	case f.item.allSlotted():
 		f.pass(checkSlots, "")
+	case slices.ContainsFunc(f.item.slots.starts, func(s start) bool { return s.isTaken(tree.slots) }):
+		f.leaveUnchecked(checkSlots, "%s has slots, but some of these receipts were logged without theirs, "+
+			"so the log shows the chain to end before them: %w", f.chainName(), remedy.Submit)
+	default:
+		f.remark("logged without a slot under the keys given, so another version of the same position may be logged too")
 	}
 	if q.Slice {
 		f.remark("only these receipts were checked, not whether their chain is whole")
@@ -129,22 +174,59 @@ func (f *findings) passSlots(q *question) {
 }
 
 // checkWhole checks that the log holds no later receipt. stale says why an empty slot would not show that.
-func (f *findings) checkWhole(q *question, tree *treeView, asOf Moment, stale error) {
+func (f *findings) checkWhole(t *trusted, q *question, tree *treeView, asOf Moment, stale error) {
 	next, filled := tree.slots[f.item.nextSlot()]
-	switch {
+	switch doubt := cmp.Or(tree.unscanned, t.whyAnyHistory(f.item.log)); {
 	case filled && q.To == nil && next.index >= tree.sizeAtStart:
 		f.Err = tree.errGrew(fmt.Sprintf("%s ends at %d here, and the log showed a later receipt", f.chainName(), f.Chain.Last))
 	case filled && (q.To == nil || next.index < *q.To):
-		holds := fmt.Sprint(f.item.loggedTo)
-		if f.item.moreLogged {
-			holds = "at least " + holds
-		}
-		f.fail(checkWhole, "%s ends at %d here; the log holds %s. Its tail was cut, or this copy is out of date", f.chainName(), f.Chain.Last, holds)
+		f.failOutgrown(next.index)
 	case stale != nil:
 		f.Err = fmt.Errorf("%s cannot be shown to be whole: %w", f.chainName(), stale)
+	case doubt != nil:
+		f.leaveUnchecked(checkWhole, "%w", doubt)
 	default:
 		f.Chain.WholeAsOf = &asOf
 		f.pass(checkWhole, fmt.Sprintf("the log holds none after sequence %d, as of %v", f.Chain.Last, asOf))
+		if at := slices.IndexFunc(f.item.places, func(p place) bool { return p.index >= asOf.Size }); at >= 0 && q.To != nil {
+			f.remark("sequence %d was logged after the chosen size, so later receipts may be missing", f.item.Leaves[at].Position)
+		}
+	}
+}
+
+// failOutgrown is for a chain whose next receipt was logged at that index.
+func (f *findings) failOutgrown(index uint64) {
+	holds := fmt.Sprint(f.item.slots.loggedTo)
+	if f.item.slots.moreLogged {
+		holds = "at least " + holds
+	}
+	ends := fmt.Sprintf("%s ends at %d here; the log holds %s", f.chainName(), f.Chain.Last, holds)
+	if f.item.Chain.Damaged {
+		f.leaveUnchecked(checkWhole, "%s. The damaged part of its file may have held the rest", ends)
+		return
+	}
+	f.fail(checkWhole, "%s. Its tail was cut, or this copy is out of date. It was whole as of size %d: to ask about that moment, %w %d",
+		ends, index, remedy.ChooseSize, index)
+}
+
+// checkRotations holds the chain to the log's records of its issuer's rotations.
+func (f *findings) checkRotations(tree *treeView) {
+	if slices.ContainsFunc(f.item.Chain.Rotations, func(r receipt.Rotation) bool { _, recorded := tree.recordOf(r); return !recorded }) {
+		f.remark("the log has no record of its key rotation, so the chain could be signed again under the new key: %w", remedy.Submit)
+	}
+	retired := f.item.Chain.Retired
+	if retired == nil {
+		return
+	}
+	const takeItsWord = "To take the word of that key, %w"
+	switch index, recorded := tree.recordOf(*retired); {
+	case !recorded:
+		f.leaveUnchecked(checkBeforeRotation, "its key is retired, and the log has no record of when: %w. "+takeItsWord, remedy.Submit, remedy.NameRetiredIssuer)
+	case slices.ContainsFunc(f.item.places, func(p place) bool { return p.index > index }):
+		f.leaveUnchecked(checkBeforeRotation, "it was logged after its key was retired, so it was logged late, or signed by whoever has that key now. "+
+			takeItsWord, remedy.NameRetiredIssuer)
+	default:
+		f.pass(checkBeforeRotation, "")
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/receipt"
 )
@@ -80,12 +81,8 @@ func TestAScanTellsCollidingFingerprintsApart(t *testing.T) {
 	c := newChainStage(t, newStage(t, 0))
 	c.submit(false, c.demo.Receipts[:20]...)
 	c.submit(true, c.demo.Receipts[:20]...)
-	s := &scan{log: c.client}
-	must(0, s.read(t.Context()))
+	s := newScan(c.client, logstate.Leaves{})
 	s.indexMask = ^uint64(0) // every fingerprint is now 0
-	for i := range s.entries {
-		s.entries[i] = uint64(i)
-	}
 	present, absent := c.demo.Receipts[7].Leaf(), c.demo.Receipts[23].Leaf()
 	found := must(s.lookup(t.Context(), []checkpoint.Hash{present, absent}))
 	if len(found.Indexes) != 1 || found.Indexes[present] != 7 {

@@ -41,8 +41,10 @@ type treeView struct {
 	head    checkpoint.SignedHead
 	signer  checkpoint.PublicKey
 	history string
-	// asked says that the log stands by head now.
-	asked bool
+	// doubt says why signer may have been retired before it signed a pack's head.
+	doubt *signerDoubt
+	// presence is notAsked unless the log stands by head.
+	presence presence
 	// fromPack says that the view was made earlier, so no later try can show more.
 	fromPack bool
 
@@ -50,15 +52,14 @@ type treeView struct {
 	// whole log, as far as the trust can tell; its Time is zero if no quorum says so.
 	searched uint64
 	asOf     Moment
-	// sizeAtStart is the log's size before any file was read, and sizeNow its size when it was asked.
-	sizeAtStart, sizeNow uint64
-	// stopped says that the log has stopped signing, and may have lost leaves.
-	stopped bool
-	// unsearchable says why no leaf or slot could be looked for.
-	unsearchable error
+	// sizeAtStart is the log's size before any file was read, and grownTo a larger one than a pack's that it is known to have.
+	sizeAtStart, grownTo uint64
+	// unsearchable says why no leaf or slot could be looked for, and unscanned why the answers are the log's word in spite of a policy.
+	unsearchable, unscanned error
 
-	// slots has those of the chains' slots that are filled.
-	slots map[checkpoint.Hash]filledSlot
+	// slots has those that were looked for and are filled. With idsSearched, those of receipts' ids were looked for.
+	slots       map[checkpoint.Hash]filledSlot
+	idsSearched bool
 	// unexplained is what findUnexplained found.
 	unexplained unexplainedLeaves
 
@@ -68,15 +69,6 @@ type treeView struct {
 	// remarks qualify every verdict that rests on the view.
 	remarks []error
 }
-
-// filledSlot is the first occurrence of a slot's hash, and what follows it.
-type filledSlot struct {
-	index uint64
-	// content is nil while the slot's hash is the log's last leaf.
-	content *checkpoint.Hash
-}
-
-func (f filledSlot) holds(leaf checkpoint.Hash) bool { return f.content != nil && *f.content == leaf }
 
 // fault is a check that the log or its keys have failed.
 type fault struct {
@@ -104,8 +96,10 @@ type item struct {
 	unreadable error
 	// notJSON is set for a file that should be a bundle and is not even JSON.
 	notJSON bool
-	// lone is set for a chain's receipt that is the one file named.
-	lone bool
+	// optional is set for an authorization that is passed over unless it fails.
+	optional bool
+	// sameID is the path of another receipt that has one of the item's ids.
+	sameID string
 
 	// own has the checks that need nothing but the file and the trust.
 	own receipt.Result
@@ -125,10 +119,9 @@ type item struct {
 	// places has an entry for each leaf. So has stored, unless no proofs were looked for.
 	places []place
 	stored []storedProof
-	// loggedTo is the last position that the log holds of a chain which goes on
-	// there. With moreLogged, the search for its end was given up.
-	loggedTo   uint64
-	moreLogged bool
+	slots  chainSlots
+	// loggedWithOtherLineEnds is set for a text file that the log holds only in that form.
+	loggedWithOtherLineEnds bool
 }
 
 // place is where the log holds one of an item's leaves.
@@ -141,9 +134,9 @@ type place struct {
 	signedAt time.Time
 	// note is the checkpoint in the leaf's stored proof, if that holds.
 	note checkpoint.Note
-	// retired is the handover of a key that signed a smaller tree for the leaf. It
+	// doubt says why the key of a proof may have signed it after it was retired. It
 	// does not matter if anchored: a current key or a handover covers the leaf too.
-	retired  *checkpoint.Handover
+	doubt    *signerDoubt
 	anchored bool
 }
 
@@ -182,26 +175,13 @@ func (it *item) missing() (receipt.Leaf, bool) {
 	return receipt.Leaf{}, false
 }
 
-// slotsOf returns the slots that may be a position's.
-func (it *item) slotsOf(leaf receipt.Leaf) []checkpoint.Hash {
-	if leaf.Slot != nil {
-		return []checkpoint.Hash{*leaf.Slot}
-	}
-	slots := make([]checkpoint.Hash, len(it.Chain.Slots))
-	for i, slot := range it.Chain.Slots {
-		slots[i] = slot(leaf.Position)
-	}
-	return slots
-}
-
-// nextSlot is the one after a chain's newest receipt.
-func (it *item) nextSlot() checkpoint.Hash { return it.Chain.Slots[0](it.ownLeaf().Position + 1) }
-
 // givenLeaves are the leaves and slots of all the items in a run.
 type givenLeaves struct {
 	// signed says for each whether a verified signature vouches for it.
 	signed   map[checkpoint.Hash]bool
 	hasChain bool
+	// unknownSlots counts the receipts that may have a slot for their id, under a key that was not given.
+	unknownSlots uint64
 }
 
 func (g *givenLeaves) add(items []*item) {
@@ -209,12 +189,22 @@ func (g *givenLeaves) add(items []*item) {
 		g.signed = map[checkpoint.Hash]bool{}
 	}
 	for _, it := range items {
-		g.hasChain = g.hasChain || it.Chain != nil
+		explain := func(hash checkpoint.Hash) { g.signed[hash] = g.signed[hash] || it.own.SignatureVerified }
 		for _, leaf := range it.Leaves {
-			g.signed[leaf.Hash] = g.signed[leaf.Hash] || it.own.SignatureVerified
-			if leaf.Slot != nil {
-				g.signed[*leaf.Slot] = g.signed[*leaf.Slot] || it.own.SignatureVerified
+			if explain(leaf.Hash); leaf.Slot != nil {
+				explain(*leaf.Slot)
 			}
+		}
+		if it.Format == receipt.Custody && it.own.Status() != receipt.Fail && !it.own.SignatureVerified {
+			g.unknownSlots++
+		}
+		if it.Chain == nil {
+			continue
+		}
+		g.hasChain = true
+		for _, rotation := range it.Chain.Rotations {
+			explain(receipt.PredecessorSlot(rotation.To))
+			explain(rotation.From)
 		}
 	}
 }
@@ -226,4 +216,6 @@ type unexplainedLeaves struct {
 	first   []uint64
 	// unsigned counts the leaves of given files with no verified signature.
 	unsigned uint64
+	// mayBeSlots is set if all the unknown ones could be slots of given receipts.
+	mayBeSlots bool
 }

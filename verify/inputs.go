@@ -2,16 +2,12 @@ package verify
 
 import (
 	"encoding/json"
-	"fmt"
 	"iter"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
-	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/receipt"
@@ -27,22 +23,24 @@ const (
 type inputs struct {
 	paths []string
 	// pack is nil unless it is the one path.
-	pack  *pack.Archive
-	scope Scope
-	// lone is set if the one path is a single receipt of a chain, and may be checked as such.
-	lone    bool
-	skipped func(path, reason string)
-	// passedOver counts what was skipped although it is named as a bundle.
-	passedOver int
+	pack    *pack.Archive
+	scope   Scope
+	issuers receipt.Options
+	// skipped is told of each entry of passedOver.
+	skipped    func(path, reason string)
+	passedOver []PassedOver
 }
 
-func (in *inputs) batches(options receipt.Options) iter.Seq[[]*item] {
-	files := intake.Walk(in.paths, in.skip)
+func (in *inputs) batches() iter.Seq[[]*item] {
+	files := intake.Walk(in.paths, func(path, reason string) { in.passOver(path, reason, intake.Doubt(path, in.issuers)) })
 	if in.pack != nil {
 		files = intake.Packed(in.paths[0], in.pack)
+		for _, left := range in.pack.Log.LeftOut {
+			in.passOver(in.paths[0]+"/"+left.Name, "the pack's maker left it out", left.Reason)
+		}
 	}
 	return func(yield func([]*item) bool) {
-		for batch := range intake.Batches(files, receipt.NewReader(options), nil) {
+		for batch := range intake.Batches(files, receipt.NewReader(in.issuers), nil) {
 			var items []*item
 			for _, file := range batch {
 				items = in.appendItems(items, file)
@@ -54,9 +52,14 @@ func (in *inputs) batches(options receipt.Options) iter.Seq[[]*item] {
 	}
 }
 
+func (in *inputs) passOver(path, reason, doubt string) {
+	in.passedOver = append(in.passedOver, PassedOver{Path: path, Reason: reason, Doubt: doubt})
+	in.skipped(path, reason)
+}
+
 func (in *inputs) appendItems(items []*item, file intake.File) []*item {
-	if reason := in.whyLeftOut(file); reason != "" {
-		in.skipped(file.Path, reason)
+	if file.InDirectory && file.IsPlain() && in.passesOverPlain(file.Path) {
+		in.passOver(file.Path, intake.NoReceipt, intake.DoubtName(file.Path))
 		return items
 	}
 	notJSON := in.scope.Repository && isNoReceipt(file) && isNotJSON(file.Path)
@@ -64,34 +67,43 @@ func (in *inputs) appendItems(items []*item, file intake.File) []*item {
 		items = append(items, &item{path: file.Path, unreadable: file.Err, notJSON: notJSON})
 	}
 	for _, read := range file.Items {
-		items = append(items, &item{Item: read, path: file.Path, notJSON: notJSON, lone: in.lone && read.Chain != nil, places: make([]place, len(read.Leaves))})
+		items = append(items, &item{Item: read, path: file.Path, notJSON: notJSON, optional: in.isOptional(file), places: make([]place, len(read.Leaves))})
 	}
 	return items
 }
 
-// whyLeftOut applies a repository's rules to a file that was found in a directory.
-func (in *inputs) whyLeftOut(file intake.File) (reason string) {
-	switch {
-	case !in.scope.Repository || file.Err != nil || in.pack != nil || slices.Contains(in.paths, file.Path):
-	case isNoReceipt(file):
-		if !isBundleName(file.Path) {
-			return "it is no receipt, and is not named *.json"
-		}
-	case file.Items[0].Format == receipt.CustodyAuthorization && strings.HasSuffix(file.Path, authorizationSuffix):
-		// It must not pass for the receipt of its call. But a call that left no receipt has a leaf to explain.
-		_, err := os.Lstat(strings.TrimSuffix(file.Path, authorizationSuffix) + bundleSuffix)
-		if !in.scope.Complete || err == nil {
-			return "it is an authorization, not a receipt"
-		}
+// passesOverPlain reports whether the verifier asks for receipts alone. In a repository, *.json must be one.
+func (in *inputs) passesOverPlain(path string) bool {
+	if in.scope.Repository {
+		return !isBundleName(path)
 	}
-	return ""
+	return receipt.NamesIssuer(in.issuers)
 }
 
-func (in *inputs) skip(path, reason string) {
-	if isBundleName(path) {
-		in.passedOver++
+// isOptional reports an authorization in a repository, which must not pass for the receipt
+// of its call. But a call that left no receipt has a leaf to explain.
+func (in *inputs) isOptional(file intake.File) bool {
+	stem, named := strings.CutSuffix(file.Path, authorizationSuffix)
+	if !in.scope.Repository || !file.InDirectory || in.pack != nil || !named || file.Items[0].Format != receipt.CustodyAuthorization {
+		return false
 	}
-	in.skipped(path, reason)
+	return !in.scope.Complete || disk.Exists(stem+bundleSuffix)
+}
+
+// withoutOptional passes over the optional items against which no check of their own failed.
+func (in *inputs) withoutOptional(items []*item) []*item {
+	const reason = "it is an authorization, not a receipt"
+	return slices.DeleteFunc(items, func(it *item) bool {
+		switch status := it.own.Status(); {
+		case !it.optional, status == receipt.Fail:
+			return false
+		case status == receipt.Pass:
+			in.passOver(it.path, reason, "")
+		default:
+			in.passOver(it.path, reason, "it could not be checked in full")
+		}
+		return true
+	})
 }
 
 func isNoReceipt(file intake.File) bool {
@@ -106,133 +118,4 @@ func isNotJSON(path string) bool {
 	}
 	text, err := disk.ReadText(path, maxReceiptBytes)
 	return err == nil && !json.Valid(text)
-}
-
-// checkAlone makes the checks that need nothing but the item: its format's, and
-// those of the proofs that it carries. They show what is left to ask of a source.
-func (it *item) checkAlone(t *trusted, q *question) {
-	if it.unreadable != nil {
-		return
-	}
-	options := t.receipts
-	options.Slice = q.Slice || it.lone
-	if t.namesLog() {
-		it.log, it.keyFault = t.logFor(it.claimedLogID())
-		options.TrustHead = func(leaf receipt.Leaf) receipt.HeadTrust { return t.headTrust(it.log, leaf.Proof.TreeHead) }
-	}
-	it.own = it.Check(options)
-	for i, check := range it.own.Checks {
-		// A format's check holds text and no error, and this is the one remedy that any ends with.
-		if cause, found := strings.CutSuffix(check.Detail, remedy.PinIssuer.Error()); found && check.Status == receipt.NotChecked {
-			it.own.Checks[i].Detail = cause + q.explain(remedy.PinIssuer)
-		}
-	}
-	if q.Repository && it.own.Statement != nil {
-		it.checkFileName()
-	}
-	if it.Format == receipt.Plain && (len(options.IssuerKeys) > 0 || options.RequireStrict) {
-		it.fail(checkIsReceipt, "it is in no known receipt format, so no issuer vouches for it. To check only that it is logged, leave out the issuer's key")
-	}
-	it.sought = it.hasLog() && it.takeCarriedProofs(t)
-}
-
-// claimedLogID is the log that the item's heads name, its own first. They must then all be of that log.
-func (it *item) claimedLogID() string {
-	for _, leaf := range slices.Backward(it.Leaves) {
-		if leaf.Proof == nil {
-			continue
-		}
-		if head, _ := leaf.Proof.TreeHead.UnverifiedHead(); head.LogID != "" { // what cannot be read fails later
-			return head.LogID
-		}
-	}
-	return ""
-}
-
-// checkFileName fails a bundle under any name but its own, so that a copy cannot pass for a second receipt.
-func (it *item) checkFileName() {
-	suffix, isBundle := map[string]string{receipt.Custody: bundleSuffix, receipt.CustodyAuthorization: authorizationSuffix}[it.Format]
-	if isBundle && filepath.Base(it.path) != it.ID+suffix {
-		it.fail(checkFileName, "name the file <receipt id>"+suffix)
-	}
-}
-
-func (it *item) fail(name, detail string) {
-	it.own.Checks = append(it.own.Checks, newCheck(name, receipt.Fail, detail))
-}
-
-// stopped reports whether a check failed that ends the item's own checks, as its signature does.
-func (it *item) stopped() bool { return it.own.Status() == receipt.Fail && it.own.Statement == nil }
-
-// hasLog reports whether there is a log to hold the item to, and any point in it.
-func (it *item) hasLog() bool { return len(it.log.Keys) > 0 && !it.stopped() }
-
-// takeCarriedProofs keeps the log's heads among those in the receipt, and
-// reports whether the proof for the item's own leaf, if any, was acceptable.
-func (it *item) takeCarriedProofs(t *trusted) (ownAccepted bool) {
-	var err error
-	for i, leaf := range it.Leaves {
-		switch err = nil; {
-		case leaf.Proof == nil:
-		case t.headTrust(it.log, leaf.Proof.TreeHead).LocalLog:
-			if remark := localLogRemarks[leaf.Role]; remark != "" {
-				it.own.Remarks = append(it.own.Remarks, remark)
-			}
-		default:
-			err = it.takeCarriedProof(i)
-		}
-		// The format has normally said so already, under its own check's name.
-		if err != nil && it.own.Status() != receipt.Fail {
-			it.fail(checkHeld, fmt.Sprintf("the proof of the %s: %v", leaf.Role, err))
-		}
-	}
-	return err == nil
-}
-
-var localLogRemarks = map[receipt.Role]string{
-	receipt.Own:       "the receipt's tree head is of its issuer's local log, and is set aside",
-	receipt.Precommit: "that the call was authorized before it ran is the issuer's word: its local log gives the order",
-}
-
-func (it *item) takeCarriedProof(i int) error {
-	proof := it.Leaves[i].Proof
-	head, signer, err := it.log.Open(checkpoint.SignedHead{TreeHead: proof.TreeHead})
-	if err != nil {
-		return err
-	}
-	return it.takeProof(i, head, signer, proof.Inclusion)
-}
-
-// takeProof checks that an opened head covers the item's i-th leaf. The head is
-// kept even if the proof fails: the log must still stand by it.
-func (it *item) takeProof(i int, head checkpoint.SignedHead, signer checkpoint.PublicKey, inclusion checkpoint.Inclusion) error {
-	leaf, p := it.Leaves[i], &it.places[i]
-	if last := len(it.heads) - 1; last < 0 || head.Checkpoint == "" || it.heads[last].Checkpoint != head.Checkpoint {
-		it.heads = append(it.heads, head)
-	}
-	if err := head.Tree.VerifyInclusion(leaf.Hash, inclusion); err != nil {
-		return fmt.Errorf("%w, so it is another file's proof, or was altered", err)
-	}
-	handover, retired := it.log.Retired(signer)
-	if !retired || head.Tree == handover.Tree {
-		p.anchored = true
-	} else if p.retired == nil {
-		p.retired = new(handover)
-	}
-	if !mustBeLogged(leaf) {
-		return nil
-	}
-	if !p.found {
-		p.found, p.index = true, inclusion.LeafIndex
-	}
-	if it.signer == (checkpoint.PublicKey{}) {
-		it.signer = signer
-	}
-	if !retired && !head.Time.IsZero() { // the thief of a retired key could choose the time
-		p.signedAt = head.Time
-	}
-	if head.Checkpoint != "" {
-		p.note = head.Checkpoint
-	}
-	return nil
 }

@@ -71,14 +71,15 @@ func (b Basis) MarshalJSON() ([]byte, error) {
 	}{b.Issuer, logJSON{b.LogID, b.LogKeyID, b.KeySource, b.Asked, b.Pack}, witnessesJSON{b.Witnesses, b.ForkNeeds}})
 }
 
-// MarshalJSON writes {stated, existedBy, attestedBy}, without what is not known.
+// MarshalJSON writes {sequence, stated, ofCall, existedBy, attestedBy}, without what is not known.
 func (t Timing) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
 		Sequence   uint64 `json:"sequence,omitempty"`
 		Stated     string `json:"stated,omitempty"`
+		OfCall     bool   `json:"ofCall,omitempty"`
 		ExistedBy  string `json:"existedBy,omitempty"`
 		AttestedBy string `json:"attestedBy,omitempty"`
-	}{t.Position, stamp(t.Stated), stamp(t.ExistedBy), t.attester()})
+	}{t.Position, stamp(t.Stated), t.OfCall, stamp(t.ExistedBy), t.attester()})
 }
 
 // MarshalJSON writes {first, last, receipts, ending, wholeAsOf}.
@@ -113,7 +114,7 @@ func (c Completeness) MarshalJSON() ([]byte, error) {
 	}{checksJSON([]receipt.Check{c.Check})[0], c.From, c.To, c.Outside, c.Unexplained, c.AsOf})
 }
 
-// MarshalJSON writes the verdict and the counts.
+// MarshalJSON writes the verdict, the counts and what was passed over.
 func (s Summary) MarshalJSON() ([]byte, error) {
 	type countsJSON struct {
 		Verified      int `json:"verified"`
@@ -128,7 +129,8 @@ func (s Summary) MarshalJSON() ([]byte, error) {
 		Counts       countsJSON    `json:"counts"`
 		Evidence     string        `json:"evidence,omitempty"`
 		Completeness *Completeness `json:"completeness,omitempty"`
-	}{s.Verdict().OK(), s.Verdict(), countsJSON{s.Verified, s.Logged, s.PartlyChecked, s.NotVerified, s.Unchecked}, s.Evidence, s.Completeness})
+		PassedOver   []PassedOver  `json:"passedOver,omitempty"`
+	}{s.Verdict().OK(), s.Verdict(), countsJSON{s.Verified, s.Logged, s.PartlyChecked, s.NotVerified, s.Unchecked}, s.Evidence, s.Completeness, s.PassedOver})
 }
 
 // MarshalJSON writes agent-custody's {ok, checks, older, newer} and adds to it.

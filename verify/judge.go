@@ -13,24 +13,27 @@ import (
 
 // The checks that this package adds to a format's own.
 const (
-	checkIsReceipt   = "file is a receipt"
-	checkFileName    = "file name matches receipt id"
-	checkStored      = "stored proof"
-	checkRetired     = "retired key signed before its handover"
-	checkSlots       = "each receipt is in its slot"
-	checkWhole       = "chain is whole"
-	checkHeld        = "log holds the leaf"
-	checkHistory     = "log history is consistent"
-	checkQuorum      = "witness quorum"
-	checkDelay       = "logged within the allowed delay"
-	checkComplete    = "set is complete"
-	checkLogKey      = "log key is the trusted key"
-	checkKeysApart   = "log key is not an issuer key"
-	checkExpectedLog = "tree head names the expected log"
-	checkWitnessKeys = "witness keys are independent"
-	checkPackTree    = "pack holds the log's whole tree"
-	checkPackHeads   = "pack's heads are the log's"
-	checkPackRecent  = "pack is recent enough"
+	checkIsReceipt      = "file is a receipt"
+	checkFileName       = "file name matches receipt id"
+	checkStored         = "stored proof"
+	checkRetired        = "retired key signed before its handover"
+	checkSlots          = "each receipt is in its slot"
+	checkOneID          = "one receipt for each id"
+	checkIDSlot         = "receipt is in the slot of its id"
+	checkBeforeRotation = "logged before its key was retired"
+	checkWhole          = "chain is whole"
+	checkHeld           = "log holds the leaf"
+	checkHistory        = "log history is consistent"
+	checkQuorum         = "witness quorum"
+	checkDelay          = "logged within the allowed delay"
+	checkComplete       = "set is complete"
+	checkLogKey         = "log key is the trusted key"
+	checkKeysApart      = "log key is not an issuer key"
+	checkExpectedLog    = "tree head names the expected log"
+	checkWitnessKeys    = "witness keys are independent"
+	checkPackTree       = "pack holds the log's whole tree"
+	checkPackHeads      = "pack's heads are the log's"
+	checkPackRecent     = "pack is recent enough"
 )
 
 // judge gives the verdict on each item of the evidence. It does no I/O, changes
@@ -40,7 +43,7 @@ func judge(t *trusted, q *question, e *evidence) []Report {
 	reports := make([]Report, len(e.items))
 	for i, it := range e.items {
 		f := examine(t, q, e, it, fault)
-		if it.lone && (f.failed() || f.Chain.First > 1) {
+		if q.takesAsLone(it) && (f.failed() || f.Chain.First > 1) {
 			// A user who names one receipt did not claim to have the whole chain, so the rest being absent is no failure.
 			slice := *q
 			slice.Slice = true
@@ -58,18 +61,26 @@ func examine(t *trusted, q *question, e *evidence, it *item, fault *fault) *find
 	f.checkStoredProofs(e)
 	switch {
 	case it.unreadable != nil:
+	case receipt.NamesIssuer(t.receipts) && len(t.receipts.IssuerKeys) == 0 && needsIssuerKey(it) && !f.failed():
+		// Or a receipt in a format that the named issuer does not sign would be partly checked, whoever made it.
+		f.Err = fmt.Errorf("%s does not carry its signer's key, so a fingerprint or a list of keys cannot check it: %w", f.Path, remedy.NameIssuer)
 	case !t.namesLog():
 		f.withoutLog()
 	case fault != nil:
 		f.addFault(fault)
 	case f.checkLogged(t, q, e.tree):
-		f.restOnLog(t, e.tree)
+		f.restOnLog(t, q, e.tree)
 		f.checkRetiredKeys(t, e.tree)
 		f.checkPlace(q, e.tree)
+		f.checkIDInLog(e.tree)
 		f.checkQuorumAndDate(t, q, e.tree)
 	}
 	f.checkDelay(q)
 	return f
+}
+
+func needsIssuerKey(it *item) bool {
+	return it.Chain != nil || it.Format == receipt.Custody || it.Format == receipt.CustodyAuthorization
 }
 
 // findings is a report in the making.
@@ -91,6 +102,7 @@ func ownFindings(q *question, it *item) *findings {
 	if it.keyFault != nil {
 		f.addFault(it.keyFault)
 	}
+	f.checkIDAmongFiles()
 	return f
 }
 
@@ -98,8 +110,12 @@ func (f *findings) conclude(q *question) Report {
 	switch status := f.Status(); {
 	case status == receipt.Fail:
 		f.Verdict, f.Err, f.Basis = NotVerified, nil, Basis{}
-		if f.Chain != nil && f.Chain.Receipts == 1 && !q.Slice && !f.item.lone {
+		switch c := f.Chain; {
+		case c == nil, q.Slice, q.takesAsLone(&f.item):
+		case c.Receipts == 1:
 			f.remark("this is a single receipt, judged as a whole chain. If it is one out of a longer chain, %w", remedy.AskSlice)
+		case uint64(c.Receipts) < c.Last:
+			f.remark("these receipts are judged as a whole chain. If they are only some of it, such as the newest, %w", remedy.AskSlice)
 		}
 		return f.Report
 	case f.Err != nil:
@@ -179,6 +195,9 @@ func (f *findings) checkLogged(t *trusted, q *question, tree *treeView) bool {
 	case !f.item.sought, tree == nil && f.badProof:
 	case f.item.outsideHandover != nil:
 		f.fail(checkRetired, "%w", f.item.outsideHandover)
+	case missing && f.item.loggedWithOtherLineEnds:
+		f.fail(checkHeld, "the log does not hold this file, but it holds the same text with other line ends. "+
+			"A checkout or an editor may have changed them, as Git's core.autocrlf does: get the file as it was submitted")
 	case tree == nil && missing:
 		f.fail(checkHeld, "no proof from the log is at hand for %s: %s. To look further, %w", describeLeaf(leaf), meaning, remedy.AskLogOrStored)
 	case tree == nil:
@@ -207,16 +226,16 @@ func describeLeaf(leaf receipt.Leaf) string {
 }
 
 // restOnLog records whose word it is that the item is logged.
-func (f *findings) restOnLog(t *trusted, tree *treeView) {
+func (f *findings) restOnLog(t *trusted, q *question, tree *treeView) {
 	log, signer := f.item.log, f.item.signer
 	if tree != nil {
-		signer, f.Basis.Asked = cmp.Or(signer, tree.signer), tree.asked
+		signer, f.Basis.Asked = cmp.Or(signer, tree.signer), tree.isAsked(q)
 		if tree.fromPack {
 			f.Basis.Pack = tree.asOf
 		}
 	}
 	f.Basis.LogID, f.Basis.LogKeyID, f.Basis.KeySource = log.LogID, signer.ID(), log.Source
-	if t.anyID && log.LogID != "" {
+	if log.LogID != "" && t.whyAnyHistory(log) != nil {
 		f.remark("no log id was given, so any log that this key signs for would pass. To require this one, %w", remedy.NameLogID)
 	}
 	if len(log.Handovers) > 0 && log.Source == trust.KeyPinned && !t.named(signer) {
@@ -224,32 +243,16 @@ func (f *findings) restOnLog(t *trusted, tree *treeView) {
 	}
 }
 
-// checkRetiredKeys says what proofs alone cannot show: that a retired key's
-// smaller tree is part of the one that it handed over.
-func (f *findings) checkRetiredKeys(t *trusted, tree *treeView) {
-	at := slices.IndexFunc(f.item.places, func(p place) bool { return p.retired != nil && !p.anchored })
-	if at < 0 || tree != nil {
-		return
-	}
-	handover := f.item.places[at].retired
-	doubt := fmt.Errorf("key %s was retired at size %d, and only the log can show that it signed this smaller head before then: %w",
-		trust.KeyName(handover.From), handover.Tree.Size, remedy.AskLog)
-	// Whoever names the key takes its word. Its successor vouches only for the handover's tree.
-	if t.named(handover.From) {
-		f.remark("%w", doubt)
-	} else {
-		f.leaveUnchecked(checkRetired, "%w", doubt)
-	}
-}
-
 // checkPlace says where the leaves are in the log's one history, or what is unknown without its tree.
 func (f *findings) checkPlace(q *question, tree *treeView) {
 	if tree == nil {
-		const why = "stored proofs show only that receipts are logged: %w"
-		if f.Chain != nil {
+		switch {
+		case f.Chain == nil:
+		case q.Slice:
+			f.remark("stored proofs show only that these receipts are logged, not that they are in their slots or that their chain is whole: %w", remedy.AskLogOrPack)
+		default:
+			const why = "stored proofs show only that receipts are logged: %w"
 			f.leaveUnchecked(checkSlots, why, remedy.AskLogOrPack)
-		}
-		if f.Chain != nil && !q.Slice {
 			f.leaveUnchecked(checkWhole, why, remedy.AskLogOrPack)
 		}
 		return
@@ -263,7 +266,16 @@ func (f *findings) checkPlace(q *question, tree *treeView) {
 		where = fmt.Sprintf("%d leaves, up to %s", count, where)
 	}
 	f.pass(checkHeld, where)
-	f.pass(checkHistory, tree.history)
+	switch {
+	case tree.fromPack, tree.isAsked(q):
+		f.pass(checkHistory, tree.history)
+	case q.To != nil, tree.isRecent(q):
+		f.pass(checkHistory, tree.history)
+		f.remark("the log signs no lookup, as when it has stopped, so its answers could be a recording")
+	default:
+		f.leaveUnchecked(checkHistory, "the log signs no lookup and its newest head is not recent, so it has stopped, or its answers are a recording. "+
+			"To accept its head of %s, %w", cmp.Or(stamp(tree.head.Time), "no time"), remedy.ChooseSizeOrAge)
+	}
 	for _, remark := range tree.remarks {
 		f.remark("%w", remark)
 	}

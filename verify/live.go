@@ -10,58 +10,11 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/receipt"
 )
-
-// connection is a client of the trusted log.
-type connection struct {
-	*client.Client
-	trust    *trusted
-	stateDir string
-}
-
-// connect settles the trust on the log at the URL, which must be one that was named.
-func connect(ctx context.Context, config Config, t *trusted) (*connection, error) {
-	c := &connection{trust: t, stateDir: config.Log.StateDir}
-	log, err := config.Log.ForPolicy(ctx, config.Policy)
-	if err == nil {
-		t.narrow(log.LogID)
-		c.Client, err = client.New(log)
-	}
-	if err == nil {
-		err = c.followKeys(ctx)
-	}
-	return c, c.asFault(checkLogKey, err)
-}
-
-// followKeys extends the trust by the handovers that the client has followed.
-func (c *connection) followKeys(ctx context.Context) error {
-	identity, err := c.Identity(ctx)
-	if err != nil {
-		return err
-	}
-	return c.trust.settle(identity)
-}
-
-// asFault turns an error that shows the log to be wrong into the failure of
-// check, or of a more exact one, and saves the evidence of a fork.
-func (c *connection) asFault(check string, err error) error {
-	if !errors.Is(err, trust.ErrCheckFailed) {
-		return err
-	}
-	f := &fault{check: check, cause: err}
-	if fork, ok := errors.AsType[*client.ForkError](err); ok {
-		var unsaved error
-		if f.file, unsaved = fork.Save(c.stateDir); unsaved != nil {
-			f.cause = fmt.Errorf("%w. The evidence could not be saved: %w", err, unsaved)
-		}
-		f.check = checkHistory
-	} else if errors.Is(err, trust.ErrOtherLog) {
-		f.check = checkExpectedLog
-	}
-	return f
-}
 
 // liveLog is the source that asks the log, and its witnesses. It takes stored proofs too.
 type liveLog struct {
@@ -71,8 +24,10 @@ type liveLog struct {
 	witnesses *witnesses
 
 	sizeAtStart uint64
-	// prepared is set once the log has been asked whether it has stopped.
-	prepared, stopped bool
+	// scans is set if absences are read from the leaves. Otherwise unscanned says why a policy has to do without.
+	scans     bool
+	unscanned error
+	prepared  bool
 }
 
 func openLiveLog(ctx context.Context, config Config, t *trusted) (source, error) {
@@ -80,13 +35,32 @@ func openLiveLog(ctx context.Context, config Config, t *trusted) (source, error)
 	if err != nil {
 		return nil, err
 	}
-	l := &liveLog{log: log, proofs: newStoredProofs(config, t), witnesses: newWitnesses(config, log)}
-	if l.search = scanning(config.Scope, log); !config.Scope.Scan {
+	return newLiveLog(ctx, config, log)
+}
+
+func newLiveLog(ctx context.Context, config Config, log *connection) (source, error) {
+	head, err := log.Head(ctx)
+	if err != nil {
+		return nil, log.asFault(checkHistory, err)
+	}
+	t := log.trust
+	l := &liveLog{log: log, proofs: newStoredProofs(config, t), witnesses: newWitnesses(config, log), sizeAtStart: head.Tree.Size}
+	oldestKey := t.settled.Keys[len(t.settled.Keys)-1]
+	index := newScan(log, logstate.LeavesOf(log.stateDir, logstate.Log{LogID: t.settled.LogID, Key: oldestKey}))
+	l.search = scanning(config, index)
+	switch limit := cmp.Or(config.scanLimit, maxScannedUnasked); {
+	case config.Scope.Scan:
+		l.scans = true
+	case t.needsWitnesses() && head.Tree.Size <= limit:
+		l.scans, l.search.locate = true, firstOf(l.locateByProofs, index.locate)
+	case t.needsWitnesses():
+		l.unscanned = fmt.Errorf("only the log says what it lacks, and which of two leaves came first, since it has more than %d leaves. "+
+			"To read them all, %w", limit, remedy.Scan)
+		fallthrough
+	default:
 		l.search.lookup, l.search.locate = log.Lookup, l.locateByProofs
 	}
-	head, err := log.Head(ctx)
-	l.sizeAtStart = head.Tree.Size
-	return l, log.asFault(checkHistory, err)
+	return l, nil
 }
 
 // locateByProofs also works with a stopped log, which signs no lookup.
@@ -114,6 +88,12 @@ func (l *liveLog) gather(ctx context.Context, e *evidence) (err error) {
 	}
 	if tree.head, err = l.confirm(ctx, e.items); err != nil {
 		return err
+	}
+	// This comes last, so that the log cannot answer it for a tree that lacks the receipts.
+	if l.scans || l.log.presence == answered {
+		if err := l.search.readIDSlots(ctx, e.items, tree); err != nil {
+			return err
+		}
 	}
 	dating, keptErr, err := l.datingHeads(ctx, e.items, tree.head)
 	if err != nil {
@@ -152,7 +132,7 @@ func (l *liveLog) fillView(ctx context.Context, tree *treeView, searched checkpo
 		return err
 	}
 	tree.history = fmt.Sprintf("its newest head (%v) extends every head seen here", tree.head.Tree)
-	tree.asked, tree.stopped, tree.sizeAtStart, tree.sizeNow = true, l.stopped, l.sizeAtStart, tree.head.Tree.Size
+	tree.presence, tree.unscanned, tree.sizeAtStart = l.log.presence, l.unscanned, l.sizeAtStart
 	tree.searched, tree.asOf = searched.Tree.Size, Moment{Size: searched.Tree.Size, Time: searched.Time}
 	if t.needsWitnesses() {
 		tree.asOf.Time, tree.asOf.Witnessed = t.quorum.LastMet(l.witnesses.heads, 0, tree.searched), true
@@ -168,7 +148,7 @@ func (l *liveLog) prepareAbsence(ctx context.Context) error {
 	if l.prepared {
 		return nil
 	}
-	l.prepared, l.stopped = true, l.log.Stopped(ctx)
+	l.prepared = true
 	if err := l.witnesses.ask(ctx); err != nil {
 		return err
 	}

@@ -3,9 +3,7 @@ package verify
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +17,7 @@ const MarkdownMarker = "<!-- agent-custody -->"
 
 const (
 	maxMarkdownBases = 5
+	maxListed        = 20
 	maxRows          = 200
 	maxCheckNames    = 3
 	maxCell          = 80
@@ -31,12 +30,25 @@ const (
 type Markdown struct {
 	rows   table
 	chains chainTally
+	// unchecked has the checks that were not made, and notes the remarks on files that did not fail.
+	unchecked, notes tally
 }
 
 // Add takes a report that [Paths] gave.
 func (m *Markdown) Add(r Report) {
 	m.rows.add(r)
 	m.chains.add(r)
+	if r.Verdict == NotVerified || r.Verdict == "" {
+		return
+	}
+	for _, check := range r.Checks {
+		if check.Status == receipt.NotChecked {
+			m.unchecked.add(withoutQuote(check.Name) + ": " + check.Detail)
+		}
+	}
+	for _, remark := range r.Remarks {
+		m.notes.add(remark)
+	}
 }
 
 // Render returns the text, given what [Paths] returned.
@@ -49,8 +61,8 @@ func (m *Markdown) Render(summary Summary, err error) string {
 	if summary.Total() > 0 {
 		parts = append(parts, m.rows.String())
 	}
-	if summary.Total() > 0 || summary.Completeness != nil {
-		parts = append(parts, footer(summary, m.chains))
+	if summary.Total() > 0 || summary.Completeness != nil || len(summary.PassedOver) > 0 {
+		parts = append(parts, m.footer(summary))
 	}
 	return strings.Join(parts, "\n\n") + "\n"
 }
@@ -68,19 +80,23 @@ func headline(s Summary, noun string, err error) string {
 		return strings.TrimSpace(not + "The check could not be finished: " + code(err.Error(), maxSentence) + ". " + failures)
 	case failures != "":
 		return not + failures
+	case verdict == Verified && s.askedNoLog():
+		return fmt.Sprintf("**Verified.** All %d %s verify. No log was asked.", s.Total(), noun)
 	case verdict == Verified:
 		return fmt.Sprintf("**Verified.** All %d %s verify.", s.Total(), noun)
 	case verdict == Logged:
-		return fmt.Sprintf("**Logged.** Nothing failed, but %d of %d files are no receipts: they are only in the log.", s.Logged, s.Total())
+		return fmt.Sprintf("**Logged.** Nothing failed, but %d of %d files are no receipts: they are only in the log, and no signature was checked.", s.Logged, s.Total())
 	case verdict == PartlyChecked && s.PartlyChecked > 0:
 		return fmt.Sprintf("**Partly checked.** Nothing failed, but %d of %d %s could not be checked in full.", s.PartlyChecked, s.Total(), noun)
+	case verdict == PartlyChecked && s.doubtful() > 0:
+		return fmt.Sprintf("**Partly checked.** Nothing failed, but %d of the paths that were passed over could be taken for receipts.", s.doubtful())
 	case verdict == PartlyChecked:
 		return "**Partly checked.** Nothing failed, but the set is not shown to be complete."
 	}
 	return not + "The set is not shown to be complete."
 }
 
-func footer(s Summary, chains chainTally) string {
+func (m *Markdown) footer(s Summary) string {
 	lead := "Rests on"
 	if verdict := s.Verdict(); verdict == NotVerified || verdict == "" {
 		lead = "What did not fail rests on"
@@ -97,15 +113,51 @@ func footer(s Summary, chains chainTally) string {
 	} else if len(s.Bases) == 0 {
 		lines = append(lines, "**Rests on:** nothing, since no receipt passed.")
 	}
-	if chains.all > 0 {
-		lines = append(lines, chains.String())
+	if m.chains.all > 0 {
+		lines = append(lines, m.chains.String())
 	}
 	lines = append(lines, completenessLine(s))
-	if s.passedOver > 0 {
-		lines = append(lines, fmt.Sprintf("**Passed over:** %d of the paths, as hidden, linked or no regular file.", s.passedOver))
+	if s.slowest.path != "" {
+		lines = append(lines, fmt.Sprintf("**Time:** the longest delay is of %s: %v.", code(filepath.Base(s.slowest.path), maxCell), s.slowest.Timing))
 	}
+	lines = slices.Concat(lines, tallyLines("Not checked", m.unchecked, s), tallyLines("Note", m.notes, s), passedOverLines(s))
 	lines = append(lines, "**Not shown:** that what a receipt says is true, or that every call has a receipt.")
 	return "- " + strings.Join(lines, "\n- ")
+}
+
+func tallyLines(lead string, t tally, s Summary) (lines []string) {
+	for _, entry := range t.entries {
+		lines = append(lines, fmt.Sprintf("**%s** (%d of %d): %s", lead, entry.files, s.Total(), code(entry.text, maxSentence)))
+	}
+	if t.more {
+		lines = append(lines, fmt.Sprintf("**%s:** there are more, and the JSON output has them all.", lead))
+	}
+	return lines
+}
+
+// passedOverLines puts first what could be taken for receipts.
+func passedOverLines(s Summary) []string {
+	if len(s.PassedOver) == 0 {
+		return nil
+	}
+	line := fmt.Sprintf("**Passed over:** %d of the paths.", len(s.PassedOver))
+	doubtful := func(p PassedOver) int { return min(len(p.Doubt), 1) }
+	sorted := slices.SortedStableFunc(slices.Values(s.PassedOver), func(a, b PassedOver) int { return doubtful(b) - doubtful(a) })
+	for _, passed := range sorted[:min(len(sorted), maxListed)] {
+		line += fmt.Sprintf("\n  - %s: %s", code(lastOf(passed.Path, maxCell), maxCell), code(passed.causes(), maxSentence))
+	}
+	if more := len(sorted) - maxListed; more > 0 {
+		line += fmt.Sprintf("\n  - %d more, which the JSON output names", more)
+	}
+	return []string{line}
+}
+
+// lastOf keeps the end of a path, which has its name.
+func lastOf(path string, limit int) string {
+	if len(path) <= limit {
+		return path
+	}
+	return "..." + path[len(path)-limit+len("..."):]
 }
 
 func completenessLine(s Summary) string {
@@ -148,111 +200,6 @@ func (t chainTally) String() string {
 		return "**Chains:** none is shown to be whole, so a tail may have been cut."
 	}
 	return fmt.Sprintf("**Chains:** %d of %d are shown to be whole, as of %v.", t.whole, t.all, t.asOf)
-}
-
-// rowOrder puts failures first. A file with no verdict comes right after them.
-var rowOrder = [...]Verdict{NotVerified, "", PartlyChecked, Logged, Verified}
-
-// table keeps the first rows of each verdict, and counts all.
-type table [len(rowOrder)]struct {
-	rows  []string
-	count int
-}
-
-func (t *table) add(r Report) {
-	group := &t[slices.Index(rowOrder[:], r.Verdict)]
-	if group.count++; len(group.rows) < maxRows {
-		group.rows = append(group.rows, row(r))
-	}
-}
-
-func (t *table) String() string {
-	var rows []string
-	var hidden, failing int
-	for i, group := range t {
-		shown := min(len(group.rows), maxRows-len(rows))
-		rows = append(rows, group.rows[:shown]...)
-		hidden += group.count - shown
-		if verdict := rowOrder[i]; verdict == NotVerified || verdict == "" {
-			failing += group.count - shown
-		}
-	}
-	text := "| Receipt | Tool | Status | Result |\n| --- | --- | --- | --- |\n" + strings.Join(rows, "\n")
-	if hidden > 0 {
-		text += fmt.Sprintf("\n\n%d more rows are not shown, of which %d do not verify.", hidden, failing)
-	}
-	return text
-}
-
-// row shows a file's content only if it is verified.
-func row(r Report) string {
-	name, tool, status := code(strings.TrimSuffix(filepath.Base(r.Path), bundleSuffix), maxCell), "-", "-"
-	if r.Verdict == Verified {
-		name = code(r.ID, maxCell)
-		if r.Summary != nil {
-			tool, status = code(r.Summary.Tool, maxCell), statusCell(r.Summary.Outcome)
-		}
-		if r.Chain != nil {
-			status = fmt.Sprintf("sequence %d to %d", r.Chain.First, r.Chain.Last)
-		}
-	}
-	return fmt.Sprintf("| %s | %s | %s | %s |", name, tool, status, resultCell(r))
-}
-
-func statusCell(outcome string) string {
-	if slices.Contains([]string{"executed", "failed", "denied", "withheld", "error", "authorized"}, outcome) {
-		return outcome
-	}
-	return code(outcome, maxCell)
-}
-
-func resultCell(r Report) string {
-	failed := checkNames(r.Checks, receipt.Fail)
-	_, unreadable := errors.AsType[*fs.PathError](r.Err)
-	switch {
-	case r.Verdict == Verified:
-		return "verified"
-	case r.Verdict == Logged:
-		return "logged, but no receipt"
-	case r.Verdict == PartlyChecked:
-		return "partly checked, without " + listNames(checkNames(r.Checks, receipt.NotChecked))
-	case unreadable:
-		return "`cannot be read`"
-	case r.Format == "" && !isBundleName(r.Path):
-		return "`damaged file`"
-	case (r.Format == "" || slices.Contains(failed, checkIsReceipt)) && r.notJSON:
-		return "`not a JSON file`"
-	case r.Format == "", slices.Contains(failed, checkIsReceipt):
-		return "`not a receipt bundle`"
-	case r.Verdict == NotVerified:
-		return listNames(failed)
-	}
-	return "`could not be checked`"
-}
-
-// quotingName matches the checks that are named for a part of the receipt.
-var quotingName = regexp.MustCompile(`^(fact) .*? (value|args|signature \(upstream key\))$|^(fact|withheld) .*`)
-
-func checkNames(checks []receipt.Check, status receipt.Status) []string {
-	var names []string
-	for _, check := range checks {
-		if check.Status == status {
-			names = append(names, strings.TrimSpace(quotingName.ReplaceAllString(check.Name, "$1$3 * $2")))
-		}
-	}
-	return names
-}
-
-func listNames(names []string) string {
-	var spans []string
-	for _, name := range names[:min(len(names), maxCheckNames)] {
-		spans = append(spans, code(name, maxCell))
-	}
-	list := strings.Join(spans, "; ")
-	if more := len(names) - maxCheckNames; more > 0 {
-		list += fmt.Sprintf(" (+%d more)", more)
-	}
-	return list
 }
 
 // code returns text as a code span of at most limit characters, which neither

@@ -32,16 +32,14 @@ type packedLog struct {
 	view treeView
 }
 
-// openPack checks the log's side of a pack. If the log's URL is given too, the
-// log must stand by the pack's head.
+// openPack checks the log's side of a pack. If the log's URL is given too, the log must stand
+// by the pack's head, and is itself the source if the pack may hide what it has gained since.
 func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Archive) (_ source, err error) {
 	p := &packedLog{trust: t, archive: archive, tiles: tiles.NewReader(archive.Tile), view: treeView{fromPack: true}}
-	p.search = scanning(config.Scope, p)
-	var live *connection
-	if config.Log.URL != "" {
-		if live, err = connect(ctx, config, t); err != nil {
-			return nil, err
-		}
+	p.search = scanning(config, newScan(p, logstate.Leaves{}))
+	live, err := p.connect(ctx, config)
+	if err != nil {
+		return nil, err
 	}
 	claimed, err := p.checkTree()
 	if err != nil {
@@ -53,7 +51,7 @@ func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Arch
 	if live != nil {
 		err = p.holdToLog(ctx, live)
 	} else {
-		err = p.holdToRemembered(config.Log.StateDir)
+		err = p.holdToRemembered(ctx, config.Log.StateDir)
 	}
 	if err != nil {
 		return nil, err
@@ -66,7 +64,29 @@ func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Arch
 		return nil, packFault(checkPackHeads, err)
 	}
 	p.date(heads)
+	// Under a policy, that the log has not grown is only its own word.
+	outdated := p.view.grownTo > 0 || t.needsWitnesses() && config.Clock.Now().Sub(p.view.asOf.Time) > DefaultMaxAge
+	if live != nil && outdated && !config.Scope.namesMoment() {
+		if err := t.settle(p.known); err != nil {
+			return nil, err
+		}
+		return newLiveLog(ctx, config, live)
+	}
 	return p, nil
+}
+
+// connect returns nil if the log is not to be asked, or is optional and cannot be.
+func (p *packedLog) connect(ctx context.Context, config Config) (*connection, error) {
+	if config.Log.URL == "" {
+		return nil, nil
+	}
+	live, err := connect(ctx, config, p.trust)
+	if _, isFault := errors.AsType[*fault](err); err == nil || isFault || !config.LogOptional || ctx.Err() != nil {
+		return live, err
+	}
+	p.trust.settled = nil
+	p.view.remarks = append(p.view.remarks, fmt.Errorf("the log could not be asked, so the pack stands for it: %w", err))
+	return nil, nil
 }
 
 // packFault turns an error that shows the pack to be wrong into the failure of
@@ -156,13 +176,16 @@ func (p *packedLog) holdToLog(ctx context.Context, live *connection) error {
 	if err == nil {
 		err = cmp.Or(live.Remember(ctx), live.followKeys(ctx))
 	}
-	p.known, p.view.asked, p.view.sizeNow = *p.trust.settled, true, current.Tree.Size
+	p.known, p.view.presence = *p.trust.settled, live.presence
+	if current.Tree.Size > p.view.head.Tree.Size {
+		p.view.grownTo = current.Tree.Size
+	}
 	p.view.history += ", and the log's newest extends that"
 	return live.asFault(checkHistory, err)
 }
 
-// holdToRemembered applies the handovers that earlier runs saw, which the thief of a retired key would leave out.
-func (p *packedLog) holdToRemembered(stateDir string) error {
+// holdToRemembered applies what earlier runs saw: the handovers, which the thief of a retired key would leave out, and the heads.
+func (p *packedLog) holdToRemembered(ctx context.Context, stateDir string) error {
 	remembered, err := logstate.Handovers(stateDir)
 	if err != nil {
 		return err
@@ -174,9 +197,25 @@ func (p *packedLog) holdToRemembered(stateDir string) error {
 	if err != nil {
 		return &fault{check: checkLogKey, cause: err}
 	}
-	if handover, retired := p.known.Retired(signer); retired && handover.Tree != p.view.head.Tree {
-		p.view.remarks = append(p.view.remarks, fmt.Errorf("key %s was retired at size %d, and only the log can show that it signed the pack's "+
-			"smaller head before then: %w", trust.KeyName(signer), handover.Tree.Size, remedy.AskLog))
+	p.view.doubt = doubtSigner(p.known, signer, p.view.head.Tree)
+	heads, err := logstate.Heads(stateDir, p.known)
+	if err != nil {
+		return err
+	}
+	var within []checkpoint.SignedHead
+	for _, head := range heads {
+		if head.Tree.Size > p.view.head.Tree.Size {
+			p.view.grownTo = max(p.view.grownTo, head.Tree.Size)
+		} else {
+			within = append(within, head)
+		}
+	}
+	if p.view.grownTo > 0 {
+		p.view.remarks = append(p.view.remarks, fmt.Errorf("this machine has seen the log at size %d, and the pack shows nothing after size %d",
+			p.view.grownTo, p.view.head.Tree.Size))
+	}
+	if err := p.confirm(ctx, within, nil); err != nil {
+		return packFault(checkHistory, fmt.Errorf("the pack and the head that this machine remembers: %w", err))
 	}
 	return nil
 }
@@ -206,7 +245,7 @@ func (p *packedLog) openPastHeads(ctx context.Context) ([]checkpoint.SignedHead,
 			"to take that key's word, %w", remedy.NameRetiredKey))
 	}
 	handovers := p.log.Handovers
-	if p.view.asked {
+	if p.view.presence != notAsked {
 		handovers = p.known.Handovers // the log has shown them all to be in its history
 	}
 	for _, handover := range handovers {
@@ -253,6 +292,9 @@ func (p *packedLog) date(heads []checkpoint.SignedHead) {
 func (p *packedLog) gather(ctx context.Context, e *evidence) error {
 	e.tree = new(p.view)
 	if _, err := p.search.place(ctx, e.items, e.tree); err != nil {
+		return packFault(checkHeld, err)
+	}
+	if err := p.search.readIDSlots(ctx, e.items, e.tree); err != nil {
 		return packFault(checkHeld, err)
 	}
 	outside := map[checkpoint.Tree]error{}

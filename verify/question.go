@@ -33,9 +33,8 @@ type Scope struct {
 	// [DefaultMaxAge]. A pack that is older than a given MaxAge fails.
 	MaxAge time.Duration
 	// Repository applies agent-custody's rules for a repository under review. A
-	// bundle must be named <receipt id>.json. In a directory, a file that is no
-	// receipt is passed over unless it is named *.json, and so is an authorization
-	// unless Complete needs it. A pack shows an absence only with To or MaxAge,
+	// bundle must be named <receipt id>.json, and a file named *.json must be a receipt.
+	// A true authorization is passed over unless Complete needs it. A pack shows an absence only with To or MaxAge,
 	// since its maker chose its moment.
 	Repository bool
 }
@@ -49,12 +48,18 @@ func (s Scope) validate(hasTree bool) error {
 		return fmt.Errorf("%w is used only for a complete set: %w", remedy.From, remedy.AskComplete)
 	case s.To != nil && s.From > *s.To:
 		return fmt.Errorf("%w, %d, lies after %w, %d", remedy.From, s.From, remedy.To, *s.To)
+	case s.Complete && s.To != nil && s.From == *s.To:
+		return errEmptyRange(s.From)
 	case s.MaxAge < 0:
 		return errors.New("the greatest age must not be negative")
 	case !hasTree && (s.Complete || s.To != nil || s.Scan || s.MaxAge != 0):
 		return fmt.Errorf("%w all need the log's leaves: %w", remedy.Absences, remedy.AskLogOrPack)
 	}
 	return nil
+}
+
+func errEmptyRange(at uint64) error {
+	return fmt.Errorf("the range from %d up to %[1]d has no leaves, so any set would be complete: %w must lie before its end", at, remedy.From)
 }
 
 // size returns the size of the log that the question is about, or else fallback.
@@ -65,11 +70,16 @@ func (s Scope) size(fallback uint64) uint64 {
 	return fallback
 }
 
-// allowsLone reports whether one receipt of a longer chain is partly checked, rather than failed.
-func (s Scope) allowsLone() bool { return !s.Slice && !s.Complete && s.To == nil && !s.Repository }
+// takesAsLone reports one receipt by itself, which is partly checked, rather than failed, if its chain is longer.
+func (s Scope) takesAsLone(it *item) bool {
+	return it.Chain != nil && it.Chain.Lone && !s.Slice && !s.Complete && s.To == nil && !s.Repository
+}
+
+// namesMoment reports whether the verifier has said how old the evidence of an absence may be.
+func (s Scope) namesMoment() bool { return s.To != nil || s.MaxAge != 0 }
 
 // wantsWhole reports whether a chain must be whole, and its slots are known.
-func (s Scope) wantsWhole(chain *item) bool { return !s.Slice && chain.ownLeaf().Slot != nil }
+func (s Scope) wantsWhole(chain *item) bool { return !s.Slice && chain.startIsKnown() }
 
 // question is what the verifier asks. No evidence changes it.
 type question struct {

@@ -75,6 +75,8 @@ type Timing struct {
 	Position uint64
 	// Stated is the receipt's own time, or zero if it has none.
 	Stated time.Time
+	// OfCall reports that Stated is the time that the receipt gives for its call, which lies further from ExistedBy.
+	OfCall bool
 	// ExistedBy is zero if nobody vouches for a time.
 	ExistedBy time.Time
 	// Witnessed reports that ExistedBy is the word of a quorum, rather than the log's.
@@ -138,34 +140,45 @@ type Summary struct {
 	Evidence string
 	// Completeness is nil unless it was asked for and could be judged.
 	Completeness *Completeness
+	// PassedOver lists all that was found in directories and not verified.
+	PassedOver []PassedOver
 
-	finished   bool
-	passedOver int
+	finished bool
 	// slowest is the dated receipt with the longest delay, among those that did not fail.
 	slowest struct {
 		path string
 		Timing
 	}
-	remarks     []remarkCount
-	moreRemarks bool
+	remarks tally
+}
+
+// askedNoLog reports that some file rests on no log.
+func (s Summary) askedNoLog() bool {
+	return slices.ContainsFunc(s.Bases, func(b Basis) bool { return b.LogKeyID == "" })
 }
 
 // Remarks quote receipts, so there is no end to the different ones.
-const maxSummaryRemarks = 20
+const maxTallied = 20
 
-type remarkCount struct {
+// tally counts how often each text comes.
+type tally struct {
+	entries []tallied
+	more    bool
+}
+
+type tallied struct {
 	text  string
 	files int
 }
 
-func (s *Summary) addRemark(text string) {
-	switch at := slices.IndexFunc(s.remarks, func(n remarkCount) bool { return n.text == text }); {
+func (t *tally) add(text string) {
+	switch at := slices.IndexFunc(t.entries, func(entry tallied) bool { return entry.text == text }); {
 	case at >= 0:
-		s.remarks[at].files++
-	case len(s.remarks) < maxSummaryRemarks:
-		s.remarks = append(s.remarks, remarkCount{text, 1})
+		t.entries[at].files++
+	case len(t.entries) < maxTallied:
+		t.entries = append(t.entries, tallied{text, 1})
 	default:
-		s.moreRemarks = true
+		t.more = true
 	}
 }
 
@@ -186,7 +199,7 @@ func (s Summary) Verdict() Verdict {
 		return NotVerified
 	case !s.finished || s.Unchecked > 0:
 		return ""
-	case s.PartlyChecked > 0 || complete == receipt.NotChecked:
+	case s.PartlyChecked > 0 || complete == receipt.NotChecked || s.doubtful() > 0:
 		return PartlyChecked
 	case s.Logged > 0:
 		return Logged
@@ -199,7 +212,7 @@ func (s *Summary) add(r Report) {
 		s.Evidence = r.Evidence
 	}
 	for _, remark := range r.Remarks {
-		s.addRemark(remark)
+		s.remarks.add(remark)
 	}
 	switch r.Verdict {
 	case Verified:

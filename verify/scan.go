@@ -4,48 +4,86 @@ import (
 	"context"
 	"fmt"
 	"hash/maphash"
-	"maps"
-	"math/bits"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/files/logstate"
 )
 
-// maxScanned bounds a scan's index at 1 GiB.
-const maxScanned = 1 << 27
+const (
+	// maxScanned bounds a scan's index at 1 GiB.
+	maxScanned = 1 << 27
+	// maxScannedUnasked bounds at 512 MiB what a policy alone has a run fetch.
+	maxScannedUnasked = 1 << 24
+)
 
 // scan finds leaves without asking the log where they are.
 type scan struct {
 	log leafReader
-	// head is nil until the leaves have been read.
-	head *checkpoint.SignedHead
+	// kept has the leaves that earlier runs read. It may be the zero value.
+	kept logstate.Leaves
+
 	seed maphash.Seed
-	// entries are sorted. Each is a leaf's fingerprint, with its index in the low bits.
-	entries   []uint64
+	// size counts the leaves in parts, which has one sorted list for each time that the log was
+	// found to have grown. An entry is a leaf's fingerprint, with its index in the bits of indexMask.
+	size      uint64
+	parts     [][]uint64
 	indexMask uint64
 }
 
-func (s *scan) read(ctx context.Context) error {
+func newScan(log leafReader, kept logstate.Leaves) *scan {
+	return &scan{log: log, kept: kept, seed: maphash.MakeSeed(), indexMask: maxScanned - 1}
+}
+
+// catchUp adds the leaves that the log has gained, and returns its head.
+func (s *scan) catchUp(ctx context.Context) (checkpoint.SignedHead, error) {
 	head, err := s.log.Head(ctx)
-	if err != nil {
-		return err
+	if err != nil || head.Tree.Size <= s.size {
+		return head, err
 	}
 	if head.Tree.Size > maxScanned {
-		return fmt.Errorf("the log has %d leaves, and a scan reads at most %d", head.Tree.Size, maxScanned)
+		return head, fmt.Errorf("the log has %d leaves, and a scan reads at most %d", head.Tree.Size, maxScanned)
 	}
-	s.seed, s.entries, s.indexMask = maphash.MakeSeed(), nil, 1<<bits.Len64(head.Tree.Size)-1
-	for leaves, err := range s.log.Leaves(ctx, head.Tree, 0) {
-		if err != nil {
-			return err
-		}
+	part, err := s.read(ctx, head.Tree)
+	if err == nil {
+		slices.Sort(part)
+		s.size, s.parts = head.Tree.Size, append(s.parts, part)
+	}
+	return head, err
+}
+
+// read returns the entries of the leaves that tree adds. Kept leaves count only if
+// they give its root, so damage to them costs no more than a second reading.
+func (s *scan) read(ctx context.Context, tree checkpoint.Tree) (part []uint64, err error) {
+	add := func(leaves []checkpoint.Hash) {
 		for _, leaf := range leaves {
-			s.entries = append(s.entries, s.fingerprint(leaf)|uint64(len(s.entries)))
+			part = append(part, s.fingerprint(leaf)|(s.size+uint64(len(part))))
 		}
 	}
-	slices.Sort(s.entries)
-	s.head = &head
-	return nil
+	var built checkpoint.TreeBuilder
+	if s.size == 0 {
+		for leaves := range s.kept.Read(tree.Size) {
+			add(leaves)
+			built.Add(leaves...)
+		}
+	}
+	recalled := built.Size() > 0
+	for leaves, err := range s.log.Leaves(ctx, tree, s.size+built.Size()) {
+		if err != nil {
+			return nil, err
+		}
+		s.kept.Write(s.size+uint64(len(part)), leaves)
+		if add(leaves); recalled {
+			built.Add(leaves...)
+		}
+	}
+	if recalled && built.Tree() != tree {
+		s.kept.Drop()
+		s.kept = logstate.Leaves{}
+		return s.read(ctx, tree)
+	}
+	return part, nil
 }
 
 func (s *scan) fingerprint(leaf checkpoint.Hash) uint64 {
@@ -53,42 +91,52 @@ func (s *scan) fingerprint(leaf checkpoint.Hash) uint64 {
 }
 
 // lookup returns the first occurrence of each hash that the log holds.
-// Fingerprints can collide, so each candidate is read from its tile.
 func (s *scan) lookup(ctx context.Context, hashes []checkpoint.Hash) (client.Found, error) {
-	if s.head == nil {
-		if err := s.read(ctx); err != nil {
-			return client.Found{}, err
-		}
+	head, err := s.catchUp(ctx)
+	found := client.Found{Indexes: make(map[checkpoint.Hash]uint64, len(hashes)), AsOf: head}
+	for i := 0; err == nil && i < len(s.parts); i++ {
+		err = s.findIn(ctx, s.parts[i], hashes, found.Indexes)
 	}
-	found := client.Found{Indexes: make(map[checkpoint.Hash]uint64, len(hashes)), AsOf: *s.head}
-	candidates := map[checkpoint.Hash]int{} // positions in entries
+	return found, err
+}
+
+func (s *scan) locate(ctx context.Context, hashes []checkpoint.Hash) (map[checkpoint.Hash]uint64, error) {
+	found, err := s.lookup(ctx, hashes)
+	return found.Indexes, err
+}
+
+// findIn adds the hashes that found lacks. Fingerprints can collide, so each candidate is read from its tile.
+func (s *scan) findIn(ctx context.Context, part []uint64, hashes []checkpoint.Hash, found map[checkpoint.Hash]uint64) error {
+	candidates := map[checkpoint.Hash]int{} // positions in part
 	consider := func(hash checkpoint.Hash, at int) {
-		if at < len(s.entries) && s.entries[at]&^s.indexMask == s.fingerprint(hash) {
+		if at < len(part) && part[at]&^s.indexMask == s.fingerprint(hash) {
 			candidates[hash] = at
 		}
 	}
 	for _, hash := range hashes {
-		at, _ := slices.BinarySearch(s.entries, s.fingerprint(hash))
-		consider(hash, at)
+		if _, known := found[hash]; !known {
+			at, _ := slices.BinarySearch(part, s.fingerprint(hash))
+			consider(hash, at)
+		}
 	}
 	for len(candidates) > 0 {
 		round := candidates
 		candidates = map[checkpoint.Hash]int{}
 		indexes := make([]uint64, 0, len(round))
-		for at := range maps.Values(round) {
-			indexes = append(indexes, s.entries[at]&s.indexMask)
+		for _, at := range round {
+			indexes = append(indexes, part[at]&s.indexMask)
 		}
 		leaves, err := s.log.LeavesAt(ctx, indexes)
 		if err != nil {
-			return client.Found{}, err
+			return err
 		}
 		for hash, at := range round {
-			if index := s.entries[at] & s.indexMask; leaves[index] == hash {
-				found.Indexes[hash] = index
+			if index := part[at] & s.indexMask; leaves[index] == hash {
+				found[hash] = index
 			} else {
 				consider(hash, at+1)
 			}
 		}
 	}
-	return found, nil
+	return nil
 }

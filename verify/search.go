@@ -5,18 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math"
+	"maps"
+	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/receipt"
 )
 
-const (
-	// maxProbed bounds the slots that are looked up to learn how long cut chains are.
-	maxProbed = 1 << 20
-	// unexplainedShown is how many unexplained leaves are named.
-	unexplainedShown = 5
-)
+// unexplainedShown is how many unexplained leaves are named.
+const unexplainedShown = 5
 
 // leafReader reads a log's leaves, checked against its head. A [client.Client] is one.
 type leafReader interface {
@@ -27,36 +25,48 @@ type leafReader interface {
 
 // search is the part of gathering that all sources with a whole tree share.
 type search struct {
-	scope Scope
-	log   leafReader
+	scope   Scope
+	issuers receipt.Options
+	log     leafReader
 	// lookup returns where hashes first occur, and a head that holds none of the others.
 	lookup func(context.Context, []checkpoint.Hash) (client.Found, error)
-	// locate returns any place of each hash that the log holds.
-	locate func(context.Context, []checkpoint.Hash) (map[checkpoint.Hash]uint64, error)
+	locate locator
+}
+
+// A locator returns any place of each hash that the log holds.
+type locator func(context.Context, []checkpoint.Hash) (map[checkpoint.Hash]uint64, error)
+
+// firstOf asks thorough only about the hashes that quick does not find.
+func firstOf(quick, thorough locator) locator {
+	return func(ctx context.Context, hashes []checkpoint.Hash) (map[checkpoint.Hash]uint64, error) {
+		indexes, err := quick(ctx, hashes)
+		rest := slices.DeleteFunc(slices.Clone(hashes), func(hash checkpoint.Hash) bool { _, found := indexes[hash]; return found })
+		if err != nil || len(rest) == 0 {
+			return indexes, err
+		}
+		more, err := thorough(ctx, rest)
+		maps.Copy(indexes, more)
+		return indexes, err
+	}
 }
 
 // scanning returns a search that reads every leaf, and takes nobody's word for where one is.
-func scanning(scope Scope, log leafReader) *search {
-	index := &scan{log: log}
-	return &search{scope: scope, log: log, lookup: index.lookup, locate: func(ctx context.Context, hashes []checkpoint.Hash) (map[checkpoint.Hash]uint64, error) {
-		found, err := index.lookup(ctx, hashes)
-		return found.Indexes, err
-	}}
+func scanning(config Config, index *scan) *search {
+	return &search{scope: config.Scope, issuers: config.Receipts, log: index.log, lookup: index.lookup, locate: index.locate}
 }
 
 // place finds the leaves that came without a proof, and the slots of chains. If
 // there are chains, it returns the head that lacks the slots which are empty.
 func (s *search) place(ctx context.Context, items []*item, tree *treeView) (asOf checkpoint.SignedHead, err error) {
-	chains := soughtChains(items)
-	if len(chains) > 0 {
-		asOf, err = s.placeBySlots(ctx, chains, tree)
+	if chains := soughtChains(items); len(chains) > 0 {
+		asOf, err = s.placeChains(ctx, chains, tree)
 	}
 	if err == nil {
 		// This includes a receipt that is not in its slot: it may have been logged without one.
 		err = s.placeByLeaves(ctx, items)
 	}
 	if err == nil {
-		err = s.findEnds(ctx, chains, tree.slots)
+		err = s.findOtherLineEnds(ctx, items)
 	}
 	if errors.Is(err, errors.ErrUnsupported) {
 		tree.unsearchable, err = err, nil
@@ -71,49 +81,6 @@ func soughtChains(items []*item) (chains []*item) {
 		}
 	}
 	return chains
-}
-
-func (s *search) placeBySlots(ctx context.Context, chains []*item, tree *treeView) (checkpoint.SignedHead, error) {
-	var slots []checkpoint.Hash
-	for _, it := range chains {
-		for _, leaf := range it.Leaves {
-			slots = append(slots, it.slotsOf(leaf)...)
-		}
-		if slots = append(slots, it.Chain.SlotsUnderOtherKeys...); s.scope.wantsWhole(it) {
-			slots = append(slots, it.nextSlot())
-		}
-	}
-	found, err := s.lookup(ctx, slots)
-	if err == nil {
-		tree.slots, err = s.readSlots(ctx, found.Indexes)
-	}
-	for _, it := range chains {
-		for i, leaf := range it.Leaves {
-			for _, slot := range it.slotsOf(leaf) {
-				if filled, p := tree.slots[slot], &it.places[i]; filled.holds(leaf.Hash) {
-					p.found, p.slotted, p.index = true, true, filled.index+1
-				}
-			}
-		}
-	}
-	return found.AsOf, err
-}
-
-func (s *search) readSlots(ctx context.Context, indexes map[checkpoint.Hash]uint64) (map[checkpoint.Hash]filledSlot, error) {
-	following := make([]uint64, 0, len(indexes))
-	for _, index := range indexes {
-		following = append(following, index+1)
-	}
-	contents, err := s.log.LeavesAt(ctx, following)
-	slots := make(map[checkpoint.Hash]filledSlot, len(indexes))
-	for slot, index := range indexes {
-		filled := filledSlot{index: index}
-		if content, ok := contents[index+1]; ok {
-			filled.content = &content
-		}
-		slots[slot] = filled
-	}
-	return slots, err
 }
 
 func (s *search) placeByLeaves(ctx context.Context, items []*item) error {
@@ -136,54 +103,33 @@ func (s *search) placeByLeaves(ctx context.Context, items []*item) error {
 	return err
 }
 
-// findEnds follows each chain that goes on in the log to its end, in ever longer strides.
-func (s *search) findEnds(ctx context.Context, chains []*item, filled map[checkpoint.Hash]filledSlot) error {
-	size := s.scope.size(math.MaxUint64)
-	for _, it := range chains {
-		if s.scope.wantsWhole(it) {
-			next, goesOn := filled[it.nextSlot()]
-			it.loggedTo, it.moreLogged = it.ownLeaf().Position+1, goesOn && next.index < size
-		}
-	}
-	for stride, budget := 64, maxProbed; ; stride *= 8 {
-		var slots []checkpoint.Hash
-		var probed []*item
-		for _, it := range chains {
-			if it.moreLogged && len(slots)+stride <= budget {
-				probed = append(probed, it)
-				for i := range uint64(stride) {
-					slots = append(slots, it.Chain.Slots[0](it.loggedTo+1+i))
-				}
+// findOtherLineEnds looks for what a text file that is not logged may have been before a checkout changed it.
+func (s *search) findOtherLineEnds(ctx context.Context, items []*item) error {
+	var hashes []checkpoint.Hash
+	var files []*item
+	for _, it := range items {
+		for _, leaf := range it.OtherLineEnds {
+			if _, missing := it.missing(); missing && it.sought {
+				hashes, files = append(hashes, leaf), append(files, it)
 			}
 		}
-		if budget -= len(slots); len(slots) == 0 {
-			return nil
-		}
-		found, err := s.lookup(ctx, slots)
-		if err != nil {
-			return err
-		}
-		for n, it := range probed {
-			it.follow(slots[n*stride:][:stride], found.Indexes, size)
+	}
+	if len(hashes) == 0 {
+		return nil
+	}
+	indexes, err := s.locate(ctx, hashes)
+	for i, it := range files {
+		if _, found := indexes[hashes[i]]; found {
+			it.loggedWithOtherLineEnds = true
 		}
 	}
-}
-
-// follow moves a chain's known end along those of slots that are filled below size.
-func (it *item) follow(slots []checkpoint.Hash, indexes map[checkpoint.Hash]uint64, size uint64) {
-	for _, slot := range slots {
-		if index, filled := indexes[slot]; !filled || index >= size {
-			it.moreLogged = false
-			return
-		}
-		it.loggedTo++
-	}
+	return err
 }
 
 // findUnexplained reads every leaf of the range, and counts those that no signed receipt explains.
 func (s *search) findUnexplained(ctx context.Context, tree *treeView, given givenLeaves) error {
 	index, end := s.scope.From, s.scope.size(tree.asOf.Size)
-	if index >= end || end > tree.head.Tree.Size || (tree.stopped && s.scope.To == nil) {
+	if index >= end || end > tree.head.Tree.Size || (tree.presence == stopped && s.scope.To == nil) {
 		return nil
 	}
 	found := &tree.unexplained
@@ -207,6 +153,7 @@ func (s *search) findUnexplained(ctx context.Context, tree *treeView, given give
 			break
 		}
 	}
+	found.mayBeSlots = found.unknown <= given.unknownSlots
 	return nil
 }
 

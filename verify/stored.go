@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/parallel"
@@ -75,6 +76,7 @@ func (s *storedProofs) readFor(it *item) {
 		file, err := s.dir.Read(leaf.Hash)
 		if errors.Is(err, fs.ErrNotExist) {
 			it.stored = append(it.stored, storedProof{})
+			it.loggedWithOtherLineEnds = slices.ContainsFunc(it.OtherLineEnds, func(other checkpoint.Hash) bool { return s.proves(it.log, other) })
 			continue
 		}
 		if err == nil {
@@ -87,6 +89,19 @@ func (s *storedProofs) readFor(it *item) {
 			return // one is enough to fail a chain, however long
 		}
 	}
+}
+
+func (s *storedProofs) proves(log trust.Identity, leaf checkpoint.Hash) bool {
+	file, err := s.dir.Read(leaf)
+	if err != nil {
+		return false
+	}
+	if s.trust.anyID {
+		claimed, _ := file.Checkpoint.UnverifiedHead() // it is opened next
+		log.LogID = claimed.LogID
+	}
+	head, _, err := s.opener.Open(log, file.Checkpoint)
+	return err == nil && head.Tree.VerifyInclusion(leaf, file.Inclusion) == nil
 }
 
 func (s *storedProofs) take(it *item, i int, file checkpoint.ProofFile) error {

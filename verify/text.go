@@ -12,6 +12,17 @@ import (
 
 const unprovable = "NOT SHOWN: that what a receipt says is true, or that every call has a receipt\n"
 
+// qualified adds to a verdict what a reader of that word alone would take it to include.
+func (v Verdict) qualified(noLog bool) string {
+	switch {
+	case v == Logged:
+		return string(v) + " (no signature was checked)"
+	case v == Verified && noLog:
+		return string(v) + " (no log was asked)"
+	}
+	return string(v)
+}
+
 // String returns the full report, safe to print: every check, the verdict and
 // what it rests on, and what a signed receipt says.
 func (r Report) String() string {
@@ -20,7 +31,7 @@ func (r Report) String() string {
 	}
 	var text strings.Builder
 	writeChecks(&text, "", r.Checks, r.Remarks)
-	fmt.Fprintf(&text, "\nRESULT: %s\n", r.Verdict)
+	fmt.Fprintf(&text, "\nRESULT: %s\n", r.Verdict.qualified(r.Basis.LogKeyID == ""))
 	writeEvidence(&text, r.Evidence)
 	if r.Verdict != NotVerified {
 		fmt.Fprintf(&text, "RESTS ON: %v\n", r.Basis)
@@ -82,7 +93,7 @@ func (r Report) describeChain() string {
 	return text
 }
 
-// String returns the remarks, the counts, the verdict if there is one, and what it rests on.
+// String returns what was passed over, the remarks, the counts, the verdict if there is one, and what it rests on.
 func (s Summary) String() string {
 	var text strings.Builder
 	var counts []string
@@ -91,16 +102,19 @@ func (s Summary) String() string {
 		label string
 	}{
 		{s.Verified, "verified"}, {s.Logged, "logged"}, {s.PartlyChecked, "partly checked"},
-		{s.NotVerified, "not verified"}, {s.Unchecked, "could not be checked"},
+		{s.NotVerified, "not verified"}, {s.Unchecked, "could not be checked"}, {len(s.PassedOver), "passed over"},
 	} {
 		if count.files > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s", count.files, count.label))
 		}
 	}
-	for _, remark := range s.remarks {
+	for _, passed := range s.PassedOver {
+		fmt.Fprintf(&text, "PASSED OVER  %v\n", passed)
+	}
+	for _, remark := range s.remarks.entries {
 		fmt.Fprintf(&text, "NOTE  %d of %d: %s\n", remark.files, s.Total(), remark.text)
 	}
-	if s.moreRemarks {
+	if s.remarks.more {
 		text.WriteString("NOTE  there are more notes: the JSON output has them all\n")
 	}
 	if counts != nil {
@@ -114,7 +128,7 @@ func (s Summary) String() string {
 	if verdict == "" {
 		return text.String()
 	}
-	fmt.Fprintf(&text, "RESULT: %s\n", verdict)
+	fmt.Fprintf(&text, "RESULT: %s\n", verdict.qualified(s.askedNoLog()))
 	writeEvidence(&text, s.Evidence)
 	if verdict != NotVerified {
 		for _, basis := range s.Bases {
@@ -150,8 +164,11 @@ func (t Timing) String() string {
 	} else if parts != nil {
 		parts = append(parts, "nobody else vouches for a time")
 	}
-	if t.Position > 0 && parts != nil {
+	if (t.Position > 0 || t.OfCall) && parts != nil {
 		parts[0] = t.receipt() + ", " + parts[0]
+	}
+	if delay, known := t.delay(); known && delay > time.Hour {
+		parts[1] += ", " + span(t.ExistedBy.Truncate(time.Second), t.Stated.Truncate(time.Second)) + " later"
 	}
 	return strings.Join(parts, "; ")
 }

@@ -3,6 +3,7 @@ package verify
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"sort"
@@ -11,7 +12,6 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/trust"
-	"github.com/receiptlog/receiptlog/receipt"
 )
 
 // keptHeadInterval is about the longest that a growing log goes without keeping a head.
@@ -77,19 +77,35 @@ func existence(t *trusted, q *question, tree *treeView, p *place) (known dating,
 	return known, t.quorum.FirstMet(known.cosigned)
 }
 
-// worstLeaf returns the leaf that decides for its item: one with no quorum, else
-// one dated after it existed, else that whose time is furthest from its logging.
-func worstLeaf(t *trusted, q *question, tree *treeView, it *item) (worst receipt.Leaf, at *place) {
+// statedTimes yields each time that the item's receipts give, for themselves and for their calls.
+func (it *item) statedTimes() iter.Seq2[Timing, *place] {
+	return func(yield func(Timing, *place) bool) {
+		for leaf, p := range it.required() {
+			if !yield(Timing{Position: leaf.Position, Stated: cmp.Or(leaf.Time, it.Time)}, p) {
+				return
+			}
+			if !leaf.ActionTime.IsZero() && !yield(Timing{Position: leaf.Position, Stated: leaf.ActionTime, OfCall: true}, p) {
+				return
+			}
+		}
+	}
+}
+
+// worstTime returns the time that decides for its item: that of a leaf with no quorum, else
+// one after its receipt existed, else that which is furthest from its logging.
+func worstTime(t *trusted, q *question, tree *treeView, it *item) (worst Timing, at *place) {
 	const (
 		postdated = time.Duration(math.MaxInt64 - 2 + iota)
 		unwitnessed
 		storedUnwitnessed
 	)
 	highest := time.Duration(-2)
-	for leaf, p := range it.required() {
-		_, by := existence(t, q, tree, p)
-		leaf.Time = cmp.Or(leaf.Time, it.Time)
-		delay, known := Timing{Stated: leaf.Time, ExistedBy: by}.delay()
+	var by time.Time
+	for stated, p := range it.statedTimes() {
+		if !stated.OfCall { // which has just come for the same place
+			_, by = existence(t, q, tree, p)
+		}
+		delay, known := Timing{Stated: stated.Stated, ExistedBy: by}.delay()
 		score := min(delay.Abs(), postdated-1)
 		switch {
 		case t.needsWitnesses() && p.note != "" && !t.quorum.MetBy(p.note):
@@ -102,7 +118,7 @@ func worstLeaf(t *trusted, q *question, tree *treeView, it *item) (worst receipt
 			score = postdated
 		}
 		if score > highest {
-			highest, worst, at = score, leaf, p
+			highest, worst, at = score, stated, p
 		}
 	}
 	return worst, at
@@ -127,8 +143,8 @@ func (f *findings) checkQuorumAndDate(t *trusted, q *question, tree *treeView) {
 	if t.quorum != nil && t.quorum.ExcludedNames() != "" {
 		f.remark("not counted as a witness, since its key is the log's or an issuer's: %s", t.quorum.ExcludedNames())
 	}
-	leaf, p := worstLeaf(t, q, tree, &f.item)
-	f.Timing.Stated, f.Timing.Position = leaf.Time, leaf.Position
+	var p *place
+	f.Timing, p = worstTime(t, q, tree, &f.item)
 	if known, by := existence(t, q, tree, p); !t.needsWitnesses() {
 		f.Timing.ExistedBy, f.lateness = by, lateness{fromKeptHead: !by.Equal(p.signedAt)}
 	} else if f.checkQuorum(t, tree, p, known.cosigned) {
@@ -157,6 +173,8 @@ func (f *findings) checkDelay(q *question) {
 	case delay < -(min(q.maxDelay, checkpoint.ClockSlack-time.Second) + time.Second):
 		f.fail(checkDelay, "%s is dated %v after it existed, on the word of the %s, so its time is false or a clock is wrong",
 			f.Timing.receipt(), span(f.Timing.Stated, f.Timing.ExistedBy), f.Timing.attester())
+	case delay <= q.maxDelay && f.item.badTime() != "":
+		f.leaveUndated()
 	case delay <= q.maxDelay:
 		f.pass(checkDelay, fmt.Sprintf("%v, of at most %v", max(delay, 0).Round(time.Millisecond), q.maxDelay))
 	case f.lateness.keptErr != nil && !f.failed():
@@ -166,8 +184,24 @@ func (f *findings) checkDelay(q *question) {
 	}
 }
 
+// badTime says why one of the times that the item states cannot be used.
+func (it *item) badTime() string {
+	for leaf := range it.required() {
+		switch {
+		case leaf.BadTime == "":
+		case leaf.Position > 0:
+			return fmt.Sprintf("sequence %d: %s", leaf.Position, leaf.BadTime)
+		default:
+			return leaf.BadTime
+		}
+	}
+	return ""
+}
+
 func (f *findings) leaveUndated() {
-	switch {
+	switch bad := f.item.badTime(); {
+	case bad != "":
+		f.leaveUnchecked(checkDelay, "%s", bad)
 	case f.Timing.Stated.IsZero():
 		f.leaveUnchecked(checkDelay, "the file states no time of its own")
 	case f.Basis.LogKeyID == "":
@@ -196,8 +230,13 @@ func (f *findings) tooLate(delay, maxDelay time.Duration) error {
 }
 
 func (t Timing) receipt() string {
-	if t.Position == 0 {
+	switch {
+	case t.Position == 0 && t.OfCall:
+		return "its call"
+	case t.Position == 0:
 		return "it"
+	case t.OfCall:
+		return fmt.Sprintf("the call of sequence %d", t.Position)
 	}
 	return fmt.Sprintf("sequence %d", t.Position)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -23,6 +24,8 @@ type trusted struct {
 	pin  string
 	// anyID says that only a key was named, so any log that it signs for will do.
 	anyID bool
+	// idFromEvidence says that nothing of the verifier's fixes the log's id: not even a URL that answers for itself.
+	idFromEvidence bool
 	// remembered are the handovers, of all logs, that earlier runs saw.
 	remembered []checkpoint.Handover
 	// settled is nil as long as each receipt may be of another of logs.
@@ -50,8 +53,19 @@ func newTrust(config Config) (t *trusted, err error) {
 	if len(t.logs) == 0 && (log.URL != "" || len(log.Keys) > 0 || log.LogID != "" || log.Pin != "") {
 		t.logs = []trust.Identity{{LogID: log.LogID, Keys: log.Keys, Source: trust.KeyPinned}}
 		t.anyID = log.URL == "" && log.LogID == ""
+		url, err := serverurl.Canonical(log.URL)
+		t.idFromEvidence = log.LogID == "" && (err != nil || !serverurl.Authentic(url))
 	}
 	return t, nil
+}
+
+// whyAnyHistory says why an absence from log shows nothing: one key signs for all of a server's tenants.
+func (t *trusted) whyAnyHistory(log trust.Identity) error {
+	if !t.idFromEvidence || slices.ContainsFunc(log.Keys, func(key checkpoint.PublicKey) bool { return key.DefaultLogID() == log.LogID }) {
+		return nil
+	}
+	return fmt.Errorf("the evidence is of %s, but no log id was given, and another log under the same key may hold another history. "+
+		"If its operator confirms that id, %w", trust.LogName(log.LogID), remedy.NameLogID)
 }
 
 func (t *trusted) namesLog() bool { return len(t.logs) > 0 }

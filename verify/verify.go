@@ -23,7 +23,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"os"
 	"time"
 
@@ -46,6 +45,8 @@ type Config struct {
 	// Log names the log, by URL, Keys or both. With a URL the log is asked;
 	// without, nothing is contacted. Evidence of a fork goes under its StateDir.
 	Log client.Config
+	// LogOptional lets a pack stand for the log if the log's URL cannot be reached.
+	LogOptional bool
 	// Policy names the witnesses that must have cosigned. If it has log lines,
 	// the log must be one of them. Its witnesses are asked only if the log is.
 	Policy *checkpoint.Policy
@@ -66,11 +67,14 @@ type Config struct {
 
 	// Clock tells the time and waits for a quorum; nil means the system's.
 	Clock Clock
-	// Skipped, if not nil, is told of what is passed over in a directory.
+	// Skipped, if not nil, is told at once of each entry of a [Summary]'s PassedOver.
 	Skipped func(path, reason string)
 	// Explain, if not nil, words the errors that become part of a report. A
 	// command uses it to name its own flags.
 	Explain func(error) string
+
+	// scanLimit, if not 0, replaces maxScannedUnasked in a test.
+	scanLimit uint64
 }
 
 // Clock is the verifier's time.
@@ -128,13 +132,14 @@ func (c Config) validate(packed bool) error {
 // of each chained receipt.
 //
 // A pack that is named alone stands for its files and for the log. Nothing is
-// then contacted, unless config has the log's URL: the pack's head must then be in its history.
+// then contacted, unless config has the log's URL. The pack's head must then be in
+// its history and, unless the scope names a moment, a log that has grown is asked in its place.
 //
 // An error means that the work could not be finished: a bad config, no files,
 // an unreachable log, or each's own error. A failed check is no error.
 func Paths(ctx context.Context, config Config, paths []string, each func(Report) error) (Summary, error) {
 	config = config.withDefaults()
-	in := &inputs{paths: paths, scope: config.Scope, skipped: config.Skipped}
+	in := &inputs{paths: paths, scope: config.Scope, issuers: config.Receipts, skipped: config.Skipped}
 	if len(paths) == 1 && pack.Is(paths[0]) {
 		var err error
 		if in.pack, err = pack.Open(paths[0]); err != nil {
@@ -142,13 +147,12 @@ func Paths(ctx context.Context, config Config, paths []string, each func(Report)
 		}
 		defer in.pack.Close()
 	}
-	in.lone = len(paths) == 1 && config.Scope.allowsLone() && receipt.IsLone(paths[0])
-	r, err := start(ctx, config, in.pack)
+	r, err := newRun(ctx, config, in.pack)
 	if err != nil {
 		return Summary{}, err
 	}
-	err = r.verify(ctx, in.batches(r.trust.receipts), each)
-	r.summary.passedOver, r.summary.finished = in.passedOver, err == nil
+	err = r.verify(ctx, in, each)
+	r.summary.PassedOver, r.summary.finished = in.passedOver, err == nil
 	return r.summary, err
 }
 
@@ -164,8 +168,8 @@ type run struct {
 	summary Summary
 }
 
-// start settles the trust and the question, and opens the source. archive may be nil.
-func start(ctx context.Context, config Config, archive *pack.Archive) (*run, error) {
+// newRun settles the trust and the question, and opens the source. archive may be nil.
+func newRun(ctx context.Context, config Config, archive *pack.Archive) (*run, error) {
 	if err := config.validate(archive != nil); err != nil {
 		return nil, err
 	}
@@ -188,10 +192,13 @@ func start(ctx context.Context, config Config, archive *pack.Archive) (*run, err
 	return r, err
 }
 
-func (r *run) verify(ctx context.Context, batches iter.Seq[[]*item], each func(Report) error) error {
+func (r *run) verify(ctx context.Context, in *inputs, each func(Report) error) error {
 	var given givenLeaves
-	for items := range batches {
+	ids := seenIDs{}
+	for items := range in.batches() {
 		parallel.OnAllCores(len(items), func(i int) { items[i].checkAlone(r.trust, r.question) })
+		ids.mark(items)
+		items = in.withoutOptional(items)
 		e := &evidence{items: items}
 		if err := r.collect(ctx, e, func() error { return r.source.gather(ctx, e) }); err != nil {
 			return err
@@ -220,8 +227,7 @@ func (r *run) verify(ctx context.Context, batches iter.Seq[[]*item], each func(R
 
 func (r *run) verifyRange(ctx context.Context, given givenLeaves) error {
 	if given.hasChain && len(r.trust.receipts.IssuerKeys) == 0 && r.summary.NotVerified == 0 {
-		return fmt.Errorf("the set cannot be shown to be complete, since a chain's slots look like any other leaves "+
-			"without its issuer's key: %w", remedy.NameIssuer)
+		return errUnknownSlots
 	}
 	e := &evidence{}
 	err := r.collect(ctx, e, func() error { return r.source.findUnexplained(ctx, e, given) })

@@ -19,15 +19,17 @@ const (
 
 // Whom to trust.
 const (
-	NameIssuer      Remedy = "name the issuer's key"
-	PinIssuer       Remedy = "pin the instance's key by its fingerprint"
-	NameLog         Remedy = "name the log by its URL or key"
-	NameLogOrPolicy Remedy = "name the log by its key, a policy or its URL"
-	NameLogID       Remedy = "name the log's id"
-	NameLogKey      Remedy = "name the log by its key or key id"
-	NamePackLog     Remedy = "name the log by its key, its key id, or a policy with a log line"
-	NameRetiredKey  Remedy = "name it as a key of the log"
-	NameHeadSigner  Remedy = "name the log's key, or the issuer's for an issuer's local log"
+	NameIssuer        Remedy = "name the issuer's key"
+	PinIssuer         Remedy = "pin the instance's key by its fingerprint"
+	NameLog           Remedy = "name the log by its URL or key"
+	NameLogOrPolicy   Remedy = "name the log by its key, a policy or its URL"
+	NameLogID         Remedy = "name the log's id"
+	NameLogKey        Remedy = "name the log by its key or key id"
+	NamePackLog       Remedy = "name the log by its key, its key id, or a policy with a log line"
+	NameRetiredKey    Remedy = "name it as a key of the log"
+	NameRetiredIssuer Remedy = "name it as an issuer's key"
+	NameCurrentKey    Remedy = "name only the log's current key"
+	NameHeadSigner    Remedy = "name the log's key, or the issuer's for an issuer's local log"
 )
 
 // Where to find evidence.
@@ -54,12 +56,14 @@ const (
 	ChooseSize       Remedy = "choose the size"
 	ChooseSizeOrAge  Remedy = "choose a size or an age limit"
 	ChooseAge        Remedy = "choose an age limit"
+	Scan             Remedy = "ask for a scan"
 	ScanToChosenSize Remedy = "scan up to a chosen size"
 )
 
 // What to do first.
 const (
 	Submit            Remedy = "submit the receipts"
+	StoreAgain        Remedy = "store the proofs again"
 	StoreWitnessed    Remedy = "store it again under the policy"
 	RepackUnderPolicy Remedy = "ask for a pack that is made under the policy"
 )

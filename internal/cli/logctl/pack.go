@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/cli/packer"
-	"github.com/receiptlog/receiptlog/receipt"
 	"github.com/receiptlog/receiptlog/verify"
 )
 
@@ -28,6 +30,7 @@ func packCommand() *cobra.Command {
 		Long: `Write one file that an auditor verifies with no network.
 
 It holds the receipts, the log's signed and cosigned heads, and every leaf hash of the log.
+Other files that lie beside the receipts are left out. Values that receipts hold in clear stay in clear.
 The pack is then verified: --slice, --complete and the keys apply to that check.
 
 Exit codes: 0 written and nothing failed, 1 a check failed, 2 not written, or written without a quorum.`,
@@ -65,22 +68,28 @@ func (f *packFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	fmt.Fprintf(stdout, "wrote %s: %s, and the whole tree (%s) of log %s\n",
 		printable.Line(f.out), printable.Count(made.Files, "file", "files"), printable.Count(made.Head.Tree.Size, "leaf", "leaves"), printable.Line(made.Log.LogID))
-	if scope := &config.Scope; len(paths) == 1 && !scope.Complete && scope.To == nil && receipt.IsLone(paths[0]) {
-		scope.Slice = true
-		fmt.Fprintln(stdout, "It holds one receipt of a chain, so verify it with --slice.")
-	}
 	config.Scope.MaxAge = cmp.Or(config.Scope.MaxAge, verify.AnyAge) // its maker accepts its moment, though the log may have grown
 	return f.verify(cmd, config, made)
 }
 
 func (f *packFlags) verify(cmd *cobra.Command, config verify.Config, made packer.Result) error {
 	stdout := cmd.OutOrStdout()
+	inClear := map[string]bool{}
 	summary, err := verify.Paths(cmd.Context(), config, []string{f.out}, func(r verify.Report) (err error) {
+		if r.Summary != nil {
+			for _, field := range r.Summary.InClear {
+				inClear[field] = true
+			}
+		}
 		if !r.Verdict.OK() {
 			_, err = io.WriteString(stdout, r.Brief())
 		}
 		return err
 	})
+	if len(inClear) > 0 {
+		fmt.Fprintf(cmd.ErrOrStderr(), "warning: receipts in this pack hold values in clear (%.200s), and whoever gets it can read them\n",
+			printable.Line(strings.Join(slices.Sorted(maps.Keys(inClear)), ", ")))
+	}
 	_, unwritten := fmt.Fprintf(stdout, "\n%v", summary)
 	switch err = cmp.Or(err, unwritten); {
 	case summary.Verdict() == verify.NotVerified:

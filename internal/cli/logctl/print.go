@@ -69,7 +69,7 @@ func (p *printer) finish(summary verify.Summary, _ error) error {
 		if err := printResult(p.out, p.first, p.asJSON); err != nil {
 			return err
 		}
-	case p.listed == 0 && summary.Completeness == nil:
+	case p.listed == 0 && summary.Completeness == nil && summary.PassedOver == nil:
 	case p.asJSON:
 		members, err := indented(summary, "")
 		if err != nil {

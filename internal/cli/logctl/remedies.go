@@ -26,10 +26,12 @@ var remedies = []struct {
 	{remedy.PinIssuer, "pin the instance's key with --issuer-fingerprint"},
 	{remedy.NameLog, "give --log-url or --log-key"},
 	{remedy.NameLogOrPolicy, "give --log-key, --policy or --log-url"},
-	{remedy.NameLogID, "give --log-id"},
+	{remedy.NameLogID, "give --log-id, or the log's verifier key (log.vkey) as --log-key"},
 	{remedy.NameLogKey, "give --log-key or --pin"},
 	{remedy.NamePackLog, "give --log-key, --pin, or a --policy with a log line"},
 	{remedy.NameRetiredKey, "give it with --log-key"},
+	{remedy.NameRetiredIssuer, "give it with --issuer-key"},
+	{remedy.NameCurrentKey, "give only the current one with --log-key"},
 	{remedy.NameHeadSigner, "give --log-key, or --issuer-key for an issuer's local log"},
 
 	{remedy.AskLog, "give --log-url"},
@@ -50,9 +52,11 @@ var remedies = []struct {
 	{remedy.ChooseSize, "give --to"},
 	{remedy.ChooseSizeOrAge, "give --to or --max-age"},
 	{remedy.ChooseAge, "give --max-age"},
+	{remedy.Scan, "give --scan"},
 	{remedy.ScanToChosenSize, "give --scan and --to"},
 
 	{remedy.Submit, "run logctl submit"},
+	{remedy.StoreAgain, "run `logctl submit --proofs` again"},
 	{remedy.StoreWitnessed, "`logctl submit --policy --proofs` replaces it"},
 	{remedy.RepackUnderPolicy, "ask for a pack made with `logctl pack --policy`"},
 }

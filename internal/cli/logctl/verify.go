@@ -10,9 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/files/pack"
-	"github.com/receiptlog/receiptlog/receipt"
 	"github.com/receiptlog/receiptlog/verify"
 )
 
@@ -25,8 +23,7 @@ type verifyFlags struct {
 	maxDelay             time.Duration
 	allowPartial, asJSON bool
 	asMarkdown           bool
-	// packed is set for a pack, for which a policy's URLs are not used.
-	packed bool
+	packed               bool
 }
 
 func verifyCommand() *cobra.Command {
@@ -37,7 +34,7 @@ func verifyCommand() *cobra.Command {
 		Long: `Check receipts and files, and their place in a log.
 
   VERIFIED        exit 0  a receipt's own checks hold, and so does the evidence of any log named
-  LOGGED          exit 0  a plain file, which is no receipt, is in the log
+  LOGGED          exit 0  a plain file, which is no receipt and has no signature, is in the log
   NOT VERIFIED    exit 1  a check failed
   PARTLY CHECKED  exit 2  nothing failed, but something could not be checked
 
@@ -73,13 +70,15 @@ func (f *verifyFlags) config(ctx context.Context) (verify.Config, error) {
 	policy, policyErr := readPolicy(f.policy)
 	scope, scopeErr := f.scope.scope()
 	err := cmp.Or(logErr, optionsErr, policyErr, scopeErr)
-	if err == nil && policy != nil && log.URL == "" && f.proofs == "" && !f.packed {
-		if log.URL = log.URLIn(policy); log.URL != "" {
-			log.StateDir, err = logstate.DefaultDir()
+	// A pack that was put in the receipts' place must not keep the policy's log from being asked. But it is made for a machine with no network.
+	var optional bool
+	if policy != nil && log.URL == "" && f.proofs == "" && !(f.packed && (scope.To != nil || scope.MaxAge > 0)) {
+		if log.URL, optional = log.URLIn(policy), f.packed; optional {
+			log.Attempts = 1
 		}
 	}
 	return verify.Config{
-		Receipts: options, Log: log, Policy: policy, Scope: scope, MaxDelay: f.maxDelay,
+		Receipts: options, Log: log, LogOptional: optional, Policy: policy, Scope: scope, MaxDelay: f.maxDelay,
 		ProofsDir: f.proofs, WitnessURLs: f.witnessURLs, Clock: clockOf(ctx), Explain: explain,
 	}, err
 }
@@ -103,16 +102,15 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	if f.packed && receipt.NamedAsList(paths[0]) { // it may have been put in their place
-		return fmt.Errorf("%s is named as receipts, but is a pack: if that is expected, rename it to end in .pack", paths[0])
-	}
 	stderr := cmd.ErrOrStderr()
 	var out renderer = newPrinter(cmd.OutOrStdout(), f.asJSON, isOneFile(paths) && !config.Scope.Complete && !f.packed)
 	if f.asMarkdown {
 		stderr = commandFree{stderr}
 		out = &markdownPrinter{stdout: cmd.OutOrStdout(), stderr: stderr}
 	}
-	config.Skipped = func(path, reason string) { printSkipped(stderr, path, reason) }
+	if f.asJSON || f.asMarkdown {
+		config.Skipped = func(path, reason string) { printSkipped(stderr, path, reason) }
+	}
 	var firstErr error
 	summary, err := verify.Paths(cmd.Context(), config, paths, func(r verify.Report) error {
 		firstErr = cmp.Or(firstErr, r.Err)

@@ -9,8 +9,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path"
-	"path/filepath"
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -20,35 +18,6 @@ import (
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/receipt"
 )
-
-// input is a file, and its name in the pack, which shows nothing above the path that was given.
-type input struct{ path, name string }
-
-func (j Job) list() (inputs []input, err error) {
-	out, _ := os.Stat(j.Out) // nil if there is none
-	for _, given := range j.Paths {
-		absolute, err := filepath.Abs(given)
-		if err != nil {
-			return nil, err
-		}
-		for file := range intake.Walk([]string{given}, j.Skipped) {
-			if file.Err != nil {
-				return nil, file.Err
-			}
-			below := strings.TrimPrefix(file.Path, given)
-			if info, err := os.Stat(file.Path); err != nil || below == "" || !os.SameFile(info, out) {
-				name := path.Join("/", filepath.ToSlash(filepath.Base(absolute)), filepath.ToSlash(below))
-				inputs = append(inputs, input{file.Path, name[1:]})
-			} else if j.Skipped != nil {
-				j.Skipped(file.Path, "it is the pack that is being replaced")
-			}
-		}
-	}
-	if len(inputs) == 0 {
-		return nil, intake.ErrNoFiles
-	}
-	return inputs, nil
-}
 
 // addFiles packs the inputs, and finds where the log holds their leaves.
 func (r *recording) addFiles(ctx context.Context, w *pack.Writer, inputs []input, reader *receipt.Reader) error {
@@ -93,7 +62,7 @@ func (in input) addDatabase(w *pack.Writer, reader *receipt.Reader) ([]receipt.I
 		snapshot.CloseWithError(err)
 	}()
 	defer lines.Close()
-	items, err := input{in.path, in.name + ".jsonl"}.copy(w, reader, lines)
+	items, err := input{path: in.path, name: in.name + ".jsonl"}.copy(w, reader, lines)
 	select {
 	case unread := <-done:
 		return items, cmp.Or(unread, err)
@@ -129,7 +98,7 @@ func (r *recording) place(ctx context.Context, items []receipt.Item) error {
 			if r.unasked = append(r.unasked, sought{hash: leaf.Hash}); leaf.Slot != nil {
 				r.unasked = append(r.unasked, sought{*leaf.Slot, true})
 			}
-			if len(r.unasked) >= wire.MaxBatch-1 {
+			if len(r.unasked) >= wire.MaxBatch-2 {
 				if err := r.lookUp(ctx); err != nil {
 					return err
 				}

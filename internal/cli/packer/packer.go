@@ -50,7 +50,7 @@ func (j Job) Run(ctx context.Context) (result Result, err error) {
 	if info, err := os.Stat(j.Out); err == nil && !pack.Is(j.Out) && (info.Size() > 0 || !info.Mode().IsRegular()) {
 		return result, fmt.Errorf("%s exists and is no pack, so it is not replaced: give --out another name", j.Out)
 	}
-	inputs, err := j.list()
+	listed, err := j.list()
 	if err != nil {
 		return result, err
 	}
@@ -63,13 +63,13 @@ func (j Job) Run(ctx context.Context) (result Result, err error) {
 		if err != nil {
 			return err
 		}
-		if err := r.addFiles(ctx, w, inputs, receipt.NewReader(j.Receipts)); err != nil {
+		if err := r.addFiles(ctx, w, listed.inputs, receipt.NewReader(j.Receipts)); err != nil {
 			return err
 		}
-		result, err = r.finish(ctx, w)
+		result, err = r.finish(ctx, w, listed.leftOut)
 		return err
 	})
-	result.Files = len(inputs)
+	result.Files = len(listed.inputs)
 	return result, err
 }
 
@@ -126,7 +126,7 @@ func checkSize(head checkpoint.SignedHead) error {
 	return nil
 }
 
-func (r *recording) finish(ctx context.Context, w *pack.Writer) (result Result, err error) {
+func (r *recording) finish(ctx context.Context, w *pack.Writer, leftOut []pack.LeftOut) (result Result, err error) {
 	var needed uint64
 	if len(r.indexes) > 0 {
 		needed = slices.Max(r.indexes) + 1
@@ -158,7 +158,7 @@ func (r *recording) finish(ctx context.Context, w *pack.Writer) (result Result, 
 	}
 	head := result.Head
 	heads := slices.DeleteFunc(slices.Concat(r.witnesses.heads, kept), func(h checkpoint.SignedHead) bool { return h.Tree.Size > head.Tree.Size })
-	log := pack.Log{Head: wire.HeadOf(head), Keys: result.Log.Keys, Handovers: trust.Envelopes(result.Log.Handovers)}
+	log := pack.Log{Head: wire.HeadOf(head), Keys: result.Log.Keys, Handovers: trust.Envelopes(result.Log.Handovers), LeftOut: leftOut}
 	if err := w.Finish(log, heads, r.log.Leaves(ctx, head.Tree, 0)); err != nil {
 		return result, err
 	}

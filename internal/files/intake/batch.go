@@ -26,6 +26,8 @@ type File struct {
 	Path  string
 	Items []receipt.Item
 	Err   error
+	// InDirectory is set for a file that was found in a directory or a pack, and not named itself.
+	InDirectory bool
 
 	size int64
 	// open is nil for a file on disk.
@@ -67,6 +69,9 @@ func Batches(files iter.Seq[File], reader *receipt.Reader, progress func(files i
 		}
 	}
 }
+
+// IsPlain reports whether the file was read, and is no receipt.
+func (f *File) IsPlain() bool { return isPlain(f.Items, f.Err) }
 
 func (f *File) read(reader *receipt.Reader) {
 	if f.Err == nil {

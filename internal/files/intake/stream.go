@@ -16,7 +16,7 @@ import (
 func Packed(path string, archive *pack.Archive) iter.Seq[File] {
 	return func(yield func(File) bool) {
 		for _, file := range archive.Files {
-			if !yield(File{Path: path + "/" + file.Name, size: file.Size, open: file.Open}) {
+			if !yield(File{Path: path + "/" + file.Name, InDirectory: true, size: file.Size, open: file.Open}) {
 				return
 			}
 		}
@@ -34,7 +34,7 @@ func (f *File) items(reader *receipt.Reader) ([]receipt.Item, error) {
 	}
 	if f.open == nil {
 		items, err := reader.Read(f.Path)
-		if (err != nil || len(items) == 1 && items[0].Format == receipt.Plain) && pack.Is(f.Path) {
+		if (err != nil || isPlain(items, err)) && pack.Is(f.Path) {
 			return nil, ErrPack(f.Path)
 		}
 		return items, err

@@ -10,17 +10,24 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-// SkipFunc is told of whatever is passed over in a directory.
+// SkipFunc is told of whatever is passed over in a directory. Its stored proofs come as one, under the name [Proofs].
 type SkipFunc func(path, reason string)
+
+// Proofs stands for all the stored proofs in a directory.
+const Proofs = "*.tlog-proof"
 
 // Walk yields the files, unread, that paths name or hold, in name order. A
 // path that is named outright is never skipped. skipped may be nil.
 func Walk(paths []string, skipped SkipFunc) iter.Seq[File] {
+	if skipped == nil {
+		skipped = func(string, string) {}
+	}
 	return func(yield func(File) bool) {
 		for _, path := range paths {
 			info, err := os.Stat(path)
@@ -42,23 +49,31 @@ func walkDir(dir string, skipped SkipFunc, yield func(File) bool) (more bool) {
 	}
 	// Not filepath.Join, which would resolve "link/.." to another directory than was read.
 	prefix := strings.TrimSuffix(dir, string(filepath.Separator)) + string(filepath.Separator)
+	proofs := 0
 	for _, entry := range entries {
 		path := prefix + entry.Name()
 		more = true
 		switch reason := SkipReason(path, entry); {
 		case reason != "":
-			if skipped != nil {
-				skipped(path, reason)
-			}
+			skipped(path, reason)
 		case entry.IsDir():
 			more = walkDir(path, skipped, yield)
-		case !proofdir.IsProofName(entry.Name()) || pack.Is(path): // or each run would log the last one's proofs
+		case !proofdir.IsProofName(entry.Name()) || pack.Is(path):
 			info, err := entry.Info()
-			more = yield(Found(path, info, err))
+			file := Found(path, info, err)
+			file.InDirectory = true
+			more = yield(file)
+		case proofdir.IsProof(path): // or each run would log the last one's proofs
+			proofs++
+		default:
+			skipped(path, "it is named as a stored proof, but is none; name it to include it")
 		}
 		if !more {
 			return false
 		}
+	}
+	if proofs > 0 {
+		skipped(prefix+Proofs, printable.Count(proofs, "stored proof", "stored proofs"))
 	}
 	return true
 }

@@ -28,6 +28,24 @@ func (s State) Record(log Log) (*Record, error) {
 	})
 }
 
+// Heads returns the newest head that was seen from each of a log's keys. stateDir may be empty.
+func Heads(stateDir string, log trust.Identity) (heads []checkpoint.SignedHead, err error) {
+	if stateDir == "" {
+		return nil, nil
+	}
+	for _, key := range log.Keys {
+		record, err := At(stateDir, "URL").Record(Log{log.LogID, key})
+		if err != nil {
+			return nil, err
+		}
+		if record != nil {
+			head, _, _ := log.OpenByAnyKey(record.Signed()) // it opened as it was read
+			heads = append(heads, head)
+		}
+	}
+	return heads, nil
+}
+
 func parseRecord(text []byte) (*Record, error) {
 	var record Record
 	err := json.Unmarshal(text, &record)

@@ -67,6 +67,14 @@ type Log struct {
 	// Keys are there to be matched with a pin. None is trusted for being here.
 	Keys      []checkpoint.PublicKey `json:"publicKeyPems"`
 	Handovers []checkpoint.Envelope  `json:"handovers,omitempty"`
+	// LeftOut is what its maker passed over although it could be taken for receipts. It is the maker's word.
+	LeftOut []LeftOut `json:"leftOut,omitempty"`
+}
+
+// LeftOut is a path that is not in a pack.
+type LeftOut struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
 }
 
 // Starts reports whether content begins as a pack does.

@@ -31,6 +31,15 @@ func IsProofName(name string) bool {
 	return found && err == nil
 }
 
+// IsProof reports whether a file has the form of a proof.
+func IsProof(path string) bool {
+	text, err := disk.ReadText(path, maxBytes)
+	if err == nil {
+		_, err = checkpoint.ParseProofFile(text)
+	}
+	return err == nil
+}
+
 // Path returns where the proof for leaf lies.
 func (d Dir) Path(leaf checkpoint.Hash) string {
 	return filepath.Join(string(d), leaf.String()+extension)

@@ -1,0 +1,91 @@
+package verify
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// Completeness answers whether the given receipts are all that a range of the log holds.
+type Completeness struct {
+	Check receipt.Check
+	// From is the first leaf of the range, and To the first after it.
+	From, To uint64
+	// Outside counts the log's other leaves, which were not looked at.
+	Outside uint64
+	// Unexplained counts the leaves in the range that belong to no given receipt.
+	Unexplained uint64
+	AsOf        Moment
+}
+
+// String gives the range, in words that are safe to print.
+func (c Completeness) String() string {
+	if c.To == 0 && c.AsOf == (Moment{}) {
+		return "no leaves"
+	}
+	return fmt.Sprintf("the %s from %d up to %d, as of %v; %s outside that range",
+		printable.Count(c.To-c.From, "leaf", "leaves"), c.From, c.To, c.AsOf, printable.Count(c.Outside, "lies", "lie"))
+}
+
+var errUnknownSlots = fmt.Errorf("the set cannot be shown to be complete, since a receipt's slot looks like any other leaf "+
+	"without its issuer's key: %w", remedy.NameIssuer)
+
+// judgeRange is [judge] for the set as a whole, from a scan of the range. With
+// issuer keys, only a receipt that one of them signed explains a leaf: anyone can
+// write a plain file, or a receipt with a stated hash, whose leaf is a missing receipt's.
+func judgeRange(t *trusted, q *question, e *evidence) (*Completeness, error) {
+	if fault := cmp.Or(e.fault, checkPackMoment(t, q, e.tree)); fault != nil {
+		return &Completeness{Check: newCheck(fault.check, receipt.Fail, q.explain(fault.cause))}, nil //nolint:nilerr // a fault is a verdict
+	}
+	asOf, stale := absenceAsOf(t, q, e.tree)
+	if stale != nil {
+		stale = fmt.Errorf("the set cannot be shown to be complete: %w", stale)
+	}
+	// A stale view still shows a leaf that was left out, unless there is no range to look at.
+	if q.From > asOf.Size || (stale != nil && asOf == Moment{}) {
+		return nil, cmp.Or(stale, fmt.Errorf("%w is %d, but the log shows only %d leaves", remedy.From, q.From, asOf.Size))
+	}
+	if q.From == asOf.Size {
+		return nil, cmp.Or(stale, errEmptyRange(q.From))
+	}
+	found, anyHistory := e.tree.unexplained, t.whyAnyHistory(*t.settled)
+	c := &Completeness{From: q.From, To: asOf.Size, Outside: e.tree.searched - (asOf.Size - q.From), Unexplained: found.unknown, AsOf: asOf}
+	switch {
+	case found.unknown > 0 && q.To == nil && found.first[0] >= e.tree.sizeAtStart:
+		return nil, e.tree.errGrew("the log showed leaves that belong to no given receipt")
+	case found.unknown > 0 && found.mayBeSlots:
+		return nil, errUnknownSlots
+	case found.unknown > 0:
+		c.Check = newCheck(checkComplete, receipt.Fail, found.describe()+". A receipt or a whole chain was left out, or signed again under another name")
+	case found.unsigned > 0 && len(t.receipts.IssuerKeys) > 0:
+		c.Unexplained = found.unsigned
+		c.Check = newCheck(checkComplete, receipt.Fail, fmt.Sprintf("%d leaves belong only to files that no issuer key signed. Anyone could write "+
+			"such a file in place of a missing receipt, so keep them in a range or a log of their own", found.unsigned))
+	case stale != nil:
+		return nil, stale
+	case found.unsigned > 0:
+		c.Check = newCheck(checkComplete, receipt.NotChecked, fmt.Sprintf(
+			"every leaf belongs to a given file, but %d only to one with no verified signature, which anyone could have written", found.unsigned))
+	case anyHistory != nil:
+		c.Check = newCheck(checkComplete, receipt.NotChecked, q.explain(anyHistory))
+	default:
+		c.Check = newCheck(checkComplete, receipt.Pass, "every leaf belongs to a given receipt")
+	}
+	return c, nil
+}
+
+func (u unexplainedLeaves) describe() string {
+	const what = "to no given receipt with a verified signature"
+	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(u.first), "[]"), " ", ", ")
+	switch {
+	case u.unknown == 1:
+		return fmt.Sprintf("leaf %s belongs %s", list, what)
+	case u.unknown > uint64(len(u.first)):
+		list += " and more"
+	}
+	return fmt.Sprintf("%d leaves belong %s: %s", u.unknown, what, list)
+}

@@ -1,0 +1,89 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/trust"
+)
+
+// connection is a client of the trusted log.
+type connection struct {
+	*client.Client
+	trust    *trusted
+	stateDir string
+	presence presence
+}
+
+// presence says how a log has shown that it is there now, and that its answers are no recording.
+type presence int
+
+const (
+	notAsked presence = iota
+	// answered is a log that has signed a lookup of a random hash.
+	answered
+	// The others sign no lookup, so only the time on their head shows it.
+	stopped
+	withoutLookups
+)
+
+// connect settles the trust on the log at the URL, which must be one that was named.
+func connect(ctx context.Context, config Config, t *trusted) (*connection, error) {
+	c := &connection{trust: t, stateDir: config.Log.StateDir}
+	log, err := config.Log.ForPolicy(ctx, config.Policy)
+	if err == nil {
+		t.narrow(log.LogID)
+		c.Client, err = client.New(log)
+	}
+	if err == nil {
+		err = c.followKeys(ctx)
+	}
+	if err != nil {
+		return c, c.asFault(checkLogKey, err)
+	}
+	return c, c.asFault(checkHistory, c.challenge(ctx))
+}
+
+// challenge relies on the random hash that the client adds to every lookup.
+func (c *connection) challenge(ctx context.Context) error {
+	if c.Stopped(ctx) {
+		c.presence = stopped
+		return nil
+	}
+	_, err := c.Lookup(ctx, []checkpoint.Hash{{}})
+	if c.presence = answered; errors.Is(err, errors.ErrUnsupported) {
+		c.presence, err = withoutLookups, nil
+	}
+	return err
+}
+
+// followKeys extends the trust by the handovers that the client has followed.
+func (c *connection) followKeys(ctx context.Context) error {
+	identity, err := c.Identity(ctx)
+	if err != nil {
+		return err
+	}
+	return c.trust.settle(identity)
+}
+
+// asFault turns an error that shows the log to be wrong into the failure of
+// check, or of a more exact one, and saves the evidence of a fork.
+func (c *connection) asFault(check string, err error) error {
+	if !errors.Is(err, trust.ErrCheckFailed) {
+		return err
+	}
+	f := &fault{check: check, cause: err}
+	if fork, ok := errors.AsType[*client.ForkError](err); ok {
+		var unsaved error
+		if f.file, unsaved = fork.Save(c.stateDir); unsaved != nil {
+			f.cause = fmt.Errorf("%w. The evidence could not be saved: %w", err, unsaved)
+		}
+		f.check = checkHistory
+	} else if errors.Is(err, trust.ErrOtherLog) {
+		f.check = checkExpectedLog
+	}
+	return f
+}

@@ -1,0 +1,72 @@
+package verify
+
+import (
+	"crypto/sha256"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// seenIDs has, by the digest of its format and id, the first receipt of a run that had an id.
+type seenIDs map[checkpoint.Hash]seenID
+
+type seenID struct {
+	leaf checkpoint.Hash
+	path string
+}
+
+// mark tells each of items if a different receipt has one of its ids. One that
+// fails by itself is left out, or any forgery could accuse a true receipt.
+func (seen seenIDs) mark(items []*item) {
+	inBatch := map[checkpoint.Hash]*item{}
+	for _, it := range items {
+		if it.own.Status() == receipt.Fail {
+			continue
+		}
+		for _, leaf := range it.Leaves {
+			if leaf.ID == "" {
+				continue
+			}
+			id := checkpoint.Hash(sha256.Sum256([]byte(it.Format + "\n" + leaf.ID)))
+			switch first, known := seen[id]; {
+			case !known:
+				seen[id], inBatch[id] = seenID{leaf.Hash, it.path}, it
+			case first.leaf != leaf.Hash:
+				if it.sameID = first.path; inBatch[id] != nil {
+					inBatch[id].sameID = it.path
+				}
+			}
+		}
+	}
+}
+
+func (f *findings) checkIDAmongFiles() {
+	if other := f.item.sameID; other != "" {
+		f.fail(checkOneID, "%s holds a different receipt with the same id. Either one of them was written again, or the issuer used an id twice", other)
+	}
+}
+
+// checkIDInLog checks that the slot of a receipt's id holds no other receipt. Its issuer may have logged it without one.
+func (f *findings) checkIDInLog(tree *treeView) {
+	const unknown = "so another receipt with the same id may be logged too"
+	leaf := f.item.ownLeaf()
+	if f.Chain != nil || leaf.Slot == nil {
+		return
+	}
+	switch {
+	case tree == nil:
+		f.remark("proofs show only that a receipt is logged, %s: %w", unknown, remedy.AskLogOrPack)
+	case !tree.idsSearched:
+		f.remark("the log answers no lookups, %s", unknown)
+	case tree.slots[*leaf.Slot].holdsAnother(leaf.Hash):
+		f.fail(checkIDSlot, "the log holds another receipt for this id. Either the issuer signed two receipts with one id, "+
+			"or someone who may append has spoilt the slot")
+	case !tree.slots[*leaf.Slot].holds(leaf.Hash):
+		f.remark("logged without the slot of its id, %s. To fill it, %w with the issuer's key", unknown, remedy.Submit)
+	case tree.unscanned != nil:
+		f.leaveUnchecked(checkIDSlot, "%w", tree.unscanned)
+	default:
+		f.pass(checkIDSlot, "")
+	}
+}

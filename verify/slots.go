@@ -1,0 +1,298 @@
+package verify
+
+import (
+	"context"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// maxProbed bounds the slots that are looked up to learn how long cut chains are.
+const maxProbed = 1 << 20
+
+// filledSlot is the first occurrence of a slot's hash, and what follows it.
+type filledSlot struct {
+	index uint64
+	// content is nil while the slot's hash is the log's last leaf.
+	content *checkpoint.Hash
+}
+
+func (f filledSlot) holds(leaf checkpoint.Hash) bool { return f.content != nil && *f.content == leaf }
+
+func (f filledSlot) holdsAnother(leaf checkpoint.Hash) bool {
+	return f.content != nil && *f.content != leaf
+}
+
+// start is a key under which a chain's id may have been started. Each has slots of its own.
+type start struct {
+	slot func(position uint64) checkpoint.Hash
+	// sameIssuer says that the key is known to be one of the chain's issuer's.
+	sameIssuer bool
+	// given says that a chain among the files begins there.
+	given bool
+}
+
+// chainSlots is what the log's slots show of a chain, beyond the places of its receipts.
+type chainSlots struct {
+	starts []start
+	// own is the one of starts that the chain has. It is nil for a slice that is in no slot.
+	own *start
+	// hole, if not 0, is the first position whose slot is empty although a later receipt is in its own.
+	hole uint64
+	// loggedTo is the last position that the log holds of a chain which goes on
+	// there. With moreLogged, the search for its end was given up.
+	loggedTo   uint64
+	moreLogged bool
+}
+
+func (it *item) startIsKnown() bool { return it.ownLeaf().Slot != nil }
+
+// nextSlot is the one after the newest receipt of a chain whose start is known.
+func (it *item) nextSlot() checkpoint.Hash { return it.Chain.Slots[0](it.ownLeaf().Position + 1) }
+
+// readSlots adds to tree those of slots that are filled, and returns a head that lacks the others.
+func (s *search) readSlots(ctx context.Context, slots []checkpoint.Hash, tree *treeView) (checkpoint.SignedHead, error) {
+	found, err := s.lookup(ctx, slots)
+	if err != nil {
+		return found.AsOf, err
+	}
+	following := make([]uint64, 0, len(found.Indexes))
+	for _, index := range found.Indexes {
+		following = append(following, index+1)
+	}
+	contents, err := s.log.LeavesAt(ctx, following)
+	if tree.slots == nil {
+		tree.slots = make(map[checkpoint.Hash]filledSlot, len(found.Indexes))
+	}
+	for slot, index := range found.Indexes {
+		filled := filledSlot{index: index}
+		if content, ok := contents[index+1]; ok {
+			filled.content = &content
+		}
+		tree.slots[slot] = filled
+	}
+	return found.AsOf, err
+}
+
+// readIDSlots reads the slots that receipts outside chains have for their ids.
+func (s *search) readIDSlots(ctx context.Context, items []*item, tree *treeView) error {
+	var slots []checkpoint.Hash
+	for _, it := range items {
+		if it.sought && it.Chain == nil && it.ownLeaf().Slot != nil {
+			slots = append(slots, *it.ownLeaf().Slot)
+		}
+	}
+	if tree.idsSearched = true; len(slots) == 0 {
+		return nil
+	}
+	_, err := s.readSlots(ctx, slots, tree)
+	return err
+}
+
+// placeChains finds each receipt in its slot. It returns a head that lacks the slots which are empty.
+func (s *search) placeChains(ctx context.Context, chains []*item, tree *treeView) (asOf checkpoint.SignedHead, err error) {
+	known, err := s.findLineages(ctx, chains, tree)
+	if err != nil {
+		return asOf, err
+	}
+	given := map[checkpoint.Hash]bool{}
+	for _, it := range chains {
+		if it.startIsKnown() {
+			given[it.Chain.Slots[0](1)] = true
+		}
+	}
+	var slots []checkpoint.Hash
+	for _, it := range chains {
+		it.slots.starts = s.startsOf(it, known, given)
+		slots = s.appendSlots(slots, it)
+	}
+	if asOf, err = s.readSlots(ctx, slots, tree); err != nil {
+		return asOf, err
+	}
+	for _, it := range chains {
+		it.takeSlots(tree.slots)
+	}
+	if err := s.findHoles(ctx, chains); err != nil {
+		return asOf, err
+	}
+	return asOf, s.findEnds(ctx, chains, tree.slots)
+}
+
+// startsOf returns a start for each key of the chain's issuer, its own first, and then for the other named keys.
+func (s *search) startsOf(it *item, known lineages, given map[checkpoint.Hash]bool) (starts []start) {
+	if it.Chain.Key == (checkpoint.Hash{}) {
+		return nil
+	}
+	issuer := known.of(it.Chain.Key)
+	named := fingerprints(slices.Concat(s.issuers.IssuerKeys, s.issuers.EarlierIssuerKeys))
+	for i, key := range slices.Concat(issuer, slices.DeleteFunc(named, func(key checkpoint.Hash) bool { return slices.Contains(issuer, key) })) {
+		slot := receipt.ChainSlots(key, it.ID)
+		starts = append(starts, start{slot: slot, sameIssuer: i < len(issuer), given: given[slot(1)]})
+	}
+	return starts
+}
+
+// possibleStarts are those that the chain may have, by its own receipts.
+func (it *item) possibleStarts() []start {
+	if it.startIsKnown() {
+		return it.slots.starts[:1]
+	}
+	return it.slots.starts
+}
+
+func (s *search) appendSlots(slots []checkpoint.Hash, it *item) []checkpoint.Hash {
+	for _, start := range it.slots.starts {
+		slots = append(slots, start.slot(1))
+	}
+	for _, start := range it.possibleStarts() {
+		if first := it.Leaves[0].Position; first > 2 {
+			slots = append(slots, start.slot(first-1))
+		}
+		for _, leaf := range it.Leaves {
+			if leaf.Position > 1 {
+				slots = append(slots, start.slot(leaf.Position))
+			}
+		}
+	}
+	if s.scope.wantsWhole(it) {
+		slots = append(slots, it.nextSlot())
+	}
+	return slots
+}
+
+// takeSlots settles the chain's start: for a slice, the earliest whose slots hold some of it.
+func (it *item) takeSlots(filled map[checkpoint.Hash]filledSlot) {
+	c := &it.slots
+	for i, start := range it.possibleStarts() {
+		inSlot := func(leaf receipt.Leaf) bool { return filled[start.slot(leaf.Position)].holds(leaf.Hash) }
+		if it.startIsKnown() || slices.ContainsFunc(it.Leaves, inSlot) && (c.own == nil || start.cameBefore(*c.own, filled)) {
+			c.own = &c.starts[i]
+		}
+	}
+	if c.own == nil {
+		return
+	}
+	for i, leaf := range it.Leaves {
+		if slot, p := filled[c.own.slot(leaf.Position)], &it.places[i]; slot.holds(leaf.Hash) {
+			p.found, p.slotted, p.index = true, true, slot.index+1
+		}
+	}
+}
+
+func (s start) isTaken(filled map[checkpoint.Hash]filledSlot) bool {
+	return filled[s.slot(1)].content != nil
+}
+
+func (s start) cameBefore(other start, filled map[checkpoint.Hash]filledSlot) bool {
+	return s.isTaken(filled) && (!other.isTaken(filled) || filled[s.slot(1)].index < filled[other.slot(1)].index)
+}
+
+// earlierSlot is that of a position which a chain lacks here, and the place of its next receipt.
+type earlierSlot struct {
+	chain    *item
+	position uint64
+	next     *place
+}
+
+// earlierSlots yields the slots that must be filled for the chains' receipts to count, up to each one's hole.
+func earlierSlots(chains []*item) iter.Seq[earlierSlot] {
+	return func(yield func(earlierSlot) bool) {
+		for _, it := range chains {
+			position := uint64(1)
+			for i, leaf := range it.Leaves {
+				if !it.places[i].slotted || it.own.Status() == receipt.Fail {
+					continue
+				}
+				for ; position < leaf.Position && it.slots.hole == 0; position++ {
+					if !yield(earlierSlot{it, position, &it.places[i]}) {
+						return
+					}
+				}
+				position = leaf.Position + 1
+			}
+		}
+	}
+}
+
+// findHoles looks up a batch at a time, so a position that a receipt only claims costs no more than the log holds.
+func (s *search) findHoles(ctx context.Context, chains []*item) error {
+	var batch []earlierSlot
+	for slot := range earlierSlots(chains) {
+		if batch = append(batch, slot); len(batch) < wire.MaxBatch-1 {
+			continue
+		}
+		if err := s.findHolesIn(ctx, batch); err != nil {
+			return err
+		}
+		batch = batch[:0]
+	}
+	return s.findHolesIn(ctx, batch)
+}
+
+func (s *search) findHolesIn(ctx context.Context, batch []earlierSlot) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	slots := make([]checkpoint.Hash, len(batch))
+	for i, earlier := range batch {
+		slots[i] = earlier.chain.slots.own.slot(earlier.position)
+	}
+	found, err := s.lookup(ctx, slots)
+	for i, earlier := range batch {
+		if index, filled := found.Indexes[slots[i]]; filled {
+			// A receipt counts from when its last earlier slot was filled, so a quorum must cover that.
+			earlier.next.index = max(earlier.next.index, index)
+		} else if earlier.chain.slots.hole == 0 {
+			earlier.chain.slots.hole = earlier.position
+		}
+	}
+	return err
+}
+
+// findEnds follows each chain that goes on in the log to its end, in ever longer strides.
+func (s *search) findEnds(ctx context.Context, chains []*item, filled map[checkpoint.Hash]filledSlot) error {
+	size := s.scope.size(math.MaxUint64)
+	for _, it := range chains {
+		if s.scope.wantsWhole(it) {
+			next, goesOn := filled[it.nextSlot()]
+			it.slots.loggedTo, it.slots.moreLogged = it.ownLeaf().Position+1, goesOn && next.index < size
+		}
+	}
+	for stride, budget := 64, maxProbed; ; stride *= 8 {
+		var slots []checkpoint.Hash
+		var probed []*chainSlots
+		for _, it := range chains {
+			if c := &it.slots; c.moreLogged && len(slots)+stride <= budget {
+				probed = append(probed, c)
+				for i := range uint64(stride) {
+					slots = append(slots, c.own.slot(c.loggedTo+1+i))
+				}
+			}
+		}
+		if budget -= len(slots); len(slots) == 0 {
+			return nil
+		}
+		found, err := s.lookup(ctx, slots)
+		if err != nil {
+			return err
+		}
+		for n, c := range probed {
+			c.follow(slots[n*stride:][:stride], found.Indexes, size)
+		}
+	}
+}
+
+// follow moves a chain's known end along those of slots that are filled below size.
+func (c *chainSlots) follow(slots []checkpoint.Hash, indexes map[checkpoint.Hash]uint64, size uint64) {
+	for _, slot := range slots {
+		if index, filled := indexes[slot]; !filled || index >= size {
+			c.moreLogged = false
+			return
+		}
+		c.loggedTo++
+	}
+}
