@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -98,7 +97,7 @@ func TestEachChangeToALoggedChainFailsAndIsNamed(t *testing.T) {
 		c.checkChain(scope, slices.Concat(all[:6], all[7:]), NotVerified, "7")
 		c.checkChain(scope, all[3:], NotVerified, "4")
 		c.checkChain(scope, all[:18], NotVerified, "chain demo ends at 18 here; the log holds 24")
-		c.checkChain(scope, all[:1], NotVerified, "chain demo ends at 1 here; the log holds 24")
+		c.checkChain(scope, all[:2], NotVerified, "chain demo ends at 2 here; the log holds 24", "whole as of size 4", "choose the size 4")
 		c.checkChain(scope, resigned.Receipts, NotVerified, "another receipt for sequence 19 to 24 of chain demo")
 		c.checkChain(scope, alsoLogged.Receipts, NotVerified, "another receipt for sequence 21 to 24 of chain demo")
 	}
@@ -151,7 +150,8 @@ func TestALoneReceiptOrASliceMustBeInItsSlot(t *testing.T) {
 	c.check(Scope{Repository: true}, lone("1.json", all[0]), NotVerified, "ends at 1 here", remedy.AskSlice.Error())
 	c.check(Scope{Slice: true}, lone("7.json", all[6]), Verified, "not whether their chain is whole")
 	c.check(Scope{Slice: true}, lone("7.json", resigned.Receipts[6]), NotVerified, "another receipt for sequence 7")
-	c.check(Scope{}, lone("receipts.db", all[0]), NotVerified, "ends at 1 here")
+	c.check(Scope{}, lone("receipts.jsonl", all[0]), PartlyChecked, "one receipt of a longer chain")
+	c.check(Scope{}, []string{chaintest.WriteDatabase(t, t.TempDir(), "receipts.db", all[0])}, NotVerified, "ends at 1 here")
 	c.check(Scope{}, lone("list.json", chaintest.List(all[0])), NotVerified, "ends at 1 here")
 	c.check(Scope{}, lone("export.json", chaintest.Export("demo", all[0])), NotVerified, "ends at 1 here")
 	c.check(Scope{Complete: true}, lone("1.json", all[0]), NotVerified, "ends at 1 here")
@@ -176,7 +176,7 @@ func TestARotatedChainKeepsItsFirstKeysSlots(t *testing.T) {
 	again := chaintest.New("demo", next).Add(28)
 	c.submit(true, again.Receipts...)
 	c.checkChain(Scope{}, again.Receipts, NotVerified, "starts under another key")
-	c.checkChain(Scope{Slice: true}, again.Receipts[26:], NotVerified, "another receipt for sequence 27 to 28")
+	c.checkChain(Scope{Slice: true}, again.Receipts[26:], NotVerified, "starts under another key")
 	c.checkChain(Scope{}, all, Verified)
 
 	// Naming both keys changes nothing, but another issuer may use the same id.
@@ -259,16 +259,14 @@ func TestAScanCatchesALogThatLiesInLookups(t *testing.T) {
 	c.checkChain(Scope{Complete: true}, c.demo.Receipts[:18], NotVerified, "12 leaves belong to no given receipt")
 }
 
-// frozen answers each request as the log first did, so it goes on showing an old tree.
-func frozen(log http.Handler, only string) http.HandlerFunc {
+// frozen answers the requests for a route as the log first did, as a recording would.
+func frozen(log http.Handler, route string) http.HandlerFunc {
 	var first sync.Map
 	return func(w http.ResponseWriter, r *http.Request) {
-		body := must(io.ReadAll(r.Body))
-		r.Body = io.NopCloser(bytes.NewReader(body))
 		answer := httptest.NewRecorder()
 		log.ServeHTTP(answer, r)
-		if strings.Contains(r.URL.Path, only) {
-			kept, _ := first.LoadOrStore(r.URL.RequestURI()+string(body), answer)
+		if strings.Contains(r.URL.Path, route) {
+			kept, _ := first.LoadOrStore(r.URL.RequestURI(), answer)
 			answer = kept.(*httptest.ResponseRecorder)
 		}
 		w.WriteHeader(answer.Code)
@@ -280,32 +278,24 @@ func TestAnOldHeadDoesNotGetACutChainPassed(t *testing.T) {
 	c := newChainStage(t, newStage(t, 0))
 	cut, honest := c.demo.Receipts[:18], c.config
 	c.submit(true, cut...)
-	oldHead, oldEverything := frozen(c.log.Handler, "/head"), frozen(c.log.Handler, "/")
-	for _, handler := range []http.HandlerFunc{oldHead, oldEverything} {
-		c.through(handler)
-		c.checkChain(Scope{}, cut, Verified, "as of size 36")
-	}
+	stale := c.another(nil)
+	(&chainStage{stage: stale, config: c.config}).submit(true, cut...)
+	c.through(frozen(c.log.Handler, "/head"))
+	c.checkChain(Scope{}, cut, Verified, "as of size 36")
 	c.submit(true, c.demo.Receipts...)
-	c.config.Clock = clocktest.At(time.Now().Add(DefaultMaxAge + time.Second))
+	c.checkChain(Scope{}, cut, NotVerified, "log history is consistent")
 
+	c.through(stale.log.Handler.ServeHTTP)
+	c.config.Clock = clocktest.At(time.Now().Add(DefaultMaxAge + time.Minute))
 	for _, scope := range []Scope{{}, {Scan: true}, {Complete: true}} {
 		c.checkChain(scope, cut, "", "an old head would hide")
 	}
 	c.checkChain(Scope{Scan: true}, c.demo.Receipts[:19], "", "cannot be shown to be empty")
 	c.checkChain(Scope{MaxAge: time.Hour}, cut, Verified, "as of size 36")
-	c.through(oldHead)
-	c.checkChain(Scope{}, cut, NotVerified, "log history is consistent")
 
 	c.config = honest
 	c.checkChain(Scope{}, c.demo.Receipts, Verified)
-	c.config.Log.Transport = transportFunc(func(r *http.Request) (*http.Response, error) {
-		answer := httptest.NewRecorder()
-		if r.Body == nil {
-			r.Body = http.NoBody
-		}
-		oldEverything(answer, r)
-		return answer.Result(), nil
-	})
+	c.config.Log.URL = stale.log.URL
 	c.checkChain(Scope{}, cut, NotVerified, "log history is consistent")
 }
 

@@ -42,7 +42,7 @@ func TestWhateverIsLeftOutMakesASetIncomplete(t *testing.T) {
 	c.check(Scope{Complete: true, From: 48, To: new(uint64(55))}, []string{other}, NotVerified, "leaf 54 belongs")
 	c.check(Scope{Complete: true, From: 62}, []string{other}, "", "the log shows only 61 leaves")
 	c.check(Scope{Complete: true, To: new(uint64(62))}, []string{bundle}, "", "the log shows only 61 leaves")
-	c.check(Scope{Complete: true, From: 61}, []string{t.TempDir()}, "", "no files were found")
+	c.check(Scope{Complete: true, From: 61}, []string{t.TempDir()}, "", "has no leaves")
 }
 
 func TestAFileWithNoSignatureDoesNotStandInForAReceipt(t *testing.T) {

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
 // connection is a client of the trusted log.
@@ -16,6 +18,8 @@ type connection struct {
 	trust    *trusted
 	stateDir string
 	presence presence
+	// sizeAtStart is the log's size before any file was read.
+	sizeAtStart uint64
 }
 
 // presence says how a log has shown that it is there now, and that its answers are no recording.
@@ -49,15 +53,22 @@ func connect(ctx context.Context, config Config, t *trusted) (*connection, error
 
 // challenge relies on the random hash that the client adds to every lookup.
 func (c *connection) challenge(ctx context.Context) error {
-	if c.Stopped(ctx) {
-		c.presence = stopped
+	head, err := c.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if c.sizeAtStart, c.presence = head.Tree.Size, stopped; c.Stopped(ctx) {
 		return nil
 	}
-	_, err := c.Lookup(ctx, []checkpoint.Hash{{}})
-	if c.presence = answered; errors.Is(err, errors.ErrUnsupported) {
-		c.presence, err = withoutLookups, nil
+	switch _, err := c.Lookup(ctx, []checkpoint.Hash{{}}); {
+	case err == nil:
+		c.presence = answered
+	case errors.Is(err, errors.ErrUnsupported):
+		c.presence = withoutLookups
+	case remote.Status(err) != http.StatusServiceUnavailable:
+		return err
 	}
-	return err
+	return nil
 }
 
 // followKeys extends the trust by the handovers that the client has followed.

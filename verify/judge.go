@@ -14,6 +14,7 @@ import (
 // The checks that this package adds to a format's own.
 const (
 	checkIsReceipt      = "file is a receipt"
+	checkIssuerNamed    = "a named issuer signed it"
 	checkFileName       = "file name matches receipt id"
 	checkStored         = "stored proof"
 	checkRetired        = "retired key signed before its handover"
@@ -61,9 +62,9 @@ func examine(t *trusted, q *question, e *evidence, it *item, fault *fault) *find
 	f.checkStoredProofs(e)
 	switch {
 	case it.unreadable != nil:
-	case receipt.NamesIssuer(t.receipts) && len(t.receipts.IssuerKeys) == 0 && needsIssuerKey(it) && !f.failed():
-		// Or a receipt in a format that the named issuer does not sign would be partly checked, whoever made it.
-		f.Err = fmt.Errorf("%s does not carry its signer's key, so a fingerprint or a list of keys cannot check it: %w", f.Path, remedy.NameIssuer)
+	case it.Chain != nil && receipt.NamesIssuer(t.receipts) && len(t.receipts.IssuerKeys) == 0 && !f.failed():
+		// Or it would be partly checked, whoever made it.
+		f.fail(checkIssuerNamed, "the issuer is named only by fingerprints, which cannot show who signed a chain: %w", remedy.NameIssuer)
 	case !t.namesLog():
 		f.withoutLog()
 	case fault != nil:
@@ -77,10 +78,6 @@ func examine(t *trusted, q *question, e *evidence, it *item, fault *fault) *find
 	}
 	f.checkDelay(q)
 	return f
-}
-
-func needsIssuerKey(it *item) bool {
-	return it.Chain != nil || it.Format == receipt.Custody || it.Format == receipt.CustodyAuthorization
 }
 
 // findings is a report in the making.
@@ -269,12 +266,12 @@ func (f *findings) checkPlace(q *question, tree *treeView) {
 	switch {
 	case tree.fromPack, tree.isAsked(q):
 		f.pass(checkHistory, tree.history)
-	case q.To != nil, tree.isRecent(q):
+	case q.To != nil, tree.isRecent(q), tree.head.Time.IsZero():
 		f.pass(checkHistory, tree.history)
 		f.remark("the log signs no lookup, as when it has stopped, so its answers could be a recording")
 	default:
 		f.leaveUnchecked(checkHistory, "the log signs no lookup and its newest head is not recent, so it has stopped, or its answers are a recording. "+
-			"To accept its head of %s, %w", cmp.Or(stamp(tree.head.Time), "no time"), remedy.ChooseSizeOrAge)
+			"To accept its head of %s, %w", stamp(tree.head.Time), remedy.ChooseSizeOrAge)
 	}
 	for _, remark := range tree.remarks {
 		f.remark("%w", remark)

@@ -23,7 +23,6 @@ type liveLog struct {
 	search    *search
 	witnesses *witnesses
 
-	sizeAtStart uint64
 	// scans is set if absences are read from the leaves. Otherwise unscanned says why a policy has to do without.
 	scans     bool
 	unscanned error
@@ -35,23 +34,19 @@ func openLiveLog(ctx context.Context, config Config, t *trusted) (source, error)
 	if err != nil {
 		return nil, err
 	}
-	return newLiveLog(ctx, config, log)
+	return newLiveLog(config, log), nil
 }
 
-func newLiveLog(ctx context.Context, config Config, log *connection) (source, error) {
-	head, err := log.Head(ctx)
-	if err != nil {
-		return nil, log.asFault(checkHistory, err)
-	}
+func newLiveLog(config Config, log *connection) *liveLog {
 	t := log.trust
-	l := &liveLog{log: log, proofs: newStoredProofs(config, t), witnesses: newWitnesses(config, log), sizeAtStart: head.Tree.Size}
+	l := &liveLog{log: log, proofs: newStoredProofs(config, t), witnesses: newWitnesses(config, log)}
 	oldestKey := t.settled.Keys[len(t.settled.Keys)-1]
 	index := newScan(log, logstate.LeavesOf(log.stateDir, logstate.Log{LogID: t.settled.LogID, Key: oldestKey}))
 	l.search = scanning(config, index)
 	switch limit := cmp.Or(config.scanLimit, maxScannedUnasked); {
 	case config.Scope.Scan:
 		l.scans = true
-	case t.needsWitnesses() && head.Tree.Size <= limit:
+	case t.needsWitnesses() && log.sizeAtStart <= limit:
 		l.scans, l.search.locate = true, firstOf(l.locateByProofs, index.locate)
 	case t.needsWitnesses():
 		l.unscanned = fmt.Errorf("only the log says what it lacks, and which of two leaves came first, since it has more than %d leaves. "+
@@ -60,7 +55,7 @@ func newLiveLog(ctx context.Context, config Config, log *connection) (source, er
 	default:
 		l.search.lookup, l.search.locate = log.Lookup, l.locateByProofs
 	}
-	return l, nil
+	return l
 }
 
 // locateByProofs also works with a stopped log, which signs no lookup.
@@ -132,7 +127,7 @@ func (l *liveLog) fillView(ctx context.Context, tree *treeView, searched checkpo
 		return err
 	}
 	tree.history = fmt.Sprintf("its newest head (%v) extends every head seen here", tree.head.Tree)
-	tree.presence, tree.unscanned, tree.sizeAtStart = l.log.presence, l.unscanned, l.sizeAtStart
+	tree.presence, tree.unscanned, tree.sizeAtStart = l.log.presence, l.unscanned, l.log.sizeAtStart
 	tree.searched, tree.asOf = searched.Tree.Size, Moment{Size: searched.Tree.Size, Time: searched.Time}
 	if t.needsWitnesses() {
 		tree.asOf.Time, tree.asOf.Witnessed = t.quorum.LastMet(l.witnesses.heads, 0, tree.searched), true

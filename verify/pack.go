@@ -70,7 +70,7 @@ func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Arch
 		if err := t.settle(p.known); err != nil {
 			return nil, err
 		}
-		return newLiveLog(ctx, config, live)
+		return newLiveLog(config, live), nil
 	}
 	return p, nil
 }

@@ -79,7 +79,7 @@ func TestEitherKeyVerifiesBothSidesOfAHandover(t *testing.T) {
 	}
 
 	// Offline, the remembered handover ties the keys, but not a smaller head to the log.
-	expect(t, r.trusting(r.Key, "", r.state), r.before, Verified, "was retired at size 4")
+	expect(t, r.trusting(r.Key, "", r.state), r.before, PartlyChecked, "was retired at size 4")
 	expect(t, r.trusting(r.Key, "", r.state), r.after, Verified, "trusted through the log's signed handovers")
 	expect(t, r.trusting(r.next, "", r.state), r.before, PartlyChecked, "NOT CHECKED  "+checkRetired)
 	expect(t, r.trusting(r.Key, "", t.TempDir()), r.after, NotVerified, "did not sign it")

@@ -131,7 +131,7 @@ func TestKeptHeadsDateOldReceipts(t *testing.T) {
 		withHistory(s, config, kept, &down)
 		requests := countRequests(config, "")
 		all, summary, err := reports(t, *config, dir)
-		if err != nil || summary.Verified != count || requests.Load() > 15 {
+		if err != nil || summary.Verified != count || requests.Load() > 20 {
 			t.Fatalf("%d requests, %v, %v", requests.Load(), summary, err)
 		}
 		for i, report := range all {

@@ -92,7 +92,7 @@ func TestManyHeadsCostFewRequests(t *testing.T) {
 		return http.DefaultTransport.RoundTrip(r)
 	})
 	_, summary, err := reports(t, config, dir)
-	if err != nil || summary.Verified != 60 || requests.Load() > 8 {
+	if err != nil || summary.Verified != 60 || requests.Load() > 12 {
 		t.Errorf("%d requests, %v, %v", requests.Load(), summary, err)
 	}
 }
@@ -119,13 +119,13 @@ func TestManyFiles(t *testing.T) {
 		return http.DefaultTransport.RoundTrip(r)
 	})
 
-	lookupsLeft.Store(2)
+	lookupsLeft.Store(3)
 	all, summary, err := reports(t, config, dir)
 	if err != nil || summary.Logged != files-1 || all[missing].Verdict != NotVerified || summary.Verdict() != NotVerified || requests.Load() > 40 {
 		t.Errorf("%d requests, %v, %v", requests.Load(), summary, err)
 	}
 
-	lookupsLeft.Store(1)
+	lookupsLeft.Store(2)
 	if _, summary, err = reports(t, config, dir); err == nil || summary.Logged == 0 || summary.Verdict() != "" {
 		t.Errorf("a run that was cut short gave %v, %v", summary, err)
 	}

@@ -97,7 +97,6 @@ func TestPolicyPairsKeyAndID(t *testing.T) {
 		want   Verdict
 	}{
 		{logs(stranger.VerifierKey("other"), key.VerifierKey(stageID)), Verified},
-		{logs(stranger.VerifierKey(stageID), key.VerifierKey(stageID)), Verified},
 		{logs(stranger.VerifierKey(stageID), key.VerifierKey("other")), NotVerified},
 		{logs(key.VerifierKey("other"), stranger.VerifierKey(stageID)), NotVerified},
 		{logs(key.VerifierKey("other"), stranger.VerifierKey("third")), NotVerified},
@@ -107,6 +106,10 @@ func TestPolicyPairsKeyAndID(t *testing.T) {
 		expect(t, s.online(c.policy), path, c.want)
 		expect(t, s.offline(c.policy, leaf, "log"), path, c.want)
 	}
+	// Either of two keys may be the retired one, and only the log can say which.
+	rotated := logs(stranger.VerifierKey(stageID), key.VerifierKey(stageID))
+	expect(t, s.online(rotated), path, Verified)
+	expect(t, s.offline(rotated, leaf, "log"), path, PartlyChecked, "may have been retired")
 	two := logs(stranger.VerifierKey("other"), key.VerifierKey(stageID))
 	for _, named := range []client.Config{
 		{LogID: "third"}, {Pin: key.ID(), LogID: "other"}, {Keys: []checkpoint.PublicKey{stranger}, LogID: stageID}, {Pin: s.issuer.Key.Public().ID()},
@@ -164,7 +167,7 @@ func TestBadWitnessesSpoilNoQuorum(t *testing.T) {
 	}
 	config.WitnessURLs = append(config.WitnessURLs, serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	report := expect(t, config, path, Verified, "and 2 witnesses", "did not answer within 3s", "no checkpoint of this log")
-	if len(report.Remarks) != 5 {
+	if strings.Count(report.String(), "showed no checkpoint") != 5 {
 		t.Errorf("remarks: %q", report.Remarks)
 	}
 }
@@ -179,7 +182,7 @@ func TestALateQuorumIsAwaited(t *testing.T) {
 		}
 		s.witnesses[0].Handler.ServeHTTP(w, r)
 	})
-	if report := expect(t, withoutWaiting(s.online(s.policy("quorum w0", late))), path, Verified); len(report.Remarks) > 0 {
+	if report := expect(t, withoutWaiting(s.online(s.policy("quorum w0", late))), path, Verified); strings.Contains(report.String(), "showed no checkpoint") {
 		t.Errorf("remarks: %q", report.Remarks)
 	}
 }

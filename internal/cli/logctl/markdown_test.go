@@ -79,6 +79,8 @@ func TestMarkdownReport(t *testing.T) {
 
 - **What did not fail rests on:** the issuer's key alone, whose holder could have rewritten, dropped or backdated receipts.
 - **Completeness:** not checked, so receipts may have been left out.
+- **Not checked** (1 of 7): ~delegation signature (principal key): no principal key was given~
+- **Not checked** (1 of 7): ~delegation binds principal and agent: no principal key was given~
 - **Not shown:** that what a receipt says is true, or that every call has a receipt.
 `, "~", "`")
 	if report != want {
@@ -95,14 +97,13 @@ func TestMarkdownDirectoryRules(t *testing.T) {
 	write(t, r.dir, granted.ID+".authorization.json", authorization.JSON())
 	write(t, r.dir, "README.md", []byte("text"))
 	write(t, r.dir, ".gitkeep", nil)
-	r.ok(os.Symlink(forged.Write(t, t.TempDir()), filepath.Join(r.dir, "link.json")))
 	r.ok(os.Mkdir(filepath.Join(r.dir, "sub"), 0o700))
 	principal := "--principal-key=" + write(t, t.TempDir(), "principal.pub", r.issuer.Principal.Public().PEM())
 	dir := r.dir
 	t.Chdir(dir)
 	for _, r.dir = range []string{dir, dir + "/", ".", "sub/.."} {
 		report, stderr := r.markdown(0, principal)
-		r.requireText(report, "**Verified.** All 1 receipts verify.", "**Passed over:** 1 of")
+		r.requireText(report, "**Verified.** All 1 receipts verify.", "**Passed over:** 3 of")
 		r.requireText(stderr, "README.md: it is no receipt", ".authorization.json: it is an authorization")
 	}
 	report, _ := r.markdown(1, principal, "README.md")

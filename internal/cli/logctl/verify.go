@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,7 +25,8 @@ type verifyFlags struct {
 	maxDelay             time.Duration
 	allowPartial, asJSON bool
 	asMarkdown           bool
-	packed               bool
+	// packed is set for a pack. Only if the verifier expects one does it keep a policy's log from being asked.
+	packed, packExpected bool
 }
 
 func verifyCommand() *cobra.Command {
@@ -70,9 +73,8 @@ func (f *verifyFlags) config(ctx context.Context) (verify.Config, error) {
 	policy, policyErr := readPolicy(f.policy)
 	scope, scopeErr := f.scope.scope()
 	err := cmp.Or(logErr, optionsErr, policyErr, scopeErr)
-	// A pack that was put in the receipts' place must not keep the policy's log from being asked. But it is made for a machine with no network.
 	var optional bool
-	if policy != nil && log.URL == "" && f.proofs == "" && !(f.packed && (scope.To != nil || scope.MaxAge > 0)) {
+	if policy != nil && log.URL == "" && f.proofs == "" && !f.packExpected {
 		if log.URL, optional = log.URLIn(policy), f.packed; optional {
 			log.Attempts = 1
 		}
@@ -98,6 +100,7 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 		return usageError(cmd, errors.New("--markdown cannot be combined with --json or --disclose"))
 	}
 	f.packed = len(paths) == 1 && pack.Is(paths[0])
+	f.packExpected = f.packed && !f.scope.given.Repository && strings.EqualFold(filepath.Ext(paths[0]), ".pack")
 	config, err := f.config(cmd.Context())
 	if err != nil {
 		return err
