@@ -41,7 +41,7 @@ func (r *reporter) add(o submit.Outcome) {
 		r.addChain(o)
 	case o.Err != nil:
 		r.once(fault{name: o.Path, cause: o.Err.Error()}, o)
-	case o.State == submit.Logged || !r.caughtUp:
+	case o.State == submit.Logged || o.Slotted || !r.caughtUp:
 		r.report(o)
 	case o.Warning != nil:
 		r.once(fault{name: o.Path, cause: o.Warning.Error()}, o)

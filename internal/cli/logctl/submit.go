@@ -40,7 +40,8 @@ func submitCommand() *cobra.Command {
 keeps its place, so the command may be run again at any time.
 
 A chain of Agent Receipts needs --issuer-key. It is checked, and then logged in slots,
-which let verify tell if it was later cut or rewritten.`,
+which let verify tell if it was later cut or rewritten. With its issuer's key, an
+agent-custody receipt gets a slot too, so that no second one can take its id.`,
 		Example: `  logctl submit receipts/ --log-url http://127.0.0.1:8787
   logctl submit receipts/ --log-url https://log.example.com --token-env LOG_TOKEN --proofs proofs/
   logctl submit receipts/ --log-url http://127.0.0.1:8787 --witnessed --proofs proofs/
@@ -177,6 +178,8 @@ func printOutcome(out, stderr io.Writer, o submit.Outcome) {
 	place := fmt.Sprintf("leaf %d", o.Index)
 	if o.Chain != nil {
 		place = o.Chain.String()
+	} else if o.Slotted {
+		place += ", now in the slot of its id"
 	}
 	switch o.State {
 	case submit.Unreadable:

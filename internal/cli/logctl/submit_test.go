@@ -1,6 +1,7 @@
 package logctl
 
 import (
+	"crypto/sha256"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/receipt"
 )
 
 // submitScene is a log, and a synthetic issuer's chain of ten receipts.
@@ -60,6 +62,26 @@ func (s *submitScene) submit(path string, code int, size uint64, words ...string
 	s.run([]string{"submit", path, s.keyFlag}, code, size, words...)
 }
 
+// race has a rival's file submitted just before the next append.
+func (s *submitScene) race(rival string) {
+	var once sync.Once
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "append-batch") {
+			once.Do(func() { logctl(s.t, "submit", rival, s.keyFlag, "--log-url", s.log.URL) })
+		}
+		s.log.Handler.ServeHTTP(w, r)
+	}))
+	s.t.Cleanup(front.Close)
+	s.url = front.URL
+}
+
+// custodyIssuer makes the scene's key that of a new agent-custody issuer.
+func (s *submitScene) custodyIssuer() *custodytest.Issuer {
+	issuer := custodytest.NewIssuer()
+	s.keyFlag = "--issuer-key=" + write(s.t, s.t.TempDir(), "issuer.pub", issuer.Key.Public().PEM())
+	return issuer
+}
+
 func TestSubmitFillsAChainsSlotsOnce(t *testing.T) {
 	s := newSubmitScene(t)
 	all, proofs := s.file(s.demo.Receipts), t.TempDir()
@@ -101,24 +123,15 @@ func TestSubmitLogsNothingOfASecondHistory(t *testing.T) {
 	second := s.demo.Fork(6).Add(9).Receipts
 	around := slices.Concat(chaintest.New("a", s.key).Add(2).Receipts, chaintest.New("z", s.key).Add(3).Receipts)
 	s.submit(s.file(second, around), 1, 30, "chain demo, sequence 7: the log holds another", "2 logged, 0 already logged, 1 refused")
-	s.submit(s.file(second[6:]), 1, 30, "chain demo, sequence 7: the log holds another")
-	s.submit(s.file(second[10:]), 1, 30, "chain demo, sequence 10: ", "second history")
+	s.submit(s.file(second[6:]), 1, 30, "chain demo, sequence 7: the log holds another", "two hosts", "rewritten", "a key of its own")
+	s.submit(s.file(second[10:]), 1, 30, "chain demo, sequence 10: ", "second history", "two hosts")
 	s.submit(s.file(second[11:]), 1, 30, "the log has no sequence 11")
 	s.run([]string{"verify", s.file(s.demo.Receipts), s.keyFlag}, 0, 30)
 }
 
 func TestSubmitGoesOnWhenARivalTakesASlotFirst(t *testing.T) {
 	s := newSubmitScene(t)
-	rival, direct := s.file(s.demo.Fork(3).Add(1).Receipts), "--log-url="+s.url
-	var once sync.Once
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasSuffix(r.URL.Path, "append-batch") {
-			once.Do(func() { logctl(t, "submit", rival, s.keyFlag, direct) })
-		}
-		s.log.Handler.ServeHTTP(w, r)
-	}))
-	defer front.Close()
-	s.url = front.URL
+	s.race(s.file(s.demo.Fork(3).Add(1).Receipts))
 	s.submit(s.file(s.demo.Receipts, chaintest.New("z", s.key).Add(3).Receipts), 1, 14, "chain demo, sequence 4: the log holds another", "(chain z, sequence 1 to 3)")
 }
 
@@ -132,14 +145,14 @@ func TestSubmitLogsASliceOnlyWhereItContinuesTheLog(t *testing.T) {
 	s.submit(lone(3), 1, 2, "the log has no sequence 2")
 	s.submit(lone(2), 0, 4)
 	s.submit(chaintest.WriteDatabase(t, t.TempDir(), "receipts.db", all[2:6]...), 0, 12, "sequence 3 to 6")
-	s.submit(s.file(all[4:12]), 0, 24, "sequence 5 to 12, 6 new")
+	s.submit(s.file(all[4:12]), 0, 26, "sequence 5 to 12, 6 new") // with the record of the rotation
 	// After a rotation, the key that signed a slice is not the one that its slots follow from.
 	nextFile := next.Write(t, t.TempDir(), "issuer.pub")
 	s.keyFlag = "--issuer-key=" + nextFile
-	s.submit(s.file(all[12:]), 1, 24, "the key that signed its first receipt")
+	s.submit(s.file(all[12:]), 1, 26, "the key that signed its first receipt")
 	s.key.WriteRotated(t, nextFile)
-	s.submit(s.file(all[12:]), 0, 28)
-	s.run([]string{"verify", s.file(all), s.keyFlag, "--complete"}, 0, 28)
+	s.submit(s.file(all[12:]), 0, 30)
+	s.run([]string{"verify", s.file(all), s.keyFlag, "--complete"}, 0, 30)
 }
 
 func TestSubmitScreensUnpublishedFormatsByTheirChecks(t *testing.T) {
@@ -149,9 +162,12 @@ func TestSubmitScreensUnpublishedFormatsByTheirChecks(t *testing.T) {
 	s.run([]string{"submit", bundle, "--issuer-fingerprint", strings.Repeat("0", 64)}, 1, 0, "manifest attestation")
 	s.submit(bundle, 1, 0, "manifest attestation")
 	s.run([]string{"submit", example("receipt.json"), fingerprint}, 1, 0, "--issuer-key")
-	s.run([]string{"submit", bundle, list, fingerprint}, 0, 7)
-	s.run([]string{"submit", bundle, list, "--issuer-key", example("liyagent-audit-key.json")}, 0, 7, "\n0 logged")
-	s.run([]string{"verify", bundle, list, fingerprint, "--allow-partial"}, 0, 7)
+	s.submit(list, 1, 0, "nothing shows that the named issuer made this")
+	s.run([]string{"submit", bundle, list, fingerprint}, 1, 3, "1 logged, 0 already logged, 2 refused")
+	s.run([]string{"submit", bundle, "--issuer-key", example("liyagent-audit-key.json")}, 0, 3, "\n0 logged")
+	s.run([]string{"submit", list}, 0, 7)
+	s.run([]string{"verify", bundle, fingerprint, "--allow-partial"}, 0, 7)
+	s.run([]string{"verify", list, fingerprint, "--allow-partial"}, 1, 7)
 }
 
 func TestSubmitWarnsOfAHeadThatCanNeverVerify(t *testing.T) {
@@ -171,4 +187,50 @@ func TestSubmitWarnsOfAHeadThatCanNeverVerify(t *testing.T) {
 			t.Errorf("case %d printed:\n%s", i, output)
 		}
 	}
+}
+
+func TestSubmitGivesAnIDToOneReceipt(t *testing.T) {
+	s := newSubmitScene(t)
+	issuer := s.custodyIssuer()
+	pair := func() (first, second string) {
+		b := issuer.SDKReceipt()
+		return b.Write(t, t.TempDir()), issuer.Seal(issuer.SDK().Set("receiptId", b.ID).Set("tool.name", "other")).Write(t, t.TempDir())
+	}
+	first, second := pair()
+	s.run([]string{"submit", second, first, first}, 1, 0, "a different receipt in "+first, "a different receipt in "+second, "3 refused")
+	s.run([]string{"submit", second, first, s.keyFlag}, 1, 0, "2 refused")
+	s.run([]string{"submit", first}, 0, 1)
+	s.submit(first, 0, 3, "already  ", "(leaf 0, now in the slot of its id)")
+	s.submit(first, 0, 3, "(leaf 0)")
+	s.submit(second, 1, 3, "the log holds another receipt with the id", "used the id twice", "signed again")
+	s.run([]string{"submit", second, first, s.keyFlag}, 1, 3, "already  "+first, "refused  "+second)
+
+	first, second = pair()
+	s.race(first)
+	s.run([]string{"submit", second, issuer.SDKReceipt().Write(t, t.TempDir()), s.keyFlag}, 1, 7, "refused  "+second, "(leaf 6)\n1 logged")
+
+	// An authorization shares its receipt's id, and takes no slot.
+	dir := t.TempDir()
+	bundle, authorization := issuer.GatewayReceipt()
+	bundle.Write(t, dir)
+	write(t, dir, bundle.ID+".authorization.json", authorization.JSON())
+	s.submit(dir, 0, 10, "2 logged")
+}
+
+func TestSubmitRecordsARotationAfterTheChains(t *testing.T) {
+	s, next := newSubmitScene(t), chaintest.NewKey()
+	rotated := s.demo.Rotate(next).Add(1).Receipts
+	s.submit(s.file(rotated[:4], rotated[5:]), 1, 8) // a rotation that is not logged has no record
+	all := s.file(rotated, chaintest.New("z", s.key).Add(1).Receipts)
+	s.submit(all, 0, 28)
+	s.submit(all, 0, 28)
+	from, to := s.key.Public(), next.Public()
+	record, err := s.client.LeavesAt(t.Context(), []uint64{26, 27})
+	if err != nil || record[26] != receipt.PredecessorSlot(sha256.Sum256(to[:])) || record[27] != sha256.Sum256(from[:]) {
+		t.Errorf("the last leaves are %v: %v", record, err)
+	}
+
+	other := chaintest.NewKey()
+	s.keyFlag = "--issuer-key=" + other.Write(t, t.TempDir(), "issuer.pub")
+	s.submit(s.file(chaintest.New("b", other).Add(1).Rotate(next).Receipts), 1, 32, "(chain b, sequence 1 to 2)", "sequence 2: the receipt is logged, but its rotation", "two keys")
 }

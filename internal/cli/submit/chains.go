@@ -77,13 +77,16 @@ func (s *Submitter) submitChains(ctx context.Context, outcomes []Outcome) ([]Out
 	if errors.Is(err, errors.ErrUnsupported) {
 		err = fmt.Errorf("%w, and no slots for chains: submit them to a log that logd serves", err)
 	}
-	var known []Outcome
+	var known, unrecorded []Outcome
+	if err == nil {
+		unrecorded, err = s.recordRotations(ctx, chains)
+	}
 	for _, c := range chains {
 		if c.setState() {
 			known = append(known, *c.Outcome)
 		}
 	}
-	return known, err
+	return append(known, unrecorded...), err
 }
 
 // setState sets the State, and reports whether there is anything to tell.
@@ -173,7 +176,8 @@ func (s *Submitter) locateSlices(ctx context.Context, chains []*chain) error {
 		case c.adoptSlots(filled, first.Position, first.Hash):
 		case c.adoptSlots(filled, first.Position-1, c.item.Chain.Previous):
 		case c.isTaken(filled, first.Position-1):
-			c.stop(first.Position-1, fmt.Errorf("the log holds another receipt there than sequence %d links to, so this slice is of a second history", first.Position))
+			c.stop(first.Position-1, fmt.Errorf("the log holds another receipt there than sequence %d links to, so this slice is of a second history. %s",
+				first.Position, secondHistoryCauses))
 		case c.isTaken(filled, first.Position):
 			c.stop(first.Position, errSecondHistory)
 		default:

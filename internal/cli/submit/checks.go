@@ -14,31 +14,26 @@ import (
 
 // checkIssuers refuses what is not the issuers', if any are named.
 func (s *Submitter) checkIssuers(outcomes []Outcome) {
-	if len(s.issuers.IssuerKeys)+len(s.issuers.ListedIssuerKeys)+len(s.issuers.IssuerFingerprints) == 0 {
+	if !receipt.NamesIssuer(s.issuers) {
 		return
 	}
 	parallel.OnAllCores(len(outcomes), func(i int) {
 		if o := &outcomes[i]; o.Err == nil {
-			if o.Err = s.checkIssuer(o.item); o.Err != nil {
-				o.State = Refused
+			if err := s.checkIssuer(o.item); err != nil {
+				o.refuse(err)
 			}
 		}
 	})
 }
 
 func (s *Submitter) checkIssuer(item receipt.Item) error {
-	result := item.Check(s.issuers)
 	switch {
-	case result.Status() == receipt.Fail:
-		return failure(result)
-	case result.SignatureVerified:
-		return nil
-	case item.Format == receipt.Liyagent, item.Format == receipt.Agentics: // no signature is known to cover these
-		return nil
 	case item.Format == receipt.Plain:
 		return errors.New("no issuer signed it: it is in no known receipt format")
+	case len(s.issuers.IssuerKeys) == 0 && (item.Format == receipt.Custody || item.Format == receipt.CustodyAuthorization):
+		return errors.New("its signature cannot be checked: give its issuer's public key with --issuer-key")
 	}
-	return errors.New("its signature cannot be checked: give its issuer's public key with --issuer-key")
+	return failure(item.Check(s.issuers)) // with an issuer named, what that issuer did not sign fails
 }
 
 // failure returns the first check that failed, if any did.

@@ -29,9 +29,9 @@ func (s *Submitter) finish(ctx context.Context, leaves []loggedLeaf) error {
 	})
 }
 
-// keepProofs waits for any witnesses, and writes the proofs that are missing,
-// damaged or short of cosignatures. A good one stays: it is what holds the log
-// to its earlier word.
+// keepProofs waits for any witnesses, and writes the proofs that are missing, damaged,
+// short of cosignatures, or signed only by a retired key. A good one stays: it is what
+// holds the log to its earlier word.
 func (s *Submitter) keepProofs(ctx context.Context, leaves []loggedLeaf) error {
 	if s.proofs == "" {
 		_, _, err := s.awaitWitnesses(ctx, leaves)
@@ -82,13 +82,14 @@ func (s *Submitter) fetchProofs(ctx context.Context, leaves []loggedLeaf) (map[c
 // is to be replaced against the log, since it may be the only evidence of another history.
 func (s *Submitter) lackingProofs(ctx context.Context, leaves []loggedLeaf) ([]loggedLeaf, error) {
 	stored, errs := make([]checkpoint.SignedHead, len(leaves)), make([]error, len(leaves))
-	parallel.OnAllCores(len(leaves), func(i int) { stored[i], errs[i] = s.storedHead(leaves[i].hash) })
+	signers := make([]checkpoint.PublicKey, len(leaves))
+	parallel.OnAllCores(len(leaves), func(i int) { stored[i], signers[i], errs[i] = s.storedHead(leaves[i].hash) })
 	var wanted []loggedLeaf
 	replaced := map[checkpoint.Tree]checkpoint.SignedHead{}
 	for i, head := range stored {
-		if head.Checkpoint == "" {
+		if _, retired := s.log.Retired(signers[i]); head.Checkpoint == "" {
 			wanted = append(wanted, leaves[i])
-		} else if s.witnesses != nil && !s.witnesses.quorum.MetBy(head.Checkpoint) {
+		} else if retired || s.witnesses != nil && !s.witnesses.quorum.MetBy(head.Checkpoint) {
 			wanted, replaced[head.Tree] = append(wanted, leaves[i]), head
 		}
 	}
@@ -99,19 +100,19 @@ func (s *Submitter) lackingProofs(ctx context.Context, leaves []loggedLeaf) ([]l
 	return wanted, err
 }
 
-// storedHead is zero if there is no valid proof. It fails rather than let a
-// proof of another log or key be overwritten.
-func (s *Submitter) storedHead(leaf checkpoint.Hash) (checkpoint.SignedHead, error) {
+// storedHead returns a valid proof's head and the newest key that signed it, or zeros.
+// It fails rather than let a proof of another log or key be overwritten.
+func (s *Submitter) storedHead(leaf checkpoint.Hash) (checkpoint.SignedHead, checkpoint.PublicKey, error) {
 	stored, err := s.proofs.Read(leaf)
 	claimed, _ := stored.Checkpoint.UnverifiedHead() // reading has parsed it
 	if valid := err == nil && claimed.Tree.VerifyInclusion(leaf, stored.Inclusion) == nil; !valid {
-		return checkpoint.SignedHead{}, nil
+		return checkpoint.SignedHead{}, checkpoint.PublicKey{}, nil
 	}
-	head, _, err := s.opener.Open(s.log, stored.Checkpoint)
+	head, signer, err := s.opener.Open(s.log, stored.Checkpoint)
 	if err != nil {
 		// Not wrapped: the fault is not this log's.
-		return head, fmt.Errorf("%s is a proof that this log did not sign (%s), and is not overwritten: "+
+		return head, signer, fmt.Errorf("%s is a proof that this log did not sign (%s), and is not overwritten: "+
 			"use one directory of proofs for each log, or remove the file", s.proofs.Path(leaf), err.Error())
 	}
-	return head, nil
+	return head, signer, nil
 }

@@ -11,8 +11,11 @@ import (
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-var errSecondHistory = errors.New("the log holds another receipt there. It was logged first, so the chain was rewritten and signed again, " +
-	"or someone who may append has spoilt the slot")
+const secondHistoryCauses = "Either two chains share one id and key, as when one key is used on two hosts or a database was reset, " +
+	"or the chain was rewritten and signed again, or someone who may append has spoilt the slot. " +
+	"Give each host a key of its own, and start a new chain id after a reset"
+
+var errSecondHistory = errors.New("the log holds another receipt there, which was logged first. " + secondHistoryCauses)
 
 // placement is a receipt and the slot that it must fill.
 type placement struct {

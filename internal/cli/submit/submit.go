@@ -4,7 +4,6 @@ package submit
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -37,6 +36,8 @@ type Outcome struct {
 	State State
 	Index uint64
 	Err   error
+	// Slotted says that a Known item has now been put in its slot.
+	Slotted bool
 	// Warning says why an item that is logged can never verify against this log.
 	Warning error
 	// Chain is nil unless the item is one. A refused chain may be logged in part.
@@ -45,10 +46,14 @@ type Outcome struct {
 	item receipt.Item
 }
 
+func (o *Outcome) ownLeaf() receipt.Leaf { return o.item.Leaves[len(o.item.Leaves)-1] }
+
+func (o *Outcome) refuse(cause error) { o.State, o.Err = Refused, cause }
+
 // Config says what may be logged, and what is kept of it.
 type Config struct {
 	// Issuers, if it has keys or fingerprints, lets only their receipts be logged.
-	// Chains must have been read under the same.
+	// Items must have been read under the same.
 	Issuers receipt.Options
 	// Proofs, if set, gets a proof for each leaf.
 	Proofs proofdir.Dir
@@ -73,6 +78,10 @@ type Submitter struct {
 	reached map[checkpoint.Hash]receipt.Leaf
 	// conflicts has, by slot, a receipt whose place the log has given to another.
 	conflicts map[checkpoint.Hash]checkpoint.Hash
+	// predecessors has, by an issuer's key, the one that the log holds as the key before it.
+	predecessors map[checkpoint.Hash]checkpoint.Hash
+	// ids are those of the receipts that were logged or found, other than in chains.
+	ids ids
 }
 
 // New contacts the log.
@@ -80,6 +89,7 @@ func New(ctx context.Context, log *client.Client, config Config) (*Submitter, er
 	s := &Submitter{
 		client: log, issuers: config.Issuers, proofs: config.Proofs, retry: config.Retry, clock: clock.OrSystem(config.Clock),
 		opener: proofdir.NewOpener(), reached: map[checkpoint.Hash]receipt.Leaf{}, conflicts: map[checkpoint.Hash]checkpoint.Hash{},
+		predecessors: map[checkpoint.Hash]checkpoint.Hash{}, ids: ids{},
 	}
 	if s.retry == nil {
 		s.retry = func(exchange func() error) error { return exchange() }
@@ -141,101 +151,10 @@ func (s *Submitter) Submit(ctx context.Context, batch []intake.File) ([]Outcome,
 	return outcomes, cmp.Or(err, s.client.Remember(context.WithoutCancel(ctx)))
 }
 
-// submitSingles is for the items that fill no slots.
-func (s *Submitter) submitSingles(ctx context.Context, outcomes []Outcome) ([]Outcome, error) {
-	if len(outcomes) == 0 {
-		return nil, nil
-	}
-	s.checkIssuers(outcomes)
-	var leaves []checkpoint.Hash
-	listed := map[checkpoint.Hash]bool{}
-	for _, o := range outcomes {
-		for _, leaf := range o.item.Leaves {
-			if o.Err == nil && !listed[leaf.Hash] {
-				leaves, listed[leaf.Hash] = append(leaves, leaf.Hash), true
-			}
-		}
-	}
-	indexes, added, err := s.place(ctx, leaves)
-	if err != nil {
-		return nil, err
-	}
-	logged := make([]loggedLeaf, len(leaves))
-	for i, leaf := range leaves {
-		logged[i] = loggedLeaf{leaf, indexes[leaf]}
-	}
-	err = s.finish(ctx, logged)
-	for i := range outcomes {
-		if o := &outcomes[i]; o.Err == nil {
-			o.setPlace(indexes, added)
-			o.Warning = foreignHead(o.item, s.log)
-		}
-	}
-	return outcomes, err
-}
-
-// setPlace takes the item's leaves out of added, so that a second copy adds nothing.
-func (o *Outcome) setPlace(indexes map[checkpoint.Hash]uint64, added map[checkpoint.Hash]bool) {
-	o.State, o.Index = Known, indexes[o.item.Leaves[len(o.item.Leaves)-1].Hash]
-	for _, leaf := range o.item.Leaves {
-		if added[leaf.Hash] && (leaf.Role == receipt.Own || leaf.Role == receipt.Held) {
-			o.State = Logged
-			delete(added, leaf.Hash)
-		}
-	}
-}
-
-// place looks the leaves up and appends the rest, so a repeated run writes nothing.
-func (s *Submitter) place(ctx context.Context, leaves []checkpoint.Hash) (indexes map[checkpoint.Hash]uint64, added map[checkpoint.Hash]bool, err error) {
-	var found client.Found
-	err = s.retry(func() (err error) {
-		found, err = s.client.Lookup(ctx, leaves)
-		return err
-	})
-	if errors.Is(err, errors.ErrUnsupported) {
-		if s.proofs != "" {
-			return nil, nil, fmt.Errorf("%w, and no checkpoints to write proofs with: leave out --proofs", err)
-		}
-		return s.placeOneByOne(ctx, leaves)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	var entries []client.Entry
-	for _, leaf := range leaves {
-		if _, known := found.Indexes[leaf]; !known {
-			entries = append(entries, client.Entry{Leaf: leaf})
-		}
-	}
-	appended, err := s.append(ctx, entries)
-	added = make(map[checkpoint.Hash]bool, len(appended))
-	for i, index := range appended {
-		found.Indexes[entries[i].Leaf], added[entries[i].Leaf] = index, true
-	}
-	return found.Indexes, added, err
-}
-
 func (s *Submitter) append(ctx context.Context, entries []client.Entry) (indexes []uint64, err error) {
 	err = s.retry(func() (err error) {
 		indexes, err = s.client.AppendBatch(ctx, entries)
 		return err
 	})
 	return indexes, err
-}
-
-// placeOneByOne is for agent-custody's own log, which cannot say what it holds.
-func (s *Submitter) placeOneByOne(ctx context.Context, leaves []checkpoint.Hash) (map[checkpoint.Hash]uint64, map[checkpoint.Hash]bool, error) {
-	indexes, added := map[checkpoint.Hash]uint64{}, map[checkpoint.Hash]bool{}
-	for _, leaf := range leaves {
-		var proof client.Proof
-		err := s.retry(func() (err error) {
-			proof, err = s.client.Append(ctx, client.Entry{Leaf: leaf})
-			return err
-		})
-		if err != nil {
-			return nil, nil, err
-		}
-		indexes[leaf], added[leaf] = proof.Inclusion.LeafIndex, true
-	}
-	return indexes, added, nil
 }
