@@ -132,7 +132,9 @@ func (f *follower) isUnfinished(file intake.File) bool {
 		}
 		return true
 	case file.Err != nil:
-		e.content = faulty
+		if e.content = faulty; e.keepsFault(file.Err, time.Now()) {
+			return false
+		}
 	case file.Items[0].Format == receipt.Plain:
 		e.content = plainFile
 	default:

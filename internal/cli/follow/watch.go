@@ -55,6 +55,9 @@ type entry struct {
 	rewritten bool
 	content   content
 	err       error
+	// fault is the error of its last faulty reading, and faultSince when that was first met.
+	fault      string
+	faultSince time.Time
 	// announced is the last message about it, so as not to repeat that.
 	announced string
 }
@@ -62,6 +65,15 @@ type entry struct {
 // isLive reports whether the entry is looked at in every poll.
 func (e *entry) isLive() bool {
 	return e.named || !e.settled || e.rewritten || e.walPath != "" || e.content == growing || e.content == faulty || e.info.IsDir()
+}
+
+// keepsFault records a fault, and reports whether it has outlasted a write. A list
+// with a torn line may go on growing, and so never settle.
+func (e *entry) keepsFault(fault error, now time.Time) bool {
+	if e.fault != fault.Error() {
+		e.fault, e.faultSince = fault.Error(), now
+	}
+	return now.Sub(e.faultSince) >= settleTime
 }
 
 func (e *entry) stat() (fs.FileInfo, error) {
@@ -169,6 +181,9 @@ func (w *watcher) recordChange(e *entry, info fs.FileInfo, now time.Time) bool {
 	if !differs {
 		// Two entries made within one tick of the clock leave a directory with one time.
 		return info != nil && info.IsDir() && !e.settled
+	}
+	if e.info == nil || info == nil || !os.SameFile(e.info, info) || info.Size() <= e.info.Size() {
+		e.fault = "" // only a file that grew still has what was read before
 	}
 	e.rewritten = e.rewritten || e.settled && e.content != skipped
 	e.info, e.walPath = info, walPath(e.path, info)

@@ -117,6 +117,13 @@ func TestSubmitLogsOnlyABrokenChainsSoundPrefix(t *testing.T) {
 	}
 }
 
+func TestSubmitNamesATornLineAndLogsTheRest(t *testing.T) {
+	s := newSubmitScene(t)
+	r := s.demo.Receipts
+	torn := write(t, t.TempDir(), "live.jsonl", slices.Concat(chaintest.JSONL(r[:2]...), r[2][:200], []byte("\n"), chaintest.JSONL(r[2:]...)))
+	s.submit(torn, 2, 20, "line 3", "(chain demo, sequence 1 to 10)", "1 logged, 0 already logged, 1 unreadable")
+}
+
 func TestSubmitLogsNothingOfASecondHistory(t *testing.T) {
 	s := newSubmitScene(t)
 	s.submit(s.file(s.demo.Receipts), 0, 20)
