@@ -21,7 +21,7 @@ const (
 // PublicKey is an Ed25519 public key. As text it is a PEM SubjectPublicKeyInfo.
 type PublicKey [ed25519.PublicKeySize]byte
 
-// ParsePublicKey reads a PEM "PUBLIC KEY" block.
+// ParsePublicKey reads a PEM "PUBLIC KEY" block. For a key that a user names, see [ImportPublicKeys].
 func ParsePublicKey(text []byte) (PublicKey, error) {
 	der, err := decodePEM(text, publicKeyBlock)
 	if err != nil {

@@ -12,19 +12,30 @@ import (
 
 const maxKeyBytes = 64 << 10
 
-// ReadPublicKey reads a .pub file.
+// ReadPublicKey reads a file with one key, in any form that [checkpoint.ImportPublicKeys] takes.
 func ReadPublicKey(path string) (checkpoint.PublicKey, error) {
-	return readKey(path, checkpoint.ParsePublicKey)
+	keys, err := ReadKey(path, checkpoint.ImportPublicKeys)
+	if err != nil {
+		return checkpoint.PublicKey{}, err
+	}
+	if len(keys) > 1 {
+		return checkpoint.PublicKey{}, fmt.Errorf("%s holds %d keys, where one is needed", path, len(keys))
+	}
+	return keys[0].Key, nil
 }
 
 // ReadPrivateKey reads a .key file.
 func ReadPrivateKey(path string) (*checkpoint.PrivateKey, error) {
-	return readKey(path, checkpoint.ParsePrivateKey)
+	return ReadKey(path, checkpoint.ParsePrivateKey)
 }
 
-func readKey[Key any](path string, parse func([]byte) (Key, error)) (key Key, err error) {
+// ReadKey returns what parse makes of a key file.
+func ReadKey[Key any](path string, parse func([]byte) (Key, error)) (key Key, err error) {
 	text, err := ReadText(path, maxKeyBytes)
 	if err != nil {
+		if _, notPublic := checkpoint.ImportPublicKeys([]byte(path)); errors.Is(notPublic, checkpoint.ErrPrivateKey) {
+			err = errors.New("a private key stands where a file's name is needed") // the cause would quote it
+		}
 		return key, err
 	}
 	if key, err = parse(text); err != nil {

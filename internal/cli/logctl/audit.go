@@ -46,7 +46,7 @@ Given the evidence file of a fork instead, judge it offline.
 	f.log.register(flags)
 	flags.StringVar(&f.receipts.logFile, "log", "", "the log.jsonl `FILE` to compute the proof from")
 	flags.StringArrayVar(&f.receipts.issuerKeys, "issuer-key", nil, "the public key `FILE` of an issuer, for its local log's heads (repeatable)")
-	flags.StringArrayVar(&f.witnessKeys, "witness-key", nil, "a witness, one of which must have signed the newer head: a PEM `FILE`, or a verifier key or its file (repeatable)")
+	flags.StringArrayVar(&f.witnessKeys, "witness-key", nil, "a witness, one of which must have signed the newer head: its public key or verifier key, or that key's `FILE` (repeatable)")
 	flags.StringArrayVar(&f.witnessURLs, "witness-url", nil, "the `URL` of a witness whose published keys count as --witness-key (repeatable)")
 	flags.BoolVar(&f.asJSON, "json", false, "print the result as JSON")
 	return cmd
@@ -85,11 +85,11 @@ func (f *auditFlags) audit(ctx context.Context, args []string) (verify.AuditRepo
 	}
 	config := verify.Config{Receipts: options, Log: log, WitnessURLs: f.witnessURLs, Clock: clockOf(ctx), Explain: explain}
 	for _, value := range f.witnessKeys {
-		key, err := readWitnessKey(value)
+		keys, err := readKeyFlag(value, parseWitnessKeys)
 		if err != nil {
-			return verify.AuditReport{}, fmt.Errorf("--witness-key %s: %w", value, err)
+			return verify.AuditReport{}, fmt.Errorf("--witness-key: %w", err)
 		}
-		config.WitnessKeys = append(config.WitnessKeys, key)
+		config.WitnessKeys = append(config.WitnessKeys, keys...)
 	}
 	if len(args) == 1 {
 		return verify.AuditEvidence(ctx, config, args[0])

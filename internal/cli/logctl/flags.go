@@ -1,6 +1,7 @@
 package logctl
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
 )
@@ -21,29 +23,35 @@ type logFlags struct {
 func (f *logFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.url, "log-url", "", "the log's `URL`")
 	flags.StringVar(&f.id, "log-id", "", "the `ID` that the log must have")
-	flags.StringArrayVar(&f.keys, "log-key", nil, "the log's key: a PEM `FILE`, or a C2SP verifier key or its file (repeatable)")
+	flags.StringArrayVar(&f.keys, "log-key", nil, "the log's public key or verifier key, or that key's `FILE`, such as log.vkey (repeatable)")
 	flags.StringVar(&f.pin, "pin", "", "the `KEYID` that the log's key must have")
 }
 
 func (f *logFlags) config() (config client.Config, err error) {
 	config = client.Config{URL: f.url, LogID: f.id, Pin: f.pin}
 	for _, value := range f.keys {
-		id, key, err := readLogKey(value)
-		if err != nil {
+		if err := addLogKeys(&config, value); err != nil {
 			return config, fmt.Errorf("--log-key: %w", err)
 		}
-		if config.LogID == "" {
-			config.LogID = id
-		} else if id != "" && id != config.LogID {
-			return config, fmt.Errorf("--log-key %s is the key of log %s, but log %s is named too: name one log", value, id, config.LogID)
-		}
-		config.Keys = append(config.Keys, key)
 	}
 	// Offline it is only read, for key handovers, so a machine may do without.
 	if config.StateDir, err = logstate.DefaultDir(); f.url == "" {
 		err = nil
 	}
 	return config, err
+}
+
+// addLogKeys also takes the log's id from a verifier key.
+func addLogKeys(config *client.Config, value string) error {
+	keys, err := readKeyFlag(value, checkpoint.ImportPublicKeys)
+	for _, key := range keys {
+		config.LogID, config.Keys = cmp.Or(config.LogID, key.LogID), append(config.Keys, key.Key)
+		// An origin that could not be a key's name is no second log.
+		if key.LogID != "" && key.LogID != config.LogID && checkpoint.CheckLogID(config.LogID) == nil {
+			return fmt.Errorf("%s is the key of log %s, but log %s is named too: name one log", value, key.LogID, config.LogID)
+		}
+	}
+	return err
 }
 
 // refuseEmptyFlags stops `--log-url "$UNSET"` from quietly turning the log's checks off.

@@ -67,18 +67,3 @@ func TestHostileTextStaysText(t *testing.T) {
 		t.Errorf("the JSON holds %+v, %v; want the text unchanged", report, err)
 	}
 }
-
-func FuzzReadLogKey(f *testing.F) {
-	key := custodytest.NewIssuer().Key.Public()
-	f.Add(key.PEM())
-	f.Add([]byte(key.VerifierKey("acme")))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		id, key, err := readLogKey(write(t, t.TempDir(), "key", text))
-		if err != nil || id == "" {
-			return
-		}
-		if againID, again, err := readLogKey(key.VerifierKey(id)); err != nil || againID != id || again != key {
-			t.Errorf("%q does not read back: %v", text, err)
-		}
-	})
-}

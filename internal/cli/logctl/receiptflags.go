@@ -2,14 +2,15 @@ package logctl
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/cli/secretenv"
 	"github.com/receiptlog/receiptlog/receipt"
 	"github.com/receiptlog/receiptlog/receipt/logfile"
@@ -77,11 +78,13 @@ func captureKey(variable string) (*receipt.CaptureKey, error) {
 // readIssuers fills in the issuers' keys, and the rotated ones that lie beside them.
 func readIssuers(o *receipt.Options, paths, fingerprints []string) error {
 	for _, path := range paths {
-		key, err := disk.ReadPublicKey(path)
+		keys, err := readKeyFlag(path, checkpoint.ImportPublicKeys)
 		if err == nil {
 			earlier := receipt.ReadEarlierKeys(path)
-			o.IssuerKeys, o.EarlierIssuerKeys = append(o.IssuerKeys, key), append(o.EarlierIssuerKeys, earlier...)
-			o.IssuerLineages = append(o.IssuerLineages, append(earlier, key))
+			o.EarlierIssuerKeys = append(o.EarlierIssuerKeys, earlier...)
+			for _, found := range keys {
+				o.IssuerKeys, o.IssuerLineages = append(o.IssuerKeys, found.Key), append(o.IssuerLineages, append(slices.Clip(earlier), found.Key))
+			}
 			continue
 		}
 		listed, notListed := receipt.ReadLiyagentKeys(path)
@@ -100,9 +103,9 @@ func readIssuers(o *receipt.Options, paths, fingerprints []string) error {
 	return nil
 }
 
-func whyNoIssuerKey(path string, asPEM, asList error) error {
-	if strings.EqualFold(filepath.Ext(path), ".json") {
-		return asList
+func whyNoIssuerKey(path string, asKey, asList error) error {
+	if errors.Is(asKey, checkpoint.ErrNoKey) && strings.EqualFold(filepath.Ext(path), ".json") {
+		return fmt.Errorf("%w. Nor is it a JWK", asList)
 	}
-	return asPEM
+	return asKey
 }

@@ -58,7 +58,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "startlog": startLog, "front": front, "impatient": impatient, "receipt": makeReceipt,
-			"awaitkey": awaitKey, "proofof": proofOf, "capture": capture, "validjson": validJSON,
+			"awaitkey": awaitKey, "proofof": proofOf, "capture": capture, "validjson": validJSON, "keyforms": keyForms,
 			"startwitness": startWitness, "stopwitness": stopWitness, "fill": fill, "download": download, "dated": dated,
 		},
 	})

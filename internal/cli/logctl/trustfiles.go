@@ -4,38 +4,57 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
-const (
-	maxKeyBytes    = 64 << 10
-	maxPolicyBytes = 1 << 20
-)
+const maxPolicyBytes = 1 << 20
 
-// readLogKey also returns the log id, if the key's form has one.
-func readLogKey(value string) (logID string, key checkpoint.PublicKey, err error) {
-	if logID, key, err := checkpoint.ParseVerifierKey(strings.TrimSpace(value)); err == nil {
-		return logID, key, nil
+// readKeyFlag returns what parse makes of a flag's value, which is a key or the name of its file.
+func readKeyFlag[Key any](value string, parse func([]byte) (Key, error)) (key Key, err error) {
+	key, typedErr := parse([]byte(value))
+	_, absent := os.Stat(value)
+	switch {
+	case absent != nil && !errors.Is(typedErr, checkpoint.ErrNoKey):
+		return key, typedErr // which does not quote what may be a secret
+	case typedErr == nil && !filepath.IsAbs(value):
+		// The files under review could otherwise replace a key, by taking it as a name.
+		return key, fmt.Errorf("%s is both a key and a file: rename the file, or give its absolute path", value)
+	case errors.Is(absent, fs.ErrNotExist):
+		return key, fmt.Errorf("%s is neither a file nor a key", value)
 	}
-	text, err := disk.ReadText(value, maxKeyBytes)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", key, fmt.Errorf("%s is neither a file nor a verifier key", value)
+	return disk.ReadKey(value, parse)
+}
+
+func readKeys(flag string, values []string) ([]checkpoint.PublicKey, error) {
+	var keys []checkpoint.PublicKey
+	for _, value := range values {
+		found, err := readKeyFlag(value, checkpoint.ImportPublicKeys)
+		if err != nil {
+			return nil, fmt.Errorf("--%s: %w", flag, err)
+		}
+		for _, imported := range found {
+			keys = append(keys, imported.Key)
+		}
 	}
-	if err != nil {
-		return "", key, err
+	return keys, nil
+}
+
+// parseWitnessKeys takes a witness's verifier key, which may be of another algorithm, or else any public keys.
+func parseWitnessKeys(text []byte) ([]checkpoint.WitnessKey, error) {
+	if key, err := checkpoint.ParseWitnessKey(strings.TrimSpace(string(text))); err == nil {
+		return []checkpoint.WitnessKey{key}, nil
 	}
-	if strings.Contains(string(text), "-----") {
-		key, err = checkpoint.ParsePublicKey(text)
-	} else if logID, key, err = checkpoint.ParseVerifierKey(strings.TrimSpace(string(text))); err != nil {
-		err = fmt.Errorf("not a PEM key, and %w", err)
+	found, err := checkpoint.ImportPublicKeys(text)
+	keys := make([]checkpoint.WitnessKey, len(found))
+	for i := 0; err == nil && i < len(found); i++ {
+		keys[i], err = found[i].Key.WitnessKey("witness") // an audit finds an Ed25519 key under any name
 	}
-	if err != nil {
-		err = fmt.Errorf("%s: %w", value, err)
-	}
-	return logID, key, err
+	return keys, err
 }
 
 // readPolicy returns nil if no file is named.
@@ -52,37 +71,4 @@ func readPolicy(path string) (*checkpoint.Policy, error) {
 		return nil, fmt.Errorf("--policy %s: %w", path, err)
 	}
 	return policy, nil
-}
-
-func readWitnessKey(value string) (key checkpoint.WitnessKey, err error) {
-	key, typed := checkpoint.ParseWitnessKey(strings.TrimSpace(value))
-	if typed == nil {
-		return key, nil
-	}
-	text, err := disk.ReadText(value, maxKeyBytes)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return key, fmt.Errorf("it is no file, and %w", typed)
-	case err != nil:
-		return key, err
-	case !strings.Contains(string(text), "-----"):
-		return checkpoint.ParseWitnessKey(strings.TrimSpace(string(text)))
-	}
-	public, err := checkpoint.ParsePublicKey(text)
-	if err != nil {
-		return key, err
-	}
-	return public.WitnessKey("witness") // an audit finds an Ed25519 key under any name
-}
-
-func readKeys(flag string, paths []string) ([]checkpoint.PublicKey, error) {
-	var keys []checkpoint.PublicKey
-	for _, path := range paths {
-		key, err := disk.ReadPublicKey(path)
-		if err != nil {
-			return nil, fmt.Errorf("--%s: %w", flag, err)
-		}
-		keys = append(keys, key)
-	}
-	return keys, nil
 }

@@ -108,8 +108,8 @@ func FuzzReadWitnessKey(f *testing.F) {
 	f.Add(key.PEM())
 	f.Add([]byte(named.String()))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if key, err := readWitnessKey(write(t, t.TempDir(), "key", text)); err == nil && !strings.Contains(key.String(), "+") {
-			t.Errorf("%q gave the key %q", text, key)
+		if keys, err := parseWitnessKeys(text); err == nil && !strings.Contains(keys[0].String(), "+") {
+			t.Errorf("%q gave the keys %q", text, keys)
 		}
 	})
 }
