@@ -10,7 +10,6 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
@@ -24,6 +23,7 @@ const (
 	nodeLockName   = "node.lock"
 	keyName        = "log"
 	nextKeyName    = "next"
+	retiredDir     = "retired"
 	planName       = "rotation.json"
 )
 
@@ -71,15 +71,6 @@ func TenantsIn(dir string) (names []string, err error) {
 
 // HasStore reports whether a data directory holds the default log's database.
 func HasStore(dir string) bool { return disk.Exists(filepath.Join(dir, bolt.FileName)) }
-
-// WritePublicKey writes the public key of a data directory's logs.
-func WritePublicKey(dir string, key checkpoint.PublicKey) error {
-	_, public := KeyPaths(dir)
-	if written, err := disk.ReadPublicKey(public); err == nil && written == key {
-		return nil // as on a full disk it must
-	}
-	return disk.WriteFile(public, key.PEM(), 0o644)
-}
 
 // lockNode keeps two nodes from sharing an id, and from overwriting each other's last-signed files.
 func lockNode(ctx context.Context, dir string) (unlock func() error, err error) {

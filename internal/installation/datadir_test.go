@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/tlog"
 )
 
 func TestANodesDirectoryIsInUseWhileItIsLocked(t *testing.T) {
@@ -47,7 +48,7 @@ func TestAPublicKeyFileIsRewrittenOnlyForAnotherKey(t *testing.T) {
 	_, path := KeyPaths(dir)
 	saved := bytes.ReplaceAll(key.PEM(), []byte("\n"), []byte("\r\n"))
 	for written, want := range map[checkpoint.PublicKey][]byte{key: saved, other: other.PEM()} {
-		if err := errors.Join(os.WriteFile(path, saved, 0o600), WritePublicKey(dir, written)); err != nil {
+		if err := errors.Join(os.WriteFile(path, saved, 0o600), WritePublicKeys(dir, "log", tlog.Keys{Current: written})); err != nil {
 			t.Fatal(err)
 		}
 		if got, err := os.ReadFile(path); err != nil || !bytes.Equal(got, want) {

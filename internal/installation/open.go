@@ -7,6 +7,7 @@ import (
 	"io/fs"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
@@ -116,7 +117,12 @@ func (h *Host) configureDefault(_ context.Context, _ string, state *storage.Stat
 				return err
 			}
 		}
-		return WritePublicKey(h.config.Dir, log.Keys().Current)
+		err := WritePublicKeys(h.config.Dir, log.ID(), log.Keys())
+		if errors.Is(boltfile.Classify(err), storage.ErrFull) { // reads must go on
+			config.Logger.Warn("the public key files are missing or out of date until a start finds room for them", "error", err)
+			return nil
+		}
+		return err
 	}, err
 }
 

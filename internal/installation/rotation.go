@@ -218,7 +218,7 @@ func (r *rotator) beginOverlap(ctx context.Context, plan *Plan) error {
 // for it, and drops the plan.
 func (r *rotator) finish(ctx context.Context, plan *Plan, current checkpoint.PublicKey) error {
 	dir := r.config.Dir
-	if err := WritePublicKey(dir, current); err != nil {
+	if err := WritePublicKeys(dir, r.main.ID(), r.main.Keys()); err != nil {
 		return err
 	}
 	if r.doneTo != current {

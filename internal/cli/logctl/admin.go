@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -28,6 +29,8 @@ const (
 	// maxAdminBytes has room for the list of a million tenants.
 	maxAdminBytes = 256 << 20
 )
+
+var errNoTenant = errors.New("there is no such tenant: `logctl admin tenants` lists them")
 
 // adminRun is what the subcommands of admin share.
 type adminRun struct {
@@ -51,7 +54,7 @@ func adminCommand() *cobra.Command {
 	flags.StringVar(&a.url, "log-url", "", "the server's `URL`")
 	flags.StringVar(&a.tokenEnv, "token-env", "", "the `NAME` of the environment variable that holds the admin token")
 	flags.BoolVar(&a.asJSON, "json", false, "print the server's answer as JSON")
-	cmd.AddCommand(a.tenantsCommand(), a.addCommand(), a.planCommand(),
+	cmd.AddCommand(a.tenantsCommand(), a.addCommand(), a.vkeyCommand(), a.planCommand(),
 		a.switchCommand("disable", "End a tenant's appends; its proofs stay readable"), a.switchCommand("enable", "Let a disabled tenant append again"),
 		a.tokensCommand(), a.mintCommand(), a.revokeCommand(), a.usageCommand(), a.auditCommand())
 	for _, sub := range cmd.Commands() {
@@ -97,7 +100,7 @@ func adminCall[Answer any](a *adminRun, cmd *cobra.Command, request remote.Reque
 	case status == http.StatusUnauthorized:
 		err = errors.New("the log refused the token: give the one that logd's --admin-token-env names")
 	case message == tenant.ErrUnknown.Error():
-		err = errors.New("there is no such tenant: `logctl admin tenants` lists them")
+		err = errNoTenant
 	case status == http.StatusNotFound && (message == "" || message == "not found"):
 		err = fmt.Errorf("%s has no admin API: give the server's URL, not a tenant's", a.server.Base)
 	}
@@ -234,6 +237,32 @@ func (a *adminRun) addCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&logID, "log-id", "", "the `ID` of its log, fixed for ever (default: its name)")
 	return cmd
+}
+
+func (a *adminRun) vkeyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "vkey TENANT", Short: "Print a tenant's verifier key, which names its log for verifiers and witnesses", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			tenants, err := adminGet[[]wire.Tenant](a, cmd, nil, "tenants")
+			if err != nil {
+				return err
+			}
+			at := slices.IndexFunc(tenants, func(t wire.Tenant) bool { return t.ID == args[0] })
+			if at < 0 {
+				return errNoTenant
+			}
+			// The server's key is every tenant's. To ask the tenant would start its tree.
+			document, err := remote.Ask[wire.KeyDocument](cmd.Context(), a.server, remote.Request{Route: wire.KeyDocumentPath[1:], Uncached: true})
+			if err != nil {
+				return err
+			}
+			if len(document.Keys) == 0 {
+				return a.server.BadAnswer(wire.KeyDocumentPath, "it lists no key")
+			}
+			vkey := document.Keys[0].PublicKey.VerifierKey(tenants[at].LogID)
+			return show(a, cmd, map[string]string{"vkey": vkey}, []string{vkey})
+		},
+	}
 }
 
 func (a *adminRun) planCommand() *cobra.Command {

@@ -128,11 +128,12 @@ func printLogBanner(stdout io.Writer, url string, host *installation.Host, optio
   key id        %s
   public key    %s
   verifier key  %s
+    in the file %s
   leaves        %d
   appends from  %s
   witnesses     %s
   tenants       %s
 Next: %s
-`, url, log.ID(), key.ID(), publicKeyFile, key.VerifierKey(log.ID()), log.View().Tree.Size, appenders,
-		describeWitnesses(log.Witnesses), describeTenants(register.Len(), options), next)
+`, url, log.ID(), key.ID(), publicKeyFile, key.VerifierKey(log.ID()), installation.VerifierKeyPath(options.dataDir),
+		log.View().Tree.Size, appenders, describeWitnesses(log.Witnesses), describeTenants(register.Len(), options), next)
 }

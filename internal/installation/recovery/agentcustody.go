@@ -148,7 +148,7 @@ func (t *agentCustodyImport) putKeyInPlace() error {
 		return err
 	}
 	t.remark("its key is new: %s", private)
-	return installation.WritePublicKey(t.To.Dir, t.key.Public())
+	return installation.WritePublicKeys(t.To.Dir, t.logID, tlog.Keys{Current: t.key.Public()})
 }
 
 // refuseIssuersKey keeps the log's word apart from the issuer's. Only an issuer's own log names no log in its heads.

@@ -1,0 +1,41 @@
+package installation
+
+import (
+	"path/filepath"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/tlog"
+)
+
+const verifierKeyExtension = ".vkey"
+
+// VerifierKeyPath returns where a data directory has the default log's key together with its id.
+func VerifierKeyPath(dir string) string { return filepath.Join(dir, keyName+verifierKeyExtension) }
+
+// WritePublicKeys writes what an operator hands to verifiers: the default log's key, and
+// each that it retired. All follow from the log's store, so a restored log gets them back.
+func WritePublicKeys(dir, logID string, keys tlog.Keys) error {
+	// These come first, so that a key's files are not replaced before it has others.
+	for _, handover := range keys.Handovers {
+		retired := filepath.Join(dir, retiredDir)
+		if err := disk.MakeDir(retired); err != nil {
+			return err
+		}
+		if err := writePublicKey(retired, handover.From.ID(), logID, handover.From); err != nil {
+			return err
+		}
+	}
+	return writePublicKey(dir, keyName, logID, keys.Current)
+}
+
+// writePublicKey leaves a file as it is if it is right, as on a full disk it must.
+func writePublicKey(dir, name, logID string, key checkpoint.PublicKey) error {
+	_, public := disk.KeyPaths(dir, name)
+	if written, err := disk.ReadPublicKey(public); err != nil || written != key {
+		if err := disk.WriteFile(public, key.PEM(), 0o644); err != nil {
+			return err
+		}
+	}
+	return disk.WriteIfChanged(filepath.Join(dir, name+verifierKeyExtension), []byte(key.VerifierKey(logID)+"\n"))
+}
