@@ -43,6 +43,9 @@ type Config struct {
 	URL string
 	// Token is sent with appends, and with nothing else.
 	Token string
+	// AllowHTTP lets Token go over plain HTTP to a host that is not loopback.
+	// Without it, [New] refuses such a URL with a Token.
+	AllowHTTP bool
 
 	// LogID, Keys and Pin, a key id, say which log this must be. What they
 	// leave open is learnt at first use. A key is learnt only over HTTPS or
@@ -106,7 +109,11 @@ func New(config Config) (*Client, error) {
 		return nil, errors.New("the token holds a line break or another control character")
 	}
 	server := remote.Server{
-		Base: base, Token: token, Attempts: cmp.Or(config.Attempts, defaultAttempts), Timeout: attemptTimeout, Transport: config.Transport,
+		Base: base, Token: token, AllowHTTP: config.AllowHTTP,
+		Attempts: cmp.Or(config.Attempts, defaultAttempts), Timeout: attemptTimeout, Transport: config.Transport,
+	}
+	if err := server.CheckToken(); err != nil {
+		return nil, err
 	}
 	if server.Transport == nil {
 		server.Transport = remote.NewTransport()

@@ -73,4 +73,5 @@ const (
 	NameLogKeyItself Remedy = "name the key itself"
 	NameWitnessKey   Remedy = "name the witness's key"
 	NameStateDir     Remedy = "keep the state in a directory"
+	AllowHTTP        Remedy = "allow plain HTTP"
 )

@@ -34,9 +34,9 @@ var errNoTenant = errors.New("there is no such tenant: `logctl admin tenants` li
 
 // adminRun is what the subcommands of admin share.
 type adminRun struct {
-	url, tokenEnv string
-	asJSON        bool
-	server        remote.Server
+	url, tokenEnv     string
+	asJSON, allowHTTP bool
+	server            remote.Server
 }
 
 func adminCommand() *cobra.Command {
@@ -53,6 +53,7 @@ func adminCommand() *cobra.Command {
 	flags := cmd.PersistentFlags()
 	flags.StringVar(&a.url, "log-url", "", "the server's `URL`")
 	flags.StringVar(&a.tokenEnv, "token-env", "", "the `NAME` of the environment variable that holds the admin token")
+	registerAllowHTTP(flags, &a.allowHTTP)
 	flags.BoolVar(&a.asJSON, "json", false, "print the server's answer as JSON")
 	cmd.AddCommand(a.tenantsCommand(), a.addCommand(), a.vkeyCommand(), a.planCommand(),
 		a.switchCommand("disable", "End a tenant's appends; its proofs stay readable"), a.switchCommand("enable", "Let a disabled tenant append again"),
@@ -73,7 +74,7 @@ func (a *adminRun) connect(cmd *cobra.Command, _ []string) error {
 	}
 	base, err := serverurl.Canonical(a.url)
 	// No call is repeated, since minting twice makes two tokens.
-	a.server = remote.Server{Base: base, Token: token, Timeout: adminTimeout, MaxBytes: maxAdminBytes, Redirects: remote.Never}
+	a.server = remote.Server{Base: base, Token: token, AllowHTTP: a.allowHTTP, Timeout: adminTimeout, MaxBytes: maxAdminBytes, Redirects: remote.Never}
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 type backupFlags struct {
 	at                 locationFlags
 	url, tokenEnv, out string
+	allowHTTP          bool
 }
 
 func backupCommand() *cobra.Command {
@@ -34,6 +35,7 @@ serve reads until logctl resume. Appends go on meanwhile.`,
 	flags.StringVar(&f.out, "out", "", "the `DIR` to create")
 	flags.StringVar(&f.url, "log-url", "", "the `URL` of a running logd")
 	flags.StringVar(&f.tokenEnv, "token-env", "", "the environment variable `NAME` with the admin token or, if logd has none, the default log's")
+	registerAllowHTTP(flags, &f.allowHTTP)
 	f.at.register(flags)
 	return cmd
 }
@@ -60,7 +62,7 @@ func (f *backupFlags) run(cmd *cobra.Command, _ []string) error {
 	defer stop()
 	var results []recovery.Result
 	if f.url != "" {
-		results, err = recovery.Download(ctx, f.url, token, f.out)
+		results, err = recovery.Download(ctx, recovery.RunningLog{URL: f.url, Token: token, AllowHTTP: f.allowHTTP}, f.out)
 	} else {
 		results, err = recovery.Backup(ctx, at, f.out)
 	}

@@ -44,6 +44,7 @@ nothing is sent. A failure to comment is a warning, and exits 0.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.tokenEnv, "token-env", "GITHUB_TOKEN", "the variable `NAME` that holds the token")
+	registerAllowHTTP(flags, &f.thread.AllowHTTP)
 	flags.StringVar(&f.thread.Author, "author", "github-actions[bot]", "the `LOGIN` that the token comments as; nobody else's comment is edited")
 	flags.StringVar(&f.thread.Repository, "repo", "", "the repository, as `OWNER/NAME` (default $GITHUB_REPOSITORY)")
 	flags.Uint64Var(&f.thread.Number, "pr", 0, "the pull request's `NUMBER` (default that of the event in $GITHUB_EVENT_PATH)")
@@ -65,7 +66,7 @@ func (f *commentFlags) run(cmd *cobra.Command, args []string) error {
 	outcome, err := f.post(cmd, string(report))
 	if err != nil {
 		// A workflow command, whose text the runner percent-decodes.
-		cause := printable.Line(strings.ReplaceAll(err.Error(), f.thread.Token, "***"))
+		cause := printable.Line(strings.ReplaceAll(explain(err), f.thread.Token, "***"))
 		outcome = "::warning::could not keep the comment: " + strings.ReplaceAll(cause, "%", "%25")
 	}
 	fmt.Fprintln(cmd.OutOrStdout(), outcome)

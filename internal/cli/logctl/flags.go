@@ -18,6 +18,7 @@ import (
 type logFlags struct {
 	url, id, pin string
 	keys         []string
+	allowHTTP    bool
 }
 
 func (f *logFlags) register(flags *pflag.FlagSet) {
@@ -25,10 +26,26 @@ func (f *logFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.id, "log-id", "", "the `ID` that the log must have")
 	flags.StringArrayVar(&f.keys, "log-key", nil, "the log's public key or verifier key, or that key's `FILE`, such as log.vkey (repeatable)")
 	flags.StringVar(&f.pin, "pin", "", "the `KEYID` that the log's key must have")
+	registerAllowHTTP(flags, &f.allowHTTP)
+}
+
+const allowHTTPFlag = "allow-http"
+
+func registerAllowHTTP(flags *pflag.FlagSet, allow *bool) {
+	flags.BoolVar(allow, allowHTTPFlag, false, "send the token over plain HTTP even to a host that is not loopback")
+}
+
+// hideAllowHTTP is for commands that send no token. They take the flag so that a script can name its log one way.
+func hideAllowHTTP(root *cobra.Command) {
+	for _, cmd := range root.Commands() {
+		if flag := cmd.Flag(allowHTTPFlag); flag != nil {
+			flag.Hidden = cmd.Flag("token-env") == nil
+		}
+	}
 }
 
 func (f *logFlags) config() (config client.Config, err error) {
-	config = client.Config{URL: f.url, LogID: f.id, Pin: f.pin}
+	config = client.Config{URL: f.url, LogID: f.id, Pin: f.pin, AllowHTTP: f.allowHTTP}
 	for _, value := range f.keys {
 		if err := addLogKeys(&config, value); err != nil {
 			return config, fmt.Errorf("--log-key: %w", err)

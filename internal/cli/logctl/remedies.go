@@ -12,6 +12,7 @@ var remedies = []struct {
 	plain error
 	own   string
 }{
+	{remedy.AllowHTTP, "give --allow-http"},
 	{remedy.NameLogKeyItself, "give it with --log-key"},
 	{remedy.NameWitnessKey, "give --witness-key"},
 	{remedy.NameStateDir, "set XDG_STATE_HOME to a directory"},

@@ -72,6 +72,7 @@ type logOptions struct {
 
 	policyFile  string
 	witnessURLs []string
+	allowHTTP   bool
 	policy      *checkpoint.Policy
 }
 
@@ -117,6 +118,7 @@ func logCommand() *cobra.Command {
 	flags.BoolVar(&options.hashOnly, "hash-only", false, "refuse appends that send a receipt instead of its hash")
 	flags.StringVar(&options.policyFile, "policy", "", "get cosignatures from the witnesses of the tlog-policy in `FILE`")
 	flags.StringArrayVar(&options.witnessURLs, "witness", nil, "get cosignatures from the witness at `URL`; of several, a majority is the quorum")
+	flags.BoolVar(&options.allowHTTP, "allow-http", false, "send a password in a witness's URL over plain HTTP even to a host that is not loopback")
 	flags.StringVar(&options.adminTokenEnv, "admin-token-env", "", "serve the admin API to holders of the token in environment variable `NAME`")
 	flags.Float64Var(&options.rateLimit, "rate-limit", 0, "take at most `N` append requests a second for each log (default: no limit)")
 	flags.StringVar(&options.dbEnv, "db-env", "", "keep the logs in PostgreSQL, at the URL in environment variable `NAME`")

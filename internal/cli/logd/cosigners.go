@@ -40,7 +40,7 @@ func witnessPolicy(options logOptions) (*checkpoint.Policy, error) {
 		if len(policy.Witnesses) == 0 {
 			return nil, nil
 		}
-		return policy, nil
+		return policy, checkPasswords(policy, options.allowHTTP)
 	}
 	var witnesses []checkpoint.PolicyWitness
 	for _, given := range options.witnessURLs {
@@ -57,6 +57,16 @@ func witnessPolicy(options logOptions) (*checkpoint.Policy, error) {
 		return nil, nil
 	}
 	return checkpoint.MajorityOf(witnesses...), nil
+}
+
+// checkPasswords is for a URL with a user or password, which go with every request.
+func checkPasswords(policy *checkpoint.Policy, allowHTTP bool) error {
+	for _, w := range policy.Witnesses {
+		if address, err := url.Parse(w.URL); err == nil && address.User != nil && !serverurl.Authentic(address) && !allowHTTP {
+			return fmt.Errorf("the password in the URL of witness %q is not sent over plain HTTP: use HTTPS or, on a network that you trust, give --allow-http", w.Name)
+		}
+	}
+	return nil
 }
 
 // learntKeys remembers the key that each --witness URL first showed.

@@ -26,16 +26,17 @@ var nextLink = regexp.MustCompile(`<([^>]*)>\s*;\s*rel="next"`)
 // api calls GitHub's REST API, and no other origin.
 type api struct{ remote.Server }
 
-func newAPI(address, token string) (api, error) {
-	root, err := serverurl.Canonical(address)
-	if err != nil || !serverurl.Authentic(root) {
-		return api{}, errors.New("the API's URL must look like https://api.github.com: the token is not sent over plain HTTP, loopback aside")
+func newAPI(t Thread) (api, error) {
+	root, err := serverurl.Canonical(t.API)
+	if err != nil {
+		return api{}, errors.New("the API's URL must look like https://api.github.com")
 	}
-	return api{remote.Server{
-		Base: root, Role: "GitHub API", Token: token, Timeout: requestTimeout, MaxBytes: maxAnswerBytes,
+	github := api{remote.Server{
+		Base: root, Role: "GitHub API", Token: t.Token, AllowHTTP: t.AllowHTTP, Timeout: requestTimeout, MaxBytes: maxAnswerBytes,
 		Header:    http.Header{"Accept": {"application/vnd.github+json"}, "User-Agent": {"receiptlog"}},
 		Redirects: remote.WithToken, // a renamed repository has moved
-	}}, nil
+	}}
+	return github, github.CheckToken()
 }
 
 // call decodes the answer to a request, and returns the address of the next page, if there is one.

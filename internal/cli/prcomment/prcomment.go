@@ -25,6 +25,8 @@ type Thread struct {
 	// API is the root of the REST API, and the only place that Token is sent to.
 	API   string
 	Token string
+	// AllowHTTP is as in [remote.Server].
+	AllowHTTP bool
 	// Repository is "owner/name".
 	Repository string
 	Number     uint64
@@ -46,7 +48,7 @@ func (t Thread) Keep(ctx context.Context, marker, report string) (added bool, er
 	if !repositoryPattern.MatchString(t.Repository) {
 		return false, fmt.Errorf("the repository must be written as owner/name, not %.80q", t.Repository)
 	}
-	github, err := newAPI(t.API, t.Token)
+	github, err := newAPI(t)
 	if err != nil {
 		return false, err
 	}

@@ -90,7 +90,7 @@ func TestTheTokenStaysWithItsHost(t *testing.T) {
 // newAPI sends nothing, so these addresses are only parsed.
 func TestUnsafeAddressesAreRefused(t *testing.T) {
 	for _, address := range []string{"http://github.invalid", "github.invalid", "https://user:secret@github.invalid", "ftp://127.0.0.1", ""} {
-		if _, err := newAPI(address, "token"); err == nil || strings.Contains(err.Error(), "secret") {
+		if _, err := newAPI(Thread{API: address, Token: "token"}); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q: got %v", address, err)
 		}
 	}

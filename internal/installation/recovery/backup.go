@@ -100,9 +100,16 @@ func receiveLogs(ctx context.Context, stream io.Reader, db *installation.Databas
 // silenceLimit ends a download that has stalled. One that moves may take any time.
 const silenceLimit = 2 * time.Minute
 
+// RunningLog says how to ask a logd for its backup.
+type RunningLog struct {
+	URL, Token string
+	// AllowHTTP is as in [remote.Server].
+	AllowHTTP bool
+}
+
 // Download copies a running installation into the new directory out.
-func Download(ctx context.Context, logURL, token, out string) ([]Result, error) {
-	base, err := serverurl.Canonical(logURL)
+func Download(ctx context.Context, from RunningLog, out string) ([]Result, error) {
+	base, err := serverurl.Canonical(from.URL)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +117,7 @@ func Download(ctx context.Context, logURL, token, out string) ([]Result, error) 
 	defer cancel(nil)
 	silence := time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("the log sent nothing for %v", silenceLimit)) })
 	defer silence.Stop()
-	server := remote.Server{Base: base, Token: strings.TrimSpace(token), Redirects: remote.Never}
+	server := remote.Server{Base: base, Token: strings.TrimSpace(from.Token), AllowHTTP: from.AllowHTTP, Redirects: remote.Never}
 	stream, err := server.Stream(fetching, remote.Request{Route: backup.Route[1:], WithToken: true})
 	switch {
 	case remote.Status(err) == http.StatusUnauthorized:

@@ -81,9 +81,9 @@ func TestAppendsGoOnWhileABackupIsReadSlowly(t *testing.T) {
 	wantError(t, appendTo(t, out, tenant.Default, nil), "it is a copy")
 	wantError(t, appendTo(t, out, "acme", nil), "it is a copy")
 
-	_, err = Download(t.Context(), url, "guess", newLocation(t).Dir)
+	_, err = Download(t.Context(), RunningLog{URL: url, Token: "guess"}, newLocation(t).Dir)
 	wantError(t, err, "give --token-env the admin token")
-	_, err = Download(t.Context(), url+"/t/acme", "other", newLocation(t).Dir)
+	_, err = Download(t.Context(), RunningLog{URL: url + "/t/acme", Token: "other"}, newLocation(t).Dir)
 	wantError(t, err, "no /t/TENANT")
 }
 

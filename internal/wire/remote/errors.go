@@ -2,6 +2,7 @@ package remote
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -99,7 +100,16 @@ func (s Server) unreachable(err error) error {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
-	return remedy.Reword(errors.Join(ErrUnreachable, err), "cannot reach the %s at %s: %s", s.role(), s.Base.Redacted(), s.Quote(err.Error()))
+	return remedy.Reword(errors.Join(ErrUnreachable, err), "cannot reach the %s at %s: %s%s", s.role(), s.Base.Redacted(), s.Quote(err.Error()), howToTrust(err))
+}
+
+// howToTrust is empty unless err says that no trusted authority issued the server's certificate.
+func howToTrust(err error) string {
+	_, unknown := errors.AsType[x509.UnknownAuthorityError](err)
+	if _, noRoots := errors.AsType[x509.SystemRootsError](err); !unknown && !noRoots {
+		return ""
+	}
+	return ". If a private CA issued its certificate, set SSL_CERT_FILE to that CA's PEM file (on macOS and Windows, add it to the system's store)"
 }
 
 func (s Server) tooLarge(route string, limit int64) error {

@@ -18,6 +18,9 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
 const (
@@ -55,6 +58,8 @@ type Server struct {
 	Role string
 	// Token goes with the requests that ask for it.
 	Token string
+	// AllowHTTP lets Token go over plain HTTP to a host that is not loopback.
+	AllowHTTP bool
 	// Header goes with every request.
 	Header http.Header
 	// Attempts is how often a request is tried; 0 means once.
@@ -83,6 +88,16 @@ func NewTransport() http.RoundTripper {
 func (s Server) Once() Server {
 	s.Attempts = 1
 	return s
+}
+
+// CheckToken reports whether the token may be sent. Every request with it checks this, and
+// a caller may do so earlier. No redirect can undo it, since none leaves the origin.
+func (s Server) CheckToken() error {
+	if s.Token == "" || s.AllowHTTP || serverurl.Authentic(s.Base) {
+		return nil
+	}
+	return fmt.Errorf("a token is not sent over plain HTTP, where anyone on the way could read it: use HTTPS for %s or, on a network that you trust, %w",
+		s.Base.Redacted(), remedy.AllowHTTP)
 }
 
 func (s Server) role() string { return cmp.Or(s.Role, "log") }
@@ -225,6 +240,9 @@ func (s Server) newRequest(ctx context.Context, r Request) (*http.Request, error
 		request.Header.Set("Cache-Control", "no-cache")
 	}
 	if r.WithToken && s.Token != "" {
+		if err := s.CheckToken(); err != nil {
+			return nil, err
+		}
 		request.Header.Set("Authorization", "Bearer "+s.Token)
 	}
 	if r.Idempotent {

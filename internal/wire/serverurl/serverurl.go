@@ -53,7 +53,7 @@ var userInfo = regexp.MustCompile(`[^/]*@`)
 func WithoutUser(text string) string { return userInfo.ReplaceAllString(text, "") }
 
 // Authentic reports whether nobody on the way to u can read or change what is
-// sent. Only then is a key learnt there.
+// sent. Only then is a key learnt there, or a secret sent there unasked.
 func Authentic(u *url.URL) bool {
 	address, err := netip.ParseAddr(u.Hostname())
 	loopback := u.Hostname() == "localhost" || (err == nil && address.IsLoopback())
