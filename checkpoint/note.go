@@ -82,6 +82,24 @@ func (n Note) Open(logID string, trusted ...PublicKey) (Tree, PublicKey, error) 
 	return Tree{}, PublicKey{}, fmt.Errorf("%w a signature on the checkpoint", ErrUnknownSigner)
 }
 
+// SignedAs returns the name under which key signed the checkpoint. It is for other
+// projects' logs, whose origin need not be their key's name. No signature covers that
+// name, so only the origin tells apart the logs that share a key.
+func (n Note) SignedAs(key PublicKey) (name string, signed bool) {
+	parsed, err := n.parse()
+	if err != nil {
+		return "", false
+	}
+	for _, line := range parsed.UnverifiedSigs {
+		if verifier, err := key.noteVerifier(line.Name); err == nil && verifier.KeyHash() == line.Hash {
+			if _, err := note.Open([]byte(n), note.VerifierList(verifier)); err == nil {
+				return line.Name, true
+			}
+		}
+	}
+	return "", false
+}
+
 // UnverifiedHead reads the checkpoint. Nothing vouches for what it says.
 func (n Note) UnverifiedHead() (Head, error) {
 	parsed, err := n.parse()

@@ -163,11 +163,11 @@ func (r *AuditReport) comparePair(signers trust.Identity) (joinable bool) {
 	}
 	var otherLog error
 	if signers.LogID != "" {
-		if r.Older.LogID != signers.LogID || r.Newer.LogID != signers.LogID {
+		if r.Older.LogID != r.Newer.LogID || !isOfLog(*r.Older, signers) || !isOfLog(*r.Newer, signers) {
 			otherLog = fmt.Errorf("the older names %s and the newer %s, where %s is expected",
 				trust.LogName(r.Older.LogID), trust.LogName(r.Newer.LogID), trust.LogName(signers.LogID))
 		}
-		r.add("both tree heads name the expected log", trust.LogName(signers.LogID), otherLog)
+		r.add("both tree heads name the expected log", trust.LogName(r.Newer.LogID), otherLog)
 	} else if r.Older.LogID != r.Newer.LogID {
 		r.add("both tree heads name the same log", "",
 			fmt.Errorf("the older names %s and the newer %s, so they are of two trees", trust.LogName(r.Older.LogID), trust.LogName(r.Newer.LogID)))
@@ -183,7 +183,7 @@ func (r *AuditReport) comparePair(signers trust.Identity) (joinable bool) {
 // open checks a head's signature, whichever log it names.
 func (r *AuditReport) open(name string, signers trust.Identity, signed checkpoint.SignedHead) *checkpoint.SignedHead {
 	signers.LogID = claimedHead(signed).LogID
-	head, signer, err := signers.Open(signed)
+	head, signer, err := openUnderAnyName(signers, signed)
 	detail := fmt.Sprintf("log key %s, %s", trust.KeyName(signer), signers.Source)
 	if signers.Source == "" {
 		detail = "issuer key " + trust.KeyName(signer)
