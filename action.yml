@@ -2,6 +2,8 @@ name: receiptlog
 description: Verify AI agents' receipts against a transparency log, and show the result on the pull request.
 
 # docs/pull-requests.md says which of these must be out of the pull request's reach.
+# An input that is given but empty, as from an unset variable, is an error. The runner
+# passes a missing input as empty too, so the default (not given) tells the two apart.
 inputs:
   path:
     description: The directories or files of receipts, one on each line.
@@ -11,37 +13,37 @@ inputs:
     required: true
   principal-key:
     description: The public key files of those who sign grants, one on each line.
-    default: ''
+    default: (not given)
   approval-key:
     description: The public key files of those who approve calls, one on each line.
-    default: ''
+    default: (not given)
   log-url:
     description: The log to ask.
-    default: ''
+    default: (not given)
   log-id:
     description: The id that the log must have.
-    default: ''
+    default: (not given)
   pin:
     description: The key id that the log's key must have.
-    default: ''
+    default: (not given)
   log-key:
-    description: The log's keys, one on each line, as PEM files or C2SP verifier keys.
-    default: ''
+    description: The log's keys, one on each line, as public key files or C2SP verifier keys.
+    default: (not given)
   policy:
     description: A tlog-policy file that names the log and the witnesses who must have cosigned.
-    default: ''
+    default: (not given)
   complete:
     description: If true, every leaf of the log in the range must belong to one of the receipts.
     default: 'false'
   from:
     description: Where that range starts, as for logctl verify --from.
-    default: ''
+    default: (not given)
   to:
     description: Where that range ends, as for logctl verify --to.
-    default: ''
+    default: (not given)
   max-delay:
     description: Fail a receipt that is dated more than this, such as 10m, before it provably existed.
-    default: ''
+    default: (not given)
   allow-partial:
     description: If true, pass when nothing failed but something could not be checked.
     default: 'false'

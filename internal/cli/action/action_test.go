@@ -107,6 +107,20 @@ func TestOneCommentFollowsTheVerdict(t *testing.T) {
 	}
 }
 
+func TestAnEmptyInputTurnsNoCheckOff(t *testing.T) {
+	p := newPullRequest(t, logtest.Options{})
+	for name, input := range readAction(t).Inputs {
+		if name == "github-token" || input.DeprecationMessage != "" { // neither bears on the verdict
+			continue
+		}
+		for _, blank := range []string{"", " \r\n"} {
+			if o := p.run(with{name: blank}); o.code != 2 || !strings.Contains(o.log, "the input "+name+" is empty") || !strings.Contains(o.summary, "**Not verified.**") {
+				t.Errorf("with %s: %q, exit code %d:\n%s", name, blank, o.code, o.log)
+			}
+		}
+	}
+}
+
 func TestPartialChecksAndDelays(t *testing.T) {
 	p := newPullRequest(t, logtest.Options{})
 	p.issuer.Now = time.Now().Add(-48 * time.Hour)
@@ -128,8 +142,9 @@ func TestAPolicysWitnessesAreNamed(t *testing.T) {
 	must(t, err)
 	p := newPullRequest(t, logtest.Options{Key: key, LogID: "example.com/log", Policy: policy})
 	p.write("policy.txt", []byte(strings.Replace(text, vkey, vkey+" "+p.log.URL, 1)))
-	p.expect(with{"policy": "policy.txt", "log-url": "", "pin": "", "log-id": "", "complete": "true"}, 0, "**Verified.**", "and 1 witness", "by the witnesses")
-	p.expect(with{"log-key": vkey, "log-url": "", "pin": "", "log-id": ""}, 0, "**Verified.**", "pinned), by its signed proofs")
+	p.inputs = with{"issuer-key": "issuer.pub"}
+	p.expect(with{"policy": "policy.txt", "complete": "true"}, 0, "**Verified.**", "and 1 witness", "by the witnesses")
+	p.expect(with{"log-key": vkey}, 0, "**Verified.**", "pinned), by its signed proofs")
 }
 
 func TestOddValuesStayData(t *testing.T) {

@@ -6,22 +6,28 @@ set -eo pipefail
 logctl=$RUNNER_TEMP/receiptlog/logctl
 report=$(mktemp "$RUNNER_TEMP/receiptlog-report.XXXXXX")
 
-# add PREFIX TEXT adds an argument for each line of TEXT that is not blank.
+# add INPUT PREFIX TEXT adds an argument for each line of TEXT that is not blank.
+# There must be one, or an unset variable in the workflow would turn a check off.
 add() {
-  local line
+  local line before=${#args[@]}
+  if [[ $3 == '(not given)' ]]; then return; fi
   while read -r line; do
-    if [[ -n $line ]]; then args+=("$1$line"); fi
-  done <<<"${2//$'\r'/}"
+    if [[ -n $line ]]; then args+=("$2$line"); fi
+  done <<<"${3//$'\r'/}"
+  if ((${#args[@]} == before)); then problem="the input $1 is empty: give it a value, and check any secret or variable that it names"; fi
 }
 
-# one FLAG TEXT is add for a flag that takes one value, of which logctl would keep the last.
+# many INPUT TEXT is add for the flag of that name.
+many() { add "$1" "--$1=" "$2"; }
+
+# one INPUT TEXT is many for a flag that takes one value, of which logctl would keep the last.
 one() {
   local before=${#args[@]}
-  add "$1=" "$2"
-  if ((${#args[@]} > before + 1)); then problem="the input ${1#--} has several lines: give one value"; fi
+  many "$1" "$2"
+  if ((${#args[@]} > before + 1)); then problem="the input $1 has several lines: give one value"; fi
 }
 
-# switch FLAG TEXT leaves it to logctl to refuse what is neither true nor false,
+# switch INPUT TEXT leaves it to logctl to refuse what is neither true nor false,
 # so that a typing mistake cannot turn a check off.
 switch() {
   if [[ $2 != false ]]; then one "$1" "$2"; fi
@@ -41,24 +47,24 @@ refuse_links() {
 }
 
 verify() {
-  args=() problem=
-  add --issuer-key= "$INPUT_ISSUER_KEY"
+  args=()
+  many issuer-key "$INPUT_ISSUER_KEY"
   if ((${#args[@]} == 0)); then problem="the input issuer-key is empty: name the issuers' public key files"; fi
-  add --principal-key= "$INPUT_PRINCIPAL_KEY"
-  add --approval-key= "$INPUT_APPROVAL_KEY"
-  add --log-key= "$INPUT_LOG_KEY"
-  one --log-url "$INPUT_LOG_URL"
-  one --log-id "$INPUT_LOG_ID"
-  one --pin "$INPUT_PIN"
-  one --policy "$INPUT_POLICY"
-  one --from "$INPUT_FROM"
-  one --to "$INPUT_TO"
-  one --max-delay "$INPUT_MAX_DELAY"
-  switch --complete "$INPUT_COMPLETE"
-  switch --allow-partial "$INPUT_ALLOW_PARTIAL"
+  many principal-key "$INPUT_PRINCIPAL_KEY"
+  many approval-key "$INPUT_APPROVAL_KEY"
+  many log-key "$INPUT_LOG_KEY"
+  one log-url "$INPUT_LOG_URL"
+  one log-id "$INPUT_LOG_ID"
+  one pin "$INPUT_PIN"
+  one policy "$INPUT_POLICY"
+  one from "$INPUT_FROM"
+  one to "$INPUT_TO"
+  one max-delay "$INPUT_MAX_DELAY"
+  switch complete "$INPUT_COMPLETE"
+  switch allow-partial "$INPUT_ALLOW_PARTIAL"
   args+=(--)
   local flags=${#args[@]}
-  add '' "$INPUT_PATH"
+  add path '' "$INPUT_PATH"
   refuse_links "${args[@]:flags}"
   if [[ -n $problem ]]; then
     echo "error: $problem" >&2
@@ -66,6 +72,10 @@ verify() {
   fi
   "$logctl" verify --repository --markdown "${args[@]}"
 }
+
+args=(--token-env=INPUT_GITHUB_TOKEN) problem=
+add comment-author --author= "$INPUT_COMMENT_AUTHOR"
+comment_args=("${args[@]}")
 
 # What is printed from here on quotes the files under review, so the
 # runner must not take any of it for a workflow command.
@@ -83,7 +93,5 @@ echo "::$resume::"
 
 cat "$report" >>"$GITHUB_STEP_SUMMARY" || echo '::warning::could not write the job summary'
 
-args=(--token-env=INPUT_GITHUB_TOKEN)
-add --author= "$INPUT_COMMENT_AUTHOR"
-"$logctl" comment "${args[@]}" -- "$report" || echo '::warning::could not keep the comment'
+"$logctl" comment "${comment_args[@]}" -- "$report" || echo '::warning::could not keep the comment'
 exit "$code"

@@ -3,15 +3,12 @@ package logctl
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/internal/files/logstate"
 )
 
 // logFlags name a log.
@@ -44,17 +41,17 @@ func hideAllowHTTP(root *cobra.Command) {
 	}
 }
 
-func (f *logFlags) config() (config client.Config, err error) {
+func (f *logFlags) config() (client.Config, error) { return f.configUnder(nil) }
+
+// configUnder is for a command that takes a policy, which may name the log in the flags' place.
+func (f *logFlags) configUnder(policy *checkpoint.Policy) (config client.Config, err error) {
 	config = client.Config{URL: f.url, LogID: f.id, Pin: f.pin, AllowHTTP: f.allowHTTP}
 	for _, value := range f.keys {
 		if err := addLogKeys(&config, value); err != nil {
 			return config, fmt.Errorf("--log-key: %w", err)
 		}
 	}
-	// Offline it is only read, for key handovers, so a machine may do without.
-	if config.StateDir, err = logstate.DefaultDir(); f.url == "" {
-		err = nil
-	}
+	config.StateDir, err = stateDir(config, policy)
 	return config, err
 }
 
@@ -68,19 +65,5 @@ func addLogKeys(config *client.Config, value string) error {
 			return fmt.Errorf("%s is the key of log %s, but log %s is named too: name one log", value, key.LogID, config.LogID)
 		}
 	}
-	return err
-}
-
-// refuseEmptyFlags stops `--log-url "$UNSET"` from quietly turning the log's checks off.
-func refuseEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
-	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		values := []string{flag.Value.String()}
-		if repeated, ok := flag.Value.(pflag.SliceValue); ok {
-			values = repeated.GetSlice()
-		}
-		if strings.HasPrefix(flag.Value.Type(), "string") && slices.ContainsFunc(values, func(v string) bool { return strings.TrimSpace(v) == "" }) {
-			err = fmt.Errorf("--%s is empty: give it a value, or leave it out", flag.Name)
-		}
-	})
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/clock"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/cli/completion"
+	"github.com/receiptlog/receiptlog/internal/cli/flagvalues"
 	"github.com/receiptlog/receiptlog/internal/cli/version"
 )
 
@@ -90,11 +91,14 @@ Exit codes: 0 verified or done, 1 a check failed, 2 could not check.`,
 	return root
 }
 
-func checkFlags(cmd *cobra.Command, args []string) error {
+func checkFlags(cmd *cobra.Command, _ []string) error {
+	if err := flagvalues.Require(cmd.Flags()); err != nil {
+		return err
+	}
 	if err := cmd.ValidateRequiredFlags(); err != nil {
 		return usageError(cmd, err)
 	}
-	return refuseEmptyFlags(cmd, args)
+	return nil
 }
 
 func usageError(cmd *cobra.Command, err error) error {

@@ -18,7 +18,6 @@ import (
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/cli/monitor"
-	"github.com/receiptlog/receiptlog/internal/files/logstate"
 )
 
 const defaultInterval = 30 * time.Second
@@ -70,9 +69,9 @@ func (f *monitorFlags) checkArgs(cmd *cobra.Command, args []string) error {
 }
 
 func (f *monitorFlags) config() (monitor.Config, error) {
-	log, logErr := f.log.config()
 	policy, policyErr := readPolicy(f.policy)
-	if err := cmp.Or(logErr, policyErr); err != nil {
+	log, logErr := f.log.configUnder(policy)
+	if err := cmp.Or(policyErr, logErr); err != nil {
 		return monitor.Config{}, err
 	}
 	if log.URL == "" && policy != nil {
@@ -81,15 +80,16 @@ func (f *monitorFlags) config() (monitor.Config, error) {
 	if log.URL == "" {
 		return monitor.Config{}, errors.New("name the log: give --log-url, or a --policy with its URL")
 	}
-	var err error
-	log.StateDir, err = logstate.DefaultDir()
-	return monitor.Config{Log: log, Policy: policy, WitnessURLs: f.witnessURLs, MirrorDir: f.mirror}, err
+	return monitor.Config{Log: log, Policy: policy, WitnessURLs: f.witnessURLs, MirrorDir: f.mirror}, nil
 }
 
 func (f *monitorFlags) run(cmd *cobra.Command, _ []string) error {
 	config, err := f.config()
 	if err != nil {
 		return err
+	}
+	if config.Log.StateDir == "" {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning: with no home directory, only a --mirror holds the next run to what this one sees: set XDG_STATE_HOME")
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

@@ -12,7 +12,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/cli/secretenv"
@@ -93,9 +92,9 @@ func logCommand() *cobra.Command {
 		Args:              cobra.NoArgs,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
-		PersistentPreRunE: flagsFromEnvironment,
+		PersistentPreRunE: settleFlags,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if err := options.validate(command.Flags()); err != nil {
+			if err := options.validate(); err != nil {
 				return err
 			}
 			logger := options.logFormat.logger(command.ErrOrStderr())
@@ -129,10 +128,7 @@ func logCommand() *cobra.Command {
 	return command
 }
 
-func (o *logOptions) validate(flags *pflag.FlagSet) error {
-	if err := requireValues(flags); err != nil {
-		return err
-	}
+func (o *logOptions) validate() error {
 	if o.logID != "" {
 		if err := checkpoint.CheckLogID(o.logID); err != nil {
 			return err

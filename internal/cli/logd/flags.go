@@ -1,6 +1,7 @@
 package logd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,13 +14,19 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/receiptlog/receiptlog/internal/cli/completion"
+	"github.com/receiptlog/receiptlog/internal/cli/flagvalues"
 )
 
 // exclusive are flags of which only one may be given. One on the command line overrides both variables.
 var exclusive = map[string]string{"token-env": "open", "open": "token-env", "policy": "witness", "witness": "policy"}
 
+// settleFlags runs before every command.
+func settleFlags(command *cobra.Command, _ []string) error {
+	return cmp.Or(flagsFromEnvironment(command), flagvalues.Require(command.Flags()))
+}
+
 // flagsFromEnvironment sets each flag that the command line left out from its variable.
-func flagsFromEnvironment(command *cobra.Command, _ []string) (err error) {
+func flagsFromEnvironment(command *cobra.Command) (err error) {
 	flags := command.Flags()
 	var typed []string
 	flags.Visit(func(flag *pflag.Flag) { typed = append(typed, flag.Name) })
@@ -54,17 +61,6 @@ func variableOf(command *cobra.Command, flag string) string {
 		command = command.Parent()
 	}
 	return strings.ToUpper(strings.NewReplacer(" ", "_", "-", "_").Replace(command.CommandPath() + " " + flag))
-}
-
-// requireValues keeps an unset shell variable from turning a token or a policy off,
-// or from starting a server with a new key or in another place.
-func requireValues(flags *pflag.FlagSet) (err error) {
-	flags.Visit(func(given *pflag.Flag) {
-		if given.Value.String() == "" {
-			err = fmt.Errorf("--%s is empty: give it a value, or leave it out", given.Name)
-		}
-	})
-	return err
 }
 
 // logFormat is the value of --log-format.

@@ -49,7 +49,7 @@ func witnessCommand() *cobra.Command {
 			"  logd witness --listen :8788 --name example.org/witness --log-vkey \"$LOG_VKEY\"",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if err := options.validate(command.Flags()); err != nil {
+			if err := options.validate(); err != nil {
 				return err
 			}
 			logger := options.logFormat.logger(command.ErrOrStderr())
@@ -78,7 +78,7 @@ func witnessAddCommand() *cobra.Command {
 		Example: "  logd witness add --log-url https://log.example.com\n  logd witness add --log-vkey \"$LOG_VKEY\"",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if err := options.validate(command.Flags()); err != nil {
+			if err := options.validate(); err != nil {
 				return err
 			}
 			if err := witness.Add(options.dataDir, options.logs); err != nil {
@@ -100,10 +100,7 @@ func (o *witnessOptions) addSharedFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.logs.VerifierKeys, "log-vkey", nil, "trust `VKEY` for the log that it names, or write \"VKEY ORIGIN\"; may be repeated")
 }
 
-func (o *witnessOptions) validate(flags *pflag.FlagSet) error {
-	if err := requireValues(flags); err != nil {
-		return err
-	}
+func (o *witnessOptions) validate() error {
 	if o.poll < shortestPoll {
 		return fmt.Errorf("--poll must be at least %v", shortestPoll)
 	}

@@ -3,13 +3,16 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/clock"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/files/mirror"
 	"github.com/receiptlog/receiptlog/internal/trust"
@@ -29,7 +32,7 @@ func local(err error) error {
 
 // Config says which log to follow, and whom else to ask.
 type Config struct {
-	// Log needs its URL and its StateDir.
+	// Log needs its URL. Without a StateDir, what is seen is remembered until Close.
 	Log client.Config
 	// Policy may be nil. It names the log and witnesses; its quorum is not required.
 	Policy      *checkpoint.Policy
@@ -45,6 +48,8 @@ type Monitor struct {
 	config Config
 	clock  clock.Clock
 	mirror *mirror.Mirror
+	// scratchDir stands in for a missing StateDir, so that each pass is held to the last.
+	scratchDir string
 }
 
 // Open reads where the last run stopped, and checks the mirror. It contacts nobody.
@@ -71,19 +76,26 @@ func Open(ctx context.Context, config Config) (*Monitor, error) {
 		config.Log.Transport = remote.NewTransport() // one for the clients of all passes
 	}
 	m := &Monitor{config: config, clock: clock.OrSystem(config.Clock)}
+	if config.Log.StateDir == "" {
+		if m.scratchDir, err = os.MkdirTemp("", "receiptlog-monitor-"); err != nil {
+			return nil, fmt.Errorf("there is no place to remember the log (%w): %w", err, remedy.NameStateDir)
+		}
+	}
 	if config.MirrorDir != "" {
 		m.mirror, err = mirror.Open(ctx, config.MirrorDir)
 	} else {
-		m.mirror, err = mirror.OpenProgress(logstate.At(config.Log.StateDir, logURL.String()).MonitorPath())
+		m.mirror, err = mirror.OpenProgress(logstate.At(m.stateDir(), logURL.String()).MonitorPath())
 	}
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, os.RemoveAll(m.scratchDir))
 	}
 	return m, nil
 }
 
+func (m *Monitor) stateDir() string { return cmp.Or(m.config.Log.StateDir, m.scratchDir) }
+
 // Close releases the mirror.
-func (m *Monitor) Close() error { return m.mirror.Close() }
+func (m *Monitor) Close() error { return errors.Join(m.mirror.Close(), os.RemoveAll(m.scratchDir)) }
 
 // Pass checks the log once. An error that matches [client.ErrCheckFailed] is a
 // finding; for a fork, the report then has the path of its evidence.
@@ -93,6 +105,7 @@ func (m *Monitor) Pass(ctx context.Context) (Report, error) {
 		return Report{}, err
 	}
 	// A new client looks for handovers, and at what other runs have remembered.
+	config.StateDir = m.stateDir()
 	log, err := client.New(config)
 	if err != nil {
 		return Report{}, err
@@ -105,7 +118,7 @@ func (m *Monitor) Pass(ctx context.Context) (Report, error) {
 	if fork.Shrunk && fork.Known.Time.IsZero() {
 		m.dateByWitness(ctx, log, fork)
 	}
-	path, unsaved := fork.Save(config.StateDir)
+	path, unsaved := fork.Save(m.config.Log.StateDir) // not in scratchDir, which it must outlast
 	if unsaved != nil {
 		return Report{}, fmt.Errorf("%w. The evidence could not be saved: %w", err, unsaved)
 	}
