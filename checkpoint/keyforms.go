@@ -65,6 +65,9 @@ func importJWKs(text []byte) ([]ImportedKey, error) {
 func importJWK(text json.RawMessage) (ImportedKey, error) {
 	var members struct{ Kty, D, K, Priv string }
 	if json.Unmarshal(text, &members) != nil || members.Kty == "" {
+		if bytes.Contains(text, []byte(`"crv"`)) {
+			return ImportedKey{}, damaged("JWK")
+		}
 		return ImportedKey{}, ErrNoKey
 	}
 	if members.D+members.K+members.Priv != "" {

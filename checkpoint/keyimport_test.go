@@ -87,7 +87,7 @@ func TestAKeyIsImportedFromEveryForm(t *testing.T) {
 	}
 }
 
-// RFC 8037, appendix A.2, and the did:key specification's example.
+// These were encoded by others: the JWK of RFC 8037, and the did:key of the zero seed.
 func TestPublishedKeysAreImported(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"kty":"OKP","crv":"Ed25519","x":"11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo"}`: "d75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a",
@@ -140,7 +140,7 @@ func TestWhatIsNoPublicKeyIsNamedButNotQuoted(t *testing.T) {
 		`a "CERTIFICATE"`: {block("CERTIFICATE", key[:])},
 		"damaged": {
 			string(key.PEM()[:60]), block("PUBLIC KEY", key[:]), "did:key:" + multibase(key)[:40], sshLine(ed25519.PublicKey(key[:]))[:50],
-			`{"kty":"OKP","crv":"Ed25519","x":"AQID"}`, "x" + key.VerifierKey(logID),
+			`{"kty":"OKP","crv":"Ed25519","x":"AQID"}`, jwk(key, ","), "x" + key.VerifierKey(logID),
 		},
 		"a key id or fingerprint": {"02" + strings.Repeat("00", 31)},
 		"anyone can sign":         {strings.Repeat("00", 32), string(checkpoint.PublicKey{1}.PEM())},

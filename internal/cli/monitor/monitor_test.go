@@ -4,11 +4,13 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/cli/monitor"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/verify"
 )
@@ -22,6 +24,23 @@ func TestARunResumesWithoutOldTiles(t *testing.T) {
 		if before = size; size >= 256 {
 			s.serve(divert(log.Handler, "tile/0/000", refuse))
 		}
+	}
+}
+
+func TestWithNoStateDirEachPassIsHeldToTheLast(t *testing.T) {
+	temp, first := t.TempDir(), startLog(t, nil, naivetree.Range(0, 6))
+	t.Setenv("TMPDIR", temp)
+	s := newSite(t, first.Handler)
+	s.config.Log.StateDir = ""
+	m, err := monitor.Open(t.Context(), s.config)
+	check(t, err)
+	check(t, errOf(m.Pass(t.Context())))
+	s.serve(startLog(t, first.Key, rewritten(6)).Handler)
+	report, _ := m.Pass(t.Context())
+	check(t, m.Close())
+	wantAudit(t, report.Evidence, verify.NotConsistent, "the fork is confirmed")
+	if left, _ := filepath.Glob(filepath.Join(temp, "receiptlog-monitor-*")); len(left) > 0 {
+		t.Errorf("it left %q", left)
 	}
 }
 
