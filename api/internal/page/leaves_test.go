@@ -115,6 +115,7 @@ func soundFiles() files {
 		"receipt export":     chaintest.Export("demo", chain.Receipts...),
 		"joined receipts":    slices.Concat(chain.Receipts[0], []byte("\n\ufeff"), chain.Receipts[1], chain.Receipts[1]),
 		"legacy receipts":    chaintest.JSONL(legacy.Receipts...),
+		"unsigned nulls":     chaintest.JSONL(chain.Receipts[0].WithNulls(), chain.Receipts[1].WithNulls().With(chaintest.Set("x", []any{nil, map[string]any{"y": nil}}))),
 		"awkward receipt":    insert(chain.Receipts[0], `"credentialSubject"`, `"extra":`+awkward),
 		"liyagent":           example("liyagent-bundle.json"),
 		"awkward liyagent":   insert(example("liyagent-bundle.json"), `"seq"`, `"extra":`+awkward),

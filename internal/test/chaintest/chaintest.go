@@ -82,6 +82,12 @@ func (r Receipt) With(edits ...Edit) Receipt {
 	return encode(tree, false)
 }
 
+// WithNulls returns the receipt as the Python SDK writes it, with optional members that it did not sign as null.
+func (r Receipt) WithNulls() Receipt {
+	return r.With(Set("issuer.operator", nil), Set("credentialSubject.intent", nil), Set("credentialSubject.action.target", nil),
+		Set("credentialSubject.outcome.error", nil), Set("credentialSubject.authorization", nil))
+}
+
 func (r Receipt) tree() (tree map[string]any) {
 	must(json.Unmarshal(r, &tree))
 	return tree

@@ -186,7 +186,7 @@ func (c *Collector) item(g *group, w *walk) format.Item {
 	item := format.Item{
 		Format: Format,
 		ID:     g.id,
-		Time:   w.first.time(),
+		Time:   w.first.issued.time(),
 		Leaves: slices.Clip(w.leaves),
 		Chain: &format.Chain{
 			Paths:               slices.Sorted(maps.Keys(w.paths)),

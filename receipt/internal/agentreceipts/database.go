@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
@@ -73,9 +74,10 @@ func (w *row) disagreements(receipt jsjson.Value, r *record) (differing columnSe
 		var copied, want string
 		switch member := receipt.Get(column.member...); {
 		case column.member == nil:
-			if want = format.DigestText(r.hash); r.otherHash != nil && !strings.HasPrefix(rest, want) {
-				want = format.DigestText(*r.otherHash)
-			}
+			r.findForm(func(_ form, hash checkpoint.Hash) bool {
+				want = format.DigestText(hash)
+				return strings.HasPrefix(rest, want)
+			})
 		case member.IsNumber():
 			want = member.String()
 		default:

@@ -158,29 +158,6 @@ func (g *group) assemble(ring *keyring, maySplit bool) {
 	}
 }
 
-// chooseForms decides between the two hashes of receipts that no signature has
-// decided: by the next receipt's link, or else as for the receipt before.
-func chooseForms(records []*record) (hadChoice bool) {
-	if !slices.ContainsFunc(records, func(r *record) bool { return r.otherHash != nil }) {
-		return false
-	}
-	linked := make(map[checkpoint.Hash]bool, len(records))
-	for _, r := range records {
-		linked[r.previous] = true
-	}
-	var before *record
-	for _, r := range records {
-		if r.otherHash == nil {
-			continue
-		}
-		if !linked[r.hash] && (linked[*r.otherHash] || before != nil && (before.flags^r.flags)&legacyForm != 0) {
-			r.swapForms()
-		}
-		before = r
-	}
-	return true
-}
-
 // locate returns the index of the first of the sorted records with a position and hash.
 func locate(records []*record, position uint64, hash checkpoint.Hash) (int, bool) {
 	return slices.BinarySearchFunc(records, hash, func(r *record, hash checkpoint.Hash) int {

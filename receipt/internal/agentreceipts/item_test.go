@@ -102,6 +102,52 @@ func TestLegacyEscapes(t *testing.T) {
 	runRules(t, []ruleCase{{"not in a later version", trusting(first), c.Receipts, "fail 0/1 [receipt signatures: *]"}})
 }
 
+func TestNullsThatWereNotSigned(t *testing.T) {
+	for name, c := range map[string]*chaintest.Chain{
+		"plain":                 demo(3),
+		"with what Go escaped":  demo(0).Add(3, set("version", "0.2.1"), set(inAction+"tool_name", "R&D")),
+		"with a null in a list": demo(0).Add(3, set("issuer.runtime.list", []any{nil})),
+	} {
+		var written receipts
+		for _, r := range c.Receipts {
+			written = append(written, r.WithNulls())
+		}
+		t.Run(name, func(t *testing.T) {
+			wantWhole(t, trusting(first), readTexts(t, trusting(first), chaintest.JSONL(written...)), c.Receipts)
+			wantWhole(t, trusting(first), readTexts(t, trusting(first), chaintest.JSONL(written...), chaintest.List(c.Receipts...)), c.Receipts)
+			if got := readTexts(t, receipt.Options{}, written[2])[0].Leaves[0].Hash; got != c.Receipts[2].Leaf() {
+				t.Error("with no key, it has another leaf")
+			}
+			if got := outcome(trusting(first), must(receipt.Read(chaintest.Write(t, t.TempDir(), "list", chaintest.List(written...))))); got != "pass 3/3" {
+				t.Error(got)
+			}
+		})
+	}
+	unsigned := edited(demo(0).Add(3, set("issuer.runtime.a", 1)).Receipts, 2, set("issuer.runtime.b", nil))
+	runRules(t, []ruleCase{
+		{"in runtime", trusting(first), unsigned, "pass 3/3"},
+		{"in runtime, by the link", receipt.Options{}, unsigned, "not checked 3/3"},
+		{"signed after all", trusting(first), demo(0).Add(2, set(inAction+"target", nil)).Receipts, "pass 2/2"},
+	})
+}
+
+func TestTimes(t *testing.T) {
+	issued, acted := time.Date(2026, 1, 2, 3, 4, 5, 6, time.UTC), time.Date(2019, 1, 1, 0, 0, 0, 0, time.UTC)
+	const issuedText, actedText = "2026-01-02T03:04:05.000000006Z", "2019-01-01 01:00:00+01:00"
+	for texts, want := range map[[2]string]receipt.Leaf{
+		{issuedText, actedText}:              {Time: issued, ActionTime: acted},
+		{"2026-01-02T03:04:05", actedText}:   {ActionTime: acted, BadTime: "issuanceDate has no time zone"},
+		{issuedText, "2019-01-01 00:00:00"}:  {Time: issued, BadTime: "action.timestamp has no time zone"},
+		{issuedText, "last week"}:            {Time: issued, BadTime: "action.timestamp is no RFC 3339 time"},
+		{issuedText, "0001-01-01T00:00:00Z"}: {Time: issued, BadTime: "action.timestamp is the zero time"},
+	} {
+		got := readTexts(t, trusting(first), demo(0).Add(1, set("issuanceDate", texts[0]), set(inAction+"timestamp", texts[1])).Receipts[0])[0].Leaves[0]
+		if !got.Time.Equal(want.Time) || !got.ActionTime.Equal(want.ActionTime) || got.BadTime != want.BadTime {
+			t.Errorf("%q: got %v, %v, %q", texts, got.Time, got.ActionTime, got.BadTime)
+		}
+	}
+}
+
 func TestRemarks(t *testing.T) {
 	parent := demo(2)
 	var second struct{ ID string }

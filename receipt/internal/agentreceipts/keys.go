@@ -75,20 +75,17 @@ func sameKeys(a, b []checkpoint.PublicKey) bool {
 // findSigner sets the record's signer to the first candidate that verifies it.
 func (r *record) findSigner(signed []byte, candidates []*key) {
 	for _, k := range candidates {
-		for range 2 { // once in each canonical form, which leaves the record as it was
-			signature, message := signed[:ed25519.SignatureSize], signed[ed25519.SignatureSize:]
-			if r.flags&legacyForm != 0 {
-				message = legacy(message)
-			}
-			if ed25519.Verify(k.public[:], message, signature) {
-				r.signer, r.otherHash = k, nil
-				return
-			}
-			if r.otherHash == nil {
-				break
-			}
-			r.swapForms()
+		signedForm, found := r.findForm(func(f form, _ checkpoint.Hash) bool {
+			return ed25519.Verify(k.public[:], f.bytes(signed[ed25519.SignatureSize:]), signed[:ed25519.SignatureSize])
+		})
+		if !found {
+			continue
 		}
+		if r.forms != nil {
+			r.useForm(signedForm)
+		}
+		r.signer, r.forms = k, nil
+		return
 	}
 }
 

@@ -132,7 +132,7 @@ func isEmptyOrCut(text string) bool {
 
 func isReceipt(v jsjson.Value) bool {
 	return v.Get("@context").Any(func(context jsjson.Value) bool { return strings.HasPrefix(context.Text(), contextPrefix) }) ||
-		hasReceiptType(v) || v.Get("credentialSubject", "chain", "previous_receipt_hash").Exists()
+		hasReceiptType(v) || v.Get(linkPath...).Exists()
 }
 
 func hasReceiptType(v jsjson.Value) bool {

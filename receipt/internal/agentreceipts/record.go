@@ -1,7 +1,6 @@
 package agentreceipts
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/ed25519"
 	"crypto/sha256"
@@ -10,7 +9,6 @@ import (
 	"fmt"
 	"hash/maphash"
 	"strings"
-	"time"
 	"unique"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -22,11 +20,11 @@ import (
 type record struct {
 	position       uint64
 	hash, previous checkpoint.Hash // previous is zero for null
-	// otherHash is that of the other canonical form, while a receipt has two and no
-	// signature has decided between them.
-	otherHash *checkpoint.Hash
-	signer    *key // nil while no known key verifies it
-	seconds   int64
+	// forms is nil once a signature has decided which form was signed, or if there is only one.
+	forms  *formHashes
+	signer *key // nil while no known key verifies it
+	// issued is the issuanceDate, and acted the action's timestamp.
+	issued, acted instant
 	// id and idempotencyKey are digests, zero if absent. Only remarks use them.
 	id, idempotencyKey uint64
 	labels             unique.Handle[labels]
@@ -39,7 +37,7 @@ type record struct {
 	// tried is how many rotations its group had when keys were last tried, or untried.
 	tried int32
 
-	nanos   int32
+	form    form // the one that hash is of
 	columns columnSet
 	flags   flags
 }
@@ -51,18 +49,16 @@ type labels struct {
 	issuer, principal, tool, outcome string
 	// ending is empty unless the receipt is terminal.
 	ending string
-	// malformed and badProof say what is wrong, if anything.
-	malformed, badProof string
+	// These say what is wrong, if anything.
+	malformed, badProof, badTime string
 }
 
 type flags uint8
 
 const (
-	hasTime flags = 1 << iota
-	hasResponseHash
+	hasResponseHash flags = 1 << iota
 	hasClearParameters
-	legacyForm // hash is of the legacy form
-	reported   // a chain that holds it has been returned
+	reported // a chain that holds it has been returned
 )
 
 type delegation struct {
@@ -112,7 +108,8 @@ func (raw rawReceipt) parse(scratch *[]byte) (parsed, error) {
 		return parsed{}, raw.damaged(errors.New("a receipt needs credentialSubject.chain, with a chain_id and a sequence of 1 or more"))
 	}
 	signature, badProof := readProof(receipt.Get("proof"))
-	*scratch = receipt.Without("proof").Append(append((*scratch)[:0], signature[:]...), jsjson.RFC8785)
+	content := receipt.Without("proof")
+	*scratch = content.Append(append((*scratch)[:0], signature[:]...), jsjson.RFC8785)
 	canonical := (*scratch)[len(signature):]
 
 	r := describe(receipt, badProof)
@@ -128,12 +125,7 @@ func (raw rawReceipt) parse(scratch *[]byte) (parsed, error) {
 	if badProof == "" {
 		result.signed = *scratch
 	}
-	if mayBeLegacy(receipt.Get("version").Text()) && hasLegacyCharacters(canonical) {
-		r.otherHash = new(checkpoint.Hash(sha256.Sum256(legacy(canonical))))
-		if !hasLegacyCharacters([]byte(raw.text)) { // a guess, until a key or a link decides
-			r.swapForms()
-		}
-	}
+	r.findForms(content, canonical, raw.text)
 	if raw.row != nil {
 		r.columns = raw.row.disagreements(receipt, r)
 	}
@@ -153,36 +145,7 @@ func (raw rawReceipt) parseJSON() (jsjson.Value, error) {
 	return receipt, raw.damaged(err)
 }
 
-func (r *record) swapForms() {
-	r.hash, r.otherHash, r.flags = *r.otherHash, new(r.hash), r.flags^legacyForm
-}
-
 func (r *record) linksToNull() bool { return r.previous == checkpoint.Hash{} }
-
-func (r *record) time() time.Time {
-	if r.flags&hasTime == 0 {
-		return time.Time{}
-	}
-	return time.Unix(r.seconds, int64(r.nanos)).UTC()
-}
-
-func mayBeLegacy(version string) bool {
-	return version == "0.1.0" || strings.HasPrefix(version, "0.2.")
-}
-
-func hasLegacyCharacters(text []byte) bool {
-	for _, character := range []string{"<", ">", "&", "\u2028", "\u2029"} {
-		if bytes.Contains(text, []byte(character)) {
-			return true
-		}
-	}
-	return false
-}
-
-var legacyEscapes = strings.NewReplacer("<", `\u003c`, ">", `\u003e`, "&", `\u0026`, "\u2028", `\u2028`, "\u2029", `\u2029`)
-
-// legacy returns the bytes that early Go tools signed in place of RFC 8785's.
-func legacy(canonical []byte) []byte { return []byte(legacyEscapes.Replace(string(canonical))) }
 
 func parseDigest(v jsjson.Value) (checkpoint.Hash, bool) {
 	digits, prefixed := strings.CutPrefix(v.Text(), format.DigestPrefix)
@@ -242,6 +205,9 @@ func describe(receipt jsjson.Value, badProof string) *record {
 		}
 	}
 	ending, badEnding := readEnding(chain)
+	var badIssued, badActed string
+	r.issued, badIssued = readTime("issuanceDate", receipt.Get("issuanceDate"))
+	r.acted, badActed = readTime("action.timestamp", action.Get("timestamp"))
 	r.labels = unique.Make(labels{
 		issuer:    receipt.Get("issuer", "id").Text(),
 		principal: subject.Get("principal", "id").Text(),
@@ -250,10 +216,8 @@ func describe(receipt jsjson.Value, badProof string) *record {
 		ending:    ending,
 		malformed: cmp.Or(missingMember(receipt), badLink, badEnding),
 		badProof:  badProof,
+		badTime:   cmp.Or(badIssued, badActed),
 	})
-	if made, err := time.Parse(time.RFC3339, strings.ToUpper(receipt.Get("issuanceDate").Text())); err == nil {
-		r.seconds, r.nanos, r.flags = made.Unix(), int32(made.Nanosecond()), hasTime
-	}
 	if outcome.Get("response_hash").IsString() {
 		r.flags |= hasResponseHash
 	}
@@ -312,43 +276,4 @@ func readProof(proof jsjson.Value) (signature [ed25519.SignatureSize]byte, fault
 		fault = `proof.proofValue is not "u" and 64 bytes in base64url`
 	}
 	return signature, fault
-}
-
-// rotation is a receipt's statement that the next is signed by another key.
-type rotation struct {
-	from checkpoint.Hash // a fingerprint
-	to   *key
-	// fault says what is wrong with it, whatever key is in force.
-	fault string
-}
-
-func readRotation(v jsjson.Value) *rotation {
-	if !v.IsSet() {
-		return nil
-	}
-	for _, fixed := range [][2]string{
-		{"event_type", "key_rotated"}, {"signed_with", "old"}, {"old_algorithm", "ed25519"}, {"new_algorithm", "ed25519"},
-	} {
-		if v.Get(fixed[0]).Text() != fixed[1] {
-			return &rotation{fault: fixed[0] + " is not " + fixed[1]}
-		}
-	}
-	var public checkpoint.PublicKey
-	if !decodeMultibase(public[:], v.Get("new_public_key")) {
-		return &rotation{fault: `new_public_key is not "u" and 32 bytes in base64url`}
-	}
-	to := newKey(public)
-	if v.Get("new_key_fingerprint").Text() != format.DigestText(to.fingerprint) {
-		return &rotation{fault: "new_key_fingerprint is not that of new_public_key"}
-	}
-	from, ok := parseDigest(v.Get("old_key_fingerprint"))
-	if !ok {
-		return &rotation{fault: "old_key_fingerprint is not a fingerprint"}
-	}
-	return &rotation{from: from, to: to}
-}
-
-// isValidRotation reports a well-formed rotation that the outgoing key signed.
-func (r *record) isValidRotation() bool {
-	return r.rotation != nil && r.rotation.fault == "" && r.signer != nil && r.signer.fingerprint == r.rotation.from
 }

@@ -99,9 +99,8 @@ func TestVectorsOfCanonicalForms(t *testing.T) {
 		}
 		if v.Get("receipt").Exists() {
 			hashes[v.Get("name").Text()] = want
-			// A signer's input, with its nulls still in, is another receipt.
-			if matches := chainOf(t, options, v).Leaves[0].Hash == leafOf(want); matches == v.Get("preNormalizationInput").IsTrue() {
-				t.Errorf("%s: match is %v", v.Get("name"), matches)
+			if chainOf(t, options, v).Leaves[0].Hash != leafOf(want) {
+				t.Errorf("%s has another hash", v.Get("name"))
 			}
 		}
 	}

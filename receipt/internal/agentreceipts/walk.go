@@ -1,9 +1,7 @@
 package agentreceipts
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
@@ -54,8 +52,8 @@ type keyRun struct {
 
 // continuedBy reports that extending the walk gives what a new one would.
 func (w *walk) continuedBy(records []*record) bool {
-	return w.last.otherHash == nil && !slices.ContainsFunc(records, func(r *record) bool {
-		return r.position <= w.last.position || r.otherHash != nil || w.keys.hasIssuer() && (r.signer == nil || r.signer != w.last.signer)
+	return w.last.forms == nil && !slices.ContainsFunc(records, func(r *record) bool {
+		return r.position <= w.last.position || r.forms != nil || w.keys.hasIssuer() && (r.signer == nil || r.signer != w.last.signer)
 	})
 }
 
@@ -106,7 +104,7 @@ func (w *walk) step(r *record) {
 
 func (w *walk) addLeaf(r *record) {
 	leaf := format.DigestLeaf(r.hash)
-	leaf.Position, leaf.Time = r.position, r.time()
+	leaf.Position, leaf.Time, leaf.ActionTime, leaf.BadTime = r.position, r.issued.time(), r.acted.time(), r.labels.Value().badTime
 	if w.slots != nil {
 		leaf.Slot = new(w.slots(r.position))
 	}
@@ -185,13 +183,14 @@ func (w *walk) checkContent(r *record) {
 	if labels.issuer != w.first.labels.Value().issuer {
 		w.add(otherIssuer, r, labels.issuer)
 	}
-	for _, t := range [...]struct {
-		trait flags
-		kind  findingKind
-	}{{legacyForm, legacyBytes}, {hasResponseHash, responseHash}, {hasClearParameters, clearParameters}} {
-		if r.flags&t.trait != 0 {
-			w.add(t.kind, r, "")
-		}
+	if r.form == legacyForm {
+		w.add(legacyBytes, r, "")
+	}
+	if r.flags&hasResponseHash != 0 {
+		w.add(responseHash, r, "")
+	}
+	if r.flags&hasClearParameters != 0 {
+		w.add(clearParameters, r, "")
 	}
 	if r.idempotencyKey == 0 || r == w.first {
 		return
@@ -254,101 +253,4 @@ func (w *walk) slotsUnderOtherKeys() (slots []checkpoint.Hash) {
 		}
 	}
 	return slots
-}
-
-// maxRanges bounds how many ranges of sequence numbers a message names.
-const maxRanges = 5
-
-// finding is one kind of thing that a walk noticed, with the sequence numbers that it
-// concerns. Those are added in ascending order.
-type finding struct {
-	kind        findingKind
-	ranges      [maxRanges][2]uint64
-	used        int
-	count, last uint64
-	// leaf is the index of the first leaf concerned, and cause is what was wrong there.
-	leaf  int
-	cause string
-}
-
-func (f *finding) add(from, to uint64) {
-	if from = max(from, f.last+1); from > to {
-		return
-	}
-	switch {
-	case f.used > 0 && f.ranges[f.used-1][1]+1 == from:
-		f.ranges[f.used-1][1] = to
-	case f.used < maxRanges:
-		f.ranges[f.used] = [2]uint64{from, to}
-		f.used++
-	}
-	f.count, f.last = f.count+to-from+1, to
-}
-
-// String gives "sequence 3" or "sequences 3, 7 to 9 and 12 more".
-func (f finding) String() string {
-	var parts []string
-	unnamed := f.count
-	for _, r := range f.ranges[:f.used] {
-		if unnamed -= r[1] - r[0] + 1; r[0] == r[1] {
-			parts = append(parts, fmt.Sprint(r[0]))
-		} else {
-			parts = append(parts, fmt.Sprintf("%d to %d", r[0], r[1]))
-		}
-	}
-	if unnamed > 0 {
-		parts = append(parts, fmt.Sprintf("%d more", unnamed))
-	}
-	switch last := len(parts) - 1; {
-	case f.count == 1:
-		return "sequence " + parts[0]
-	case last > 0:
-		return "sequences " + strings.Join(parts[:last], ", ") + " and " + parts[last]
-	}
-	return "sequences " + strings.Join(parts, "")
-}
-
-type findingKind int
-
-const (
-	malformed findingKind = iota
-	badProof
-	badSignature
-	wrongKey
-	untrustedKey
-	lateStart
-	gap
-	conflict
-	brokenLink
-	misplacedNull
-	otherIssuer
-	afterEnd
-	badRotation
-	// The rest fail no check.
-	rotated
-	legacyBytes
-	repeatedKey
-	responseHash
-	clearParameters
-	staleColumns
-)
-
-// findings has an entry for each kind found. Most chains have one or none.
-type findings []finding
-
-// of returns nil if there is no such finding.
-func (all findings) of(kind findingKind) *finding {
-	for i := range all {
-		if all[i].kind == kind {
-			return &all[i]
-		}
-	}
-	return nil
-}
-
-func (all *findings) add(kind findingKind, from, to uint64, leaf int, cause string) {
-	if all.of(kind) == nil {
-		*all = append(*all, finding{kind: kind, leaf: leaf, cause: cause})
-	}
-	all.of(kind).add(from, to)
 }

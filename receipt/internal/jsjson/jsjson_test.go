@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"testing"
 
@@ -99,6 +100,23 @@ func TestWithoutLeavesTheOriginal(t *testing.T) {
 	}
 }
 
+func TestNullsAndRoundedNumbers(t *testing.T) {
+	v := parse(t, `{"a":null,"b":{"a":null,"c":null},"l":[null,{"c":null},9007199254740993],"n":[1.50,1E2,-0,0.1,1152921504606847000,1e21],
+		"p":1152921504606846976,"q":0.10000000000000001,"r":1e-400}`)
+	for want, paths := range map[string]iter.Seq[[]string]{"a b.a b.c l.1.c ": v.Nulls(), "l.2 p q r ": v.Rounded()} {
+		got := ""
+		for path := range paths {
+			got += strings.Join(path, ".") + " "
+		}
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	if got := v.Without("n", "p", "q", "r").WithoutNulls("b", "c").String(); got != `{"b":{"c":null},"l":[null,{},9007199254740992]}` || !v.Get("a").IsNull() {
+		t.Error(got)
+	}
+}
+
 func TestSequenceGivesEachValueAndThePlaceOfAnError(t *testing.T) {
 	for text, want := range map[string]string{
 		"{}[1]\r\n\n\"a\"\n":    `[{} [1] "a"] false <nil>`,
@@ -173,6 +191,12 @@ func FuzzParse(f *testing.F) {
 			if written := v.Append(nil, form); !bytes.Equal(parse(t, string(written)).Canon(), v.Canon()) {
 				t.Errorf("%s reads back as another value", written)
 			}
+		}
+		for path := range parse(t, v.WithoutNulls().String()).Rounded() {
+			t.Errorf("%q is rounded again", path)
+		}
+		for path := range v.WithoutNulls().Nulls() {
+			t.Errorf("%q is still null", path)
 		}
 		for _, m := range v.Members() {
 			if !v.Get(m.Name).Equal(m.Value) {

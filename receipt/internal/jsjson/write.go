@@ -115,8 +115,7 @@ func (form *Form) appendNumber(out []byte, v Value) []byte {
 	if form.number != nil {
 		return append(out, form.number(v)...)
 	}
-	const exactDigits = 15 // every whole number this short is a double
-	if len(v.text) <= exactDigits && !strings.ContainsAny(v.text, "-.eE") {
+	if isShortInteger(v.text) {
 		return append(out, v.text...)
 	}
 	text, err := jcs.NumberToJSON(v.Float())
@@ -124,6 +123,12 @@ func (form *Form) appendNumber(out []byte, v Value) []byte {
 		text = "null"
 	}
 	return append(out, text...)
+}
+
+// isShortInteger reports a numeral that is a double, and is spelled as JavaScript would.
+func isShortInteger(numeral string) bool {
+	const exactDigits = 15
+	return len(numeral) <= exactDigits && !strings.ContainsAny(numeral, "-.eE")
 }
 
 func (form *Form) appendString(out []byte, s string) []byte {

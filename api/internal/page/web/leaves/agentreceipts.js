@@ -2,6 +2,7 @@
 
 const CONTEXT_PREFIX = "https://agentreceipts.ai/context/";
 const CHAIN_MEMBERS = ["@context", "id", "type", "version", "issuer", "issuanceDate", "credentialSubject", "proof", "chainId", "count", "exportedAt", "receipts"];
+const CHAIN_LINK = ["credentialSubject", "chain", "previous_receipt_hash"];
 const CHAIN_SNIFF = 8192;
 
 async function readAgentReceipts(source) {
@@ -25,11 +26,21 @@ async function readAgentReceipts(source) {
   };
 }
 
-// signedForms adds the form that early tools signed. Both say the same, so either will do.
+// signedForms adds the form that early tools signed, and the one without nulls. All say the same, so any will do.
 function signedForms(receipt) {
-  const canonical = writeJSON(without(receipt, "proof"), RFC_8785);
+  const content = without(receipt, "proof");
+  const canonical = writeJSON(content, RFC_8785);
   const mayBeLegacy = /^0\.(?:1\.0$|2\.)/.test(textOf(get(receipt, "version")));
-  return [...new Set([canonical, mayBeLegacy ? canonical.replace(/[<>&\u2028\u2029]/g, unitEscape) : canonical])];
+  const legacy = mayBeLegacy ? canonical.replace(/[<>&\u2028\u2029]/g, unitEscape) : canonical;
+  return [...new Set([canonical, legacy, writeJSON(withoutNulls(content, CHAIN_LINK), RFC_8785)])];
+}
+
+// withoutNulls drops the members that are null, at any depth, but for the one at the path keep.
+function withoutNulls(value, keep = []) {
+  if (Array.isArray(value)) return value.map((element) => withoutNulls(element));
+  if (!isObject(value)) return value;
+  const kept = [...value].filter(([name, member]) => member !== null || (keep.length === 1 && name === keep[0]));
+  return new Map(kept.map(([name, member]) => [name, withoutNulls(member, name === keep[0] ? keep.slice(1) : [])]));
 }
 
 // unwrapChain returns the receipts of a list, an export or a lone receipt.
@@ -82,7 +93,7 @@ function isChainReceipt(value) {
   return (
     elementsOf(get(value, "@context")).some((context) => textOf(context).startsWith(CONTEXT_PREFIX)) ||
     elementsOf(get(value, "type")).some((type) => type === "AgentReceipt" || type === "AIActionReceipt") ||
-    has(value, "credentialSubject", "chain", "previous_receipt_hash")
+    has(value, ...CHAIN_LINK)
   );
 }
 

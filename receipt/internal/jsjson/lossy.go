@@ -1,0 +1,79 @@
+package jsjson
+
+import (
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Nulls yields the path of each member that is null, at any depth. A path is valid
+// until the next is yielded.
+func (v Value) Nulls() iter.Seq[[]string] {
+	return v.paths(func(parent kind, child *Value) bool { return parent == object && child.kind == null })
+}
+
+// Rounded is [Value.Nulls] for the numbers to which a canonical form gives another
+// value, since they have more digits than a double keeps.
+func (v Value) Rounded() iter.Seq[[]string] {
+	return v.paths(func(_ kind, child *Value) bool {
+		return child.kind == number && !isShortInteger(child.text) && child.Exact() != Value{kind: number, text: child.String()}.Exact()
+	})
+}
+
+func (v Value) paths(fits func(parent kind, child *Value) bool) iter.Seq[[]string] {
+	return func(yield func([]string) bool) { v.visit(make([]string, 0, 8), fits, yield) }
+}
+
+func (v *Value) visit(path []string, fits func(kind, *Value) bool, yield func([]string) bool) bool {
+	for i := range v.children {
+		name, child := v.children[i].Name, &v.children[i].Value
+		found := fits(v.kind, child)
+		if !found && len(child.children) == 0 {
+			continue
+		}
+		if v.kind == array {
+			name = strconv.Itoa(i)
+		}
+		path = slices.Grow(path, 1) // once for all siblings
+		if below := append(path, name); found && !yield(below) || !child.visit(below, fits, yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// WithoutNulls returns v less the members that are null, at any depth, but for the one at the path keep.
+func (v Value) WithoutNulls(keep ...string) Value {
+	children := make([]Member, 0, len(v.children))
+	for _, m := range v.children {
+		var below []string
+		onPath := v.kind == object && len(keep) > 0 && m.Name == keep[0]
+		if onPath {
+			below = keep[1:]
+		}
+		if m.Value.kind != null || v.kind == array || onPath && len(below) == 0 {
+			children = append(children, Member{m.Name, m.Value.WithoutNulls(below...)})
+		}
+	}
+	v.children = children
+	return v
+}
+
+// Exact gives one spelling to each decimal value: 1.50 and 0.15E1 are 15e-1.
+func (v Value) Exact() string {
+	mantissa, power, hasPower := strings.Cut(strings.ToLower(v.Numeral()), "e")
+	exponent, err := strconv.ParseInt(power, 10, 32)
+	if hasPower && err != nil {
+		return v.Numeral()
+	}
+	unsigned := strings.TrimPrefix(mantissa, "-")
+	whole, fraction, _ := strings.Cut(unsigned, ".")
+	digits := strings.TrimLeft(whole+fraction, "0")
+	significant := strings.TrimRight(digits, "0")
+	if significant == "" {
+		return "0"
+	}
+	exponent += int64(len(digits) - len(significant) - len(fraction))
+	return mantissa[:len(mantissa)-len(unsigned)] + significant + "e" + strconv.FormatInt(exponent, 10)
+}
