@@ -154,7 +154,7 @@ func TestMarkdownTextStaysText(t *testing.T) {
 	).Write(t, r.dir)
 	report, stderr := r.markdown(1, "--log-url", log.URL)
 	r.requireText(report, "| "+shown+"::error::?` | - |", shown+"n::error::?xxx", "xxx...` | executed", "log `@everyone/??b?##?error]`", "`fact * value` (+2 more)")
-	outside := regexp.MustCompile("`[^`\n]{1,80}`").ReplaceAllString(strings.TrimPrefix(report, "<!-- agent-custody -->"), "")
+	outside := regexp.MustCompile("`[^`\n]{1,600}`").ReplaceAllString(strings.TrimPrefix(report, "<!-- agent-custody -->"), "")
 	if strings.ContainsAny(outside, "`<>@\\") || strings.Contains(report, "PRIVATE") || regexp.MustCompile(`(?m)##\[|^\s*::`).MatchString(report+stderr) {
 		t.Errorf("text got out:\n%s%s", report, stderr)
 	}

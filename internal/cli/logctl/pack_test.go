@@ -71,9 +71,9 @@ func TestPackShowsAlteredHistories(t *testing.T) {
 	demoOnly := s.pack(0, "", s.file("c.jsonl", chaintest.JSONL(demo.Receipts...)))
 	s.verify(0, "240 lie outside", demoOnly, "--complete", "--to=48")
 	s.verify(1, "leaves belong to no given receipt", demoOnly, "--complete", "--from=48")
-	lone := s.pack(0, "verify it with --slice", s.file("one.json", demo.Receipts[0]))
+	lone := s.pack(0, "give --slice", s.file("one.json", demo.Receipts[0]))
 	s.verify(0, "not whether their chain is whole", lone, "--slice")
-	s.verify(1, "ends at 1 here", lone) // a pack does not choose the question
+	s.verify(2, "PARTLY CHECKED|one receipt of a longer chain", lone) // a pack does not choose the question
 
 	entries := s.unpack(original)
 	leaves := entries.Get("tiles/0")
@@ -94,6 +94,8 @@ func TestPackWithAnOlderHeadIsOnlyAsOfThen(t *testing.T) {
 	s.verify(1, "backdated, or logged late", s.repack(newer), "--max-delay=10m")
 	cut := newer.With(packedChains, older.Get(packedChains)).With("log.json", older.Get("log.json")).With("tiles/0", newer.Get("tiles/0")[:36*32])
 	path := s.repack(cut.With("heads.jsonl", nil))
+	s.verify(2, "the log has grown to 48 leaves|--to 36", path, "--complete")
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	s.verify(0, "whole as of size 36|by the pack, as of size 36", path, "--complete")
 	s.verify(1, "--max-age allows 1ns", path, "--max-age=1ns")
 	s.verify(1, "--to is 48, but the pack is as of size 36", path, "--to=48")
@@ -105,16 +107,16 @@ func TestPackTrustsNoKeyInside(t *testing.T) {
 	chains := s.submit(chaintest.New("demo", s.issuer).Add(3))
 	genuine, pin, live := s.pack(0, "", chains), "--pin="+s.log.Key.Public().ID(), "--log-url="+s.log.URL
 	s.run(2, "give --log-key, --pin", "verify", genuine, s.issuerFlag, "--allow-partial")
-	s.run(0, "pinned|no log id was given", "verify", genuine, s.issuerFlag, pin)
+	s.run(2, "pinned|NOT CHECKED  chain is whole|no log id was given", "verify", genuine, s.issuerFlag, pin)
 	s.run(0, "remembered|the log confirmed now", "verify", genuine, s.issuerFlag, live)
 	s.run(2, "PARTLY CHECKED", "verify", genuine, s.keyFlag)
 	s.submit(chaintest.New("later", s.issuer).Add(1))
-	s.run(2, "the log now has 8 leaves", "verify", genuine, s.issuerFlag, live, "--max-age=1h")
+	s.run(2, "the log has grown to 8 leaves", "verify", genuine, s.issuerFlag, live, "--max-age=1h")
 	content, err := os.ReadFile(genuine)
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.verify(2, "named as receipts, but is a pack", write(t, t.TempDir(), "receipts.db", content))
+	s.verify(0, "whole as of size 8|asked now", write(t, t.TempDir(), "receipts.db", content), live)
 	s.run(0, "whole as of size 6", "verify", genuine, s.issuerFlag, live, "--to=6")
 
 	key := s.log.Key
@@ -319,7 +321,7 @@ func TestPackOfALiveDatabase(t *testing.T) {
 	if _, err := database.SQL.Exec("DROP TABLE receipts"); err != nil {
 		t.Fatal(err)
 	}
-	s.pack(2, "no pack was written|no table of Agent Receipts", database.Path)
+	s.pack(2, "no pack was written|is no receipt", database.Path)
 }
 
 func TestPackLeavesOutWhatIsLoggedMeanwhile(t *testing.T) {
@@ -334,7 +336,7 @@ func TestPackLeavesOutWhatIsLoggedMeanwhile(t *testing.T) {
 		s.log.Handler.ServeHTTP(w, r)
 	}))
 	defer front.Close()
-	s.verify(0, "whole as of size 6", s.pack(0, "", chains, "--log-url", front.URL), "--complete")
+	s.verify(0, "whole as of size 6", s.pack(0, "", chains, "--log-url", front.URL), "--complete", "--max-age=1h")
 	s.pack(1, "the log holds 4", chains)
 }
 
