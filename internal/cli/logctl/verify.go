@@ -68,13 +68,17 @@ An unreadable file, an unreachable log or a quorum that has not cosigned yet als
 }
 
 func (f *verifyFlags) config(ctx context.Context) (verify.Config, error) {
-	log, logErr := f.log.config()
-	options, optionsErr := f.receipts.options()
 	policy, policyErr := readPolicy(f.policy)
+	asks := policy
+	if f.proofs != "" || f.packExpected {
+		asks = nil
+	}
+	log, logErr := f.log.configUnder(asks)
+	options, optionsErr := f.receipts.options()
 	scope, scopeErr := f.scope.scope()
 	err := cmp.Or(logErr, optionsErr, policyErr, scopeErr)
 	var optional bool
-	if policy != nil && log.URL == "" && f.proofs == "" && !f.packExpected {
+	if asks != nil && log.URL == "" {
 		if log.URL, optional = log.URLIn(policy), f.packed; optional {
 			log.Attempts = 1
 		}

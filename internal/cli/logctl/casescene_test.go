@@ -1,0 +1,255 @@
+package logctl
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/test/chaintest"
+	"github.com/receiptlog/receiptlog/internal/test/custodytest"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
+	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// stock is the signed material of the cases, and a directory of its public keys.
+type stock struct {
+	keys    string
+	issuers receipt.Options
+	chains  map[string]*chaintest.Chain
+	bundles map[string]custodytest.Bundle
+}
+
+func newStock(t *testing.T) *stock {
+	first, next, other, custody := chaintest.NewKey(), chaintest.NewKey(), chaintest.NewKey(), custodytest.NewIssuer()
+	s := &stock{keys: t.TempDir(), issuers: receipt.Options{IssuerKeys: []checkpoint.PublicKey{first.Public(), next.Public(), other.Public(), custody.Key.Public()}}}
+	for name, key := range map[string]checkpoint.PublicKey{
+		"issuer": first.Public(), "next": next.Public(), "other": other.Public(), "custody": custody.Key.Public(), "principal": custody.Principal.Public(),
+	} {
+		write(t, s.keys, name+".pub", key.PEM())
+	}
+	first.WriteRotated(t, next.Write(t, s.keys, "rotated.pub"))
+
+	const years = "2020-01-02T03:04:05Z"
+	demo, set := chaintest.New("demo", first).Add(22), chaintest.Set
+	earlier := chaintest.New("earlier", first).Add(2)
+	s.chains = map[string]*chaintest.Chain{
+		"demo": demo, "resigned": demo.Fork(2).Add(20), "forged": chaintest.New("forged", chaintest.NewKey()).Add(2),
+		"earlier": earlier, "rotating": demo.Fork(3).Rotate(next).Add(2), "restarted": chaintest.New("demo", next).Add(6),
+		"second issuer": chaintest.New("demo", other).Add(3),
+		"one id twice":  chaintest.New("twice", first).Add(2, set("id", "urn:receipt:00000000-0000-4000-8000-000000000000")),
+		"large number":  chaintest.New("number", first).Add(1, set("credentialSubject.action.amount", 1e18)).Add(1),
+		"old":           chaintest.New("old", first).Add(2, set("issuanceDate", years), set("credentialSubject.action.timestamp", years)),
+		"old call":      chaintest.New("call", first).Add(1).Add(1, set("credentialSubject.action.timestamp", years)),
+		"no zone":       chaintest.New("zone", first).Add(1).Add(1, set("issuanceDate", time.Now().UTC().Format("2006-01-02T15:04:05"))),
+	}
+	good := custody.SDKReceipt()
+	granted, authorization := custody.GatewayReceipt()
+	_, forgedAuthorization := custodytest.NewIssuer().GatewayReceipt()
+	s.bundles = map[string]custodytest.Bundle{
+		"good": good, "same id": custody.Seal(custody.SDK().Set("receiptId", good.ID).Set("tool.name", "orders.lookup")),
+		"granted": granted, "authorization": authorization, "later": custody.SDKReceipt(),
+		"forged": custodytest.NewIssuer().SDKReceipt(), "forged authorization": forgedAuthorization,
+	}
+	return s
+}
+
+// caseFile is a file of a case.
+type caseFile struct {
+	Name, Chain, Bundle, Example, Text, Link string
+	As, SQL, Key, Into                       string
+	From, To                                 int
+	Without                                  []int
+	Replace                                  []string
+	Cut                                      int
+}
+
+// caseScene is the log of one case.
+type caseScene struct {
+	t     *testing.T
+	stock *stock
+	log   *logtest.Log
+	// policy is empty, or the flag that requires the log's witness.
+	policy    []string
+	variables map[string]string
+}
+
+func newCaseScene(t *testing.T, stock *stock, kind string) *caseScene {
+	s, options := &caseScene{t: t, stock: stock}, logtest.Options{Key: checkpoint.GenerateKey()}
+	if options.LogID = options.Key.Public().DefaultLogID(); kind == "tenant" {
+		options.LogID = "another-tenant"
+	}
+	vkey, dir := options.Key.Public().VerifierKey(options.LogID), t.TempDir()
+	var witness string
+	if strings.HasPrefix(kind, "witnessed") {
+		w := witnesstest.Start(t, witnesstest.Options{LogVKeys: []string{vkey}})
+		witness = fmt.Sprintf("witness w %v %s\nquorum w\n", w.WitnessKey, w.URL)
+		options.Policy = errtest.Must(checkpoint.ParsePolicy([]byte(witness)))
+		s.policy = []string{"--policy", write(t, dir, "policy", []byte("log "+vkey+"\n"+witness))}
+	}
+	s.log = logtest.Start(t, options)
+	url := s.log.URL
+	if front := map[string]http.Handler{"witnessed, denies the last leaves": s.denying(), "a recording": s.recording()}[kind]; front != nil {
+		server := httptest.NewServer(front)
+		t.Cleanup(server.Close)
+		url = server.URL
+	}
+	s.variables = map[string]string{
+		"KEYS": stock.keys, "URL": url, "VKEY": vkey, "ID": options.LogID, "PROOFS": t.TempDir(), "PEM": write(t, dir, "log.pub", options.Key.Public().PEM()),
+		"POLICY": write(t, dir, "with-url", []byte("log "+vkey+" "+url+"\n"+cmp.Or(witness, "quorum none\n"))),
+	}
+	s.forgetLogs()
+	return s
+}
+
+func (s *caseScene) forgetLogs() { s.t.Setenv("XDG_STATE_HOME", s.t.TempDir()) }
+
+func (s *caseScene) flags(text string) []string {
+	return strings.Fields(os.Expand(text, func(name string) string { return s.variables[name] }))
+}
+
+func (s *caseScene) logctl(args ...string) (code int, output string) {
+	var text strings.Builder
+	return run(s.t.Context(), args, &text, &text), text.String()
+}
+
+// logAll submits each file, or appends its leaves as an issuer could who skips submit's checks.
+func (s *caseScene) logAll(files []caseFile) {
+	for _, file := range files {
+		path := s.write(s.t.TempDir(), file)
+		if file.Into != "" {
+			s.force(path, file.Into == "its slots")
+			continue
+		}
+		args := s.flags("submit --proofs=$PROOFS --log-url=" + s.log.URL)
+		if key := cmp.Or(file.Key, map[bool]string{true: "issuer"}[file.Chain != ""], map[bool]string{true: "custody"}[file.Bundle != ""]); key != "" {
+			args = append(args, s.flags("--issuer-key=$KEYS/"+key+".pub")...)
+		}
+		if code, output := s.logctl(slices.Concat(args, s.policy, []string{path})...); code != exitOK {
+			s.t.Fatalf("exit code %d:\n%s", code, output)
+		}
+	}
+}
+
+func (s *caseScene) force(path string, withSlots bool) {
+	reader, log := receipt.NewReader(s.stock.issuers), errtest.Must(client.New(client.Config{URL: s.log.URL}))
+	for _, item := range append(errtest.Must(reader.Read(path)), reader.Chains()...) {
+		for _, leaf := range item.Leaves {
+			entry := client.Entry{Leaf: leaf.Hash}
+			if withSlots {
+				entry.Slot = leaf.Slot
+			}
+			errtest.Must(log.Append(s.t.Context(), entry))
+		}
+	}
+}
+
+func (s *caseScene) write(dir string, file caseFile) string {
+	content, name := s.content(file)
+	for pair := range slices.Chunk(file.Replace, 2) {
+		if !bytes.Contains(content, []byte(pair[0])) {
+			s.t.Fatalf("%s has no %q", name, pair[0])
+		}
+		content = bytes.Replace(content, []byte(pair[0]), []byte(pair[1]), 1)
+	}
+	path := filepath.Join(dir, name)
+	err := os.MkdirAll(filepath.Dir(path), 0o700)
+	switch {
+	case file.Link != "":
+		err = os.Symlink(s.write(s.t.TempDir(), caseFile{Bundle: file.Link}), path)
+	case file.As == "database":
+		database := chaintest.OpenDatabase(s.t, path)
+		database.Append(s.t, s.receipts(file)...)
+		_, err = database.SQL.Exec(strings.ReplaceAll(file.SQL, "$FORGED", string(s.stock.chains["forged"].Receipts[0])))
+		database.Close(s.t)
+	default:
+		err = os.WriteFile(path, content[:len(content)-file.Cut], 0o600)
+	}
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return path
+}
+
+func (s *caseScene) receipts(file caseFile) (receipts []chaintest.Receipt) {
+	for i, r := range s.stock.chains[file.Chain].Receipts {
+		if sequence := i + 1; sequence >= file.From && (file.To == 0 || sequence <= file.To) && !slices.Contains(file.Without, sequence) {
+			receipts = append(receipts, r)
+		}
+	}
+	return receipts
+}
+
+func (s *caseScene) content(file caseFile) (content []byte, name string) {
+	switch bundle := s.stock.bundles[file.Bundle]; {
+	case file.Chain != "" && file.As == "export":
+		return chaintest.Export(s.stock.chains[file.Chain].ID, s.receipts(file)...), cmp.Or(file.Name, "export.json")
+	case file.Chain != "" && file.As == "list":
+		return chaintest.List(s.receipts(file)...), cmp.Or(file.Name, "list.json")
+	case file.Chain != "" && file.As == "database":
+		return nil, cmp.Or(file.Name, "receipts.db")
+	case file.Chain != "":
+		return chaintest.JSONL(s.receipts(file)...), cmp.Or(file.Name, file.Chain+".jsonl")
+	case file.Bundle != "":
+		if content = bundle.JSON(); file.As == "outbox entry" {
+			content = errtest.Must(json.Marshal(map[string]checkpoint.Envelope{"envelope": bundle.Envelope}))
+		}
+		return content, strings.ReplaceAll(cmp.Or(file.Name, "$ID.json"), "$ID", bundle.ID)
+	case file.Example != "":
+		return errtest.Must(os.ReadFile("../../../examples/" + file.Example)), file.Example
+	}
+	return []byte(file.Text), file.Name
+}
+
+// denying signs lookups in which the last two receipts' slots are empty.
+func (s *caseScene) denying() http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/lookup" {
+			s.log.Handler.ServeHTTP(w, r)
+			return
+		}
+		var answer wire.Lookup
+		var statement wire.LookupStatement
+		honest := httptest.NewRecorder()
+		s.log.Handler.ServeHTTP(honest, r)
+		errtest.Must(0, json.Unmarshal(honest.Body.Bytes(), &answer))
+		errtest.Must(0, json.Unmarshal(errtest.Must(answer.Signature.UnverifiedPayload()), &statement))
+		for i, index := range answer.Indexes {
+			if index != nil && *index+4 >= statement.TreeSize {
+				answer.Indexes[i], statement.Indexes[i] = nil, nil
+			}
+		}
+		answer.Signature = errtest.Must(s.log.Key.SignEnvelope(wire.LookupType, errtest.Must(json.Marshal(statement))))
+		_ = json.NewEncoder(w).Encode(answer)
+	}
+}
+
+// recording has only one lookup that the log once signed.
+func (s *caseScene) recording() http.HandlerFunc {
+	recorded := sync.OnceValue(func() []byte {
+		answer, question := httptest.NewRecorder(), errtest.Must(json.Marshal(wire.LookupRequest{LeafHashes: []checkpoint.Hash{{}}}))
+		s.log.Handler.ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/lookup", bytes.NewReader(question)))
+		return answer.Body.Bytes()
+	})
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/lookup" {
+			_, _ = w.Write(recorded())
+			return
+		}
+		s.log.Handler.ServeHTTP(w, r)
+	}
+}

@@ -1,0 +1,264 @@
+# The right verdict for inputs, trust and a question. Each case runs against a real log through the
+# text, JSON and Markdown outputs, and then as a pack with no network. All must agree.
+#
+#   logged    the files that are submitted, in order; since: those submitted after the pack was made
+#   files     the directory that is verified (default: logged); paths: what is named in it (default: itself)
+#   trust     the issuers' keys (default: issuer, custody and principal); question: the other flags
+#   log       witnessed (a policy then applies), tenant, or one that lies
+#   evidence  flags in place of the live log, after which no pack is compared. With $REMEMBERED, the machine has seen the log
+#   later     how far the verifier's clock is ahead
+#   verdict   NONE stands for an error; says: phrases in every output; no pack: why none can be made
+#
+# A file is a chain (from, to, without; as: list, export or database), a bundle, an example, text or a link.
+# replace, sql and cut then edit it. To log it, key names its issuer's key, and into skips submit's checks.
+# The chains and bundles are synthetic, and casescene_test.go signs them.
+
+# What a reader sees is what was signed.
+- name: every form of an honest chain
+  logged: [&demo {chain: demo}]
+  files: [*demo, {chain: demo, as: database}, {chain: demo, as: export}, {chain: demo, as: list}]
+  question: --complete --max-delay=1h
+  verdict: VERIFIED
+- name: a forged row with the smallest rowid
+  logged: [*demo]
+  files: [{chain: demo, as: database, sql: "INSERT INTO receipts (rowid, receipt_json) VALUES (-9223372036854775808, '$FORGED')"}]
+  verdict: NOT VERIFIED
+- name: a forged row behind a column named rowid
+  logged: [*demo]
+  files: [{chain: demo, as: database, sql: "ALTER TABLE receipts ADD COLUMN rowid; UPDATE receipts SET rowid = sequence; INSERT INTO receipts (receipt_json) VALUES ('$FORGED')"}]
+  verdict: NOT VERIFIED
+  no pack: receipts.db
+- name: a status column that contradicts its receipt
+  logged: [*demo]
+  files: [{chain: demo, as: database, sql: "UPDATE receipts SET status = 'failure' WHERE sequence = 7"}]
+  verdict: NOT VERIFIED
+  says: [status]
+  no pack: status
+- name: a tool column that contradicts its receipt
+  logged: [*demo]
+  files: [{chain: demo, as: database, sql: "UPDATE receipts SET tool_name = 'list' WHERE sequence = 7"}]
+  verdict: NOT VERIFIED
+  no pack: tool_name
+- name: a principal column that contradicts its receipt
+  logged: [*demo]
+  files: [{chain: demo, as: database, sql: "UPDATE receipts SET principal_id = 'did:user:other'"}]
+  verdict: NOT VERIFIED
+  no pack: principal_id
+- name: an export with more receipts under another spelling
+  logged: [*demo]
+  files: [{chain: demo, as: export, replace: ['"receipts":', '"Receipts": [{"id": "urn:receipt:forged"}], "receipts":']}]
+  verdict: NOT VERIFIED
+  says: [Receipts]
+- name: an export with a false chainId
+  logged: [*demo]
+  files: [{chain: demo, as: export, replace: ['"chainId": "demo"', '"chainId": "audited"']}]
+  verdict: NOT VERIFIED
+  says: [chainId]
+- name: an approval inside a proof
+  logged: [*demo]
+  files: [{chain: demo, replace: ['"proof":{', '"proof":{"approved_by":"the board",']}]
+  verdict: PARTLY CHECKED
+  says: [approved_by]
+- name: a number edited to another with the same double
+  logged: [{chain: large number}]
+  files: [{chain: large number, replace: ['1000000000000000000', '1000000000000000001']}]
+  verdict: PARTLY CHECKED
+  says: [amount]
+- name: that number as it was signed
+  logged: [{chain: large number}]
+  verdict: VERIFIED
+- name: a bundle with its envelope twice
+  logged: [&good {bundle: good}]
+  files: [{bundle: good, replace: ['{"envelope":', '{"envelope":{"payload":"e30="},"envelope":']}]
+  verdict: NOT VERIFIED
+- name: a bundle with a readable statement that says something else
+  logged: [*good]
+  files: [{bundle: good, replace: ['{"envelope":', '{"statement":{"predicate":{"tool":{"name":"orders.lookup"}}},"envelope":']}]
+  verdict: NOT VERIFIED
+  says: [statement]
+- name: a bundle with an added member
+  logged: [*good]
+  files: [{bundle: good, replace: ['{"envelope":', '{"approved_by":"the board","envelope":']}]
+  verdict: PARTLY CHECKED
+  says: [approved_by]
+- name: a call dated years before it was logged
+  logged: [{chain: old call}]
+  question: --max-delay=1h
+  verdict: NOT VERIFIED
+  says: [the call of sequence 2 is dated 2020]
+- name: an old receipt shows its date in every output
+  logged: [{chain: old}]
+  verdict: VERIFIED
+  says: ['2020-01-02T03:04:05', no response was compared]
+- name: one time with no zone
+  logged: [{chain: no zone}]
+  question: --max-delay=1h
+  verdict: PARTLY CHECKED
+  says: [no time zone]
+
+# The evidence never chooses the question.
+- name: an export replaced by its first receipt
+  logged: [*demo]
+  files: [&first {chain: demo, to: 1, name: export.json}]
+  paths: [export.json]
+  verdict: PARTLY CHECKED
+  says: [one receipt of a longer chain, --slice]
+- {name: that receipt in a directory, logged: [*demo], files: [*first], verdict: PARTLY CHECKED}
+- {name: that receipt as a slice, logged: [*demo], files: [*first], question: --slice, verdict: VERIFIED, says: [not whether their chain is whole]}
+- {name: that receipt in a repository, logged: [*demo], files: [*first], question: --repository --max-age=1h, verdict: NOT VERIFIED}
+- {name: an export cut to one receipt, logged: [*demo], files: [{chain: demo, to: 1, as: export}], verdict: NOT VERIFIED}
+- name: a pack in the place of a pull request's directory
+  logged: [&head {chain: demo, to: 18}]
+  since: [*demo]
+  evidence: $PACK --policy=$POLICY --repository --max-age=1h
+  verdict: NONE
+  says: [the log has grown to 44 leaves]
+- name: that pack with no age limit
+  logged: [*head]
+  since: [*demo]
+  evidence: $PACK --policy=$POLICY --repository
+  verdict: NOT VERIFIED
+  says: [ends at 18 here; the log holds 22]
+- name: a pack whose chain is still whole in a log that has grown
+  logged: [*demo]
+  since: [*good]
+  evidence: $PACK --log-url=$URL
+  verdict: VERIFIED
+- {name: a fresh pack, logged: [*head], since: [*demo], evidence: $PACK --log-key=$VKEY, verdict: VERIFIED}
+- name: a pack on a machine that has seen the larger log
+  logged: [*head]
+  since: [*demo]
+  evidence: $PACK --log-key=$VKEY $REMEMBERED
+  verdict: NONE
+  says: [the log has grown to 44 leaves, --to 36]
+- name: that pack as of a named size
+  logged: [*head]
+  since: [*demo]
+  evidence: $PACK --log-key=$VKEY $REMEMBERED --to=36
+  verdict: VERIFIED
+  says: [has seen the log at size 44]
+- {name: an old pack, logged: [*demo], later: 1h, evidence: $PACK --log-key=$VKEY, verdict: NONE, says: [--to or --max-age]}
+- {name: an old pack within a named age, logged: [*demo], later: 1h, evidence: $PACK --log-key=$VKEY --max-age=2h, verdict: VERIFIED}
+- {name: a pack older than allowed, logged: [*demo], later: 1h, evidence: $PACK --log-key=$VKEY --max-age=30m, verdict: NOT VERIFIED}
+- {name: an old head, logged: [*demo], later: 1h, verdict: NONE}
+- {name: another tenant under the key alone, log: tenant, logged: [*demo], evidence: $PACK --log-key=$PEM, verdict: PARTLY CHECKED, says: [--log-id]}
+- {name: a complete set in another tenant, log: tenant, logged: [*good], evidence: $PACK --log-key=$PEM --complete, verdict: PARTLY CHECKED, says: [--log-id]}
+- {name: a tenant that is named, log: tenant, logged: [*demo], evidence: $PACK --log-key=$PEM --log-id=$ID, verdict: VERIFIED}
+- {name: the id that follows from the key, logged: [*demo], evidence: $PACK --log-key=$PEM, verdict: VERIFIED}
+- {name: an empty range, logged: [*demo], question: --complete --from=16 --to=16, evidence: --log-url=$URL --from=44 --to=44, verdict: NONE, says: [has no leaves]}
+- {name: a range that starts at the log's end, logged: [*demo], question: --complete --from=44, verdict: NONE, says: [has no leaves]}
+- name: unsigned JSON in the shape of Agentics
+  logged: [{example: agentics-receipts.json}]
+  question: --allow-partial
+  verdict: NOT VERIFIED
+- name: a chain under an issuer who is named by a fingerprint
+  logged: [{chain: forged, into: the log}]
+  trust: --issuer-fingerprint=0000000000000000000000000000000000000000000000000000000000000000
+  question: --allow-partial --slice
+  verdict: NOT VERIFIED
+
+# Nothing is passed over in silence.
+- {name: a forgery as a dotfile, logged: [*good], files: [*good, {bundle: forged, name: .forged.json}], verdict: PARTLY CHECKED, says: [.forged.json]}
+- {name: a forgery in a hidden directory, logged: [*good], files: [*good, {chain: forged, name: .old/more/x}], verdict: PARTLY CHECKED, says: [.old]}
+- {name: a link, logged: [*good], files: [*good, {link: forged, name: link.json}], verdict: PARTLY CHECKED, says: [link.json]}
+- {name: a forgery in the outbox, logged: [*good], files: [*good, {bundle: forged, name: outbox/$ID.json}], verdict: PARTLY CHECKED, says: [outbox]}
+- {name: a forged outbox entry, logged: [*good], files: [*good, {bundle: forged, as: outbox entry, name: outbox/$ID.json}], verdict: PARTLY CHECKED}
+- {name: a forgery among the salts, logged: [*good], files: [*good, {bundle: forged, name: salts/$ID.json}], verdict: PARTLY CHECKED, says: [salts]}
+- name: a forgery named as a proof
+  logged: [*good]
+  files: [*good, {bundle: forged, name: 0000000000000000000000000000000000000000000000000000000000000000.tlog-proof}]
+  verdict: PARTLY CHECKED
+  says: [00.tlog-proof]
+- {name: a forgery named as a part of a database, logged: [*demo], files: [{chain: demo, as: database}, {chain: forged, name: receipts.db-journal}], verdict: PARTLY CHECKED}
+- {name: a forgery named as an anchor file, logged: [*demo], files: [*demo, {chain: forged, name: anchor.ndjson}], verdict: PARTLY CHECKED}
+- {name: a forgery in a subdirectory, logged: [*good], files: [*good, {bundle: forged, name: sub/$ID.json}], question: --repository, verdict: NOT VERIFIED}
+- {name: a forgery not named as JSON, logged: [*good], files: [*good, {bundle: forged, name: old.bak}], question: --repository, verdict: NOT VERIFIED}
+- {name: a forged authorization, logged: [*good], files: [*good, {bundle: forged authorization, name: $ID.authorization.json}], question: --repository, verdict: NOT VERIFIED}
+- {name: a copy under another name, logged: [*good], files: [*good, {bundle: good, name: copy.json}], verdict: VERIFIED}
+- {name: that copy in a repository, logged: [*good], files: [*good, {bundle: good, name: copy.json}], question: --repository, verdict: NOT VERIFIED}
+- {name: JSON that is no receipt, logged: [*good], files: [*good, {name: more.json, text: '{"tool": "orders.refund"}'}], verdict: PARTLY CHECKED, says: [more.json]}
+- {name: a path that is gone, logged: [*good], paths: [., gone], verdict: NONE, says: [gone], no pack: gone}
+- {name: no files, files: [], verdict: NONE, no pack: no files}
+- name: what an honest issuer keeps beside its receipts
+  logged: [*good, &granted {bundle: granted}]
+  files: &kept
+    - *good
+    - *granted
+    - {bundle: authorization, name: $ID.authorization.json}
+    - {bundle: later, as: outbox entry, name: outbox/$ID.json}
+    - {name: salts/00000000-0000-4000-8000-000000000000.json, text: '{"receiptId": "00000000-0000-4000-8000-000000000000", "salts": {"[\"request\"]": "00"}}'}
+    - {name: README.md, text: The receipts of the support agent.}
+    - {name: .gitkeep}
+  question: --complete
+  verdict: VERIFIED
+  says: [README.md, outbox, salts, .gitkeep]
+- {name: the same in a repository, logged: [*good, *granted], files: *kept, question: --repository, verdict: VERIFIED, says: [README.md, authorization.json]}
+
+# A second story.
+- {name: a receipt signed again under its id, logged: [*good, {bundle: same id, into: the log}], files: [{bundle: same id}], verdict: NOT VERIFIED, says: [another receipt for this id]}
+- name: both receipts of one id, with no slot
+  logged: [{bundle: good, into: the log}, {bundle: same id, into: the log}]
+  files: [*good, {bundle: same id, name: again/$ID.json}]
+  verdict: NOT VERIFIED
+  says: [a different receipt with the same id]
+- {name: a receipt that its issuer logged with no slot, logged: [{bundle: good, into: the log}], verdict: VERIFIED, says: [without the slot of its id]}
+- {name: one id twice in a chain, logged: [{chain: one id twice, into: its slots}], verdict: NOT VERIFIED}
+- {name: a tail signed again, logged: [*demo, {chain: resigned, into: the log}], files: [{chain: resigned}], verdict: NOT VERIFIED, says: [sequence 3 to 22, one key is in use on two hosts]}
+- name: a chain signed again under the new key, with both keys named
+  logged: &restarted [&rotating {chain: rotating}, {chain: restarted, into: its slots}]
+  files: [{chain: restarted}]
+  trust: --issuer-key=$KEYS/issuer.pub --issuer-key=$KEYS/next.pub
+  verdict: NOT VERIFIED
+  says: [starts under another key of this issuer]
+- {name: the same with the new key alone, logged: *restarted, files: [{chain: restarted}], trust: --issuer-key=$KEYS/next.pub, verdict: NOT VERIFIED}
+- {name: a slice of it, logged: *restarted, files: [{chain: restarted, from: 5}], trust: --issuer-key=$KEYS/next.pub, question: --slice, verdict: NOT VERIFIED}
+- {name: a true slice under the new key alone, logged: *restarted, files: [{chain: rotating, from: 5}], trust: --issuer-key=$KEYS/next.pub, question: --slice, verdict: VERIFIED}
+- {name: a rotated chain is complete, logged: [*rotating], question: --complete, verdict: VERIFIED}
+- name: two issuers with one chain id
+  logged: [*demo, {chain: second issuer, key: other}]
+  trust: --issuer-key=$KEYS/issuer.pub --issuer-key=$KEYS/other.pub
+  verdict: VERIFIED
+- {name: a receipt after an empty slot, logged: &hole [{chain: demo, to: 4, without: [3], into: its slots}], files: [{chain: demo, from: 4, to: 4}], question: --slice, verdict: NOT VERIFIED, says: [the slot of sequence 3]}
+- {name: that receipt by itself, logged: *hole, files: [{chain: demo, from: 4, to: 4}], verdict: NOT VERIFIED}
+- {name: the receipts before that slot, logged: *hole, files: [{chain: demo, to: 2}], verdict: VERIFIED}
+- name: a receipt logged beside its chain's slots
+  logged: [{chain: demo, to: 2}, {chain: demo, from: 3, to: 3, into: the log}]
+  files: [{chain: demo, from: 2, to: 3}]
+  question: --slice
+  verdict: PARTLY CHECKED
+- name: a slice that follows another receipt than the log's
+  logged: [{chain: demo, to: 3}, {chain: resigned, to: 4, without: [2, 3], into: its slots}]
+  files: [{chain: resigned, from: 4, to: 4}]
+  question: --slice
+  verdict: NOT VERIFIED
+  says: [another receipt for sequence 3]
+
+# Under a policy, no finding rests on the log's word alone.
+- {name: a witnessed chain, log: witnessed, logged: [*demo, *good], question: --complete, verdict: VERIFIED}
+- {name: a false absence, log: 'witnessed, denies the last leaves', logged: [*demo], files: [{chain: demo, to: 20}], verdict: NOT VERIFIED, says: [the log holds 22]}
+- name: a false absence of an id's slot
+  log: witnessed, denies the last leaves
+  logged: [*good, {bundle: same id, into: the log}]
+  files: [{bundle: same id}]
+  verdict: NOT VERIFIED
+- {name: a recording of the log, log: a recording, logged: [*good], evidence: --log-url=$URL, verdict: NOT VERIFIED, says: [other leaves than were asked for]}
+
+# An honest file is never accused.
+- {name: earlier chains after a rotation, logged: &rotated [{chain: earlier}, *rotating], trust: --issuer-key=$KEYS/rotated.pub, question: --complete, verdict: VERIFIED}
+- {name: the same under the first key, logged: *rotated, verdict: VERIFIED}
+- name: a chain that is logged after its key was retired
+  logged: [*rotating, {chain: earlier}]
+  trust: --issuer-key=$KEYS/rotated.pub
+  verdict: PARTLY CHECKED
+  says: [logged after its key was retired]
+- {name: a slice with stored proofs, logged: [*demo], files: [{chain: demo, from: 5, to: 9}], evidence: --slice --proofs=$PROOFS --log-key=$PEM, verdict: VERIFIED, says: [not that they are in their slots]}
+- {name: a chain with stored proofs, logged: [*demo], evidence: --proofs=$PROOFS --log-key=$PEM, verdict: PARTLY CHECKED}
+- {name: a bundle with stored proofs, logged: [*good], evidence: --proofs=$PROOFS --log-key=$PEM, verdict: VERIFIED}
+- {name: a copy that its issuer has outgrown, logged: [*demo], files: [*head], verdict: NOT VERIFIED, says: [whole as of size 36, --to 36]}
+- {name: that copy as of then, logged: [*demo], files: [*head], question: --to=36, verdict: VERIFIED}
+- {name: only the newest receipts, logged: [*demo], files: [{chain: demo, from: 13, as: list}], verdict: NOT VERIFIED, says: [--slice]}
+- {name: a damaged last line, logged: [*demo], files: [{chain: demo, cut: 100}], verdict: NONE, says: [line 22], no pack: line 22}
+- {name: a damaged receipt, logged: [*good], files: [{bundle: good, cut: 100}], verdict: NONE, no pack: damaged}
+- {name: a plain file, logged: [&text {name: notes.txt, text: "one\ntwo\n"}], trust: ' ', verdict: LOGGED}
+- {name: that file with other line ends, logged: [*text], files: [{name: notes.txt, text: "one\r\ntwo\r\n"}], trust: ' ', verdict: NOT VERIFIED, says: [other line ends]}
+- {name: the same with stored proofs, logged: [*text], files: [{name: notes.txt, text: "one\r\ntwo\r\n"}], trust: ' ', evidence: --proofs=$PROOFS --log-key=$PEM, verdict: NOT VERIFIED, says: [other line ends]}
