@@ -2,7 +2,6 @@ package agentreceipts
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"runtime"
 	"slices"
@@ -22,8 +21,9 @@ type Collector struct {
 	mu      sync.Mutex // guards the rest, and every group and record in it
 	keys    *keyring
 	files   map[string]*file
+	facts   map[string]fileFacts
 	groups  map[string]*group
-	known   map[identity]*record
+	known   map[identity]bool
 	changed []*group
 	// likelyKey is the given key that last verified a receipt. A new chain tries it first.
 	likelyKey *key
@@ -38,7 +38,8 @@ func NewCollector(options format.Options, keysComeLater bool) *Collector {
 		keys:          newKeyring(options),
 		files:         map[string]*file{},
 		groups:        map[string]*group{},
-		known:         map[identity]*record{},
+		facts:         map[string]fileFacts{},
+		known:         map[identity]bool{},
 	}
 }
 
@@ -51,16 +52,14 @@ func (c *Collector) file(path string) *file {
 	return c.files[path]
 }
 
-// addBatch adds every receipt that it can, and returns the first error.
-func (c *Collector) addBatch(path *string, batch []rawReceipt) (first error) {
+// addBatch adds every receipt that it can. rd notes those that are damaged.
+func (c *Collector) addBatch(path *string, rd *reading, batch []rawReceipt) (first error) {
 	var scratch []byte
 	for _, raw := range batch {
-		receipt, err := raw.parse(&scratch)
-		if err == nil {
+		if receipt, ok := rd.parse(raw, &scratch); ok {
 			receipt.path = path
-			err = c.addReceipt(receipt)
+			first = cmp.Or(first, c.addReceipt(receipt))
 		}
-		first = cmp.Or(first, err)
 	}
 	return first
 }
@@ -79,8 +78,8 @@ func (c *Collector) addReceipt(p parsed) (err error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.isCopy(g, p) { // another core may have added it meanwhile
-		c.known[p.identity] = p.record
+	if !c.known[p.identity] { // another core may have added it meanwhile
+		c.known[p.identity] = true
 		c.addRecord(g, p.record)
 	}
 	return nil
@@ -100,7 +99,7 @@ func (c *Collector) keysToTry(p parsed) (g *group, candidates []*key, isNew bool
 		c.groups[g.id] = g
 	}
 	g.paths[*p.path] = true
-	if c.isCopy(g, p) {
+	if c.known[p.identity] {
 		return g, nil, false
 	}
 	if p.signed != nil && (g.misses < maxMisses || p.rotation != nil) {
@@ -109,20 +108,21 @@ func (c *Collector) keysToTry(p parsed) (g *group, candidates []*key, isNew bool
 	return g, candidates, true
 }
 
-// isCopy reports a receipt that is known already, and adds to its record any columns
-// that disagree in this copy.
-func (c *Collector) isCopy(g *group, p parsed) bool {
-	first := c.known[p.identity]
-	if first != nil && first.columns|p.columns != first.columns {
-		first.columns, g.stale = first.columns|p.columns, true
+// queue has the next call of Chains look at a group.
+func (c *Collector) queue(g *group) {
+	if !g.queued {
+		g.queued, c.changed = true, append(c.changed, g)
 	}
-	return first != nil
+}
+
+// revise has it return the group's chains too, though they may have gained no receipt.
+func (c *Collector) revise(g *group) {
+	g.revised = true
+	c.queue(g)
 }
 
 func (c *Collector) addRecord(g *group, r *record) {
-	if len(g.unassembled) == 0 {
-		c.changed = append(c.changed, g)
-	}
+	c.queue(g)
 	g.unassembled = append(g.unassembled, r)
 	if r.signer != nil {
 		c.signerFound(g, r)
@@ -148,12 +148,13 @@ func (c *Collector) signerFound(g *group, r *record) {
 	}
 }
 
-func (c *Collector) addMiscounts(path string, miscounts []miscount) {
+// addContainers gives each chain the unsigned content that lay around its receipts.
+func (c *Collector) addContainers(placed map[placement]bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, e := range miscounts {
-		if g := c.groups[e.chainID]; g != nil {
-			g.miscount = fmt.Sprintf("%s says that it holds %d receipts, but holds %d", path, e.claimed, e.held)
+	for at := range placed {
+		if g := c.groups[at.chainID]; g.around.merge(at.in.about(at.chainID)) {
+			c.revise(g)
 		}
 	}
 }
@@ -172,17 +173,22 @@ func (c *Collector) Chains() []format.Item {
 	items := make([]format.Item, 0, len(changed))
 	for _, g := range changed { // after all are assembled, since one may be another's parent
 		for _, w := range g.walks {
-			if w.gained {
+			if w.gained || g.revised {
 				w.gained = false
 				items = append(items, c.item(g, w))
 			}
 		}
+		g.queued, g.revised = false, false
 	}
 	return items
 }
 
 func (c *Collector) item(g *group, w *walk) format.Item {
-	report := w.report(g.remarks(c, w))
+	outside, lone := circumstances{remarks: g.remarks(c, w), around: g.around}, len(w.leaves) == 1
+	for path := range w.paths {
+		outside.damaged, lone = outside.damaged || c.facts[path].damaged, lone && c.facts[path].lone
+	}
+	report := w.report(outside)
 	item := format.Item{
 		Format: Format,
 		ID:     g.id,
@@ -194,6 +200,8 @@ func (c *Collector) item(g *group, w *walk) format.Item {
 			SlotsUnderOtherKeys: w.slotsUnderOtherKeys(),
 			Ending:              report.ending(),
 			Rotations:           slices.Clip(w.rotations),
+			Lone:                lone,
+			Damaged:             outside.damaged,
 		},
 		Check: report.result,
 	}
@@ -206,7 +214,7 @@ func (c *Collector) item(g *group, w *walk) format.Item {
 	if c.keysComeLater {
 		records := slices.Clone(g.records)
 		item.Check = func(options format.Options) format.Result {
-			return c.recheck(g.id, records, options, report.inputRemarks)
+			return c.recheck(g.id, records, options, outside)
 		}
 	}
 	return item
@@ -214,7 +222,7 @@ func (c *Collector) item(g *group, w *walk) format.Item {
 
 // recheck checks copies of a chain's records under keys that were not known when
 // they were read.
-func (c *Collector) recheck(id string, records []*record, options format.Options, remarks []string) format.Result {
+func (c *Collector) recheck(id string, records []*record, options format.Options, outside circumstances) format.Result {
 	again, g := NewCollector(options, false), &group{id: id, paths: map[string]bool{}}
 	again.spool = c.spool
 	for _, original := range records {
@@ -224,7 +232,7 @@ func (c *Collector) recheck(id string, records []*record, options format.Options
 	}
 	again.findSigners(g)
 	g.assemble(again.keys, false)
-	return g.walks[0].report(remarks).result(options)
+	return g.walks[0].report(outside).result(options)
 }
 
 // findSigners tries the waiting records again. It goes up the chain, so that each

@@ -50,10 +50,7 @@ func TestDatabaseIsReadAndLeftAlone(t *testing.T) {
 			}
 			defer func() { must(0, os.Chmod(dir, 0o755)) }()
 			for _, path := range []string{path, link} {
-				chains := readPath(t, receipt.NewReader(options), path)
-				if wantWhole(t, options, chains, list); strings.Contains(remarks(options, chains[0]), "column") {
-					t.Error(remarks(options, chains[0]))
-				}
+				wantWhole(t, options, readPath(t, receipt.NewReader(options), path), list)
 			}
 			var lines bytes.Buffer
 			if err := receipt.WriteJSONL(&lines, path); err != nil || !bytes.Equal(lines.Bytes(), chaintest.JSONL(list...)) {
@@ -144,17 +141,80 @@ func tampered(t *testing.T, statement string) string {
 	return db.Path
 }
 
-func TestColumnsOnlyWarn(t *testing.T) {
-	for statement, want := range map[string]string{
-		`UPDATE receipts SET status = 'failure', sequence = 9, receipt_hash = NULL WHERE sequence = 2`: "sequence 2: the database's unsigned columns (receipt_hash, sequence, status) disagree",
-		`UPDATE receipts SET chain_id = 'other' WHERE sequence > 2`:                                    "sequences 3 to 4: the database's unsigned columns (chain_id) disagree",
-		`ALTER TABLE receipts DROP COLUMN tool_name`:                                                   "",
-		`UPDATE receipts SET tool_name = '', receipt_json = CAST(receipt_json AS BLOB)`:                "",
+func TestEveryRowAndColumnIsJudged(t *testing.T) {
+	const (
+		forged       = `(chain_id, sequence, receipt_json) SELECT 'x', 1, replace(receipt_json, '"demo"', '"x"') FROM receipts WHERE sequence = 1`
+		failsForged  = " | fail 0/1 [receipt signatures: *] [unsigned copies agree: *]"
+		contradicts  = "fail 1/4 [unsigned copies agree: sequence 2: the signed receipt contradicts "
+		uncovered    = " (all content is signed: no signature covers "
+		second       = ` WHERE sequence = 2`
+		renamed      = `ALTER TABLE receipts RENAME TO old; `
+		withoutRowID = renamed + `CREATE TABLE receipts (chain_id, sequence, receipt_json, PRIMARY KEY (chain_id, sequence)) WITHOUT ROWID;
+			INSERT INTO receipts SELECT chain_id, sequence, receipt_json FROM old; DROP TABLE old; `
+	)
+	cases := map[string]string{
+		`ALTER TABLE receipts DROP COLUMN tool_name`:                                    "pass 4/4",
+		`UPDATE receipts SET tool_name = '', receipt_json = CAST(receipt_json AS BLOB)`: "pass 4/4",
+		`UPDATE receipts SET created_at = NULL, rowid = -rowid; ANALYZE`:                "pass 4/4",
+		withoutRowID: "pass 4/4",
+
+		withoutRowID + `INSERT INTO receipts ` + forged:                                                                                                      "pass 4/4 | fail 0/1 [receipt signatures: *]",
+		`INSERT INTO receipts ` + forged + `; UPDATE receipts SET rowid = -9223372036854775808 WHERE chain_id = 'x'`:                                         "pass 4/4" + failsForged,
+		renamed + `CREATE VIEW Receipts AS SELECT receipt_json FROM old UNION ALL SELECT replace(receipt_json, '"demo"', '"x"') FROM old WHERE sequence = 1`: "not checked 4/4 | fail 0/1 [receipt signatures: *]" + uncovered + "the query that stands in for the table receipts and the table old)*",
+
+		`UPDATE receipts SET status = 'failure', receipt_hash = NULL` + second:                              contradicts + "the column receipt_hash and the column status]",
+		`UPDATE receipts SET status = CAST(status AS BLOB)` + second:                                        contradicts + "the column status]",
+		`UPDATE receipts SET status = status || char(0) || 'x'` + second:                                    contradicts + "the column status]",
+		`UPDATE receipts SET principal_id = principal_id || char(31) || 'x'` + second:                       contradicts + "the column principal_id]",
+		`UPDATE receipts SET tool_name = char(31) || 'rm'` + second:                                         contradicts + "the column tool_name]",
+		`INSERT INTO receipts (receipt_json, status) SELECT receipt_json, 'failure' FROM receipts` + second: contradicts + "*the column status*]",
+
+		`ALTER TABLE receipts ADD COLUMN approved_by DEFAULT 'cfo'`:                                               "not checked 4/4" + uncovered + "the column approved_by)",
+		`ALTER TABLE receipts ADD COLUMN "a,status" AS ('failure')`:                                               "not checked 4/4" + uncovered + "the column a,status)",
+		`CREATE TABLE pragma_table_list AS SELECT 'main' AS schema, 'receipts' AS name, 'table' AS type, 0 AS wr`: "not checked 4/4" + uncovered + "the table pragma_table_list)",
+		`CREATE TABLE receipts2 AS SELECT * FROM receipts`:                                                        "not checked 4/4" + uncovered + "the table receipts2)",
+	}
+	for _, name := range []string{"ROWID", "oid", "_rowid_"} {
+		cases[renamed+`CREATE TABLE receipts AS SELECT *, 1 AS `+name+` FROM old; DROP TABLE old; INSERT INTO receipts `+forged] = "not checked 4/4" + failsForged + uncovered + "the column " + name + ")*"
+	}
+	for _, name := range []string{"id", "chain_id", "sequence", "previous_receipt_hash", "action_type", "tool_name", "risk_level", "timestamp", "issuer_id", "principal_id"} {
+		cases[`UPDATE receipts SET `+name+` = 'other'`+second] = contradicts + "the column " + name + "]"
+	}
+	for statement, want := range cases {
+		options, path := trusting(first), tampered(t, statement)
+		if got := verdict(options, readPath(t, receipt.NewReader(options), path)); !matches(got, want) {
+			t.Errorf("%s:\ngot  %s\nwant %s", statement, got, want)
+		}
+		var lines bytes.Buffer
+		if err := receipt.WriteJSONL(&lines, path); err != nil && want == "pass 4/4" || err == nil && !matches(verdict(options, readTexts(t, options, lines.Bytes())), want) {
+			t.Errorf("%s: as lines it has another verdict, or the error %v", statement, err)
+		}
+	}
+}
+
+func TestDatabaseThatCannotBeListed(t *testing.T) {
+	for want, statement := range map[string]string{
+		"its rows could not be listed": `ALTER TABLE receipts RENAME TO old; CREATE VIEW receipts AS
+			WITH RECURSIVE endless AS (SELECT receipt_json FROM old UNION ALL SELECT * FROM endless) SELECT * FROM endless`,
+		"index": `CREATE INDEX by_status ON receipts (risk_level); PRAGMA writable_schema = ON;
+			UPDATE sqlite_schema SET sql = replace(sql, 'risk_level', 'status') WHERE name = 'by_status'`,
 	} {
-		options := trusting(first)
-		chains := readPath(t, receipt.NewReader(options), tampered(t, statement))
-		if got := remarks(options, chains[0]); outcome(options, chains) != "pass 4/4" || !strings.Contains(got, want) || strings.Contains(got, "columns") != (want != "") {
-			t.Errorf("%s: %s\n%s", statement, outcome(options, chains), got)
+		_, err := receipt.Read(tampered(t, statement))
+		wantError(t, err, "cannot be read", want)
+	}
+}
+
+func TestDatabaseCopiedWithoutItsWAL(t *testing.T) {
+	dir := t.TempDir()
+	live := chaintest.OpenDatabase(t, filepath.Join(dir, "live.db"))
+	live.Append(t, demo(2).Receipts...)
+	for _, path := range []string{chaintest.Write(t, dir, "copy.db", must(os.ReadFile(live.Path))), chaintest.WriteDatabase(t, dir, "no rows.db")} {
+		_, fileErr := receipt.Read(path)
+		_, _, streamErr := readOnce(must(os.ReadFile(path)))
+		for _, err := range []error{fileErr, streamErr, receipt.WriteJSONL(io.Discard, path)} {
+			if wantError(t, err, "copy the -wal file too"); !errors.Is(err, receipt.ErrEmpty) {
+				t.Errorf("a follower would not wait after %v", err)
+			}
 		}
 	}
 }
@@ -168,7 +228,7 @@ func TestDamagedDatabase(t *testing.T) {
 				t.Error("a damaged row is called incomplete")
 			}
 		}
-		if got := outcome(trusting(first), reader.Chains()); !strings.HasPrefix(got, "fail 2/3") {
+		if got := outcome(trusting(first), reader.Chains()); got != "not checked 3/3" {
 			t.Error(got)
 		}
 	}

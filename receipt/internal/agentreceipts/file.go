@@ -1,12 +1,9 @@
 package agentreceipts
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"crypto/sha256"
-	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -36,10 +33,24 @@ type progress struct {
 	next     textPosition // where to go on in a text
 	row      int64        // the last row read of a database
 	receipts int          // how many receipts were read
-	// damage is the error of the first receipt so far that could not be read, and
-	// outcome is what the last read returned.
-	damage, outcome error
+	// inContainer says that a receipt came in a list, an export or a table.
+	inContainer bool
+	damage      damage
+	outcome     error // what the last read returned
 }
+
+// rewind makes the next read start from the beginning.
+func (p *progress) rewind() {
+	p.next, p.receipts, p.inContainer, p.damage = textPosition{}, 0, false, damage{}
+}
+
+// count notes a receipt, or a damaged part in the place of one.
+func (p *progress) count(raw rawReceipt) {
+	p.receipts, p.inContainer = p.receipts+1, p.inContainer || raw.in != nil
+}
+
+// isLone reports a file that is one receipt and nothing else.
+func (p *progress) isLone() bool { return p.receipts == 1 && !p.inContainer }
 
 // fileState tells whether a file has changed.
 type fileState struct {
@@ -68,6 +79,9 @@ func unchanged(a, b fs.FileInfo) bool {
 
 var errEmpty = fmt.Errorf("%w, so there is nothing to check or log: name a file that has some", format.ErrEmpty)
 
+// fileFacts are what the last read of a file showed about the chains in it.
+type fileFacts struct{ lone, damaged bool }
+
 func (c *Collector) readFile(source *format.Source, kind fileKind) error {
 	f := &file{}
 	if source.File != nil {
@@ -78,10 +92,18 @@ func (c *Collector) readFile(source *format.Source, kind fileKind) error {
 	if f.kind != kind {
 		f.progress = progress{kind: kind}
 	}
+	err := f.read(c, source)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.facts[source.Path] = fileFacts{lone: err == nil && f.isLone(), damaged: err != nil}
+	return err
+}
+
+func (f *file) read(c *Collector, source *format.Source) error {
 	switch {
-	case kind == database && source.File == nil:
+	case f.kind == database && source.File == nil:
 		return withCopy(source.Stream(), nil, func(path string) error { return f.readDatabase(c, source.Path, path) })
-	case kind == database:
+	case f.kind == database:
 		return f.readDatabase(c, source.Path, source.Path)
 	case source.File == nil:
 		return f.scan(c, source.Path, source.Stream())
@@ -104,7 +126,7 @@ func (p *progress) readText(c *Collector, source *format.Source) error {
 	isUTF16 := n > 0 && start[0] >= 0xFE
 	grown := p.state.info != nil && os.SameFile(p.state.info, info) && info.Size() > p.state.info.Size()
 	if isUTF16 || !same && !grown || p.lastRead != digestEnds(source.File, p.next.offset) {
-		p.next, p.receipts, p.damage = textPosition{}, 0, nil
+		p.rewind()
 	}
 	text := source.Stream()
 	if !isUTF16 {
@@ -132,7 +154,6 @@ func (p *progress) scan(c *Collector, name string, text io.Reader) error {
 	s := scanner{from: text, here: p.next}
 	err := p.collect(c, name, s.run)
 	p.next = s.resumeAt
-	c.addMiscounts(name, s.miscounts)
 	return err
 }
 
@@ -147,71 +168,29 @@ const (
 func (p *progress) collect(c *Collector, name string, read func(emit func(rawReceipt)) error) error {
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0) + 1)
-	var batchErrs []*error // in the file's order
+	var rd reading
 	var batch []rawReceipt
 	size := 0
 	err := read(func(raw rawReceipt) {
-		p.receipts++
+		p.count(raw)
 		batch, size = append(batch, raw), size+len(raw.text)
 		if len(batch) < batchReceipts && size < batchBytes {
 			return
 		}
-		full, batchErr := batch, new(error)
-		batch, size, batchErrs = make([]rawReceipt, 0, batchReceipts), 0, append(batchErrs, batchErr)
-		workers.Go(func() error {
-			*batchErr = c.addBatch(&name, full)
-			return nil
-		})
+		full := batch
+		batch, size = make([]rawReceipt, 0, batchReceipts), 0
+		workers.Go(func() error { return c.addBatch(&name, &rd, full) })
 	})
-	batchErrs = append(batchErrs, new(c.addBatch(&name, batch)))
-	_ = workers.Wait() // they report through batchErrs
-	for _, batchErr := range batchErrs {
-		p.damage = cmp.Or(p.damage, *batchErr)
-	}
-	if err = cmp.Or(p.damage, err); err == nil && p.receipts == 0 {
+	spoolErr := cmp.Or(c.addBatch(&name, &rd, batch), workers.Wait())
+	c.addContainers(rd.placed)
+	return cmp.Or(spoolErr, p.finish(&rd, err))
+}
+
+// finish returns the outcome of a reading that ended with err.
+func (p *progress) finish(rd *reading, err error) error {
+	p.damage.merge(rd.damage)
+	if err = cmp.Or(p.damage.err(), err); err == nil && p.receipts == 0 {
 		return errEmpty
 	}
 	return err
-}
-
-// WriteJSONL writes each receipt of a database or a JSON file on a line of its own.
-// If a writer starts meanwhile, some may be written twice.
-func WriteJSONL(w io.Writer, path string) error {
-	out := bufio.NewWriter(w)
-	var line bytes.Buffer
-	var first error
-	empty := errEmpty
-	err := eachReceipt(path, func(raw rawReceipt) {
-		line.Reset()
-		if err := json.Compact(&line, []byte(raw.text)); err != nil {
-			first = cmp.Or(first, raw.damaged(err))
-			return
-		}
-		empty = nil
-		line.WriteByte('\n')
-		_, _ = out.Write(line.Bytes()) // Flush reports it
-	})
-	if err = cmp.Or(first, err, empty); err != nil {
-		err = fmt.Errorf("%s: %w", path, err)
-	}
-	return cmp.Or(out.Flush(), err)
-}
-
-func eachReceipt(path string, emit func(rawReceipt)) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	source := format.NewSource(path, file)
-	switch kind, err := recognise(source); kind {
-	case database:
-		return withDatabase(path, func(d databaseFiles) error {
-			return d.view(func(tx *sql.Tx) error { return new(progress).readRows(tx, false, emit) })
-		})
-	case jsonText:
-		return (&scanner{from: source.Stream()}).run(emit)
-	default:
-		return cmp.Or(err, errors.New("this file holds no Agent Receipts"))
-	}
 }

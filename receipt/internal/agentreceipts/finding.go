@@ -2,7 +2,6 @@ package agentreceipts
 
 import (
 	"fmt"
-	"strings"
 )
 
 // maxRanges bounds how many ranges of sequence numbers a message names.
@@ -48,13 +47,10 @@ func (f finding) String() string {
 	if unnamed > 0 {
 		parts = append(parts, fmt.Sprintf("%d more", unnamed))
 	}
-	switch last := len(parts) - 1; {
-	case f.count == 1:
+	if f.count == 1 {
 		return "sequence " + parts[0]
-	case last > 0:
-		return "sequences " + strings.Join(parts[:last], ", ") + " and " + parts[last]
 	}
-	return "sequences " + strings.Join(parts, "")
+	return "sequences " + listed(parts, len(parts))
 }
 
 type findingKind int
@@ -73,14 +69,22 @@ const (
 	otherIssuer
 	afterEnd
 	badRotation
-	// The rest fail no check.
+	contradicted
+	contradictedAround
+	// These leave a check open.
+	uncovered
+	uncoveredAround
+	// The rest change no verdict.
 	rotated
 	legacyBytes
 	repeatedKey
 	responseHash
 	clearParameters
-	staleColumns
 )
+
+func (k findingKind) fails() bool { return k < uncovered }
+
+func (k findingKind) isAbsence() bool { return k == lateStart || k == gap }
 
 // findings has an entry for each kind found. Most chains have one or none.
 type findings []finding

@@ -3,6 +3,7 @@ package agentreceipts_test
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -109,6 +110,24 @@ func wantWhole(t testing.TB, options receipt.Options, chains []receipt.Item, wan
 			t.Fatalf("leaf %d is %+v", i, leaf)
 		}
 	}
+}
+
+// verdict is outcome with the checks that were not made, too.
+func verdict(options receipt.Options, chains []receipt.Item) string {
+	text := outcome(options, chains)
+	for _, chain := range chains {
+		for _, check := range chain.Check(options).Checks {
+			if check.Status == receipt.NotChecked {
+				text += fmt.Sprintf(" (%s: %s)", check.Name, check.Detail)
+			}
+		}
+	}
+	return text
+}
+
+// matches reports whether got is want, in which * stands for any text inside a check.
+func matches(got, want string) bool {
+	return regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(want), `\*`, `[^\]]*`) + "$").MatchString(got)
 }
 
 func wantError(t testing.TB, err error, parts ...string) {

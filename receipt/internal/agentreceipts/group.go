@@ -26,11 +26,13 @@ type group struct {
 	walks []*walk
 	// stale says that an assembled record has changed.
 	stale bool
+	// queued says that it is among the collector's changed groups, and revised that a verdict may differ.
+	queued, revised bool
 
 	paths map[string]bool
-	// miscount is the remark about an export that states a wrong count.
-	miscount string
-	byID     map[uint64]*record // of records, once another chain asks for its parent
+	// around is the unsigned content of the exports and tables that held its receipts.
+	around unsigned
+	byID   map[uint64]*record // of records, once another chain asks for its parent
 }
 
 func byPosition(r *record, position uint64) int { return cmp.Compare(r.position, position) }
@@ -73,12 +75,9 @@ func (g *group) hasUntriedKey(r *record) bool {
 
 // remarks returns what is known of a chain from outside it.
 func (g *group) remarks(c *Collector, w *walk) (remarks []string) {
-	if g.miscount != "" {
-		remarks = append(remarks, g.miscount)
-	}
 	link := w.first.delegation
 	if link == nil {
-		return remarks
+		return nil
 	}
 	var verdict string
 	switch parent := c.groups[link.parentChain].find(link.parentID); {

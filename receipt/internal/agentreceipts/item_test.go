@@ -159,14 +159,13 @@ func TestRemarks(t *testing.T) {
 		return chaintest.JSONL(slices.Concat(chaintest.New("child", first).Add(1, append([]chaintest.Edit{link}, edits...)...).Receipts, parent.Receipts)...)
 	}
 	for want, text := range map[string][]byte{
-		"sequences 3 to 4: the idempotency key":      chaintest.JSONL(demo(1).Add(3, set(inAction+"idempotency_key", "k")).Receipts...),
-		"no response was compared":                   parent.Receipts[0],
-		"sequence 2, is still pending":               chaintest.JSONL(demo(1).Add(1, set("credentialSubject.outcome.status", "pending")).Receipts...),
-		"says that it holds 3 receipts, but holds 2": bytes.Replace(chaintest.Export("demo", parent.Receipts...), []byte(`"count": 2`), []byte(`"count": 3`), 1),
-		"from chain demo agrees with sequence 2":     child(),
-		"the parent receipt was not given":           child(set("credentialSubject.delegation.parent_receipt_id", "other")),
-		"the parent receipt's issuer is not the":     child(set("credentialSubject.delegation.delegator.id", "other")),
-		"the parent receipt has another principal":   child(set("credentialSubject.principal.id", "other")),
+		"sequences 3 to 4: the idempotency key":    chaintest.JSONL(demo(1).Add(3, set(inAction+"idempotency_key", "k")).Receipts...),
+		"no response was compared":                 parent.Receipts[0],
+		"sequence 2, is still pending":             chaintest.JSONL(demo(1).Add(1, set("credentialSubject.outcome.status", "pending")).Receipts...),
+		"from chain demo agrees with sequence 2":   child(),
+		"the parent receipt was not given":         child(set("credentialSubject.delegation.parent_receipt_id", "other")),
+		"the parent receipt's issuer is not the":   child(set("credentialSubject.delegation.delegator.id", "other")),
+		"the parent receipt has another principal": child(set("credentialSubject.principal.id", "other")),
 	} {
 		options := trusting(first)
 		if result := readTexts(t, options, text)[0].Check(options); result.Status() != receipt.Pass || !strings.Contains(strings.Join(result.Remarks, "\n"), want) {

@@ -1,8 +1,8 @@
 // Package agentreceipts reads and checks Agent Receipts: signed, hash-chained
 // credentials, which Obsigna and mcp-proxy keep in SQLite and print as JSON.
 //
-// A file is cut into receipts (scan.go, database.go) from where its last read ended
-// (file.go). On every core, each is parsed, hashed and matched to the key that signed
+// A file is cut into receipts (scan.go, table.go) from where its last read ended
+// (file.go, resume.go). On every core, each is parsed, hashed and matched to the key that signed
 // it (collector.go), and only a small record is kept (record.go). The records of one
 // chain id are then sorted and split by key (group.go), and walked once for the chain
 // rules (walk.go).

@@ -30,6 +30,7 @@ type record struct {
 	labels             unique.Handle[labels]
 	rotation           *rotation
 	delegation         *delegation
+	unsigned           *unsignedParts
 	path               *string
 
 	// spooled finds the signed bytes of a receipt that has no signer yet.
@@ -37,9 +38,8 @@ type record struct {
 	// tried is how many rotations its group had when keys were last tried, or untried.
 	tried int32
 
-	form    form // the one that hash is of
-	columns columnSet
-	flags   flags
+	form  form // the one that hash is of
+	flags flags
 }
 
 const untried = -1
@@ -72,7 +72,7 @@ type parsed struct {
 	chainID string
 	// signed is the signature and then the RFC 8785 form. It is nil for a bad proof.
 	signed []byte
-	// identity is shared only by copies with the same content and signature.
+	// identity is shared only by copies with the same content, signature and unsigned parts.
 	identity identity
 }
 
@@ -80,6 +80,16 @@ type identity [2]uint64
 
 // seeds are random, so that no file can be made to collide.
 var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+type copyKey struct {
+	hash               checkpoint.Hash
+	signature          [ed25519.SignatureSize]byte
+	badProof, unsigned string
+}
+
+func identify(k copyKey) identity {
+	return identity{maphash.Comparable(seeds[0], k), maphash.Comparable(seeds[1], k)}
+}
 
 func shortDigest(text string) uint64 {
 	if text == "" {
@@ -89,10 +99,7 @@ func shortDigest(text string) uint64 {
 }
 
 func (raw rawReceipt) damaged(cause error) error {
-	if raw.row != nil {
-		return damaged(fmt.Errorf("row %d: %w", raw.row.id, cause))
-	}
-	return damaged(fmt.Errorf("line %d: %w", raw.at.Lines+1, cause))
+	return damaged(fmt.Errorf("%v: %w", raw.place(), cause))
 }
 
 // parse fails only for a receipt that has no place in a chain. The result shares
@@ -114,25 +121,22 @@ func (raw rawReceipt) parse(scratch *[]byte) (parsed, error) {
 
 	r := describe(receipt, badProof)
 	r.position, r.hash = uint64(sequence), sha256.Sum256(canonical)
-	result := parsed{record: r, chainID: chain.Get("chain_id").Text()}
-	for i, seed := range seeds {
-		result.identity[i] = maphash.Comparable(seed, struct {
-			hash      checkpoint.Hash
-			signature [ed25519.SignatureSize]byte
-			badProof  string
-		}{r.hash, signature, badProof})
+	exact := copyKey{hash: r.hash, signature: signature, badProof: badProof}
+	r.findForms(content, canonical, raw.text)
+	if r.findUnsigned(content, receipt.Get("proof"), raw.row); r.unsigned != nil {
+		exact.unsigned = fmt.Sprintf("%q%q", []string(r.unsigned.contradicting), []string(r.unsigned.uncovered))
 	}
+	result := parsed{record: r, chainID: chain.Get("chain_id").Text(), identity: identify(exact)}
 	if badProof == "" {
 		result.signed = *scratch
-	}
-	r.findForms(content, canonical, raw.text)
-	if raw.row != nil {
-		r.columns = raw.row.disagreements(receipt, r)
 	}
 	return result, nil
 }
 
 func (raw rawReceipt) parseJSON() (jsjson.Value, error) {
+	if raw.err != nil {
+		return jsjson.Value{}, raw.err
+	}
 	receipt, err := jsjson.ParseStrict(raw.text, raw.at)
 	switch {
 	case err == nil:

@@ -19,17 +19,32 @@ type report struct {
 	first, last record
 	leaves      int
 	found       findings
-	columns     columnSet
+	unsigned    unsigned
 	closedAt    uint64
 	// signers names the keys that signed, and keyHint one that is missing.
 	signers, keyHint string
-	inputRemarks     []string
+	outside          circumstances
 }
 
-func (w *walk) report(inputRemarks []string) *report {
+// circumstances are what is known of a chain from outside its receipts.
+type circumstances struct {
+	remarks []string
+	around  unsigned
+	// damaged says that a part of one of its files could not be read.
+	damaged bool
+}
+
+func (w *walk) report(outside circumstances) *report {
 	r := &report{
 		id: w.id, keys: w.keys, first: *w.first, last: *w.last, leaves: len(w.leaves),
-		found: slices.Clone(w.found), columns: w.columns, closedAt: w.closedAt, inputRemarks: inputRemarks,
+		found: slices.Clone(w.found), unsigned: w.unsigned, closedAt: w.closedAt, outside: outside,
+	}
+	// What lay around the receipts concerns the whole chain, and no one sequence.
+	if len(outside.around.contradicting) > 0 {
+		r.found = append(r.found, finding{kind: contradictedAround})
+	}
+	if len(outside.around.uncovered) > 0 {
+		r.found = append(r.found, finding{kind: uncoveredAround})
 	}
 	for _, run := range w.untrusted() {
 		r.found.add(untrustedKey, run.from, run.to, run.leaf, run.key.String())
@@ -66,24 +81,18 @@ var checks = []struct {
 	{"hash links", []findingKind{brokenLink, misplacedNull}},
 	{"one issuer", []findingKind{otherIssuer}},
 	{"nothing follows a terminal receipt", []findingKind{afterEnd}},
+	{"unsigned copies agree", []findingKind{contradicted, contradictedAround}},
+	{"all content is signed", []findingKind{uncovered, uncoveredAround}},
 }
 
 func (r *report) result(options format.Options) format.Result {
 	var out format.Report
 	out.ValidLeaves = r.leaves
 	for _, c := range checks {
-		if !r.applies(c.faults[0], options) {
-			continue
-		}
-		var failures []string
-		for _, fault := range c.faults {
-			if at := r.found.of(fault); at != nil {
-				out.ValidLeaves, failures = min(out.ValidLeaves, at.leaf), append(failures, r.explain(*at))
-			}
-		}
-		switch {
-		case len(failures) > 0:
-			out.Add(c.name, errors.New(strings.Join(failures, "; ")))
+		switch fault := r.judge(c.faults, options, &out.ValidLeaves); {
+		case fault != nil:
+			out.Add(c.name, fault)
+		case !r.applies(c.faults[0], options):
 		case c.name != signatureCheck:
 			out.Add(c.name, nil)
 		case len(options.IssuerKeys) == 0:
@@ -99,12 +108,42 @@ func (r *report) result(options format.Options) format.Result {
 	return out.Result
 }
 
+// judge returns the error of a check, and lowers valid to the first leaf that fails it.
+func (r *report) judge(faults []findingKind, options format.Options, valid *int) error {
+	var details []string
+	failed := false
+	for _, fault := range faults {
+		at := r.found.of(fault)
+		if at == nil || fault.isAbsence() && options.Slice {
+			continue
+		}
+		detail := r.explain(*at)
+		switch {
+		case fault.isAbsence() && r.outside.damaged:
+			detail += "; a part of its file cannot be read, and may have held what is missing: get a fresh copy"
+		case fault.fails():
+			failed, *valid = true, min(*valid, at.leaf)
+		}
+		details = append(details, detail)
+	}
+	switch {
+	case failed:
+		return errors.New(strings.Join(details, "; "))
+	case len(details) > 0:
+		return format.Unchecked(strings.Join(details, "; "))
+	}
+	return nil
+}
+
+// applies reports whether the check for a fault is shown when it passes.
 func (r *report) applies(fault findingKind, options format.Options) bool {
 	switch fault {
 	case lateStart, gap:
 		return !options.Slice
 	case badRotation:
-		return r.found.of(badRotation) != nil || r.found.of(rotated) != nil
+		return r.found.of(rotated) != nil
+	case contradicted, uncovered:
+		return false
 	}
 	return true
 }
@@ -126,7 +165,8 @@ func (r *report) explain(at finding) string {
 		if !r.keys.hasIssuer() {
 			return fmt.Sprintf("%s: different receipts claim the same place; if two issuers share this chain id, give their keys", at)
 		}
-		return fmt.Sprintf("%s: different receipts claim the same place", at)
+		return fmt.Sprintf("%s: different receipts claim the same place. Either the chain was rewritten and signed again, or one key started "+
+			"this chain id twice, as on two hosts or after a database was reset: then give each host its own key, or each run its own chain id", at)
 	case brokenLink:
 		return fmt.Sprintf("%s: previous_receipt_hash is not the hash of the receipt before (%d was changed, or %d belongs to another history)", at, first-1, first)
 	case misplacedNull:
@@ -135,6 +175,14 @@ func (r *report) explain(at finding) string {
 		return fmt.Sprintf("%s: the issuer is %s, not %s", at, format.Excerpt(at.cause), format.Excerpt(r.first.labels.Value().issuer))
 	case afterEnd:
 		return fmt.Sprintf("%s: the chain was closed at %d", at, r.closedAt)
+	case contradicted:
+		return fmt.Sprintf("%s: the signed receipt contradicts %v", at, r.unsigned.contradicting)
+	case contradictedAround:
+		return fmt.Sprintf("the signed receipts contradict %v", r.outside.around.contradicting)
+	case uncovered:
+		return fmt.Sprintf("%s: no signature covers %v", at, r.unsigned.uncovered)
+	case uncoveredAround:
+		return fmt.Sprintf("no signature covers %v", r.outside.around.uncovered)
 	}
 	if at.count > 1 {
 		return fmt.Sprintf("%s: at %d, %s", at, first, at.cause)
@@ -151,7 +199,6 @@ func (r *report) remarks(options format.Options) (remarks []string) {
 		{rotated, "the key is rotated at %s"},
 		{legacyBytes, "%s: hashed in the legacy form of early Go tools, with <, > and & escaped, which newer Obsigna versions call broken"},
 		{repeatedKey, "%s: the idempotency key of an earlier receipt is used again, as by a retried call"},
-		{staleColumns, "%s: the database's unsigned columns (" + r.columns.String() + ") disagree with the receipt, which alone was checked"},
 	} {
 		if at := r.found.of(n.kind); at != nil {
 			add(fmt.Sprintf(n.text, at))
@@ -163,7 +210,7 @@ func (r *report) remarks(options format.Options) (remarks []string) {
 	if last := r.last.labels.Value(); last.ending == "" && last.outcome == "pending" {
 		add(fmt.Sprintf("it is open and its last call, sequence %d, is still pending", r.last.position))
 	}
-	for _, remark := range r.inputRemarks {
+	for _, remark := range r.outside.remarks {
 		add(remark)
 	}
 	if r.found.of(responseHash) != nil {

@@ -3,7 +3,6 @@ package agentreceipts_test
 import (
 	"bytes"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -26,9 +25,8 @@ func runRules(t *testing.T, cases []ruleCase) {
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			got := outcome(c.options, readTexts(t, c.options, chaintest.JSONL(c.given...)))
-			pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(c.want), `\*`, `[^\]]*`) + "$")
 			lines := strings.Split(got, " | ")
-			if slices.Sort(lines); !pattern.MatchString(strings.Join(lines, " | ")) {
+			if slices.Sort(lines); !matches(strings.Join(lines, " | "), c.want) {
 				t.Fatalf("got  %s\nwant %s", got, c.want)
 			}
 			shuffled := slices.Clone(c.given)
@@ -83,7 +81,7 @@ func TestChainRules(t *testing.T) {
 		{"gap", key, slices.Concat(six[:2], six[3:]), "fail 2/5 [chain has no gaps: sequence 3 missing]"},
 		{"slice", asSlice(key), slices.Concat(six[1:3], six[4:]), "pass 4/4"},
 		{"slice of two histories", asSlice(key), slices.Concat(six[1:3], c.Fork(2).Add(2).Receipts[3:]), "fail 2/3 [hash links: sequence 4: *]"},
-		{"two tails", key, slices.Concat(six, c.Fork(4).Add(3).Receipts), "fail 4/9 [one receipt at each sequence: sequences 5 to 6: *]"},
+		{"two tails", key, slices.Concat(six, c.Fork(4).Add(3).Receipts), "fail 4/9 [one receipt at each sequence: sequences 5 to 6: *rewritten*two hosts*reset*its own key*]"},
 		{"an edited copy", key, append(six[:6:6], six[2].With(set("id", "x"))), "fail 2/7 [receipt signatures: sequence 3: *] [one receipt at each sequence: sequence 3: *]"},
 		{"first has a link", key, demo(0).Add(1, set(inChain+"previous_receipt_hash", c.Hashes[0])).Receipts, "fail 0/1 [hash links: sequence 1: *must be null*]"},
 		{"later has none", asSlice(key), then(set(inChain+"previous_receipt_hash", nil))[2:], "fail 0/2 [hash links: sequence 3: *must be null*]"},

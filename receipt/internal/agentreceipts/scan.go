@@ -18,7 +18,10 @@ import (
 type rawReceipt struct {
 	text string
 	at   jsjson.Offset
-	row  *row // nil outside a database
+	in   *container // nil if it stands by itself
+	row  *row       // nil outside a database
+	// err is set, in place of text, for a part of the file that holds no whole receipt.
+	err error
 }
 
 // textPosition is a place in a text.
@@ -40,32 +43,36 @@ type scanner struct {
 	here   textPosition // of unread
 	// resumeAt is the end of the last whole value at the top level.
 	resumeAt textPosition
-	// miscounts are the exports that state a wrong number of receipts.
-	miscounts []miscount
-}
-
-type miscount struct {
-	chainID       string
-	claimed, held int64
 }
 
 func (s *scanner) run(emit func(rawReceipt)) error {
 	s.emit = emit
 	for s.resumeAt = s.here; ; s.resumeAt = s.here {
-		var err error
-		switch c, ok := s.peek(); {
-		case !ok:
+		c, ok := s.peek()
+		if !ok {
 			return s.readError()
-		case c == '[':
-			_, err = s.list()
-		default:
+		}
+		var err error
+		start := s.offset()
+		if c == '[' {
+			_, err = s.list(anyList)
+		} else {
 			err = s.receiptOrExport()
 		}
-		if err != nil {
+		if err == nil {
+			continue
+		}
+		if !errors.As(err, new(damageError)) || s.readError() != nil {
 			return err
+		}
+		if emit(rawReceipt{at: start, err: err}); !s.skipToNextValue() {
+			return s.readError()
 		}
 	}
 }
+
+// anyList stands for every plain list, since none says anything of its own.
+var anyList = &container{}
 
 func (s *scanner) readError() error {
 	if errors.Is(s.err, io.EOF) {
@@ -103,8 +110,12 @@ func (s *scanner) skip(n int) {
 	s.unread = s.unread[n:]
 }
 
+func (s *scanner) offset() jsjson.Offset {
+	return jsjson.Offset{Lines: s.here.lines, Columns: int(s.here.offset - s.here.lineStart)}
+}
+
 func (s *scanner) take(n int) rawReceipt {
-	raw := rawReceipt{text: string(s.unread[:n]), at: jsjson.Offset{Lines: s.here.lines, Columns: int(s.here.offset - s.here.lineStart)}}
+	raw := rawReceipt{text: string(s.unread[:n]), at: s.offset()}
 	s.skip(n)
 	return raw
 }
@@ -138,7 +149,7 @@ func (s *scanner) expected(what string) error {
 	return fmt.Errorf("%w, at line %d: wait until these Agent Receipts are written, or get a fresh copy", format.ErrIncomplete, s.here.lines+1)
 }
 
-func (s *scanner) list() (count int64, err error) {
+func (s *scanner) list(in *container) (count int64, err error) {
 	for s.skip(1); ; count++ {
 		c, _ := s.peek()
 		if c == ']' {
@@ -158,7 +169,9 @@ func (s *scanner) list() (count int64, err error) {
 		if end != closed {
 			return 0, s.cutOrDamaged(s.take(n))
 		}
-		s.emit(s.take(n))
+		raw := s.take(n)
+		raw.in = in
+		s.emit(raw)
 	}
 }
 
@@ -167,29 +180,32 @@ func (s *scanner) receiptOrExport() error {
 		return s.expected("a receipt")
 	}
 	n, end := s.span(0, true)
-	raw := s.take(n)
-	switch {
-	case end == unclosed:
-		return s.cutOrDamaged(raw)
-	case end == atReceipts:
-		return s.export(raw)
-	case !isEmptyExport(raw.text):
-		s.emit(raw)
+	if end == unclosed {
+		return s.cutOrDamaged(s.take(s.tornPart(n)))
 	}
+	raw := s.take(n)
+	if end == atReceipts {
+		return s.export(raw)
+	}
+	if wrapper, ok := emptyExport(raw.text); ok {
+		return readExport(new(container), wrapper, 0, raw)
+	}
+	s.emit(raw)
 	return nil
 }
 
-func isEmptyExport(text string) bool {
+func emptyExport(text string) (wrapper jsjson.Value, ok bool) {
 	if len(text) > sniffBytes || !strings.Contains(text, `"exportedAt"`) && !strings.Contains(text, `"chainId"`) {
-		return false
+		return wrapper, false
 	}
 	wrapper, err := jsjson.ParseStrict(text, jsjson.Offset{})
-	return err == nil && isExport(wrapper) && !isReceipt(wrapper)
+	return wrapper, err == nil && isExport(wrapper) && !isReceipt(wrapper)
 }
 
 // export reads on from the list in an export, whose start is given.
 func (s *scanner) export(start rawReceipt) error {
-	held, err := s.list()
+	in := new(container)
+	held, err := s.list(in)
 	if err != nil {
 		return err
 	}
@@ -201,11 +217,15 @@ func (s *scanner) export(start rawReceipt) error {
 	if end != closed || err != nil {
 		return s.cutOrDamaged(whole)
 	}
+	return readExport(in, wrapper, held, start)
+}
+
+func readExport(in *container, wrapper jsjson.Value, held int64, start rawReceipt) error {
 	if isReceipt(wrapper) {
-		return damaged(fmt.Errorf("line %d: a receipt holds a list of receipts", start.at.Lines+1))
+		return start.damaged(errors.New("a receipt holds a list of receipts"))
 	}
-	if claimed, ok := wrapper.Get("count").Int(); ok && claimed != held {
-		s.miscounts = append(s.miscounts, miscount{strings.Clone(wrapper.Get("chainId").Text()), claimed, held})
+	if in.readWrapper(wrapper, held); held == 0 && !in.isEmpty() { // no chain could report it
+		return start.damaged(fmt.Errorf("an export has no receipts to account for %v", &in.unsigned))
 	}
 	return nil
 }
@@ -254,6 +274,8 @@ func (s *scanner) span(depth int, mayBeExport bool) (n int, end spanEnd) {
 					return n, atReceipts
 				}
 				depth++
+			case c == '{' && n > 0 && !awaitsValue(text[:n]):
+				return n, unclosed
 			case c == '{' || c == '[':
 				depth++
 			case c == '}' || c == ']':
@@ -268,7 +290,3 @@ func (s *scanner) span(depth int, mayBeExport bool) (n int, end spanEnd) {
 
 // structural marks the bytes that span must look at.
 var structural = [256]bool{'"': true, '\\': true, '\n': true, '{': true, '}': true, '[': true, ']': true}
-
-func damaged(cause error) error {
-	return fmt.Errorf("these Agent Receipts are damaged (%w): get a fresh copy from their issuer", cause)
-}

@@ -36,7 +36,7 @@ func TestFormsAndHowTheyAreSaved(t *testing.T) {
 	list := demo(1).Add(1, set(inAction+"tool_name", `é "}] \`), set("big", strings.Repeat("x", 20<<10))).Add(1).Receipts
 	options, dir, all := trusting(first), t.TempDir(), forms(list)
 	all["joined"] = slices.Concat(chaintest.List(list[0]), []byte("\ufeff"), chaintest.Export("demo", list[1]), chaintest.Export("none"), list[2])
-	all["list first"] = fmt.Appendf(nil, `{"receipts":%s,"more":[{}],"chainId":"demo"}`, all["list"])
+	all["list first"] = fmt.Appendf(nil, `{"receipts":%s,"exportedAt":"}]","chainId":"demo"}`, all["list"])
 	for name, text := range all {
 		for how, saved := range map[string][]byte{
 			"clean": text, "bom": append([]byte("\ufeff"), text...), "utf16": utf16(text), "no newline": bytes.TrimSpace(text),

@@ -51,7 +51,7 @@ func TestVectorsOfRealTools(t *testing.T) {
 					result := chain.Check(options)
 					head := must(jsjson.Parse(string(result.Statement))).Get("head").Text()
 					got = append(got, fmt.Sprint(len(chain.Leaves), " ", chain.Chain.Ending, " ", strings.TrimPrefix(head, "sha256:")))
-					if result.Status() != status || chain.Leaves[len(chain.Leaves)-1].Hash != leafOf(head) || strings.Contains(remarks(options, chain), "columns") {
+					if result.Status() != status || chain.Leaves[len(chain.Leaves)-1].Hash != leafOf(head) {
 						t.Errorf("%s, %s: %+v", keyFile, name, result)
 					}
 				}

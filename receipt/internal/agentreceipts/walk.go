@@ -21,7 +21,7 @@ type walk struct {
 	leaves      []format.Leaf
 	slots       func(uint64) checkpoint.Hash // nil unless the first key is known
 	found       findings
-	columns     columnSet
+	unsigned    unsigned
 	// conflicting says that the last position has two different receipts.
 	conflicting bool
 	closedAt    uint64
@@ -96,9 +96,12 @@ func (w *walk) step(r *record) {
 	} else if w.keys.hasIssuer() && r.signer == nil {
 		w.add(badSignature, r, "")
 	}
-	if r.columns != 0 {
-		w.columns |= r.columns
-		w.add(staleColumns, r, "")
+	u := r.unsignedContent()
+	if w.unsigned.merge(u); len(u.contradicting) > 0 {
+		w.add(contradicted, r, "")
+	}
+	if len(u.uncovered) > 0 {
+		w.add(uncovered, r, "")
 	}
 }
 
