@@ -2,12 +2,9 @@ package agentreceipts
 
 import (
 	"cmp"
-	"maps"
-	"runtime"
-	"slices"
+	"iter"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
@@ -25,8 +22,21 @@ type Collector struct {
 	groups  map[string]*group
 	known   map[identity]bool
 	changed []*group
-	// likelyKey is the given key that last verified a receipt. A new chain tries it first.
+	// likelyKey last verified a receipt. A new chain tries it first.
 	likelyKey *key
+	// rotations are the valid ones, of which the last call of Chains knew settledRotations.
+	// waitingRotations have no signer yet.
+	rotations, waitingRotations []located
+	settledRotations            int
+	lineage                     lineage
+	// byID has the first receipt with each id.
+	byID map[uint64]located
+}
+
+// located is a record and its group.
+type located struct {
+	*record
+	group *group
 }
 
 // NewCollector returns a collector that checks signatures as it reads, under the keys
@@ -40,6 +50,7 @@ func NewCollector(options format.Options, keysComeLater bool) *Collector {
 		groups:        map[string]*group{},
 		facts:         map[string]fileFacts{},
 		known:         map[identity]bool{},
+		byID:          map[uint64]located{},
 	}
 }
 
@@ -70,7 +81,9 @@ func (c *Collector) addReceipt(p parsed) (err error) {
 	if !isNew {
 		return nil
 	}
-	p.findSigner(p.signed, candidates)
+	if candidates != nil {
+		p.findSigner(p.signed, candidates)
+	}
 	if p.signer == nil && p.signed != nil && (c.keysComeLater || c.keys.hasIssuer()) {
 		if p.spooled, err = c.spool.put(p.signed); err != nil {
 			return err
@@ -85,27 +98,27 @@ func (c *Collector) addReceipt(p parsed) (err error) {
 	return nil
 }
 
-// maxMisses is how many receipts in a row may find no signer before the rest of their
-// chain is left for later. In a file with the newest first, a chain's key is not known
-// until its rotation is read.
-const maxMisses = 8
-
 // keysToTry returns a receipt's group and, unless it is a copy, the keys to try on it now.
-func (c *Collector) keysToTry(p parsed) (g *group, candidates []*key, isNew bool) {
+func (c *Collector) keysToTry(p parsed) (g *group, candidates iter.Seq[*key], isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if g = c.groups[p.chainID]; g == nil {
-		g = &group{id: strings.Clone(p.chainID), likelyKey: c.likelyKey, paths: map[string]bool{}}
-		c.groups[g.id] = g
-	}
+	g = c.group(p.chainID)
 	g.paths[*p.path] = true
 	if c.known[p.identity] {
 		return g, nil, false
 	}
-	if p.signed != nil && (g.misses < maxMisses || p.rotation != nil) {
-		candidates, p.tried = g.candidates(c.keys, p.position), int32(len(g.rotations))
+	if p.signed != nil && c.keys.hasIssuer() && (g.misses < maxMisses || p.rotation != nil) {
+		candidates = g.candidates(c.keys, p.record)
 	}
 	return g, candidates, true
+}
+
+func (c *Collector) group(id string) *group {
+	if c.groups[id] == nil {
+		g := &group{id: strings.Clone(id), likelyKey: c.likelyKey, paths: map[string]bool{}}
+		c.groups[g.id] = g
+	}
+	return c.groups[id]
 }
 
 // queue has the next call of Chains look at a group.
@@ -130,21 +143,12 @@ func (c *Collector) addRecord(g *group, r *record) {
 	}
 	if r.spooled.size > 0 {
 		g.waiting = append(g.waiting, r)
+		if r.rotation != nil {
+			c.waitingRotations = append(c.waitingRotations, located{r, g})
+		}
 	}
-	if int(r.tried) == len(g.rotations) {
+	if int(r.tried) == len(c.keys.known) {
 		g.misses++
-	}
-}
-
-// signerFound makes a record's key the first to try next, and adds its rotation, if any.
-func (c *Collector) signerFound(g *group, r *record) {
-	g.likelyKey, g.misses = r.signer, 0
-	if slices.Contains(c.keys.given, r.signer) {
-		c.likelyKey = r.signer
-	}
-	if r.isValidRotation() {
-		r.rotation = &rotation{from: r.rotation.from, to: c.keys.intern(r.rotation.to)}
-		g.addRotation(r)
 	}
 }
 
@@ -155,128 +159,6 @@ func (c *Collector) addContainers(placed map[placement]bool) {
 	for at := range placed {
 		if g := c.groups[at.chainID]; g.around.merge(at.in.about(at.chainID)) {
 			c.revise(g)
-		}
-	}
-}
-
-// Chains returns the chains that have gained receipts since the last call.
-func (c *Collector) Chains() []format.Item {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	changed := c.changed
-	c.changed = nil
-	slices.SortFunc(changed, func(a, b *group) int { return cmp.Compare(a.id, b.id) })
-	for _, g := range changed {
-		c.findSigners(g)
-		g.assemble(c.keys, true)
-	}
-	items := make([]format.Item, 0, len(changed))
-	for _, g := range changed { // after all are assembled, since one may be another's parent
-		for _, w := range g.walks {
-			if w.gained || g.revised {
-				w.gained = false
-				items = append(items, c.item(g, w))
-			}
-		}
-		g.queued, g.revised = false, false
-	}
-	return items
-}
-
-func (c *Collector) item(g *group, w *walk) format.Item {
-	outside, lone := circumstances{remarks: g.remarks(c, w), around: g.around}, len(w.leaves) == 1
-	for path := range w.paths {
-		outside.damaged, lone = outside.damaged || c.facts[path].damaged, lone && c.facts[path].lone
-	}
-	report := w.report(outside)
-	item := format.Item{
-		Format: Format,
-		ID:     g.id,
-		Time:   w.first.issued.time(),
-		Leaves: slices.Clip(w.leaves),
-		Chain: &format.Chain{
-			Paths:               slices.Sorted(maps.Keys(w.paths)),
-			Slots:               w.slotCandidates(),
-			SlotsUnderOtherKeys: w.slotsUnderOtherKeys(),
-			Ending:              report.ending(),
-			Rotations:           slices.Clip(w.rotations),
-			Lone:                lone,
-			Damaged:             outside.damaged,
-		},
-		Check: report.result,
-	}
-	if len(w.keyRuns) > 0 {
-		item.Chain.Key = w.keyRuns[0].key.fingerprint
-	}
-	if !w.first.linksToNull() {
-		item.Chain.Previous = format.DigestLeaf(w.first.previous).Hash
-	}
-	if c.keysComeLater {
-		records := slices.Clone(g.records)
-		item.Check = func(options format.Options) format.Result {
-			return c.recheck(g.id, records, options, outside)
-		}
-	}
-	return item
-}
-
-// recheck checks copies of a chain's records under keys that were not known when
-// they were read.
-func (c *Collector) recheck(id string, records []*record, options format.Options, outside circumstances) format.Result {
-	again, g := NewCollector(options, false), &group{id: id, paths: map[string]bool{}}
-	again.spool = c.spool
-	for _, original := range records {
-		r := *original
-		r.tried = untried
-		again.addRecord(g, &r)
-	}
-	again.findSigners(g)
-	g.assemble(again.keys, false)
-	return g.walks[0].report(outside).result(options)
-}
-
-// findSigners tries the waiting records again. It goes up the chain, so that each
-// rotation is known before the receipts after it.
-func (c *Collector) findSigners(g *group) {
-	if !c.keys.hasIssuer() {
-		return
-	}
-	const maxBatch = 1024
-	slices.SortFunc(g.waiting, func(a, b *record) int { return byPosition(a, b.position) })
-	var batch []*record
-	for _, r := range g.waiting {
-		if !g.hasUntriedKey(r) {
-			continue
-		}
-		if batch = append(batch, r); r.rotation != nil || len(batch) == maxBatch {
-			c.retry(g, batch)
-			batch = batch[:0]
-		}
-	}
-	c.retry(g, batch)
-	g.waiting = slices.DeleteFunc(g.waiting, func(r *record) bool { return r.signer != nil })
-}
-
-func (c *Collector) retry(g *group, batch []*record) {
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(len(batch), runtime.GOMAXPROCS(0)) {
-		workers.Go(func() {
-			for i := next.Add(1); i <= int64(len(batch)); i = next.Add(1) {
-				r := batch[i-1]
-				if signed, err := c.spool.get(r.spooled); err == nil { // otherwise it stays unverified, and fails
-					r.findSigner(signed, g.candidates(c.keys, r.position))
-					r.tried = int32(len(g.rotations))
-				}
-			}
-		})
-	}
-	workers.Wait()
-	for _, r := range batch {
-		if r.signer != nil {
-			g.stale = g.stale || r.flags&reported != 0
-			r.flags &^= reported
-			c.signerFound(g, r)
 		}
 	}
 }

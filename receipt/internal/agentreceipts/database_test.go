@@ -261,3 +261,18 @@ func TestSkipFile(t *testing.T) {
 		}
 	}
 }
+
+// FuzzColumn puts any value in a column. The chain passes only if that is the text which was signed.
+func FuzzColumn(f *testing.F) {
+	for _, value := range []string{"success", "success\x00", "success ", ""} {
+		f.Add(value, false)
+		f.Add(value, true)
+	}
+	f.Fuzz(func(t *testing.T, value string, blob bool) {
+		kind := map[bool]string{false: "TEXT", true: "BLOB"}[blob]
+		path := tampered(t, fmt.Sprintf(`UPDATE receipts SET status = CAST(x'%x' AS %s) WHERE sequence = 2`, value, kind))
+		if got := outcome(trusting(first), must(receipt.Read(path))); (got == "pass 4/4") != (value == "success" && !blob) {
+			t.Error(got)
+		}
+	})
+}

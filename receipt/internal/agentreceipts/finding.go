@@ -61,9 +61,11 @@ const (
 	badSignature
 	wrongKey
 	untrustedKey
+	afterRetirement
 	lateStart
 	gap
 	conflict
+	reusedID
 	brokenLink
 	misplacedNull
 	otherIssuer
@@ -74,6 +76,7 @@ const (
 	// These leave a check open.
 	uncovered
 	uncoveredAround
+	undated
 	// The rest change no verdict.
 	rotated
 	legacyBytes

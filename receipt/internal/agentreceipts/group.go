@@ -3,11 +3,10 @@ package agentreceipts
 import (
 	"bytes"
 	"cmp"
-	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 
 // group is all receipts of one chain id: one chain, unless unrelated keys share the id.
@@ -17,8 +16,8 @@ type group struct {
 	records, unassembled []*record
 	// waiting have no signer, but are spooled.
 	waiting []*record
-	// rotations are the valid ones, as they were found, and sortedRotations the same by position.
-	rotations, sortedRotations []*record
+	// rotations are the valid ones, by position.
+	rotations []*record
 	// likelyKey verified the last receipt that found a signer, and misses counts those since.
 	likelyKey *key
 	misses    int
@@ -32,84 +31,11 @@ type group struct {
 	paths map[string]bool
 	// around is the unsigned content of the exports and tables that held its receipts.
 	around unsigned
-	byID   map[uint64]*record // of records, once another chain asks for its parent
+	// reused has, for a record, another receipt with its id.
+	reused map[*record]located
 }
 
 func byPosition(r *record, position uint64) int { return cmp.Compare(r.position, position) }
-
-func (g *group) addRotation(r *record) {
-	at, _ := slices.BinarySearchFunc(g.sortedRotations, r.position, byPosition)
-	g.rotations, g.sortedRotations = append(g.rotations, r), slices.Insert(g.sortedRotations, at, r)
-}
-
-// nearRotations bounds the successor keys that are tried on a receipt. One would
-// do, if unrelated chains never shared an id.
-const nearRotations = 8
-
-// candidates returns the keys that may have signed a position, the likeliest first.
-func (g *group) candidates(ring *keyring, position uint64) []*key {
-	if len(ring.given) <= 1 && len(g.rotations) == 0 {
-		return ring.given
-	}
-	var keys []*key
-	add := func(k *key) {
-		if k != nil && !slices.Contains(keys, k) {
-			keys = append(keys, k)
-		}
-	}
-	add(g.likelyKey)
-	end, _ := slices.BinarySearchFunc(g.sortedRotations, position, byPosition)
-	for _, r := range slices.Backward(g.sortedRotations[max(0, end-nearRotations):end]) {
-		add(r.rotation.to)
-	}
-	for _, k := range ring.given {
-		add(k)
-	}
-	return keys
-}
-
-// hasUntriedKey reports that a key is known which the record was not tried with.
-func (g *group) hasUntriedKey(r *record) bool {
-	return r.tried == untried || slices.ContainsFunc(g.rotations[r.tried:], func(rotation *record) bool { return rotation.position < r.position })
-}
-
-// remarks returns what is known of a chain from outside it.
-func (g *group) remarks(c *Collector, w *walk) (remarks []string) {
-	link := w.first.delegation
-	if link == nil {
-		return nil
-	}
-	var verdict string
-	switch parent := c.groups[link.parentChain].find(link.parentID); {
-	case parent == nil:
-		verdict = "cannot be checked: the parent receipt was not given"
-	case parent.labels.Value().issuer != link.delegator:
-		verdict = "does not hold: the parent receipt's issuer is not the delegator"
-	case parent.labels.Value().principal != w.first.labels.Value().principal:
-		verdict = "does not hold: the parent receipt has another principal"
-	default:
-		verdict = fmt.Sprintf("agrees with sequence %d of that chain", parent.position)
-	}
-	return append(remarks, fmt.Sprintf("its delegation from chain %s %s", format.Excerpt(link.parentChain), verdict))
-}
-
-// find returns the assembled record with a receipt id, if any. g may be nil.
-func (g *group) find(id uint64) *record {
-	if g == nil || id == 0 {
-		return nil
-	}
-	if g.byID == nil {
-		g.byID = make(map[uint64]*record, len(g.records))
-		g.index(g.records)
-	}
-	return g.byID[id]
-}
-
-func (g *group) index(records []*record) {
-	for _, r := range records {
-		g.byID[r.id] = r
-	}
-}
 
 // byPositionAndHash puts, among copies of one receipt, those with a signer first.
 func byPositionAndHash(a, b *record) int {
@@ -125,18 +51,16 @@ func byPositionAndHash(a, b *record) int {
 	return cmp.Compare(rank(a), rank(b))
 }
 
-// assemble brings the group's walks up to date. Unless maySplit, all records make one chain.
-func (g *group) assemble(ring *keyring, maySplit bool) {
+// assemble brings the group's walks up to date, and returns the records that it walked.
+// Unless maySplit, all records make one chain.
+func (g *group) assemble(ring *keyring, maySplit bool) []*record {
 	unassembled := g.unassembled
 	g.unassembled = nil
 	slices.SortFunc(unassembled, byPositionAndHash)
 	g.records = append(g.records, unassembled...)
-	if g.byID != nil {
-		g.index(unassembled)
-	}
 	if !g.stale && len(g.walks) == 1 && g.walks[0].continuedBy(unassembled) {
 		g.walks[0].extend(unassembled)
-		return
+		return unassembled
 	}
 	slices.SortFunc(g.records, byPositionAndHash)
 	if chooseForms(g.records) {
@@ -144,7 +68,7 @@ func (g *group) assemble(ring *keyring, maySplit bool) {
 	}
 	chains := [][]*record{g.records}
 	if maySplit {
-		chains = splitByKey(g.records)
+		chains = splitByKey(g.records, ring.related)
 	}
 	g.walks, g.stale = nil, false
 	for _, records := range chains {
@@ -155,6 +79,7 @@ func (g *group) assemble(ring *keyring, maySplit bool) {
 		w.extend(records)
 		g.walks = append(g.walks, w)
 	}
+	return g.records
 }
 
 // locate returns the index of the first of the sorted records with a position and hash.
@@ -186,13 +111,10 @@ func (sets keySets) join(a, b *key) {
 	}
 }
 
-// relatedKeys joins keys that a rotation connects, or a link from one's receipt to the other's.
-func relatedKeys(records []*record) keySets {
-	sets := keySets{}
+// relatedKeys adds to the keys that rotations connect those with a link from one's receipt to the other's.
+func relatedKeys(records []*record, byRotation keySets) keySets {
+	sets := maps.Clone(byRotation)
 	for i, r := range records {
-		if r.isValidRotation() {
-			sets.join(r.signer, r.rotation.to)
-		}
 		if r.signer == nil || i > 0 && records[i-1].hash == r.previous && records[i-1].signer == r.signer {
 			continue
 		}
@@ -211,8 +133,8 @@ func relatedKeys(records []*record) keySets {
 // splitByKey splits sorted records into one chain for each set of related keys. A receipt
 // that no key verifies goes where it fits, so that its chain fails at that place.
 // Those that fit nowhere, such as another issuer's, make a last chain.
-func splitByKey(records []*record) [][]*record {
-	sets := relatedKeys(records)
+func splitByKey(records []*record, byRotation keySets) [][]*record {
+	sets := relatedKeys(records, byRotation)
 	chainOf, numbers := make([]int, len(records)), map[*key]int{}
 	for i, r := range records {
 		if r.signer != nil {

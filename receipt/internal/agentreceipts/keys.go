@@ -1,7 +1,6 @@
 package agentreceipts
 
 import (
-	"crypto/ed25519"
 	"crypto/sha256"
 	"os"
 	"path/filepath"
@@ -19,6 +18,8 @@ type key struct {
 	fingerprint checkpoint.Hash
 	// isIssuer marks an issuer key. Any other is trusted only through a rotation.
 	isIssuer bool
+	// index is its place among a keyring's known keys.
+	index int32
 }
 
 func newKey(public checkpoint.PublicKey) *key {
@@ -31,7 +32,11 @@ type keyring struct {
 	lineages        [][]checkpoint.PublicKey
 	// given has the issuer keys and then the earlier ones. It is empty without an issuer key.
 	given []*key
+	// known has those and then each successor, trusted or not. It only grows.
+	known []*key
 	all   map[checkpoint.PublicKey]*key
+	// related joins the keys that a rotation connects.
+	related keySets
 }
 
 func newKeyring(options format.Options) *keyring {
@@ -40,6 +45,7 @@ func newKeyring(options format.Options) *keyring {
 		earlier:  slices.Clone(options.EarlierIssuerKeys),
 		lineages: options.IssuerLineages,
 		all:      map[checkpoint.PublicKey]*key{},
+		related:  keySets{},
 	}
 	for _, public := range slices.Concat(ring.issuer, ring.earlier) {
 		if ring.hasIssuer() && ring.all[public] == nil {
@@ -56,7 +62,8 @@ func (ring *keyring) hasIssuer() bool { return len(ring.issuer) > 0 }
 
 func (ring *keyring) intern(k *key) *key {
 	if ring.all[k.public] == nil {
-		ring.all[k.public] = k
+		k.index = int32(len(ring.known))
+		ring.all[k.public], ring.known = k, append(ring.known, k)
 	}
 	return ring.all[k.public]
 }
@@ -70,23 +77,6 @@ func sameKeys(a, b []checkpoint.PublicKey) bool {
 		return !slices.ContainsFunc(these, func(k checkpoint.PublicKey) bool { return !slices.Contains(those, k) })
 	}
 	return slices.Equal(a, b) || within(a, b) && within(b, a)
-}
-
-// findSigner sets the record's signer to the first candidate that verifies it.
-func (r *record) findSigner(signed []byte, candidates []*key) {
-	for _, k := range candidates {
-		signedForm, found := r.findForm(func(f form, _ checkpoint.Hash) bool {
-			return ed25519.Verify(k.public[:], f.bytes(signed[ed25519.SignatureSize:]), signed[:ed25519.SignatureSize])
-		})
-		if !found {
-			continue
-		}
-		if r.forms != nil {
-			r.useForm(signedForm)
-		}
-		r.signer, r.forms = k, nil
-		return
-	}
 }
 
 // ReadEarlierKeys reads the public keys in <keyFile>.rotated-*.

@@ -3,9 +3,10 @@
 //
 // A file is cut into receipts (scan.go, table.go) from where its last read ended
 // (file.go, resume.go). On every core, each is parsed, hashed and matched to the key that signed
-// it (collector.go), and only a small record is kept (record.go). The records of one
-// chain id are then sorted and split by key (group.go), and walked once for the chain
-// rules (walk.go).
+// it (signers.go), and only a small record is kept (record.go), with the names of what no
+// signature covers (unsigned.go). The records of one chain id are then sorted and split
+// by key (group.go), and walked once for the chain rules (walk.go). Keys (lineage.go)
+// and ids (ids.go) are judged across all chains.
 package agentreceipts
 
 import (

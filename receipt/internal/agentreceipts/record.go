@@ -25,7 +25,7 @@ type record struct {
 	signer *key // nil while no known key verifies it
 	// issued is the issuanceDate, and acted the action's timestamp.
 	issued, acted instant
-	// id and idempotencyKey are digests, zero if absent. Only remarks use them.
+	// id and idempotencyKey are digests, zero if absent.
 	id, idempotencyKey uint64
 	labels             unique.Handle[labels]
 	rotation           *rotation
@@ -35,14 +35,12 @@ type record struct {
 
 	// spooled finds the signed bytes of a receipt that has no signer yet.
 	spooled extent
-	// tried is how many rotations its group had when keys were last tried, or untried.
+	// tried is how many of the keyring's known keys have been tried on it.
 	tried int32
 
 	form  form // the one that hash is of
 	flags flags
 }
-
-const untried = -1
 
 // labels are texts that many receipts share, and so are stored once.
 type labels struct {
@@ -199,7 +197,6 @@ func describe(receipt jsjson.Value, badProof string) *record {
 		id:             shortDigest(receipt.Get("id").Text()),
 		idempotencyKey: shortDigest(action.Get("idempotency_key").Text()),
 		rotation:       readRotation(subject.Get("keyRotation")),
-		tried:          untried,
 	}
 	var badLink string
 	if link := chain.Get("previous_receipt_hash"); !link.IsNull() {

@@ -23,6 +23,7 @@ type report struct {
 	closedAt    uint64
 	// signers names the keys that signed, and keyHint one that is missing.
 	signers, keyHint string
+	retired          *format.Rotation
 	outside          circumstances
 }
 
@@ -30,11 +31,12 @@ type report struct {
 type circumstances struct {
 	remarks []string
 	around  unsigned
+	reuses  []reuse
 	// damaged says that a part of one of its files could not be read.
 	damaged bool
 }
 
-func (w *walk) report(outside circumstances) *report {
+func (w *walk) report(keys lineage, outside circumstances) *report {
 	r := &report{
 		id: w.id, keys: w.keys, first: *w.first, last: *w.last, leaves: len(w.leaves),
 		found: slices.Clone(w.found), unsigned: w.unsigned, closedAt: w.closedAt, outside: outside,
@@ -46,9 +48,8 @@ func (w *walk) report(outside circumstances) *report {
 	if len(outside.around.uncovered) > 0 {
 		r.found = append(r.found, finding{kind: uncoveredAround})
 	}
-	for _, run := range w.untrusted() {
-		r.found.add(untrustedKey, run.from, run.to, run.leaf, run.key.String())
-	}
+	r.retired = w.judgeKeys(keys, &r.found)
+	w.findReuses(outside.reuses, &r.found)
 	if n := len(w.keyRuns); n == 1 {
 		r.signers = "key " + w.keyRuns[0].key.String()
 	} else if n > 1 {
@@ -73,11 +74,12 @@ var checks = []struct {
 	faults []findingKind
 }{
 	{"receipts are well formed", []findingKind{malformed}},
-	{signatureCheck, []findingKind{badProof, badSignature, wrongKey, untrustedKey}},
-	{"key rotations", []findingKind{badRotation}},
+	{signatureCheck, []findingKind{badProof, badSignature, wrongKey, untrustedKey, afterRetirement}},
+	{"key rotations", []findingKind{badRotation, undated}},
 	{"chain starts at sequence 1", []findingKind{lateStart}},
 	{"chain has no gaps", []findingKind{gap}},
 	{"one receipt at each sequence", []findingKind{conflict}},
+	{"one receipt with each id", []findingKind{reusedID}},
 	{"hash links", []findingKind{brokenLink, misplacedNull}},
 	{"one issuer", []findingKind{otherIssuer}},
 	{"nothing follows a terminal receipt", []findingKind{afterEnd}},
@@ -142,7 +144,7 @@ func (r *report) applies(fault findingKind, options format.Options) bool {
 		return !options.Slice
 	case badRotation:
 		return r.found.of(rotated) != nil
-	case contradicted, uncovered:
+	case reusedID, contradicted, uncovered:
 		return false
 	}
 	return true
@@ -156,7 +158,14 @@ func (r *report) explain(at finding) string {
 	case wrongKey:
 		return fmt.Sprintf("%s: signed by another key than the one in force", at)
 	case untrustedKey:
-		return fmt.Sprintf("%s: signed by key %s, which is no issuer key, and no receipt that an issuer key signed continues from it; if you trust that key, give it as an issuer key", at, at.cause)
+		return fmt.Sprintf("%s: signed by key %s, which is no issuer key, and no receipt that an issuer key signed continues from it. "+
+			"Either it is not the issuer's, or it was rotated in a chain that was not given: give that chain too, with a receipt after the rotation; "+
+			"or, if you trust that key, give it as an issuer key", at, at.cause)
+	case afterRetirement:
+		return fmt.Sprintf("%s: dated after its %s. Either that key is misused, or a host kept it or has a wrong clock: "+
+			"give each host the new key", at, at.cause)
+	case undated:
+		return fmt.Sprintf("%s: its %s, and a time that cannot be used leaves open which came first", at, at.cause)
 	case lateStart:
 		return fmt.Sprintf("%s missing: the chain starts at %d here", at, r.first.position)
 	case gap:
@@ -203,6 +212,9 @@ func (r *report) remarks(options format.Options) (remarks []string) {
 		if at := r.found.of(n.kind); at != nil {
 			add(fmt.Sprintf(n.text, at))
 		}
+	}
+	if r.retired != nil {
+		add("it is signed by a retired key, which is trusted through a rotation in another chain")
 	}
 	if at := r.found.of(gap); at != nil && options.Slice {
 		add(fmt.Sprintf("this slice leaves out %s", at))

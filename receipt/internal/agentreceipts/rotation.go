@@ -44,3 +44,8 @@ func readRotation(v jsjson.Value) *rotation {
 func (r *record) isValidRotation() bool {
 	return r.rotation != nil && r.rotation.fault == "" && r.signer != nil && r.signer.fingerprint == r.rotation.from
 }
+
+// asRotation describes a valid rotation.
+func (r *record) asRotation() format.Rotation {
+	return format.Rotation{Position: r.position, From: r.signer.fingerprint, To: r.rotation.to.fingerprint}
+}

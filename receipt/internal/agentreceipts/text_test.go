@@ -260,6 +260,7 @@ func FuzzRead(f *testing.F) {
 	for _, text := range forms(c.Receipts) {
 		f.Add(text)
 	}
+	f.Add(chaintest.JSONL(c.Receipts[0].WithNulls(), c.Receipts[1][:200], c.Receipts[1], c.Receipts[2].With(set("proof.by", 0.5))))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		reader, items, err := readOnce(text)
 		chains := reader.Chains()

@@ -45,9 +45,8 @@ type keyRun struct {
 	key      *key
 	from, to uint64
 	leaf     int
-	// inherited says that the run before rotated to this key. acknowledged
-	// says that this key also signed a link to that very rotation.
-	inherited, acknowledged bool
+	// acknowledged says that the run before rotated to this key, which signed a link to that very rotation.
+	acknowledged bool
 }
 
 // continuedBy reports that extending the walk gives what a new one would.
@@ -154,7 +153,7 @@ func (w *walk) checkKey(r *record) {
 	case inForce || !w.keys.hasIssuer():
 		w.add(rotated, r, "")
 		if inForce {
-			w.rotations = append(w.rotations, format.Rotation{Position: r.position, From: r.signer.fingerprint, To: r.rotation.to.fingerprint})
+			w.rotations = append(w.rotations, r.asRotation())
 		}
 		if w.retired == nil {
 			w.retired = map[*key]bool{}
@@ -168,10 +167,9 @@ func (w *walk) checkKey(r *record) {
 
 func (w *walk) extendRun(r *record) {
 	if r.signer != w.inForce || w.lastRotation != nil {
-		inherited := r.signer == w.inForce
 		w.keyRuns = append(w.keyRuns, keyRun{
 			key: r.signer, from: r.position, leaf: len(w.leaves) - 1,
-			inherited: inherited, acknowledged: inherited && r.previous == w.lastRotation.hash,
+			acknowledged: r.signer == w.inForce && r.previous == w.lastRotation.hash,
 		})
 	}
 	w.keyRuns[len(w.keyRuns)-1].to = r.position
@@ -205,25 +203,6 @@ func (w *walk) checkContent(r *record) {
 		w.add(repeatedKey, r, "")
 	}
 	w.seenKeys[r.idempotencyKey] = struct{}{}
-}
-
-// untrusted returns the runs whose key no issuer key vouches for. Trust passes forward
-// through a rotation, but backward only if the trusted key acknowledged it: anyone
-// can name a successor.
-func (w *walk) untrusted() (keyRuns []keyRun) {
-	trusted := make([]bool, len(w.keyRuns))
-	for i, r := range w.keyRuns {
-		trusted[i] = r.key.isIssuer || r.inherited && trusted[i-1]
-	}
-	for i := len(w.keyRuns) - 1; i > 0; i-- {
-		trusted[i-1] = trusted[i-1] || trusted[i] && w.keyRuns[i].acknowledged
-	}
-	for i, r := range w.keyRuns {
-		if !trusted[i] {
-			keyRuns = append(keyRuns, r)
-		}
-	}
-	return keyRuns
 }
 
 // slotCandidates returns the slots under each key that may have signed position 1.
