@@ -30,6 +30,9 @@ func (it *item) checkAlone(t *trusted, q *question) {
 			it.own.Checks[i].Detail = cause + q.explain(remedy.PinIssuer)
 		}
 	}
+	if it.Chain != nil && it.own.Status() == receipt.Fail && !options.Slice {
+		it.suggestSlice(options, q)
+	}
 	if q.Repository && it.own.Statement != nil {
 		it.checkFileName()
 	}
@@ -37,6 +40,16 @@ func (it *item) checkAlone(t *trusted, q *question) {
 		it.fail(checkIsReceipt, "it is in no known receipt format, so no issuer vouches for it. To check only that it is logged, leave out the issuer's key")
 	}
 	it.sought = it.hasLog() && it.takeCarriedProofs(t)
+}
+
+// suggestSlice names the innocent cause of a chain whose only fault is that parts of it are missing.
+func (it *item) suggestSlice(options receipt.Options, q *question) {
+	if options.Slice = true; it.Check(options).Status() == receipt.Fail {
+		return
+	}
+	it.own.Checks = slices.Clone(it.own.Checks)
+	check := &it.own.Checks[slices.IndexFunc(it.own.Checks, func(c receipt.Check) bool { return c.Status == receipt.Fail })]
+	check.Detail += ". If these are meant to be only some of its receipts, such as the newest, " + q.explain(remedy.AskSlice)
 }
 
 // claimedLogID is the log that the item's heads name, its own first. They must then all be of that log.

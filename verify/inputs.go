@@ -58,7 +58,7 @@ func (in *inputs) passOver(path, reason, doubt string) {
 }
 
 func (in *inputs) appendItems(items []*item, file intake.File) []*item {
-	if file.InDirectory && file.IsPlain() && in.passesOverPlain(file.Path) {
+	if file.IsStray() && in.passesOverPlain(file.Path) {
 		in.passOver(file.Path, intake.NoReceipt, intake.DoubtName(file.Path))
 		return items
 	}

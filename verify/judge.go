@@ -107,12 +107,8 @@ func (f *findings) conclude(q *question) Report {
 	switch status := f.Status(); {
 	case status == receipt.Fail:
 		f.Verdict, f.Err, f.Basis = NotVerified, nil, Basis{}
-		switch c := f.Chain; {
-		case c == nil, q.Slice, q.takesAsLone(&f.item):
-		case c.Receipts == 1:
+		if c := f.Chain; c != nil && c.Last == 1 && !q.Slice && !q.takesAsLone(&f.item) {
 			f.remark("this is a single receipt, judged as a whole chain. If it is one out of a longer chain, %w", remedy.AskSlice)
-		case uint64(c.Receipts) < c.Last:
-			f.remark("these receipts are judged as a whole chain. If they are only some of it, such as the newest, %w", remedy.AskSlice)
 		}
 		return f.Report
 	case f.Err != nil:

@@ -70,8 +70,8 @@ func Batches(files iter.Seq[File], reader *receipt.Reader, progress func(files i
 	}
 }
 
-// IsPlain reports whether the file was read, and is no receipt.
-func (f *File) IsPlain() bool { return isPlain(f.Items, f.Err) }
+// IsStray reports a plain file that only lies in a directory, such as a README.
+func (f *File) IsStray() bool { return f.InDirectory && isPlain(f.Items, f.Err) }
 
 func (f *File) read(reader *receipt.Reader) {
 	if f.Err == nil {

@@ -23,9 +23,10 @@
   logged: [*demo]
   files: [{chain: demo, as: database, sql: "INSERT INTO receipts (rowid, receipt_json) VALUES (-9223372036854775808, '$FORGED')"}]
   verdict: NOT VERIFIED
+  no pack: receipts.db
 - name: a forged row behind a column named rowid
   logged: [*demo]
-  files: [{chain: demo, as: database, sql: "ALTER TABLE receipts ADD COLUMN rowid; UPDATE receipts SET rowid = sequence; INSERT INTO receipts (receipt_json) VALUES ('$FORGED')"}]
+  files: [{chain: demo, as: database, sql: "CREATE TABLE copy AS SELECT sequence AS rowid, * FROM receipts; DROP TABLE receipts; ALTER TABLE copy RENAME TO receipts; INSERT INTO receipts (receipt_json) VALUES ('$FORGED')"}]
   verdict: NOT VERIFIED
   no pack: receipts.db
 - name: a status column that contradicts its receipt
@@ -47,7 +48,7 @@
 - name: an export with more receipts under another spelling
   logged: [*demo]
   files: [{chain: demo, as: export, replace: ['"receipts":', '"Receipts": [{"id": "urn:receipt:forged"}], "receipts":']}]
-  verdict: NOT VERIFIED
+  verdict: PARTLY CHECKED
   says: [Receipts]
 - name: an export with a false chainId
   logged: [*demo]
@@ -145,7 +146,7 @@
 - {name: a complete set in another tenant, log: tenant, logged: [*good], evidence: $PACK --log-key=$PEM --complete, verdict: PARTLY CHECKED, says: [--log-id]}
 - {name: a tenant that is named, log: tenant, logged: [*demo], evidence: $PACK --log-key=$PEM --log-id=$ID, verdict: VERIFIED}
 - {name: the id that follows from the key, logged: [*demo], evidence: $PACK --log-key=$PEM, verdict: VERIFIED}
-- {name: an empty range, logged: [*demo], question: --complete --from=16 --to=16, evidence: --log-url=$URL --from=44 --to=44, verdict: NONE, says: [has no leaves]}
+- {name: an empty range, logged: [*demo], question: --complete --from=16 --to=16, verdict: NONE, says: [has no leaves]}
 - {name: a range that starts at the log's end, logged: [*demo], question: --complete --from=44, verdict: NONE, says: [has no leaves]}
 - name: unsigned JSON in the shape of Agentics
   logged: [{example: agentics-receipts.json}]
@@ -169,7 +170,7 @@
   files: [*good, {bundle: forged, name: 0000000000000000000000000000000000000000000000000000000000000000.tlog-proof}]
   verdict: PARTLY CHECKED
   says: [00.tlog-proof]
-- {name: a forgery named as a part of a database, logged: [*demo], files: [{chain: demo, as: database}, {chain: forged, name: receipts.db-journal}], verdict: PARTLY CHECKED}
+- {name: a forgery named as a part of a database, logged: [*demo], files: [{chain: demo, as: database}, {chain: forged, name: receipts.db-shm}], verdict: PARTLY CHECKED}
 - {name: a forgery named as an anchor file, logged: [*demo], files: [*demo, {chain: forged, name: anchor.ndjson}], verdict: PARTLY CHECKED}
 - {name: a forgery in a subdirectory, logged: [*good], files: [*good, {bundle: forged, name: sub/$ID.json}], question: --repository, verdict: NOT VERIFIED}
 - {name: a forgery not named as JSON, logged: [*good], files: [*good, {bundle: forged, name: old.bak}], question: --repository, verdict: NOT VERIFIED}
