@@ -16,7 +16,6 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 	"github.com/receiptlog/receiptlog/receipt/internal/sniff"
-	"github.com/receiptlog/receiptlog/receipt/internal/unsigned"
 )
 
 // maxBytes bounds a file of these formats.
@@ -100,7 +99,7 @@ func Verbatim(object jsjson.Value) []byte {
 // HeldLeaf binds every member of a receipt but the named ones. Logs hold these
 // leaves for ever, so any change to the rule needs a new version in the text.
 func HeldLeaf(formatName string, receipt jsjson.Value, without ...string) format.Leaf {
-	digest := sha256.Sum256(write(receipt, exactNumber, without))
+	digest := sha256.Sum256(write(receipt, jsjson.Value.Exact, without))
 	return format.Leaf{Role: format.Held, Hash: checkpoint.LeafHash(fmt.Appendf(nil, "receiptlog-held/1 %s sha256:%x", formatName, digest))}
 }
 
@@ -134,5 +133,3 @@ func PythonNumber(number jsjson.Value) string {
 	}
 	return strconv.FormatFloat(f, 'f', -1, 64)
 }
-
-func exactNumber(number jsjson.Value) string { return unsigned.Decimal(number.Numeral()) }

@@ -65,7 +65,7 @@ func FuzzExactNumber(f *testing.F) {
 		if x == nil || y == nil || x.Sign() == 0 && y.Sign() == 0 && len(a+b) > 12 { // big.Rat ignores a zero's exponent, however long
 			return
 		}
-		if exactA, exactB := exactNumber(parse(t, a)), exactNumber(parse(t, b)); (x.Cmp(y) == 0) != (exactA == exactB) {
+		if exactA, exactB := jsjson.Value.Exact(parse(t, a)), jsjson.Value.Exact(parse(t, b)); (x.Cmp(y) == 0) != (exactA == exactB) {
 			t.Errorf("%s is %s, and %s is %s", a, exactA, b, exactB)
 		}
 	})

@@ -103,9 +103,10 @@ func (f *Findings) Digits(place string, v jsjson.Value, hashedAs func(number jsj
 
 // findRounded returns the path of such a number, innermost name first, and its hashed spelling or "".
 func findRounded(v jsjson.Value, hashedAs func(jsjson.Value) string) (path []string, hashed string) {
-	if v.IsNumber() {
-		if hashed := hashedAs(v); hashed != v.Numeral() && Decimal(hashed) != Decimal(v.Numeral()) {
-			return nil, hashed
+	if v.IsNumber() && hashedAs(v) != v.Numeral() {
+		// An infinity is spelled as no number, and so differs.
+		if reread, _ := jsjson.Parse(hashedAs(v)); !reread.IsNumber() || reread.Exact() != v.Exact() {
+			return nil, hashedAs(v)
 		}
 	}
 	for i := 0; v.IsArray() && i < v.Len(); i++ {
@@ -143,23 +144,4 @@ func Join(place, name string) string {
 		return place
 	}
 	return place + "." + name
-}
-
-// Decimal gives one spelling to each decimal value: 1.50 and 0.15E1 are 15e-1.
-// It is part of the rule of held leaves, so it may never change.
-func Decimal(numeral string) string {
-	mantissa, power, hasPower := strings.Cut(strings.ToLower(numeral), "e")
-	exponent, err := strconv.ParseInt(power, 10, 32)
-	if hasPower && err != nil {
-		return numeral
-	}
-	magnitude := strings.TrimPrefix(mantissa, "-")
-	whole, fraction, _ := strings.Cut(magnitude, ".")
-	digits := strings.TrimLeft(whole+fraction, "0")
-	significant := strings.TrimRight(digits, "0")
-	if significant == "" {
-		return "0"
-	}
-	exponent += int64(len(digits) - len(significant) - len(fraction))
-	return mantissa[:len(mantissa)-len(magnitude)] + significant + "e" + strconv.FormatInt(exponent, 10)
 }
