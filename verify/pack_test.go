@@ -32,8 +32,8 @@ func FuzzPackOfACutChain(f *testing.F) {
 	if got := verdict(f, entries); got != Verified {
 		f.Fatalf("the whole chain is %q", got)
 	}
-	first, _, _ := bytes.Cut(entries.Get("files/chains.jsonl"), []byte("\n"))
-	cut := entries.With("files/chains.jsonl", first)
+	lines := bytes.SplitAfter(entries.Get("files/chains.jsonl"), []byte("\n"))
+	cut := entries.With("files/chains.jsonl", bytes.Join(lines[:2], nil))
 	f.Add(entries.Get("log.json"), entries.Get("heads.jsonl"), entries.Get("tiles/0"))
 	f.Add(entries.Get("log.json"), entries.Get("log.json"), entries.Get("tiles/0")[:64])
 	f.Fuzz(func(t *testing.T, log, heads, leaves []byte) {

@@ -85,6 +85,17 @@ func TestEitherKeyVerifiesBothSidesOfAHandover(t *testing.T) {
 	expect(t, r.trusting(r.Key, "", t.TempDir()), r.after, NotVerified, "did not sign it")
 }
 
+func TestOfflineNoKeyCountsThatMayBeRetired(t *testing.T) {
+	r := newRotated(t)
+	forged := r.forge(t, 2)
+	for _, state := range []string{t.TempDir(), r.state} {
+		config := r.trusting(r.Key, "", state)
+		config.Log.Keys = append(config.Log.Keys, r.next.Public())
+		expect(t, config, forged, PartlyChecked, "NOT CHECKED  "+checkRetired)
+		expect(t, config, r.after, Verified)
+	}
+}
+
 func TestAForgeryByTheRetiredKeyFailsAlone(t *testing.T) {
 	r := newRotated(t)
 	forged := []string{r.forge(t, 2), r.forge(t, 3), r.forge(t, 4), r.forge(t, 5), r.forge(t, 9)}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/internal/test/clocktest"
+	"github.com/receiptlog/receiptlog/internal/test/custodytest"
 	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
@@ -321,7 +323,34 @@ func TestPackOfALiveDatabase(t *testing.T) {
 	if _, err := database.SQL.Exec("DROP TABLE receipts"); err != nil {
 		t.Fatal(err)
 	}
-	s.pack(2, "no pack was written|is no receipt", database.Path)
+	s.pack(2, "no pack was written|holds no receipts", database.Path)
+}
+
+func TestPackTakesNoSecretThatLiesBesideTheReceipts(t *testing.T) {
+	s, issuer, dir := newPackScene(t, 0), custodytest.NewIssuer(), t.TempDir()
+	secret := errtest.Must(checkpoint.GenerateKey().PEM())
+	env, key := write(t, dir, "gateway.env", []byte("TOKEN=synthetic")), write(t, dir, "id_ed25519", secret)
+	out := filepath.Join(t.TempDir(), "audit.pack")
+	pack := func(code int, phrases string, args ...string) {
+		t.Helper()
+		s.run(code, phrases, append([]string{"pack", "--log-url", s.log.URL, "--out", out}, args...)...)
+	}
+	s.run(0, "", "submit", env, "--log-url", s.log.URL)
+	pack(0, "1 file|id_ed25519: it holds a private key", dir) // plain files are all that there is
+	pack(2, "holds a private key", key)
+
+	bundle := issuer.SDKReceipt().Write(t, dir)
+	s.run(0, "", "submit", bundle, "--log-url", s.log.URL)
+	issuerFlag := "--issuer-key=" + s.file("issuer.pub", issuer.Key.Public().PEM())
+	for _, flags := range [][]string{{dir}, {dir, issuerFlag}} {
+		pack(0, "1 file|gateway.env: it is no receipt|values in clear (execution.result, request.args)", flags...)
+		for _, entry := range s.unpack(out) {
+			if strings.Contains(entry.Name+string(entry.Content), "gateway.env") || bytes.Contains(entry.Content, secret) {
+				t.Errorf("%s gives a secret away", entry.Name)
+			}
+		}
+	}
+	pack(2, "gateway.env is no receipt", env, issuerFlag)
 }
 
 func TestPackLeavesOutWhatIsLoggedMeanwhile(t *testing.T) {

@@ -74,10 +74,10 @@ type submission struct {
 func (f *submitFlags) run(cmd *cobra.Command, paths []string) error {
 	s := submission{config: submit.Config{Proofs: proofdir.Dir(f.proofs)}, witnessed: f.witnessed}
 	var errs [4]error
-	s.log, errs[0] = f.log.config()
+	s.policy, errs[3] = readPolicy(f.policy)
+	s.log, errs[0] = f.log.configUnder(s.policy)
 	errs[1] = readIssuers(&s.config.Issuers, f.issuerKeys, f.fingerprints)
 	s.log.Token, errs[2] = secretenv.Read("--token-env", f.tokenEnv, "token")
-	s.policy, errs[3] = readPolicy(f.policy)
 	if err := cmp.Or(errs[:]...); err != nil {
 		return err
 	}

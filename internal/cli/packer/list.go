@@ -2,6 +2,7 @@ package packer
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/parallel"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/internal/files/pack"
@@ -116,6 +118,7 @@ func (l *listing) dropPlainFiles() error {
 	return nil
 }
 
+// holdsPrivateKey finds a key file, and a PEM block anywhere in the start of a larger one.
 func holdsPrivateKey(path string) bool {
 	file, err := os.Open(path)
 	if err != nil {
@@ -123,5 +126,6 @@ func holdsPrivateKey(path string) bool {
 	}
 	defer file.Close()
 	start, _ := io.ReadAll(io.LimitReader(file, maxKeyFileBytes)) // and this
-	return bytes.Contains(start, []byte("PRIVATE KEY-----"))
+	_, err = checkpoint.ImportPublicKeys(start)
+	return errors.Is(err, checkpoint.ErrPrivateKey) || bytes.Contains(start, []byte("PRIVATE KEY-----"))
 }
