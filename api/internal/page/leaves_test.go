@@ -22,6 +22,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/vectors"
+	"github.com/receiptlog/receiptlog/receipt"
 )
 
 type files map[string][]byte
@@ -178,6 +179,33 @@ func TestThePageAndGoJudgeDamageAlike(t *testing.T) {
 	}
 	if outcomes := compareReaders(t, cases); outcomes["refused"] < len(cases)/2 || outcomes["file"] == 0 {
 		t.Errorf("of %d files: %v", len(cases), outcomes)
+	}
+}
+
+func TestThePageAndGoFindUnsignedContentAlike(t *testing.T) {
+	s, b := newSite(t), newTab(t)
+	list := chaintest.New("demo", chaintest.NewKey()).Add(2, chaintest.Set("n", []json.Number{"1152921504606847000"})).Receipts
+	export := chaintest.Export("demo", list[0].WithNulls(), list[1])
+	s.append(list[0].Leaf(), list[1].Leaf())
+	b.open(s.url)
+	for name, swap := range map[string][2]string{
+		"":                  {"4242", "4242.0"},
+		"Receipts":          {"{", `{"Receipts":[{}],`},
+		"chainId":           {`"demo"`, `"other"`},
+		"count":             {`"count": 2`, `"count": 3`},
+		"proof.approved_by": {`"proofValue"`, `"approved_by":"cfo","proofValue"`},
+		"n.0":               {"847000", "847099"},
+	} {
+		path := chaintest.Write(t, t.TempDir(), "export.json", bytes.Replace(export, []byte(swap[0]), []byte(swap[1]), 1))
+		checks := must(receipt.Read(path))[0].Check(receipt.Options{}).Checks
+		if last := checks[len(checks)-1]; (last.Status == receipt.Pass) != (name == "") || !strings.Contains(last.Detail, name) {
+			t.Errorf("%s: Go has %+v", name, last)
+		}
+		if answer := b.choose(path); name == "" {
+			answer.want(logged, "!vouches for what this file says")
+		} else {
+			answer.want("Logged, but not all that the file says", "says in “"+name+"”")
+		}
 	}
 }
 

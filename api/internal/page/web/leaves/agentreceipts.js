@@ -16,6 +16,7 @@ async function readAgentReceipts(source) {
   if (receipts.length === 0) throw new BadInput("This file holds no receipts, so there is nothing to check.");
   return {
     format: "agent-receipts",
+    uncovered: [...new Set([...parsed.values.flatMap(uncoveredAround), ...receipts.flatMap(uncoveredInside)])],
     receipts: await describeEach(receipts, async (receipt, i) => {
       const chain = get(receipt, "credentialSubject", "chain");
       const sequence = integerOf(get(chain, "sequence"));

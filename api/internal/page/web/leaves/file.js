@@ -1,4 +1,5 @@
 // Turns what the reader brings into a subject: {format, noun, fileName, receipts}.
+// It may also have uncovered, the names of members that no leaf vouches for.
 //
 // Each receipt is {name, needs}. The log must hold one leaf hash from each list in
 // needs. The last list stands for the receipt's own hash.
@@ -9,8 +10,9 @@ const MIB = 1 << 20;
 // WebCrypto hashes only what is in memory whole.
 const MAX_FILE_BYTES = 256 * MIB;
 const MAX_RECEIPT_BYTES = 32 * MIB;
-// At two leaf hashes each, this many fit one lookup.
-const MAX_RECEIPTS = 5000;
+// One lookup takes this many leaf hashes, and few receipts have more than two.
+const MAX_LEAVES = 10_000;
+const MAX_RECEIPTS = MAX_LEAVES / 2;
 
 // copiedDigest finds a hash in quotes, at a sentence's end, in a line of sha256sum's or in a shared link.
 function copiedDigest(text) {
@@ -85,11 +87,12 @@ function requireSound(what, source, { fault, repeats }) {
   if (!source.wellFormed) throw damaged(what, "it is not UTF-8 text");
 }
 
-function describeEach(receipts, describe) {
-  if (receipts.length > MAX_RECEIPTS) {
-    throw new BadInput(`This file holds ${numeral(receipts.length)} receipts, and this page checks up to ${numeral(MAX_RECEIPTS)}. Split it, or check it with logctl.`);
-  }
-  return Promise.all(receipts.map(describe));
+async function describeEach(receipts, describe) {
+  const tooMany = (limit) => new BadInput(`This file holds ${numeral(receipts.length)} receipts, and this page checks ${limit}. Split it, or check it with logctl.`);
+  if (receipts.length > MAX_RECEIPTS) throw tooMany(`up to ${numeral(MAX_RECEIPTS)}`);
+  const described = await Promise.all(receipts.map(describe));
+  if (described.flatMap((receipt) => receipt.needs.flat()).length > MAX_LEAVES) throw tooMany("fewer of this kind");
+  return described;
 }
 
 // trimEnd removes the newline with which an editor ends even a cut file.

@@ -2,11 +2,13 @@
 
 const FORMAT_NAMES = { "agent-custody": "an agent-custody receipt", "agent-receipts": "Agent Receipts", liyagent: "Liyagent receipts", agentics: "Agentics receipts", file: "a plain file" };
 const MISSING_SHOWN = 20;
+const UNCOVERED_SHOWN = 12;
 
 function answerNodes(findings) {
   const whole = findings.missing.length === 0;
   return [
     whole ? loggedVerdict(findings) : missingVerdict(findings),
+    isPartlyCovered(findings.subject) && notice("warn", uncoveredWarning(findings.subject)),
     ...logWarnings(findings).map(({ tone, text }) => notice(tone, text)),
     ...witnessWarnings(findings.witnessing, findings.head).map((text) => notice("warn", text)),
     !whole && findings.subject.receipts.length > 1 && missingList(findings.missing),
@@ -23,6 +25,13 @@ function subjectLine({ format, fileName, empty, receipts }) {
   if (empty) return `Checked: ${quoted(fileName)}, which is empty. If it should not be, get it again.`;
   const id = format !== "file" && receipts.length === 1 && receipts[0].name;
   return `Checked: ${quoted(fileName)}, read as ${FORMAT_NAMES[format]}${id ? `: ${quoted(id)}` : ""}.`;
+}
+
+const isPartlyCovered = ({ uncovered = [] }) => uncovered.length > 0;
+
+function uncoveredWarning({ uncovered }) {
+  const names = [...uncovered.slice(0, UNCOVERED_SHOWN).map((name) => quoted(name)), ...(uncovered.length > UNCOVERED_SHOWN ? ["more"] : [])];
+  return `Neither the log nor a signature vouches for what this file says in ${listed(names)}. Do not rely on that.`;
 }
 
 const witnessNames = (cosignatures) => listed(cosignatures.map(({ witness }) => quoted(witness.name)));
@@ -44,7 +53,8 @@ function loggedVerdict({ subject, time, logTime, timeIsKept, timeWitnesses, vouc
     vouchers.length > 0 && (witnessing.given ? "You pinned the witnesses’ keys." : "Their keys came from the log, so who they are is the log’s word."),
     vouchers.length === 0 && witnessing.given && "None of the witnesses that you pinned vouches for it.",
   ];
-  const [tone, title] = vouchers.length === 0 && witnessing.given ? ["warn", "Logged, but not witnessed"] : ["good", "Logged"];
+  const lack = vouchers.length === 0 && witnessing.given ? "not witnessed" : isPartlyCovered(subject) && "not all that the file says";
+  const [tone, title] = lack ? ["warn", `Logged, but ${lack}`] : ["good", "Logged"];
   return verdict(tone, title, [`${what} in the log by `, el("strong", {}, moment(time)), `, vouched for by ${who}.`], remarks.filter(Boolean).join(" "), subjectLine(subject));
 }
 
