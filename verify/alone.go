@@ -25,9 +25,11 @@ func (it *item) checkAlone(t *trusted, q *question) {
 	}
 	it.own = it.Check(options)
 	for i, check := range it.own.Checks {
-		// A format's check holds text and no error, and this is the one remedy that any ends with.
-		if cause, found := strings.CutSuffix(check.Detail, remedy.PinIssuer.Error()); found && check.Status == receipt.NotChecked {
-			it.own.Checks[i].Detail = cause + q.explain(remedy.PinIssuer)
+		// A format's check holds text and no error, and these are the remedies that any ends with.
+		for _, last := range []error{remedy.PinIssuer, remedy.NameIssuer} {
+			if cause, found := strings.CutSuffix(check.Detail, last.Error()); found {
+				it.own.Checks[i].Detail = cause + q.explain(last)
+			}
 		}
 	}
 	if it.Chain != nil && it.own.Status() == receipt.Fail && !options.Slice {

@@ -72,6 +72,7 @@ func (f *follower) pass(ctx context.Context, quietLimit int) error {
 	files := make([]intake.File, len(due))
 	for i, e := range due {
 		files[i] = intake.Found(e.path, e.info, e.err)
+		files[i].InDirectory = !e.named
 		e.content = growing // a file of chained receipts is in no batch
 	}
 	batches := f.read(ctx, files)

@@ -41,6 +41,8 @@ func (r *reporter) add(o submit.Outcome) {
 		r.addChain(o)
 	case o.Err != nil:
 		r.once(fault{name: o.Path, cause: o.Err.Error()}, o)
+	case o.State == submit.PassedOver:
+		r.once(fault{name: o.Path}, o)
 	case o.State == submit.Logged || o.Slotted || !r.caughtUp:
 		r.report(o)
 	case o.Warning != nil:

@@ -147,7 +147,7 @@ func submitAll(cmd *cobra.Command, submitter *submit.Submitter, reader *receipt.
 			return err
 		}
 	}
-	if len(counts) == 0 {
+	if delete(counts, submit.PassedOver); len(counts) == 0 {
 		return intake.ErrNoFiles
 	}
 	printTotals(out, counts, submitter.Log())
@@ -184,6 +184,8 @@ func printOutcome(out, stderr io.Writer, o submit.Outcome) {
 	switch o.State {
 	case submit.Unreadable:
 		printError(stderr, o.Err)
+	case submit.PassedOver:
+		printSkipped(stderr, o.Path, intake.NoReceipt)
 	case submit.Refused:
 		fmt.Fprintf(out, "refused  %s: %s\n", printable.Line(o.Path), printable.Line(o.Err.Error()))
 	case submit.Logged:

@@ -28,6 +28,8 @@ const (
 	Refused
 	// Unreadable means that the file is missing or damaged.
 	Unreadable
+	// PassedOver means that only an issuer's receipts are logged, and this file just lies beside them.
+	PassedOver
 )
 
 // Outcome has the Index of the item's own leaf, or the Err that kept it out of the log.
@@ -130,8 +132,12 @@ func (s *Submitter) Log() client.Identity { return s.log }
 
 // Submit logs one batch. Even with an error, it returns the outcomes of what the log has.
 func (s *Submitter) Submit(ctx context.Context, batch []intake.File) ([]Outcome, error) {
-	var singles, chains []Outcome
+	var passed, singles, chains []Outcome
 	for _, file := range batch {
+		if file.IsStray() && receipt.NamesIssuer(s.issuers) && intake.DoubtName(file.Path) == "" {
+			passed = append(passed, Outcome{Path: file.Path, State: PassedOver})
+			continue
+		}
 		if file.Err != nil {
 			singles = append(singles, Outcome{Path: file.Path, State: Unreadable, Err: file.Err})
 		}
@@ -148,7 +154,7 @@ func (s *Submitter) Submit(ctx context.Context, batch []intake.File) ([]Outcome,
 		chains, err = s.submitChains(ctx, chains)
 		outcomes = append(outcomes, chains...)
 	}
-	return outcomes, cmp.Or(err, s.client.Remember(context.WithoutCancel(ctx)))
+	return append(passed, outcomes...), cmp.Or(err, s.client.Remember(context.WithoutCancel(ctx)))
 }
 
 func (s *Submitter) append(ctx context.Context, entries []client.Entry) (indexes []uint64, err error) {

@@ -5,9 +5,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/big"
 	"slices"
 	"strings"
+
+	"github.com/mr-tron/base58"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
@@ -146,20 +147,12 @@ const didKeyPrefix = "did:key:"
 
 // parseDIDKey reads "z", then in base58btc the bytes ed 01 and an Ed25519 key.
 func parseDIDKey(did string) (key checkpoint.PublicKey, ok bool) {
-	const alphabet = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 	digits, ok := strings.CutPrefix(did, didKeyPrefix+"z")
-	if !ok || len(did) > 100 || strings.HasPrefix(digits, "1") { // a leading 1 is a zero byte
+	if !ok || len(did) > 100 {
 		return key, false
 	}
-	number := new(big.Int)
-	for _, digit := range digits {
-		value := strings.IndexRune(alphabet, digit)
-		if value < 0 {
-			return key, false
-		}
-		number.Mul(number, big.NewInt(int64(len(alphabet)))).Add(number, big.NewInt(int64(value)))
-	}
-	raw, ok := bytes.CutPrefix(number.Bytes(), []byte{0xed, 0x01})
+	decoded, _ := base58.Decode(digits) // an error leaves no prefix
+	raw, ok := bytes.CutPrefix(decoded, []byte{0xed, 0x01})
 	if !ok || len(raw) != len(key) {
 		return key, false
 	}

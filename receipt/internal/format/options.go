@@ -75,9 +75,12 @@ func ReadDisclosure(path string) (*Disclosure, error) {
 	if err != nil {
 		return nil, err
 	}
-	values, err := jsjson.Parse(string(text))
+	values, repeats, err := jsjson.ParseWithRepeats(string(text))
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a disclosure: %w", path, err)
+	}
+	if repeats {
+		return nil, fmt.Errorf("%s is not a disclosure: it repeats a member, so readers could see different values", path)
 	}
 	if !values.IsObject() {
 		return nil, fmt.Errorf("%s is not a disclosure: it must hold one JSON object", path)
