@@ -36,10 +36,10 @@ func newLineage(ring *keyring, rotations []located) lineage {
 	for _, r := range rotations {
 		from[r.signer], to[r.rotation.to] = append(from[r.signer], r), append(to[r.rotation.to], r)
 	}
-	var trusted []*key
+	var queue []*key
 	extend := func(k *key, t trust) {
 		if all[k].trust == distrusted {
-			all[k], trusted = standing{trust: t}, append(trusted, k)
+			all[k], queue = standing{trust: t}, append(queue, k)
 		}
 	}
 	for _, k := range ring.given {
@@ -47,14 +47,14 @@ func newLineage(ring *keyring, rotations []located) lineage {
 			extend(k, forward)
 		}
 	}
-	for i := 0; i < len(trusted); i++ { // trusted grows meanwhile
-		for _, r := range from[trusted[i]] {
+	for ; len(queue) > 0; queue = queue[1:] {
+		for _, r := range from[queue[0]] {
 			extend(r.rotation.to, forward)
 			all.retire(r)
 		}
 	}
-	for i := 0; i < len(trusted); i++ {
-		for _, r := range to[trusted[i]] {
+	for queue = slices.Collect(maps.Keys(all)); len(queue) > 0; queue = queue[1:] {
+		for _, r := range to[queue[0]] {
 			if r.isAcknowledged() {
 				extend(r.signer, backward)
 				all.retire(r)

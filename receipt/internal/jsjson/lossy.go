@@ -2,7 +2,6 @@ package jsjson
 
 import (
 	"iter"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -35,10 +34,11 @@ func (v *Value) visit(path []string, fits func(kind, *Value) bool, yield func([]
 		if v.kind == array {
 			name = strconv.Itoa(i)
 		}
-		path = slices.Grow(path, 1) // once for all siblings
-		if below := append(path, name); found && !yield(below) || !child.visit(below, fits, yield) {
+		path = append(path, name)
+		if found && !yield(path) || !child.visit(path, fits, yield) {
 			return false
 		}
+		path = path[:len(path)-1]
 	}
 	return true
 }
