@@ -180,7 +180,7 @@ func TestCaptureKeyAndDisclosureInput(t *testing.T) {
 	if _, err := receipt.ParseCaptureKey("abab"); err == nil {
 		t.Error("a short key was taken")
 	}
-	for text, good := range map[string]bool{"\ufeff{}\r\n": true, "[]": false, "{": false} {
+	for text, good := range map[string]bool{"\ufeff{}\r\n": true, "[]": false, "{": false, `{"a":1,"a":2}`: false} {
 		if _, err := receipt.ReadDisclosure(write(t, []byte(text))); (err == nil) != good {
 			t.Errorf("%q: %v", text, err)
 		}

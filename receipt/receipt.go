@@ -50,8 +50,8 @@ type Options = struct {
 	ApprovalKeys  []checkpoint.PublicKey
 	UpstreamKeys  []checkpoint.PublicKey
 
-	// EarlierIssuerKeys are those that an issuer has rotated away from. They count
-	// only for the part of a chain that leads up to a receipt signed by an issuer key.
+	// EarlierIssuerKeys are those that an issuer has rotated away from. One counts
+	// only if a receipt signed by an issuer key links back to its rotation, in any chain.
 	EarlierIssuerKeys []checkpoint.PublicKey
 	// IssuerLineages each list all the keys of one issuer. An issuer may start a
 	// chain id only once, under whichever of its keys.
@@ -172,12 +172,9 @@ func IsWaiting(path string, options Options) bool {
 // a SQLite database's -wal, -shm and -journal files are.
 func SkipFile(path string) (reason string, skip bool) { return agentreceipts.SkipFile(path) }
 
-// IsLone reports whether a file is a single receipt out of a chain, rather than
-// a database, list or export, however few those hold.
+// IsLone tells a follower whether a file is one receipt out of a chain, and will gain no
+// more. It goes by the name too, so a verdict uses [Chain]'s Lone instead.
 func IsLone(path string) bool { return agentreceipts.IsLone(path) }
-
-// NamedAsList reports whether a file is named as a database or JSON Lines of receipts is.
-func NamedAsList(path string) bool { return agentreceipts.NamedAsList(path) }
 
 // ReadEarlierKeys reads the keys that rotations left beside an issuer's key file,
 // as <keyFile>.rotated-*, for the EarlierIssuerKeys of [Options]. It passes over
@@ -187,7 +184,8 @@ func ReadEarlierKeys(keyFile string) []checkpoint.PublicKey {
 }
 
 // WriteJSONL streams the receipts of an Agent Receipts database or JSON file to
-// w, one on each line, unchecked. Read back, they give the same leaves.
+// w, one on each line, unchecked. Read back, they give the same leaves. It is an
+// error if the copy would hide unsigned content that keeps the file from verifying.
 func WriteJSONL(w io.Writer, path string) error { return agentreceipts.WriteJSONL(w, path) }
 
 // ReadDisclosure reads an agent-custody disclosure file.
@@ -278,7 +276,7 @@ func (r *Reader) read(source *format.Source) (items []Item, err error) {
 	return items, nil
 }
 
-// Chains returns the chains that have gained receipts since the last call, each
+// Chains returns the chains that have gained receipts, or another verdict, since the last call, each
 // with all of its receipts so far, ordered by format and id. Their leaves are
 // shared with later calls, so do not change them. A chain may show gaps until
 // every Read has returned.

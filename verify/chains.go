@@ -181,6 +181,7 @@ func (f *findings) checkWhole(t *trusted, q *question, tree *treeView, asOf Mome
 		f.Err = tree.errGrew(fmt.Sprintf("%s ends at %d here, and the log showed a later receipt", f.chainName(), f.Chain.Last))
 	case filled && (q.To == nil || next.index < *q.To):
 		f.failOutgrown(next.index)
+	case uint64(f.Chain.Receipts) < f.Chain.Last: // its own checks name the gap
 	case stale != nil:
 		f.Err = fmt.Errorf("%s cannot be shown to be whole: %w", f.chainName(), stale)
 	case doubt != nil:

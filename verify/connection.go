@@ -48,12 +48,15 @@ func connect(ctx context.Context, config Config, t *trusted) (*connection, error
 	if err != nil {
 		return c, c.asFault(checkLogKey, err)
 	}
-	return c, c.asFault(checkHistory, c.challenge(ctx))
+	return c, c.asFault(checkHistory, c.challenge(ctx, config.Scope))
 }
 
 // challenge relies on the random hash that the client adds to every lookup.
-func (c *connection) challenge(ctx context.Context) error {
+func (c *connection) challenge(ctx context.Context, scope Scope) error {
 	head, err := c.Head(ctx)
+	if err == nil && scope.Scan {
+		err = checkScannable(head.Tree)
+	}
 	if err != nil {
 		return err
 	}

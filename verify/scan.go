@@ -36,14 +36,21 @@ func newScan(log leafReader, kept logstate.Leaves) *scan {
 	return &scan{log: log, kept: kept, seed: maphash.MakeSeed(), indexMask: maxScanned - 1}
 }
 
+func checkScannable(tree checkpoint.Tree) error {
+	if tree.Size > maxScanned {
+		return fmt.Errorf("the log has %d leaves, and a scan reads at most %d", tree.Size, maxScanned)
+	}
+	return nil
+}
+
 // catchUp adds the leaves that the log has gained, and returns its head.
 func (s *scan) catchUp(ctx context.Context) (checkpoint.SignedHead, error) {
 	head, err := s.log.Head(ctx)
 	if err != nil || head.Tree.Size <= s.size {
 		return head, err
 	}
-	if head.Tree.Size > maxScanned {
-		return head, fmt.Errorf("the log has %d leaves, and a scan reads at most %d", head.Tree.Size, maxScanned)
+	if err := checkScannable(head.Tree); err != nil {
+		return head, err
 	}
 	part, err := s.read(ctx, head.Tree)
 	if err == nil {

@@ -124,6 +124,17 @@ func TestSubmitNamesATornLineAndLogsTheRest(t *testing.T) {
 	s.submit(torn, 2, 20, "line 3", "(chain demo, sequence 1 to 10)", "1 logged, 0 already logged, 1 unreadable")
 }
 
+func TestSubmitPassesOverAReadmeButNoUnknownJSON(t *testing.T) {
+	s, dir := newPackScene(t, 0), t.TempDir()
+	write(t, dir, "README.md", []byte("text"))
+	submit := []string{"submit", dir, s.issuerFlag, "--log-url", s.log.URL}
+	s.run(2, "no files were found", submit...)
+	write(t, dir, "c.jsonl", chaintest.JSONL(chaintest.New("demo", s.issuer).Add(2).Receipts...))
+	s.run(0, "README.md: it is no receipt|1 logged, 0 already logged\n", submit...)
+	write(t, dir, "more.json", []byte("{}"))
+	s.run(1, "more.json: no issuer signed it", submit...)
+}
+
 func TestSubmitLogsNothingOfASecondHistory(t *testing.T) {
 	s := newSubmitScene(t)
 	s.submit(s.file(s.demo.Receipts), 0, 20)

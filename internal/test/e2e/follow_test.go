@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
@@ -108,7 +109,8 @@ func (s *followScene) wantExactly(receipts []chaintest.Receipt) {
 	for i, r := range receipts {
 		promises.Acknowledged(r.Leaf(), uint64(2*i+1))
 	}
-	if check(s.t, promises.Verdict(leaves)); len(leaves) != 2*len(receipts) {
+	rotations := bytes.Count(chaintest.JSONL(receipts...), []byte(`"keyRotation"`)) // each has a record, which these tests log last
+	if check(s.t, promises.Verdict(leaves)); len(leaves) != 2*(len(receipts)+rotations) {
 		s.t.Fatalf("the log has %d leaves for %d receipts", len(leaves), len(receipts))
 	}
 }

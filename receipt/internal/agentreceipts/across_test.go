@@ -92,7 +92,7 @@ func TestRotationAcrossChains(t *testing.T) {
 func TestOneIDIsOneReceipt(t *testing.T) {
 	id, key := set("id", "urn:receipt:twice"), trusting(first)
 	a, b := chaintest.New("a", first).Add(1).Add(1, id).Receipts, chaintest.New("b", first).Add(1, id).Receipts
-	const reused = "[one receipt with each id: "
+	const reused = "[one receipt for each id: "
 	runAcross(t, []ruleCase{
 		{"in a chain", key, demo(1).Add(1, id).Add(1).Add(1, id).Receipts, "fail 1/4 " + reused + "sequences 2 and 4: at 2, its id is also that of a different receipt, sequence 4 of chain demo]"},
 		{"across chains", key, slices.Concat(a, b), "fail 1/2 " + reused + "sequence 2: *sequence 1 of chain b] | fail 0/1 " + reused + "sequence 1: *sequence 2 of chain a]"},

@@ -29,7 +29,6 @@ func newKey(public checkpoint.PublicKey) *key {
 // keyring holds the keys that were given, and those that rotations have named.
 type keyring struct {
 	issuer, earlier []checkpoint.PublicKey
-	lineages        [][]checkpoint.PublicKey
 	// given has the issuer keys and then the earlier ones. It is empty without an issuer key.
 	given []*key
 	// known has those and then each successor, trusted or not. It only grows.
@@ -41,11 +40,10 @@ type keyring struct {
 
 func newKeyring(options format.Options) *keyring {
 	ring := &keyring{
-		issuer:   slices.Clone(options.IssuerKeys),
-		earlier:  slices.Clone(options.EarlierIssuerKeys),
-		lineages: options.IssuerLineages,
-		all:      map[checkpoint.PublicKey]*key{},
-		related:  keySets{},
+		issuer:  slices.Clone(options.IssuerKeys),
+		earlier: slices.Clone(options.EarlierIssuerKeys),
+		all:     map[checkpoint.PublicKey]*key{},
+		related: keySets{},
 	}
 	for _, public := range slices.Concat(ring.issuer, ring.earlier) {
 		if ring.hasIssuer() && ring.all[public] == nil {

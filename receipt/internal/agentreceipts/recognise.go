@@ -147,15 +147,13 @@ func isExport(v jsjson.Value) bool {
 
 const maxLoneBytes = 4 << 20
 
-// NamedAsList reports whether a file's name says that it holds whole chains, even if only one receipt is in it.
-func NamedAsList(path string) bool {
-	return slices.Contains([]string{".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3"}, strings.ToLower(filepath.Ext(path)))
-}
+// listExtensions name a file that may gain receipts, even if only one is in it.
+var listExtensions = []string{".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3"}
 
-// IsLone reports whether a file is one receipt, and not a list that was cut to one.
+// IsLone reports whether a file is one receipt, and no list that has yet to grow.
 func IsLone(path string) bool {
 	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() || info.Size() > maxLoneBytes || NamedAsList(path) {
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxLoneBytes || slices.Contains(listExtensions, strings.ToLower(filepath.Ext(path))) {
 		return false
 	}
 	text, err := disk.ReadText(path, maxLoneBytes)

@@ -222,17 +222,3 @@ func (w *walk) slotCandidates() (slots []func(uint64) checkpoint.Hash) {
 	}
 	return slots
 }
-
-func (w *walk) slotsUnderOtherKeys() (slots []checkpoint.Hash) {
-	for _, lineage := range w.keys.lineages {
-		if w.slots == nil || len(w.keyRuns) == 0 || !slices.Contains(lineage, w.keyRuns[0].key.public) {
-			continue
-		}
-		for _, public := range lineage {
-			if slot := format.Slots(Format, newKey(public).fingerprint, w.id)(1); slot != w.slots(1) {
-				slots = append(slots, slot)
-			}
-		}
-	}
-	return slots
-}

@@ -45,9 +45,6 @@ type Chain struct {
 	// known, and the leaves then have their Slot. For a slice there is one for each
 	// key that may have been the first, the likeliest in front, or none.
 	Slots []func(position uint64) checkpoint.Hash
-	// SlotsUnderOtherKeys are the first slots of the same chain id under the issuer's
-	// other keys. If one was filled first, this chain is that one signed again.
-	SlotsUnderOtherKeys []checkpoint.Hash
 	// Previous is the leaf of the receipt that the first one here links to. It is
 	// zero if there is no such link, as at position 1.
 	Previous checkpoint.Hash
