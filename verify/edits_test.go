@@ -98,7 +98,8 @@ func editOnce(random *rand.Rand, text []byte, inPlace bool) (edited []byte, desc
 	case 5:
 		with = strings.ToUpper(old[:2]) + old[2:] + old
 	case 6:
-		with = old[:strings.Index(old, `":`)] + `":"other",` + old
+		name, _, _ := strings.Cut(old, `":`)
+		with = name + `":"other",` + old
 	case 7:
 		with = old[:len(old)-1] + "." + strings.Repeat("0", 20) + "1,"
 	}

@@ -32,7 +32,7 @@ func (l lineages) join(keys ...checkpoint.Hash) {
 // of returns key, and then its issuer's other keys.
 func (l lineages) of(key checkpoint.Hash) []checkpoint.Hash {
 	keys := []checkpoint.Hash{key}
-	for i := 0; i < len(keys); i++ { //nolint:intrange // keys grows meanwhile
+	for i := 0; i < len(keys); i++ { // keys grows meanwhile
 		for _, other := range l[keys[i]] {
 			if !slices.Contains(keys, other) {
 				keys = append(keys, other)

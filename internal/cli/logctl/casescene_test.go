@@ -169,6 +169,7 @@ func (s *caseScene) write(dir string, file caseFile) string {
 	path := filepath.Join(dir, name)
 	err := os.MkdirAll(filepath.Dir(path), 0o700)
 	switch {
+	case err != nil:
 	case file.Link != "":
 		err = os.Symlink(s.write(s.t.TempDir(), caseFile{Bundle: file.Link}), path)
 	case file.As == "database":

@@ -43,7 +43,8 @@ func Doubt(path string, issuers receipt.Options) (doubt string) {
 			doubt = fmt.Sprintf("it has more than %d entries, too many to look through", maxInspected)
 		case entry.Type()&fs.ModeSymlink != 0:
 			doubt = what + " could lead to receipts"
-		case entry.Type().IsRegular() && MayHoldReceipts(at) && !(filepath.Base(filepath.Dir(at)) == "outbox" && receipt.IsWaiting(at, issuers)):
+		case filepath.Base(filepath.Dir(at)) == "outbox" && receipt.IsWaiting(at, issuers):
+		case entry.Type().IsRegular() && MayHoldReceipts(at):
 			doubt = what + " holds receipts, which were not checked"
 		}
 		if doubt != "" {
