@@ -148,6 +148,12 @@ func ChainSlots(firstKey checkpoint.Hash, chainID string) func(position uint64) 
 // issuer rotated to the key with this one. It ties the issuer's chains to both.
 func PredecessorSlot(key checkpoint.Hash) checkpoint.Hash { return format.PredecessorSlot(key) }
 
+// SuccessorSlot is the slot that holds the fingerprint of the key to which an issuer first rotated the key with this one.
+func SuccessorSlot(key checkpoint.Hash) checkpoint.Hash { return format.SuccessorSlot(key) }
+
+// IDSlot is the slot of an agent-custody receipt's id, under the key with this fingerprint.
+func IDSlot(key checkpoint.Hash, id string) checkpoint.Hash { return custody.IDSlot(key, id) }
+
 // SkipDir tells a directory walker whether a subdirectory is an issuer's working
 // state rather than receipts, such as agent-custody's salts/ and outbox/. The
 // walker should show the reason: what it skips is neither logged nor verified.

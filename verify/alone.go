@@ -149,7 +149,7 @@ func (it *item) takeProof(i int, head checkpoint.SignedHead, signer checkpoint.P
 		p.signedAt = head.Time
 	}
 	if head.Checkpoint != "" {
-		p.note = head.Checkpoint
+		p.note, p.noteSize = head.Checkpoint, head.Tree.Size
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
-	"github.com/receiptlog/receiptlog/receipt"
 )
 
 // Chain describes a report's chain, as its receipts claim it to be.
@@ -52,7 +51,7 @@ func (f *findings) checkChain(t *trusted, q *question, tree *treeView) bool {
 		}
 	}
 	f.item.places = f.item.places[:logged]
-	f.checkRotations(tree)
+	f.checkRotations(t, tree)
 	return f.Err == nil
 }
 
@@ -92,10 +91,10 @@ func (f *findings) checkNotReplaced(slots map[checkpoint.Hash]filledSlot) bool {
 	}
 	for _, start := range starts {
 		var replaced []uint64
-		if before, link := f.item.Leaves[0].Position-1, f.item.Chain.Previous; link != (checkpoint.Hash{}) && slots[start.slot(before)].holdsAnother(link) {
-			replaced = append(replaced, before)
-		}
 		for _, leaf := range f.item.Leaves {
+			if link, absent := f.item.Chain.Linked[leaf.Position-1]; absent && slots[start.slot(leaf.Position-1)].holdsAnother(link) {
+				replaced = append(replaced, leaf.Position-1)
+			}
 			if slots[start.slot(leaf.Position)].holdsAnother(leaf.Hash) {
 				replaced = append(replaced, leaf.Position)
 			}
@@ -158,8 +157,8 @@ func (f *findings) passSlots(q *question, tree *treeView) {
 		f.leaveUnchecked(checkWhole, "its slots follow from the key that signed its first receipt: %w", remedy.NameIssuer)
 	case !q.Slice && !f.item.startIsKnown():
 		f.leaveUnchecked(checkWhole, "its first receipt is not among those that could be read")
-	case tree.unscanned != nil:
-		f.leaveUnchecked(checkSlots, "%w", tree.unscanned)
+	case tree.unscanned != nil || tree.unfollowed != nil:
+		f.leaveUnchecked(checkSlots, "%w", cmp.Or(tree.unscanned, tree.unfollowed))
 	case f.item.allSlotted():
 		f.pass(checkSlots, "")
 	case slices.ContainsFunc(f.item.slots.starts, func(s start) bool { return s.isTaken(tree.slots) }):
@@ -208,27 +207,6 @@ func (f *findings) failOutgrown(index uint64) {
 	}
 	f.fail(checkWhole, "%s. Its tail was cut, or this copy is out of date. It was whole as of size %d: to ask about that moment, %w %d",
 		ends, index, remedy.ChooseSize, index)
-}
-
-// checkRotations holds the chain to the log's records of its issuer's rotations.
-func (f *findings) checkRotations(tree *treeView) {
-	if slices.ContainsFunc(f.item.Chain.Rotations, func(r receipt.Rotation) bool { _, recorded := tree.recordOf(r); return !recorded }) {
-		f.remark("the log has no record of its key rotation, so the chain could be signed again under the new key: %w", remedy.Submit)
-	}
-	retired := f.item.Chain.Retired
-	if retired == nil {
-		return
-	}
-	const takeItsWord = "To take the word of that key, %w"
-	switch index, recorded := tree.recordOf(*retired); {
-	case !recorded:
-		f.leaveUnchecked(checkBeforeRotation, "its key is retired, and the log has no record of when: %w. "+takeItsWord, remedy.Submit, remedy.NameRetiredIssuer)
-	case slices.ContainsFunc(f.item.places, func(p place) bool { return p.index > index }):
-		f.leaveUnchecked(checkBeforeRotation, "it was logged after its key was retired, so it was logged late, or signed by whoever has that key now. "+
-			takeItsWord, remedy.NameRetiredIssuer)
-	default:
-		f.pass(checkBeforeRotation, "")
-	}
 }
 
 // sequences words ascending positions as "sequence 3", "sequence 3 to 7" or "sequence 3 and 4 more".

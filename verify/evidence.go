@@ -56,6 +56,8 @@ type treeView struct {
 	sizeAtStart, grownTo uint64
 	// unsearchable says why no leaf or slot could be looked for, and unscanned why the answers are the log's word in spite of a policy.
 	unsearchable, unscanned error
+	// unfollowed says why some of an issuer's keys may be unknown.
+	unfollowed error
 
 	// slots has those that were looked for and are filled. With idsSearched, those of receipts' ids were looked for.
 	slots       map[checkpoint.Hash]filledSlot
@@ -120,6 +122,8 @@ type item struct {
 	places []place
 	stored []storedProof
 	slots  chainSlots
+	// otherIDSlots are those of its id under the other keys that were named.
+	otherIDSlots []checkpoint.Hash
 	// loggedWithOtherLineEnds is set for a text file that the log holds only in that form.
 	loggedWithOtherLineEnds bool
 }
@@ -132,12 +136,20 @@ type place struct {
 	index          uint64
 	// signedAt is the time of the head in the leaf's own proof, if that counts.
 	signedAt time.Time
-	// note is the checkpoint in the leaf's stored proof, if that holds.
-	note checkpoint.Note
+	// note is the checkpoint in the leaf's stored proof, if that holds, and noteSize that of its tree.
+	note     checkpoint.Note
+	noteSize uint64
 	// doubt says why the key of a proof may have signed it after it was retired. It
 	// does not matter if anchored: a current key or a handover covers the leaf too.
 	doubt    *signerDoubt
 	anchored bool
+}
+
+// moveTo has the leaf count from that index. A stored checkpoint vouches for nothing beyond its tree.
+func (p *place) moveTo(index uint64) {
+	if p.found, p.index = true, index; index >= p.noteSize {
+		p.note = ""
+	}
 }
 
 // storedProof is the outcome of looking for a leaf's stored proof.
@@ -205,6 +217,8 @@ func (g *givenLeaves) add(items []*item) {
 		for _, rotation := range it.Chain.Rotations {
 			explain(receipt.PredecessorSlot(rotation.To))
 			explain(rotation.From)
+			explain(receipt.SuccessorSlot(rotation.From))
+			explain(rotation.To)
 		}
 	}
 }

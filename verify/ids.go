@@ -2,6 +2,7 @@ package verify
 
 import (
 	"crypto/sha256"
+	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
@@ -28,7 +29,7 @@ func (seen seenIDs) mark(items []*item) {
 			if leaf.ID == "" {
 				continue
 			}
-			id := checkpoint.Hash(sha256.Sum256([]byte(it.Format + "\n" + leaf.ID)))
+			id := checkpoint.Hash(sha256.Sum256([]byte(issuerFormat(it) + "\n" + leaf.ID)))
 			switch first, known := seen[id]; {
 			case !known:
 				seen[id], inBatch[id] = seenID{leaf.Hash, it.path}, it
@@ -39,6 +40,14 @@ func (seen seenIDs) mark(items []*item) {
 			}
 		}
 	}
+}
+
+// issuerFormat joins an authorization to its copy inside a receipt.
+func issuerFormat(it *item) string {
+	if it.Format == receipt.CustodyAuthorization {
+		return receipt.Custody
+	}
+	return it.Format
 }
 
 func (f *findings) checkIDAmongFiles() {
@@ -54,18 +63,25 @@ func (f *findings) checkIDInLog(tree *treeView) {
 	if f.Chain != nil || leaf.Slot == nil {
 		return
 	}
-	switch {
-	case tree == nil:
+	if tree == nil {
 		f.remark("proofs show only that a receipt is logged, %s: %w", unknown, remedy.AskLogOrPack)
-	case !tree.idsSearched:
-		f.remark("the log answers no lookups, %s", unknown)
-	case tree.slots[*leaf.Slot].holdsAnother(leaf.Hash):
+		return
+	}
+	own := tree.slots[*leaf.Slot]
+	cameFirst := func(slot checkpoint.Hash) bool {
+		other := tree.slots[slot]
+		return other.holdsAnother(leaf.Hash) && (own.content == nil || other.index < own.index)
+	}
+	switch {
+	case own.holdsAnother(leaf.Hash), slices.ContainsFunc(f.item.otherIDSlots, cameFirst):
 		f.fail(checkIDSlot, "the log holds another receipt for this id. Either the issuer signed two receipts with one id, "+
 			"or someone who may append has spoilt the slot")
-	case !tree.slots[*leaf.Slot].holds(leaf.Hash):
-		f.remark("logged without the slot of its id, %s. To fill it, %w with the issuer's key", unknown, remedy.Submit)
 	case tree.unscanned != nil:
 		f.leaveUnchecked(checkIDSlot, "%w", tree.unscanned)
+	case !tree.idsSearched:
+		f.remark("this kind of log has no slots, %s", unknown)
+	case own.content == nil:
+		f.remark("logged without the slot of its id, %s. To fill it, %w with the issuer's key", unknown, remedy.Submit)
 	default:
 		f.pass(checkIDSlot, "")
 	}

@@ -59,7 +59,7 @@ func (in *inputs) passOver(path, reason, doubt string) {
 
 func (in *inputs) appendItems(items []*item, file intake.File) []*item {
 	if file.IsStray() && in.passesOverPlain(file.Path) {
-		in.passOver(file.Path, intake.NoReceipt, intake.DoubtName(file.Path))
+		in.passOver(file.Path, intake.NoReceipt, file.DoubtPlain())
 		return items
 	}
 	notJSON := in.scope.Repository && isNoReceipt(file) && isNotJSON(file.Path)
@@ -95,7 +95,7 @@ func (in *inputs) withoutOptional(items []*item) []*item {
 	const reason = "it is an authorization, not a receipt"
 	return slices.DeleteFunc(items, func(it *item) bool {
 		switch status := it.own.Status(); {
-		case !it.optional, status == receipt.Fail:
+		case !it.optional, status == receipt.Fail, it.sameID != "":
 			return false
 		case status == receipt.Pass:
 			in.passOver(it.path, reason, "")

@@ -23,7 +23,7 @@ type liveLog struct {
 	search    *search
 	witnesses *witnesses
 
-	// scans is set if absences are read from the leaves. Otherwise unscanned says why a policy has to do without.
+	// scans is set if absences are read from the leaves. Otherwise unscanned says why not, if they should be.
 	scans     bool
 	unscanned error
 	prepared  bool
@@ -43,13 +43,15 @@ func newLiveLog(config Config, log *connection) *liveLog {
 	oldestKey := t.settled.Keys[len(t.settled.Keys)-1]
 	index := newScan(log, logstate.LeavesOf(log.stateDir, logstate.Log{LogID: t.settled.LogID, Key: oldestKey}))
 	l.search = scanning(config, index)
+	// A policy takes no lookup on trust, and a stopped log gives none.
+	needsScan := t.needsWitnesses() || log.presence == stopped
 	switch limit := cmp.Or(config.scanLimit, maxScannedUnasked); {
 	case config.Scope.Scan:
 		l.scans = true
-	case t.needsWitnesses() && log.sizeAtStart <= limit:
+	case needsScan && log.sizeAtStart <= limit:
 		l.scans, l.search.locate = true, firstOf(l.locateByProofs, index.locate)
-	case t.needsWitnesses():
-		l.unscanned = fmt.Errorf("only the log says what it lacks, and which of two leaves came first, since it has more than %d leaves. "+
+	case needsScan:
+		l.unscanned = fmt.Errorf("only its leaves can show what the log lacks, and which of two came first, but it has more than %d leaves. "+
 			"To read them all, %w", limit, remedy.Scan)
 		fallthrough
 	default:

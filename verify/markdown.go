@@ -118,7 +118,7 @@ func (m *Markdown) footer(s Summary) string {
 	}
 	lines = append(lines, completenessLine(s))
 	if s.slowest.path != "" {
-		lines = append(lines, fmt.Sprintf("**Time:** the longest delay is of %s: %v.", code(filepath.Base(s.slowest.path), maxCell), s.slowest.Timing))
+		lines = append(lines, fmt.Sprintf("**Time:** %s %s: %v.", s.slowestIs(), code(filepath.Base(s.slowest.path), maxCell), s.slowest.Timing))
 	}
 	lines = slices.Concat(lines, tallyLines("Not checked", m.unchecked, s), tallyLines("Note", m.notes, s), passedOverLines(s))
 	lines = append(lines, "**Not shown:** that what a receipt says is true, or that every call has a receipt.")

@@ -56,6 +56,9 @@ func row(r Report) string {
 		}
 		if r.Chain != nil {
 			status = fmt.Sprintf("sequence %d to %d", r.Chain.First, r.Chain.Last)
+			if r.Chain.Ending != "unknown" {
+				status += ", " + r.Chain.Ending
+			}
 		}
 	}
 	return fmt.Sprintf("| %s | %s | %s | %s |", name, tool, status, resultCell(r))

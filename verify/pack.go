@@ -37,9 +37,13 @@ type packedLog struct {
 func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Archive) (_ source, err error) {
 	p := &packedLog{trust: t, archive: archive, tiles: tiles.NewReader(archive.Tile), view: treeView{fromPack: true}}
 	p.search = scanning(config, newScan(p, logstate.Leaves{}))
-	live, err := p.connect(ctx, config)
-	if err != nil {
-		return nil, err
+	var live *connection
+	if config.Log.URL != "" {
+		if live, err = connect(ctx, config, t); err != nil {
+			return nil, err
+		}
+	} else if config.Policy != nil && config.Log.URLIn(config.Policy) != "" {
+		p.view.remarks = append(p.view.remarks, fmt.Errorf("the policy's log was not asked what it has gained since the pack: for that, %w", remedy.AskLog))
 	}
 	claimed, err := p.checkTree()
 	if err != nil {
@@ -73,20 +77,6 @@ func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Arch
 		return newLiveLog(config, live), nil
 	}
 	return p, nil
-}
-
-// connect returns nil if the log is not to be asked, or is optional and cannot be.
-func (p *packedLog) connect(ctx context.Context, config Config) (*connection, error) {
-	if config.Log.URL == "" {
-		return nil, nil
-	}
-	live, err := connect(ctx, config, p.trust)
-	if _, isFault := errors.AsType[*fault](err); err == nil || isFault || !config.LogOptional || ctx.Err() != nil {
-		return live, err
-	}
-	p.trust.settled = nil
-	p.view.remarks = append(p.view.remarks, fmt.Errorf("the log could not be asked, so the pack stands for it: %w", err))
-	return nil, nil
 }
 
 // packFault turns an error that shows the pack to be wrong into the failure of

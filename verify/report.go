@@ -144,12 +144,20 @@ type Summary struct {
 	PassedOver []PassedOver
 
 	finished bool
-	// slowest is the dated receipt with the longest delay, among those that did not fail.
+	// slowest is the receipt with the longest delay or, if none has a known one, the oldest, among those that did not fail.
 	slowest struct {
 		path string
 		Timing
 	}
 	remarks tally
+}
+
+// slowestIs says what slowest stands for.
+func (s Summary) slowestIs() string {
+	if _, known := s.slowest.delay(); known {
+		return "the longest delay is of"
+	}
+	return "the oldest is"
 }
 
 // askedNoLog reports that some file rests on no log.
@@ -229,7 +237,9 @@ func (s *Summary) add(r Report) {
 		return
 	}
 	longest, have := s.slowest.delay()
-	if delay, known := r.Timing.delay(); known && (!have || delay > longest) {
+	delay, known := r.Timing.delay()
+	older := !r.Timing.Stated.IsZero() && (s.slowest.path == "" || r.Timing.Stated.Before(s.slowest.Stated))
+	if known && (!have || delay > longest) || !have && older {
 		s.slowest.path, s.slowest.Timing = r.Path, r.Timing
 	}
 	if !slices.Contains(s.Bases, r.Basis) {

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -34,8 +35,47 @@ func TestALogTooLargeToScanLeavesAbsencesUnchecked(t *testing.T) {
 	c.checkChain(Scope{}, c.demo.Receipts[:18], PartlyChecked, "NOT CHECKED  chain is whole", "more than 47 leaves", remedy.Scan.Error())
 	c.checkChain(Scope{Slice: true}, c.demo.Receipts[3:5], PartlyChecked, "NOT CHECKED  "+checkSlots)
 	c.checkChain(Scope{Scan: true}, c.demo.Receipts[:18], NotVerified, "the log holds 24")
-	c.config.scanLimit = 48
+	bundle, _ := c.receipt()
+	c.check(Scope{}, []string{bundle}, PartlyChecked, "NOT CHECKED  "+checkIDSlot)
+	c.config.scanLimit = 49
 	c.checkChain(Scope{}, c.demo.Receipts[:18], NotVerified, "the log holds 24")
+}
+
+func TestAStoredQuorumVouchesForNoLaterSlot(t *testing.T) {
+	s := newStage(t, 1)
+	c, first := newChainStage(t, s), s.policy("quorum w0")
+	c.submit(false, c.demo.Receipts[0])
+	line := s.show(0)
+	stored := s.offline(first, c.demo.Receipts[0].Leaf(), "log", line)
+	cosigned := string(must(c.client.Head(t.Context())).Checkpoint) + line
+	c.submit(true, c.demo.Receipts[0])
+	c.config = withoutWaiting(c.config)
+	c.config.ProofsDir = stored.ProofsDir
+	c.config.Policy = s.policy("quorum w0", serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, cosigned) }))
+	c.checkChain(Scope{}, c.demo.Receipts[:1], "", "has no quorum yet")
+}
+
+func TestRotationsPastTheLimitLeaveTheSlotsUnchecked(t *testing.T) {
+	c := newChainStage(t, newStage(t, 0))
+	c.submit(true, c.demo.Receipts...)
+	key := fingerprints([]checkpoint.PublicKey{c.signer.Public()})[0]
+	var records []client.Entry
+	for i := range maxRotations + 1 {
+		records, key = append(records, client.Entry{Slot: new(receipt.PredecessorSlot(key)), Leaf: naivetree.Leaf(i)}), naivetree.Leaf(i)
+	}
+	must(c.client.AppendBatch(t.Context(), records))
+	c.checkChain(Scope{Scan: true}, c.demo.Receipts, PartlyChecked, "more than 1000 further rotations")
+}
+
+func TestOnlyANamedKeyGivesALogItsID(t *testing.T) {
+	named, madeUp := checkpoint.GenerateKey().Public(), checkpoint.GenerateKey().Public()
+	verifier := must(newTrust(Config{Log: client.Config{Keys: []checkpoint.PublicKey{named}}}.withDefaults()))
+	for key, known := range map[checkpoint.PublicKey]bool{named: true, madeUp: false} {
+		log := client.Identity{LogID: key.DefaultLogID(), Keys: []checkpoint.PublicKey{named, madeUp}, Handovers: []checkpoint.Handover{{From: madeUp, To: named}}}
+		if err := verifier.whyAnyHistory(log); (err == nil) != known {
+			t.Errorf("the id is known: %t, and the doubt is %v", known, err)
+		}
+	}
 }
 
 func TestUnderAPolicyALogCannotDenyALeaf(t *testing.T) {

@@ -81,10 +81,18 @@ func (s *search) readSlots(ctx context.Context, slots []checkpoint.Hash, tree *t
 // readIDSlots reads the slots that receipts outside chains have for their ids.
 func (s *search) readIDSlots(ctx context.Context, items []*item, tree *treeView) error {
 	var slots []checkpoint.Hash
+	named := fingerprints(s.issuers.IssuerKeys)
 	for _, it := range items {
-		if it.sought && it.Chain == nil && it.ownLeaf().Slot != nil {
-			slots = append(slots, *it.ownLeaf().Slot)
+		if !it.sought || it.Chain != nil || it.ownLeaf().Slot == nil {
+			continue
 		}
+		own := it.ownLeaf()
+		for _, key := range named {
+			if slot := receipt.IDSlot(key, own.ID); slot != *own.Slot {
+				it.otherIDSlots = append(it.otherIDSlots, slot)
+			}
+		}
+		slots = append(append(slots, *own.Slot), it.otherIDSlots...)
 	}
 	if tree.idsSearched = true; len(slots) == 0 {
 		return nil
@@ -108,9 +116,21 @@ func (s *search) placeChains(ctx context.Context, chains []*item, tree *treeView
 	var slots []checkpoint.Hash
 	for _, it := range chains {
 		it.slots.starts = s.startsOf(it, known, given)
-		slots = s.appendSlots(slots, it)
+		for _, start := range it.slots.starts {
+			slots = append(slots, start.slot(1))
+		}
 	}
 	if asOf, err = s.readSlots(ctx, slots, tree); err != nil {
+		return asOf, err
+	}
+	slots = nil
+	for _, it := range chains {
+		if starts := it.slots.starts; len(starts) > 0 { // the others matter only where a chain has started
+			it.slots.starts = append(starts[:1], slices.DeleteFunc(starts[1:], func(s start) bool { return !s.isTaken(tree.slots) })...)
+		}
+		slots = s.appendSlots(slots, it)
+	}
+	if _, err = s.readSlots(ctx, slots, tree); err != nil {
 		return asOf, err
 	}
 	for _, it := range chains {
@@ -128,7 +148,7 @@ func (s *search) startsOf(it *item, known lineages, given map[checkpoint.Hash]bo
 		return nil
 	}
 	issuer := known.of(it.Chain.Key)
-	named := fingerprints(slices.Concat(s.issuers.IssuerKeys, s.issuers.EarlierIssuerKeys))
+	named := fingerprints(s.issuers.IssuerKeys)
 	for i, key := range slices.Concat(issuer, slices.DeleteFunc(named, func(key checkpoint.Hash) bool { return slices.Contains(issuer, key) })) {
 		slot := receipt.ChainSlots(key, it.ID)
 		starts = append(starts, start{slot: slot, sameIssuer: i < len(issuer), given: given[slot(1)]})
@@ -145,17 +165,12 @@ func (it *item) possibleStarts() []start {
 }
 
 func (s *search) appendSlots(slots []checkpoint.Hash, it *item) []checkpoint.Hash {
-	for _, start := range it.slots.starts {
-		slots = append(slots, start.slot(1))
-	}
 	for _, start := range it.possibleStarts() {
-		if first := it.Leaves[0].Position; first > 2 {
-			slots = append(slots, start.slot(first-1))
+		for position := range it.Chain.Linked {
+			slots = append(slots, start.slot(position))
 		}
 		for _, leaf := range it.Leaves {
-			if leaf.Position > 1 {
-				slots = append(slots, start.slot(leaf.Position))
-			}
+			slots = append(slots, start.slot(leaf.Position))
 		}
 	}
 	if s.scope.wantsWhole(it) {
@@ -178,7 +193,8 @@ func (it *item) takeSlots(filled map[checkpoint.Hash]filledSlot) {
 	}
 	for i, leaf := range it.Leaves {
 		if slot, p := filled[c.own.slot(leaf.Position)], &it.places[i]; slot.holds(leaf.Hash) {
-			p.found, p.slotted, p.index = true, true, slot.index+1
+			p.slotted = true
+			p.moveTo(slot.index + 1)
 		}
 	}
 }
@@ -245,7 +261,7 @@ func (s *search) findHolesIn(ctx context.Context, batch []earlierSlot) error {
 	for i, earlier := range batch {
 		if index, filled := found.Indexes[slots[i]]; filled {
 			// A receipt counts from when its last earlier slot was filled, so a quorum must cover that.
-			earlier.next.index = max(earlier.next.index, index)
+			earlier.next.moveTo(max(earlier.next.index, index))
 		} else if earlier.chain.slots.hole == 0 {
 			earlier.chain.slots.hole = earlier.position
 		}

@@ -135,7 +135,7 @@ func (s Summary) String() string {
 			fmt.Fprintf(&text, "RESTS ON: %v\n", basis)
 		}
 		if s.slowest.path != "" {
-			fmt.Fprintf(&text, "TIME: the longest delay is of %s: %v\n", printable.Line(s.slowest.path), s.slowest.Timing)
+			fmt.Fprintf(&text, "TIME: %s %s: %v\n", s.slowestIs(), printable.Line(s.slowest.path), s.slowest.Timing)
 		}
 	}
 	if verdict == Verified {

@@ -26,6 +26,8 @@ type trusted struct {
 	anyID bool
 	// idFromEvidence says that nothing of the verifier's fixes the log's id: not even a URL that answers for itself.
 	idFromEvidence bool
+	// anyOfPolicy says that the evidence chooses among a policy's logs.
+	anyOfPolicy bool
 	// remembered are the handovers, of all logs, that earlier runs saw.
 	remembered []checkpoint.Handover
 	// settled is nil as long as each receipt may be of another of logs.
@@ -50,6 +52,7 @@ func newTrust(config Config) (t *trusted, err error) {
 			return nil, err
 		}
 	}
+	t.anyOfPolicy = len(t.logs) > 1 && log.URL == ""
 	if len(t.logs) == 0 && (log.URL != "" || len(log.Keys) > 0 || log.LogID != "" || log.Pin != "") {
 		t.logs = []trust.Identity{{LogID: log.LogID, Keys: log.Keys, Source: trust.KeyPinned}}
 		t.anyID = log.URL == "" && log.LogID == ""
@@ -61,11 +64,18 @@ func newTrust(config Config) (t *trusted, err error) {
 
 // whyAnyHistory says why an absence from log shows nothing: one key signs for all of a server's tenants.
 func (t *trusted) whyAnyHistory(log trust.Identity) error {
-	if !t.idFromEvidence || slices.ContainsFunc(log.Keys, func(key checkpoint.PublicKey) bool { return key.DefaultLogID() == log.LogID }) {
-		return nil
+	// A key that only a handover brings in could have been made to fit the id, and one of several could be another log's.
+	derived := len(log.Keys) == len(log.Handovers)+1 && slices.ContainsFunc(log.Keys, func(key checkpoint.PublicKey) bool {
+		return t.named(key) && key.DefaultLogID() == log.LogID
+	})
+	switch {
+	case t.anyOfPolicy:
+		return fmt.Errorf("the evidence is of %s, but another of the policy's logs may hold another history. To choose one, %w", trust.LogName(log.LogID), remedy.NameLogID)
+	case t.idFromEvidence && !derived:
+		return fmt.Errorf("the evidence is of %s, but no log id was given, and another log under the same key may hold another history. "+
+			"If its operator confirms that id, %w", trust.LogName(log.LogID), remedy.NameLogID)
 	}
-	return fmt.Errorf("the evidence is of %s, but no log id was given, and another log under the same key may hold another history. "+
-		"If its operator confirms that id, %w", trust.LogName(log.LogID), remedy.NameLogID)
+	return nil
 }
 
 func (t *trusted) namesLog() bool { return len(t.logs) > 0 }

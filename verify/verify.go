@@ -45,8 +45,6 @@ type Config struct {
 	// Log names the log, by URL, Keys or both. With a URL the log is asked;
 	// without, nothing is contacted. Evidence of a fork goes under its StateDir.
 	Log client.Config
-	// LogOptional lets a pack stand for the log if the log's URL cannot be reached.
-	LogOptional bool
 	// Policy names the witnesses that must have cosigned. If it has log lines,
 	// the log must be one of them. Its witnesses are asked only if the log is.
 	Policy *checkpoint.Policy

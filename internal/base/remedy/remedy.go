@@ -27,6 +27,7 @@ const (
 	NameLogKey        Remedy = "name the log by its key or key id"
 	NamePackLog       Remedy = "name the log by its key, its key id, or a policy with a log line"
 	NameRetiredKey    Remedy = "name it as a key of the log"
+	NameIssuerKeys    Remedy = "name its earlier and later keys too"
 	NameRetiredIssuer Remedy = "name it as an issuer's key"
 	NameCurrentKey    Remedy = "name only the log's current key"
 	NameHeadSigner    Remedy = "name the log's key, or the issuer's for an issuer's local log"

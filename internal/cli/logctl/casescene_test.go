@@ -46,10 +46,14 @@ func newStock(t *testing.T) *stock {
 
 	const years = "2020-01-02T03:04:05Z"
 	demo, set := chaintest.New("demo", first).Add(22), chaintest.Set
-	earlier := chaintest.New("earlier", first).Add(2)
+	earlier, thief := chaintest.New("earlier", first).Add(2), chaintest.New("thief", next)
+	thief.Time = time.Now().Add(-time.Minute)
 	s.chains = map[string]*chaintest.Chain{
 		"demo": demo, "resigned": demo.Fork(2).Add(20), "forged": chaintest.New("forged", chaintest.NewKey()).Add(2),
 		"earlier": earlier, "rotating": demo.Fork(3).Rotate(next).Add(2), "restarted": chaintest.New("demo", next).Add(6),
+		"backdated": thief.Fork(0).Add(2), "under next": chaintest.New("x", next).Add(3), "under first": chaintest.New("x", first).Add(2),
+		"rotating again": chaintest.New("again", next).Add(1).Rotate(other).Add(1), "rotating elsewhere": thief.Fork(0).Rotate(chaintest.NewKey()).Add(1),
+		"twin names":    chaintest.New("twins", first).Add(1, set("credentialSubject.outcome.Status", "failure")),
 		"second issuer": chaintest.New("demo", other).Add(3),
 		"one id twice":  chaintest.New("twice", first).Add(2, set("id", "urn:receipt:00000000-0000-4000-8000-000000000000")),
 		"large number":  chaintest.New("number", first).Add(1, set("credentialSubject.action.amount", 1e18)).Add(1),
@@ -59,11 +63,15 @@ func newStock(t *testing.T) *stock {
 	}
 	good := custody.SDKReceipt()
 	granted, authorization := custody.GatewayReceipt()
+	second := custodytest.NewIssuer()
+	write(t, s.keys, "second.pub", second.Key.Public().PEM())
 	_, forgedAuthorization := custodytest.NewIssuer().GatewayReceipt()
 	s.bundles = map[string]custodytest.Bundle{
 		"good": good, "same id": custody.Seal(custody.SDK().Set("receiptId", good.ID).Set("tool.name", "orders.lookup")),
 		"granted": granted, "authorization": authorization, "later": custody.SDKReceipt(),
-		"forged": custodytest.NewIssuer().SDKReceipt(), "forged authorization": forgedAuthorization,
+		"same id, second key": second.Seal(second.SDK().Set("receiptId", good.ID)),
+		"other authorization": custody.Authorize(custody.Gateway().Set("receiptId", granted.ID).Set("tool.name", "orders.lookup")),
+		"forged":              custodytest.NewIssuer().SDKReceipt(), "forged authorization": forgedAuthorization,
 	}
 	return s
 }
@@ -71,7 +79,7 @@ func newStock(t *testing.T) *stock {
 // caseFile is a file of a case.
 type caseFile struct {
 	Name, Chain, Bundle, Example, Text, Link string
-	As, SQL, Key, Into                       string
+	As, SQL, Key, Into, After                string
 	From, To                                 int
 	Without                                  []int
 	Replace                                  []string
@@ -103,14 +111,15 @@ func newCaseScene(t *testing.T, stock *stock, kind string) *caseScene {
 	}
 	s.log = logtest.Start(t, options)
 	url := s.log.URL
-	if front := map[string]http.Handler{"witnessed, denies the last leaves": s.denying(), "a recording": s.recording()}[kind]; front != nil {
+	if front := map[string]http.Handler{"witnessed, denies the last leaves": s.denying(), "a recording": s.recording(), "refuses lookups": s.refusing()}[kind]; front != nil {
 		server := httptest.NewServer(front)
 		t.Cleanup(server.Close)
 		url = server.URL
 	}
 	s.variables = map[string]string{
 		"KEYS": stock.keys, "URL": url, "VKEY": vkey, "ID": options.LogID, "PROOFS": t.TempDir(), "PEM": write(t, dir, "log.pub", options.Key.Public().PEM()),
-		"POLICY": write(t, dir, "with-url", []byte("log "+vkey+" "+url+"\n"+cmp.Or(witness, "quorum none\n"))),
+		"TWO_LOGS": write(t, dir, "two", []byte("log "+vkey+"\nlog "+checkpoint.GenerateKey().Public().VerifierKey("second")+"\nquorum none\n")),
+		"POLICY":   write(t, dir, "with-url", []byte("log "+vkey+" "+url+"\n"+cmp.Or(witness, "quorum none\n"))),
 	}
 	s.forgetLogs()
 	return s
@@ -166,6 +175,7 @@ func (s *caseScene) write(dir string, file caseFile) string {
 		}
 		content = bytes.Replace(content, []byte(pair[0]), []byte(pair[1]), 1)
 	}
+	content = append([]byte(file.After), content...)
 	path := filepath.Join(dir, name)
 	err := os.MkdirAll(filepath.Dir(path), 0o700)
 	switch {
@@ -236,6 +246,17 @@ func (s *caseScene) denying() http.HandlerFunc {
 		}
 		answer.Signature = errtest.Must(s.log.Key.SignEnvelope(wire.LookupType, errtest.Must(json.Marshal(statement))))
 		_ = json.NewEncoder(w).Encode(answer)
+	}
+}
+
+func (s *caseScene) refusing() http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/lookup" {
+			w.Header().Set("Retry-After", "3600")
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		s.log.Handler.ServeHTTP(w, r)
 	}
 }
 

@@ -31,6 +31,7 @@ var remedies = []struct {
 	{remedy.NameLogKey, "give --log-key or --pin"},
 	{remedy.NamePackLog, "give --log-key, --pin, or a --policy with a log line"},
 	{remedy.NameRetiredKey, "give it with --log-key"},
+	{remedy.NameIssuerKeys, "give its earlier and later keys too, with --issuer-key"},
 	{remedy.NameRetiredIssuer, "give it with --issuer-key"},
 	{remedy.NameCurrentKey, "give only the current one with --log-key"},
 	{remedy.NameHeadSigner, "give --log-key, or --issuer-key for an issuer's local log"},

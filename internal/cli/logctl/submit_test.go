@@ -240,15 +240,16 @@ func TestSubmitRecordsARotationAfterTheChains(t *testing.T) {
 	rotated := s.demo.Rotate(next).Add(1).Receipts
 	s.submit(s.file(rotated[:4], rotated[5:]), 1, 8) // a rotation that is not logged has no record
 	all := s.file(rotated, chaintest.New("z", s.key).Add(1).Receipts)
-	s.submit(all, 0, 28)
-	s.submit(all, 0, 28)
+	s.submit(all, 0, 30)
+	s.submit(all, 0, 30)
 	from, to := s.key.Public(), next.Public()
-	record, err := s.client.LeavesAt(t.Context(), []uint64{26, 27})
-	if err != nil || record[26] != receipt.PredecessorSlot(sha256.Sum256(to[:])) || record[27] != sha256.Sum256(from[:]) {
+	record, err := s.client.LeavesAt(t.Context(), []uint64{26, 27, 28, 29})
+	if err != nil || record[26] != receipt.PredecessorSlot(sha256.Sum256(to[:])) || record[27] != sha256.Sum256(from[:]) ||
+		record[28] != receipt.SuccessorSlot(sha256.Sum256(from[:])) || record[29] != sha256.Sum256(to[:]) {
 		t.Errorf("the last leaves are %v: %v", record, err)
 	}
 
 	other := chaintest.NewKey()
 	s.keyFlag = "--issuer-key=" + other.Write(t, t.TempDir(), "issuer.pub")
-	s.submit(s.file(chaintest.New("b", other).Add(1).Rotate(next).Receipts), 1, 32, "(chain b, sequence 1 to 2)", "sequence 2: the receipt is logged, but its rotation", "two keys")
+	s.submit(s.file(chaintest.New("b", other).Add(1).Rotate(next).Receipts), 1, 36, "(chain b, sequence 1 to 2)", "sequence 2: the receipt is logged, but its rotation", "two keys")
 }

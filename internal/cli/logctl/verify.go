@@ -25,8 +25,8 @@ type verifyFlags struct {
 	maxDelay             time.Duration
 	allowPartial, asJSON bool
 	asMarkdown           bool
-	// packed is set for a pack. Only if the verifier expects one does it keep a policy's log from being asked.
-	packed, packExpected bool
+	// packExpected is set if the verifier names a pack as one. Any other keeps no policy's log from being asked.
+	packExpected bool
 }
 
 func verifyCommand() *cobra.Command {
@@ -77,14 +77,11 @@ func (f *verifyFlags) config(ctx context.Context) (verify.Config, error) {
 	options, optionsErr := f.receipts.options()
 	scope, scopeErr := f.scope.scope()
 	err := cmp.Or(logErr, optionsErr, policyErr, scopeErr)
-	var optional bool
 	if asks != nil && log.URL == "" {
-		if log.URL, optional = log.URLIn(policy), f.packed; optional {
-			log.Attempts = 1
-		}
+		log.URL = log.URLIn(policy)
 	}
 	return verify.Config{
-		Receipts: options, Log: log, LogOptional: optional, Policy: policy, Scope: scope, MaxDelay: f.maxDelay,
+		Receipts: options, Log: log, Policy: policy, Scope: scope, MaxDelay: f.maxDelay,
 		ProofsDir: f.proofs, WitnessURLs: f.witnessURLs, Clock: clockOf(ctx), Explain: explain,
 	}, err
 }
@@ -103,14 +100,14 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 	if f.asMarkdown && (f.asJSON || f.receipts.disclosure != "") {
 		return usageError(cmd, errors.New("--markdown cannot be combined with --json or --disclose"))
 	}
-	f.packed = len(paths) == 1 && pack.Is(paths[0])
-	f.packExpected = f.packed && !f.scope.given.Repository && strings.EqualFold(filepath.Ext(paths[0]), ".pack")
+	packed := len(paths) == 1 && pack.Is(paths[0])
+	f.packExpected = packed && !f.scope.given.Repository && strings.EqualFold(filepath.Ext(paths[0]), ".pack")
 	config, err := f.config(cmd.Context())
 	if err != nil {
 		return err
 	}
 	stderr := cmd.ErrOrStderr()
-	var out renderer = newPrinter(cmd.OutOrStdout(), f.asJSON, isOneFile(paths) && !config.Scope.Complete && !f.packed)
+	var out renderer = newPrinter(cmd.OutOrStdout(), f.asJSON, isOneFile(paths) && !config.Scope.Complete && !packed)
 	if f.asMarkdown {
 		stderr = commandFree{stderr}
 		out = &markdownPrinter{stdout: cmd.OutOrStdout(), stderr: stderr}

@@ -101,7 +101,7 @@ func (l *listing) dropPlainFiles() error {
 		switch {
 		case !plain[i]:
 		case !in.named && ofReceipts:
-			l.passOver(in, intake.NoReceipt, intake.DoubtName(in.path))
+			l.passOver(in, intake.NoReceipt, (&intake.File{Path: in.path}).DoubtPlain())
 			continue
 		case namesIssuer:
 			return fmt.Errorf("%s is no receipt, so no issuer vouches for it: leave it out or, to pack it as a plain file, leave out the issuer's key", in.path)

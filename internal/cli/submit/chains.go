@@ -174,7 +174,7 @@ func (s *Submitter) locateSlices(ctx context.Context, chains []*chain) error {
 	for _, c := range late {
 		switch first := c.todo[0]; {
 		case c.adoptSlots(filled, first.Position, first.Hash):
-		case c.adoptSlots(filled, first.Position-1, c.item.Chain.Previous):
+		case c.adoptSlots(filled, first.Position-1, c.item.Chain.Linked[first.Position-1]):
 		case c.isTaken(filled, first.Position-1):
 			c.stop(first.Position-1, fmt.Errorf("the log holds another receipt there than sequence %d links to, so this slice is of a second history. %s",
 				first.Position, secondHistoryCauses))

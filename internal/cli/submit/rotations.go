@@ -11,15 +11,18 @@ import (
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-// recordRotations tells the log which key each logged rotation came from, so that a verifier
-// who knows only the new key can find the chains of the old. It returns the refusals.
+// recordRotations tells the log both keys of each logged rotation, so that a verifier
+// who knows only one can find the chains of the other. It returns the refusals.
 func (s *Submitter) recordRotations(ctx context.Context, chains []*chain) (refused []Outcome, err error) {
 	for _, c := range chains {
 		for _, rotation := range c.item.Chain.Rotations {
 			if !s.hasLogged(c, rotation.Position) {
 				continue
 			}
-			from, err := s.predecessor(ctx, rotation)
+			from, err := s.recordKey(ctx, receipt.PredecessorSlot(rotation.To), rotation.From)
+			if err == nil { // two hosts may each rotate a key that they shared, and the first stands
+				_, err = s.recordKey(ctx, receipt.SuccessorSlot(rotation.From), rotation.To)
+			}
 			if err != nil {
 				return refused, err
 			}
@@ -36,29 +39,27 @@ func (s *Submitter) hasLogged(c *chain, position uint64) bool {
 	return c.slot != nil && position <= s.reached[c.slot(1)].Position && (c.Chain.Stopped == 0 || position < c.Chain.Stopped)
 }
 
-// predecessor returns the key that the log holds as the one before a rotation's new key.
-// If it holds none, that is made the rotation's old key.
-func (s *Submitter) predecessor(ctx context.Context, rotation receipt.Rotation) (checkpoint.Hash, error) {
-	if from, known := s.predecessors[rotation.To]; known {
-		return from, nil
+// recordKey returns the key that the log holds in a slot, which it fills with key if it is empty.
+func (s *Submitter) recordKey(ctx context.Context, slot, key checkpoint.Hash) (checkpoint.Hash, error) {
+	if held, known := s.records[slot]; known {
+		return held, nil
 	}
-	slot := receipt.PredecessorSlot(rotation.To)
 	filled, err := s.readSlots(ctx, []checkpoint.Hash{slot})
 	if err != nil {
 		return checkpoint.Hash{}, err
 	}
 	record, taken := filled[slot]
 	if !taken {
-		indexes, err := s.append(ctx, []client.Entry{{Leaf: rotation.From, Slot: &slot}})
+		indexes, err := s.append(ctx, []client.Entry{{Leaf: key, Slot: &slot}})
 		if lost, ok := errors.AsType[*client.SlotError](err); ok {
 			return lost.Holds, nil
 		}
 		if err != nil {
 			return checkpoint.Hash{}, err
 		}
-		record = loggedLeaf{rotation.From, indexes[0]}
+		record = loggedLeaf{key, indexes[0]}
 	}
-	s.predecessors[rotation.To] = record.hash
+	s.records[slot] = record.hash
 	return record.hash, s.retry(func() error {
 		_, _, err := s.awaitWitnesses(ctx, []loggedLeaf{record})
 		return err

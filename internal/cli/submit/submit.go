@@ -80,8 +80,8 @@ type Submitter struct {
 	reached map[checkpoint.Hash]receipt.Leaf
 	// conflicts has, by slot, a receipt whose place the log has given to another.
 	conflicts map[checkpoint.Hash]checkpoint.Hash
-	// predecessors has, by an issuer's key, the one that the log holds as the key before it.
-	predecessors map[checkpoint.Hash]checkpoint.Hash
+	// records has, by slot, the keys that the log holds for rotations.
+	records map[checkpoint.Hash]checkpoint.Hash
 	// ids are those of the receipts that were logged or found, other than in chains.
 	ids ids
 }
@@ -91,7 +91,7 @@ func New(ctx context.Context, log *client.Client, config Config) (*Submitter, er
 	s := &Submitter{
 		client: log, issuers: config.Issuers, proofs: config.Proofs, retry: config.Retry, clock: clock.OrSystem(config.Clock),
 		opener: proofdir.NewOpener(), reached: map[checkpoint.Hash]receipt.Leaf{}, conflicts: map[checkpoint.Hash]checkpoint.Hash{},
-		predecessors: map[checkpoint.Hash]checkpoint.Hash{}, ids: ids{},
+		records: map[checkpoint.Hash]checkpoint.Hash{}, ids: ids{},
 	}
 	if s.retry == nil {
 		s.retry = func(exchange func() error) error { return exchange() }
@@ -134,7 +134,7 @@ func (s *Submitter) Log() client.Identity { return s.log }
 func (s *Submitter) Submit(ctx context.Context, batch []intake.File) ([]Outcome, error) {
 	var passed, singles, chains []Outcome
 	for _, file := range batch {
-		if file.IsStray() && receipt.NamesIssuer(s.issuers) && intake.DoubtName(file.Path) == "" {
+		if file.IsStray() && receipt.NamesIssuer(s.issuers) && file.DoubtPlain() == "" {
 			passed = append(passed, Outcome{Path: file.Path, State: PassedOver})
 			continue
 		}

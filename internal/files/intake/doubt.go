@@ -23,6 +23,8 @@ const (
 	largestWhole = 64 << 20
 )
 
+const holdsReceipts = " holds receipts, which were not checked"
+
 // Doubt says why a reader could take what is at path, which was passed over, for
 // a verified receipt. It is empty for what an honest issuer keeps beside its receipts.
 func Doubt(path string, issuers receipt.Options) (doubt string) {
@@ -44,8 +46,8 @@ func Doubt(path string, issuers receipt.Options) (doubt string) {
 		case entry.Type()&fs.ModeSymlink != 0:
 			doubt = what + " could lead to receipts"
 		case filepath.Base(filepath.Dir(at)) == "outbox" && receipt.IsWaiting(at, issuers):
-		case entry.Type().IsRegular() && MayHoldReceipts(at):
-			doubt = what + " holds receipts, which were not checked"
+		case entry.Type().IsRegular() && (MayHoldReceipts(at) || (&File{Path: at}).embeds()):
+			doubt = what + holdsReceipts
 		}
 		if doubt != "" {
 			return fs.SkipAll
@@ -58,13 +60,30 @@ func Doubt(path string, issuers receipt.Options) (doubt string) {
 // NoReceipt is why a plain file in a directory is passed over, when receipts were asked for.
 const NoReceipt = "it is no receipt"
 
-// DoubtName is [Doubt] for a plain file: an edit may have made a receipt unrecognisable to all but a person.
-func DoubtName(path string) string {
-	name := strings.ToLower(filepath.Base(path))
-	if slices.Contains([]string{".json", ".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3"}, filepath.Ext(name)) && !slices.Contains(companions, name) {
+// DoubtPlain is [Doubt] for a plain file: an edit may have made a receipt unrecognisable to all but a person.
+func (f *File) DoubtPlain() string {
+	name := strings.ToLower(filepath.Base(f.Path))
+	switch {
+	case f.embeds():
+		return "it" + holdsReceipts
+	case slices.Contains([]string{".json", ".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3"}, filepath.Ext(name)) && !slices.Contains(companions, name):
 		return "it is named as a file of receipts is"
 	}
 	return ""
+}
+
+func (f *File) embeds() bool {
+	open := f.open
+	if open == nil {
+		open = func() (io.ReadCloser, error) { return os.Open(f.Path) }
+	}
+	content, err := open()
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	defer content.Close()
+	found, err := receipt.Embeds(content)
+	return found || err != nil
 }
 
 // companions are what issuers keep beside their receipts under such names.

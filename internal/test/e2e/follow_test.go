@@ -109,8 +109,8 @@ func (s *followScene) wantExactly(receipts []chaintest.Receipt) {
 	for i, r := range receipts {
 		promises.Acknowledged(r.Leaf(), uint64(2*i+1))
 	}
-	rotations := bytes.Count(chaintest.JSONL(receipts...), []byte(`"keyRotation"`)) // each has a record, which these tests log last
-	if check(s.t, promises.Verdict(leaves)); len(leaves) != 2*(len(receipts)+rotations) {
+	rotations := bytes.Count(chaintest.JSONL(receipts...), []byte(`"keyRotation"`)) // each has two records, which these tests log last
+	if check(s.t, promises.Verdict(leaves)); len(leaves) != 2*len(receipts)+4*rotations {
 		s.t.Fatalf("the log has %d leaves for %d receipts", len(leaves), len(receipts))
 	}
 }

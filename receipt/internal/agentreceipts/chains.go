@@ -73,6 +73,7 @@ func (c *Collector) item(g *group, w *walk, handovers []located) format.Item {
 		Chain: &format.Chain{
 			Paths:     slices.Sorted(maps.Keys(w.paths)),
 			Slots:     w.slotCandidates(),
+			Linked:    maps.Clone(w.linked),
 			Ending:    report.ending(),
 			Rotations: slices.Clip(w.rotations),
 			Retired:   report.retired,
@@ -83,9 +84,6 @@ func (c *Collector) item(g *group, w *walk, handovers []located) format.Item {
 	}
 	if len(w.keyRuns) > 0 {
 		item.Chain.Key = w.keyRuns[0].key.fingerprint
-	}
-	if !w.first.linksToNull() {
-		item.Chain.Previous = format.DigestLeaf(w.first.previous).Hash
 	}
 	if c.keysComeLater {
 		records := slices.Clone(g.records)

@@ -32,6 +32,9 @@ type databaseFiles struct {
 	busy bool
 }
 
+var errTwoJournals = errors.New("it has a -journal file as well as a -wal file, so SQLite may show other rows than can be checked here. " +
+	"Either they were put there, or they are left from another copy: take a fresh one")
+
 func findDatabase(path string) (d databaseFiles, err error) {
 	if d.path, err = filepath.EvalSymlinks(path); err != nil {
 		return d, err
@@ -44,6 +47,9 @@ func findDatabase(path string) (d databaseFiles, err error) {
 		return d, err
 	}
 	wal := d.companion("-wal")
+	if journal := d.companion("-journal"); wal != nil && journal != nil && journal.Size() > 0 {
+		return d, errTwoJournals
+	}
 	d.state = newFileState(info, wal)
 	d.locked = wal != nil && d.companion("-shm") != nil || wal == nil && d.companion("-journal") != nil
 	return d, nil

@@ -104,8 +104,8 @@ func (c *Collector) updateLineage() {
 	}
 }
 
-// judgeKeys reports the runs that their key had no right to sign. If trust in the chain
-// rests on a rotation that it does not show itself, it returns that.
+// judgeKeys reports the runs that their key had no right to sign. If another chain
+// retired a key of this one that was not named, it returns that rotation.
 func (w *walk) judgeKeys(keys lineage, found *findings) (retired *format.Rotation) {
 	// handedTo is the key that acknowledged the rotation at the end of each run, if any did.
 	handedTo, vouched := make([]*key, len(w.keyRuns)), make([]bool, len(w.keyRuns))
@@ -118,6 +118,8 @@ func (w *walk) judgeKeys(keys lineage, found *findings) (retired *format.Rotatio
 	for i, run := range w.keyRuns {
 		by := keys[run.key].retiredBy
 		switch {
+		case vouched[i] && by.record != nil && by.group.id != w.id && !run.key.isIssuer && handedTo[i] == nil:
+			retired = new(by.asRotation())
 		case vouched[i]:
 		case keys[run.key].trust == backward:
 			retired = new(by.asRotation())

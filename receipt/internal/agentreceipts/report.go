@@ -214,7 +214,7 @@ func (r *report) remarks(options format.Options) (remarks []string) {
 		}
 	}
 	if r.retired != nil {
-		add("it is signed by a retired key, which is trusted through a rotation in another chain")
+		add("it is signed by a retired key, which is trusted only through its rotations")
 	}
 	if at := r.found.of(gap); at != nil && options.Slice {
 		add(fmt.Sprintf("this slice leaves out %s", at))

@@ -82,6 +82,7 @@ func (r *record) findUnsigned(content, proof jsjson.Value, w *row) {
 	var found unsignedParts
 	found.uncovered.addPaths("the member proof.%s", undefinedMembers(proof, isProofMember))
 	found.uncovered.addPaths("the last digits of %s", content.Rounded())
+	signedMembers.findTwins(content, &found.uncovered)
 	if r.forms != nil {
 		found.nulls.addPaths("the null member %s", undefinedNulls(content))
 	}
@@ -147,6 +148,18 @@ func (m members) has(path []string) (found bool) {
 		}
 	}
 	return found
+}
+
+// findTwins looks through the objects that m describes. Of two names that differ only in case, a decoder may take the last.
+func (m members) findTwins(object jsjson.Value, found *names) {
+	if first, second, twins := object.Twins(); twins {
+		found.add(fmt.Sprintf("the order of the members %s and %s", format.Excerpt(min(first, second)), format.Excerpt(max(first, second))))
+	}
+	for name, below := range m {
+		if below != nil {
+			below.findTwins(object.Get(name), found)
+		}
+	}
 }
 
 // signedMembers are those of protocol 0.6.0 that may be absent, and the objects that hold them.

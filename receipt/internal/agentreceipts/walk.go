@@ -20,6 +20,7 @@ type walk struct {
 	first, last *record
 	leaves      []format.Leaf
 	slots       func(uint64) checkpoint.Hash // nil unless the first key is known
+	linked      map[uint64]checkpoint.Hash
 	found       findings
 	unsigned    unsigned
 	// conflicting says that the last position has two different receipts.
@@ -123,6 +124,12 @@ func (w *walk) checkPlace(r *record) {
 		w.afterGap = true
 	case r.previous != w.last.hash && !w.conflicting:
 		w.add(brokenLink, r, "")
+	}
+	if !r.linksToNull() && r.position > 1 && (w.last == nil || r.position > w.last.position+1) {
+		if w.linked == nil {
+			w.linked = map[uint64]checkpoint.Hash{}
+		}
+		w.linked[r.position-1] = format.DigestLeaf(r.previous).Hash
 	}
 	if r.linksToNull() != (r.position == 1) {
 		w.add(misplacedNull, r, "")

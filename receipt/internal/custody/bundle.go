@@ -105,10 +105,18 @@ func (b *bundle) identify(issuers []checkpoint.PublicKey) {
 		b.leaf.ID += ".authorization" // it shares the id with its receipt
 		return
 	}
+	if b.authorization != nil && b.authorization.isAuthorization() {
+		b.authorization.identify(nil)
+	}
 	if _, key, err := b.dsse.Open(issuers...); err == nil && b.payloadErr == nil && b.holds(receiptType) == nil {
 		b.opened = opened{issuers, key}
-		b.leaf.Slot = new(format.Slots(ReceiptFormat, sha256.Sum256(key[:]), b.leaf.ID)(1))
+		b.leaf.Slot = new(IDSlot(sha256.Sum256(key[:]), b.leaf.ID))
 	}
+}
+
+// IDSlot is the slot of a receipt's id under the key with this fingerprint.
+func IDSlot(key checkpoint.Hash, id string) checkpoint.Hash {
+	return format.Slots(ReceiptFormat, key, id)(1)
 }
 
 func (b *bundle) item() format.Item {

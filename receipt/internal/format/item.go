@@ -45,9 +45,8 @@ type Chain struct {
 	// known, and the leaves then have their Slot. For a slice there is one for each
 	// key that may have been the first, the likeliest in front, or none.
 	Slots []func(position uint64) checkpoint.Hash
-	// Previous is the leaf of the receipt that the first one here links to. It is
-	// zero if there is no such link, as at position 1.
-	Previous checkpoint.Hash
+	// Linked has, by position, the leaf of each receipt that is not here although the next one is, and links to it.
+	Linked map[uint64]checkpoint.Hash
 	// Ending is "complete", "interrupted" or "unknown".
 	Ending string
 
@@ -55,7 +54,7 @@ type Chain struct {
 	Key checkpoint.Hash
 	// Rotations are those among its receipts that the key in force signed.
 	Rotations []Rotation
-	// Retired is set if the chain is trusted only because another shows this rotation away from its key.
+	// Retired is set if another chain shows this rotation away from its key, which was not named itself.
 	Retired *Rotation
 	// Lone says that it is one receipt, which came by itself and not in a database, list or export.
 	Lone bool
@@ -138,3 +137,6 @@ func Slots(format string, firstKey checkpoint.Hash, chainID string) func(positio
 
 // PredecessorSlot is the slot that holds the fingerprint of the key which was rotated to this one.
 func PredecessorSlot(key checkpoint.Hash) checkpoint.Hash { return Slots("predecessor", key, "")(0) }
+
+// SuccessorSlot is the slot that holds the fingerprint of the key which this one was first rotated to.
+func SuccessorSlot(key checkpoint.Hash) checkpoint.Hash { return Slots("successor", key, "")(0) }

@@ -77,3 +77,16 @@ func (v Value) Exact() string {
 	exponent += int64(len(digits) - len(significant) - len(fraction))
 	return mantissa[:len(mantissa)-len(unsigned)] + significant + "e" + strconv.FormatInt(exponent, 10)
 }
+
+// Twins returns two of an object's names that differ only in case, which some decoders take for one.
+func (v Value) Twins() (first, second string, found bool) {
+	seen := make(map[string]string, v.Len())
+	for _, m := range v.Members() {
+		folded := strings.ToLower(strings.ToUpper(m.Name))
+		if first, found = seen[folded]; found {
+			return first, m.Name, true
+		}
+		seen[folded] = m.Name
+	}
+	return "", "", false
+}

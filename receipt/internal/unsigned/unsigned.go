@@ -64,15 +64,9 @@ func (f *Findings) Only(place string, object jsjson.Value, defined ...string) {
 
 // Twins fails if two of an object's names differ only in case.
 func (f *Findings) Twins(place string, object jsjson.Value) {
-	seen := make(map[string]string, object.Len())
-	for _, m := range object.Members() {
-		folded := strings.ToLower(strings.ToUpper(m.Name))
-		if twin, found := seen[folded]; found {
-			f.Fail("%s and %s differ only in case, so other tools may show one for the other",
-				format.Excerpt(Join(place, twin)), format.Excerpt(Join(place, m.Name)))
-			return
-		}
-		seen[folded] = m.Name
+	if first, second, found := object.Twins(); found {
+		f.Fail("%s and %s differ only in case, so other tools may show one for the other",
+			format.Excerpt(Join(place, first)), format.Excerpt(Join(place, second)))
 	}
 }
 

@@ -10,7 +10,7 @@
 #   verdict   NONE stands for an error; says: phrases in every output; no pack: why none can be made
 #
 # A file is a chain (from, to, without; as: list, export or database), a bundle, an example, text or a link.
-# replace, sql and cut then edit it. To log it, key names its issuer's key, and into skips submit's checks.
+# replace, after, sql and cut then edit it. To log it, key names its issuer's key, and into skips submit's checks.
 # The chains and bundles are synthetic, and casescene_test.go signs them.
 
 # What a reader sees is what was signed.
@@ -82,6 +82,13 @@
   files: [{bundle: good, replace: ['{"envelope":', '{"approved_by":"the board","envelope":']}]
   verdict: PARTLY CHECKED
   says: [approved_by]
+- {name: two names that differ only in case, logged: [{chain: twin names}], verdict: PARTLY CHECKED, says: [the order of the members Status and status]}
+- name: a journal that SQLite would roll back into the database
+  logged: [*demo]
+  files: [{chain: demo, as: database}, {name: receipts.db-wal}, {name: receipts.db-journal, text: pages}]
+  verdict: NONE
+  says: [-journal file as well]
+  no pack: -journal
 - name: a call dated years before it was logged
   logged: [{chain: old call}]
   question: --max-delay=1h
@@ -91,6 +98,7 @@
   logged: [{chain: old}]
   verdict: VERIFIED
   says: ['2020-01-02T03:04:05', no response was compared]
+- {name: its date with stored proofs, logged: [{chain: old}], evidence: --slice --proofs=$PROOFS --log-key=$PEM, verdict: VERIFIED, says: ['2020-01-02T03:04:05']}
 - name: one time with no zone
   logged: [{chain: no zone}]
   question: --max-delay=1h
@@ -144,6 +152,9 @@
 - {name: an old head, logged: [*demo], later: 1h, verdict: NONE}
 - {name: another tenant under the key alone, log: tenant, logged: [*demo], evidence: $PACK --log-key=$PEM, verdict: PARTLY CHECKED, says: [--log-id]}
 - {name: a complete set in another tenant, log: tenant, logged: [*good], evidence: $PACK --log-key=$PEM --complete, verdict: PARTLY CHECKED, says: [--log-id]}
+- {name: a pack that chooses among a policy's logs, logged: [*demo], evidence: $PACK --policy=$TWO_LOGS, verdict: PARTLY CHECKED, says: [--log-id]}
+- {name: that log named, logged: [*demo], evidence: $PACK --policy=$TWO_LOGS --log-id=$ID, verdict: VERIFIED}
+- {name: a pack that is named as one, logged: [*head], since: [*demo], evidence: $PACK --policy=$POLICY, verdict: VERIFIED, says: [log was not asked]}
 - {name: a tenant that is named, log: tenant, logged: [*demo], evidence: $PACK --log-key=$PEM --log-id=$ID, verdict: VERIFIED}
 - {name: the id that follows from the key, logged: [*demo], evidence: $PACK --log-key=$PEM, verdict: VERIFIED}
 - {name: an empty range, logged: [*demo], question: --complete --from=16 --to=16, verdict: NONE, says: [has no leaves]}
@@ -172,6 +183,8 @@
   says: [00.tlog-proof]
 - {name: a forgery named as a part of a database, logged: [*demo], files: [{chain: demo, as: database}, {chain: forged, name: receipts.db-shm}], verdict: PARTLY CHECKED}
 - {name: a forgery named as an anchor file, logged: [*demo], files: [*demo, {chain: forged, name: anchor.ndjson}], verdict: PARTLY CHECKED}
+- {name: a forgery after other lines, logged: [*good], files: [*good, {chain: forged, name: log.jsonl, after: "{\"a\":1}\n{\"a\":2}\n"}], verdict: PARTLY CHECKED}
+- {name: a hidden forgery after other lines, logged: [*good], files: [*good, {bundle: forged, name: .more, after: "one\ntwo\n"}], verdict: PARTLY CHECKED}
 - {name: a forgery in a subdirectory, logged: [*good], files: [*good, {bundle: forged, name: sub/$ID.json}], question: --repository, verdict: NOT VERIFIED}
 - {name: a forgery not named as JSON, logged: [*good], files: [*good, {bundle: forged, name: old.bak}], question: --repository, verdict: NOT VERIFIED}
 - {name: a forged authorization, logged: [*good], files: [*good, {bundle: forged authorization, name: $ID.authorization.json}], question: --repository, verdict: NOT VERIFIED}
@@ -203,6 +216,18 @@
   verdict: NOT VERIFIED
   says: [a different receipt with the same id]
 - {name: a receipt that its issuer logged with no slot, logged: [{bundle: good, into: the log}], verdict: VERIFIED, says: [without the slot of its id]}
+- name: a receipt signed again under a second key
+  logged: [*good, {bundle: 'same id, second key', key: second}]
+  files: [{bundle: 'same id, second key'}]
+  trust: --issuer-key=$KEYS/custody.pub --issuer-key=$KEYS/second.pub
+  verdict: NOT VERIFIED
+- name: an authorization that is not its receipt's
+  logged: [*granted]
+  files: [*granted, {bundle: other authorization, name: $ID.authorization.json}]
+  question: --repository
+  verdict: NOT VERIFIED
+  says: [the same id]
+- {name: a log that refuses lookups, log: refuses lookups, logged: [*good, {bundle: same id, into: the log}], files: [{bundle: same id}], verdict: NOT VERIFIED}
 - {name: one id twice in a chain, logged: [{chain: one id twice, into: its slots}], verdict: NOT VERIFIED}
 - {name: a tail signed again, logged: [*demo, {chain: resigned, into: the log}], files: [{chain: resigned}], verdict: NOT VERIFIED, says: [sequence 3 to 22, one key is in use on two hosts]}
 - name: a chain signed again under the new key, with both keys named
@@ -214,6 +239,21 @@
 - {name: the same with the new key alone, logged: *restarted, files: [{chain: restarted}], trust: --issuer-key=$KEYS/next.pub, verdict: NOT VERIFIED}
 - {name: a slice of it, logged: *restarted, files: [{chain: restarted, from: 5}], trust: --issuer-key=$KEYS/next.pub, question: --slice, verdict: NOT VERIFIED}
 - {name: a true slice under the new key alone, logged: *restarted, files: [{chain: rotating, from: 5}], trust: --issuer-key=$KEYS/next.pub, question: --slice, verdict: VERIFIED}
+- name: a later chain signed again under the old key
+  logged: [*rotating, {chain: under next, key: next}, {chain: under first, into: its slots}]
+  files: [{chain: under first}]
+  verdict: NOT VERIFIED
+  says: [starts under another key of this issuer]
+- {name: a key between two rotations, logged: [*rotating, {chain: under next, key: next}, {chain: rotating again, key: next}], question: --complete, verdict: VERIFIED}
+- name: a thief of that key
+  logged: [*rotating, {chain: rotating again, key: next}, {chain: backdated, key: next}]
+  verdict: PARTLY CHECKED
+  says: [logged after its key was retired]
+- name: a thief who rotates it
+  logged: [*rotating, {chain: rotating again, key: next}, {chain: rotating elsewhere, key: next}]
+  files: [*rotating, {chain: rotating elsewhere}]
+  verdict: PARTLY CHECKED
+  says: [had been rotated to another already]
 - {name: a rotated chain is complete, logged: [*rotating], question: --complete, verdict: VERIFIED}
 - name: two issuers with one chain id
   logged: [*demo, {chain: second issuer, key: other}]
@@ -230,6 +270,12 @@
 - name: a slice that follows another receipt than the log's
   logged: [{chain: demo, to: 3}, {chain: resigned, to: 4, without: [2, 3], into: its slots}]
   files: [{chain: resigned, from: 4, to: 4}]
+  question: --slice
+  verdict: NOT VERIFIED
+  says: [another receipt for sequence 3]
+- name: the same after a gap
+  logged: [{chain: demo, to: 3}, {chain: resigned, to: 4, without: [2, 3], into: its slots}]
+  files: [{chain: resigned, to: 4, without: [2, 3]}]
   question: --slice
   verdict: NOT VERIFIED
   says: [another receipt for sequence 3]

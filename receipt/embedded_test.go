@@ -1,0 +1,26 @@
+package receipt_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/receiptlog/receiptlog/internal/test/chaintest"
+	"github.com/receiptlog/receiptlog/internal/test/custodytest"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+func TestAReceiptIsFoundAtAnyOffsetOfAText(t *testing.T) {
+	chained := string(chaintest.New("demo", chaintest.NewKey()).Add(1).Receipts[0])
+	for _, signed := range []string{chained, string(custodytest.NewIssuer().SDKReceipt().JSON())} {
+		for before := 64<<10 - len(signed); before <= 64<<10; before += 7 {
+			if !must(receipt.Embeds(strings.NewReader(strings.Repeat("x", before) + signed))) {
+				t.Fatalf("it is not found after %d bytes", before)
+			}
+		}
+	}
+	for _, text := range []string{"", `Each has a "proofValue" or a "payloadType".`, "\x00" + chained} {
+		if must(receipt.Embeds(strings.NewReader(text))) {
+			t.Errorf("one is found in %.60q", text)
+		}
+	}
+}
