@@ -4,13 +4,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
 func TestAReceiptIsFoundAtAnyOffsetOfAText(t *testing.T) {
-	chained := string(chaintest.New("demo", chaintest.NewKey()).Add(1).Receipts[0])
+	chained := `{"proof": {"proofValue": "u` + strings.Repeat("A", 86) + `"}}`
 	for _, signed := range []string{chained, string(custodytest.NewIssuer().SDKReceipt().JSON())} {
 		for before := 64<<10 - len(signed); before <= 64<<10; before += 7 {
 			if !must(receipt.Embeds(strings.NewReader(strings.Repeat("x", before) + signed))) {

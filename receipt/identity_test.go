@@ -29,7 +29,7 @@ func TestAReceiptsSlotFollowsFromItsKeyAndID(t *testing.T) {
 		}
 	}
 	item := readUnder(keys, bundle.JSON())
-	if precommit := item.Leaves[0]; precommit.Slot != nil || precommit.ID != "" {
+	if precommit := item.Leaves[0]; precommit.Slot != nil || precommit.ID != bundle.ID+".authorization" {
 		t.Errorf("the precommit: %+v", precommit)
 	}
 	if item.Check(receipt.Options{IssuerKeys: stranger()}).SignatureVerified || item.Check(receipt.Options{}).SignatureVerified {

@@ -44,7 +44,7 @@ func absenceAsOf(t *trusted, q *question, tree *treeView) (Moment, error) {
 	switch {
 	case tree.presence == stopped && !tree.fromPack:
 		return Moment{}, fmt.Errorf("the log has stopped signing, and may have lost leaves: GET ready says why. "+
-			"To judge the leaves that it has, %w", remedy.ScanToChosenSize)
+			"To judge the leaves that it has, %w", remedy.ChooseSize)
 	case tree.fromPack:
 		return asOf, acceptPackMoment(q, tree)
 	case asOf.Witnessed && asOf.Time.IsZero():

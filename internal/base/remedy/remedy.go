@@ -53,12 +53,11 @@ const (
 	AskSlice       Remedy = "ask about a slice"
 	AskComplete    Remedy = "ask that the set is complete"
 	AskOneQuestion Remedy = "ask either about a slice, or about a range or a size"
-	// ChooseSize is followed by the size.
-	ChooseSize       Remedy = "choose the size"
-	ChooseSizeOrAge  Remedy = "choose a size or an age limit"
-	ChooseAge        Remedy = "choose an age limit"
-	Scan             Remedy = "ask for a scan"
-	ScanToChosenSize Remedy = "scan up to a chosen size"
+	// ChooseSize may be followed by the size.
+	ChooseSize      Remedy = "choose the size"
+	ChooseSizeOrAge Remedy = "choose a size or an age limit"
+	ChooseAge       Remedy = "choose an age limit"
+	Scan            Remedy = "ask for a scan"
 )
 
 // What to do first.

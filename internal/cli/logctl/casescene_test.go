@@ -47,12 +47,13 @@ func newStock(t *testing.T) *stock {
 	const years = "2020-01-02T03:04:05Z"
 	demo, set := chaintest.New("demo", first).Add(22), chaintest.Set
 	earlier, thief := chaintest.New("earlier", first).Add(2), chaintest.New("thief", next)
-	thief.Time = time.Now().Add(-time.Minute)
+	aside := chaintest.New("aside", next)
+	thief.Time, aside.Time = time.Now().Add(-time.Minute), time.Now().Add(time.Minute)
 	s.chains = map[string]*chaintest.Chain{
 		"demo": demo, "resigned": demo.Fork(2).Add(20), "forged": chaintest.New("forged", chaintest.NewKey()).Add(2),
 		"earlier": earlier, "rotating": demo.Fork(3).Rotate(next).Add(2), "restarted": chaintest.New("demo", next).Add(6),
-		"backdated": thief.Fork(0).Add(2), "under next": chaintest.New("x", next).Add(3), "under first": chaintest.New("x", first).Add(2),
-		"rotating again": chaintest.New("again", next).Add(1).Rotate(other).Add(1), "rotating elsewhere": thief.Fork(0).Rotate(chaintest.NewKey()).Add(1),
+		"backdated": thief.Add(2), "under next": chaintest.New("x", next).Add(3), "under first": chaintest.New("x", first).Add(2),
+		"rotating again": chaintest.New("again", next).Add(1).Rotate(other).Add(1), "rotating elsewhere": aside.Rotate(chaintest.NewKey()).Add(1),
 		"twin names":    chaintest.New("twins", first).Add(1, set("credentialSubject.outcome.Status", "failure")),
 		"second issuer": chaintest.New("demo", other).Add(3),
 		"one id twice":  chaintest.New("twice", first).Add(2, set("id", "urn:receipt:00000000-0000-4000-8000-000000000000")),

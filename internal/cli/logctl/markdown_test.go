@@ -79,11 +79,12 @@ func TestMarkdownReport(t *testing.T) {
 
 - **What did not fail rests on:** the issuer's key alone, whose holder could have rewritten, dropped or backdated receipts.
 - **Completeness:** not checked, so receipts may have been left out.
+- **Time:** the oldest is ~x~: dated x by its issuer; nobody else vouches for a time.
 - **Not checked** (1 of 7): ~delegation signature (principal key): no principal key was given~
 - **Not checked** (1 of 7): ~delegation binds principal and agent: no principal key was given~
 - **Not shown:** that what a receipt says is true, or that every call has a receipt.
 `, "~", "`")
-	if report != want {
+	if report = regexp.MustCompile(`oldest is \S+ dated \S+`).ReplaceAllString(report, "oldest is `x`: dated x"); report != want {
 		t.Errorf("got:\n%s\nwant:\n%s", report, want)
 	}
 	r.requireText(stderr, "cut.json: this agent-custody receipt is damaged", "FAIL  receipt signature")

@@ -55,7 +55,6 @@ var remedies = []struct {
 	{remedy.ChooseSizeOrAge, "give --to or --max-age"},
 	{remedy.ChooseAge, "give --max-age"},
 	{remedy.Scan, "give --scan"},
-	{remedy.ScanToChosenSize, "give --scan and --to"},
 
 	{remedy.Submit, "run logctl submit"},
 	{remedy.StoreAgain, "run `logctl submit --proofs` again"},

@@ -163,14 +163,14 @@ func TestSubmitLogsASliceOnlyWhereItContinuesTheLog(t *testing.T) {
 	s.submit(lone(3), 1, 2, "the log has no sequence 2")
 	s.submit(lone(2), 0, 4)
 	s.submit(chaintest.WriteDatabase(t, t.TempDir(), "receipts.db", all[2:6]...), 0, 12, "sequence 3 to 6")
-	s.submit(s.file(all[4:12]), 0, 26, "sequence 5 to 12, 6 new") // with the record of the rotation
+	s.submit(s.file(all[4:12]), 0, 28, "sequence 5 to 12, 6 new") // with the record of the rotation
 	// After a rotation, the key that signed a slice is not the one that its slots follow from.
 	nextFile := next.Write(t, t.TempDir(), "issuer.pub")
 	s.keyFlag = "--issuer-key=" + nextFile
-	s.submit(s.file(all[12:]), 1, 26, "the key that signed its first receipt")
+	s.submit(s.file(all[12:]), 1, 28, "the key that signed its first receipt")
 	s.key.WriteRotated(t, nextFile)
-	s.submit(s.file(all[12:]), 0, 30)
-	s.run([]string{"verify", s.file(all), s.keyFlag, "--complete"}, 0, 30)
+	s.submit(s.file(all[12:]), 0, 32)
+	s.run([]string{"verify", s.file(all), s.keyFlag, "--complete"}, 0, 32)
 }
 
 func TestSubmitScreensUnpublishedFormatsByTheirChecks(t *testing.T) {

@@ -56,7 +56,7 @@ func TestItemOfAChain(t *testing.T) {
 		t.Errorf("a slice has %d candidate slots", len(slots))
 	}
 	if want := c.Receipts[part.Leaves[0].Position-2].Leaf(); part.Chain.Linked[part.Leaves[0].Position-1] != want || chain.Chain.Linked != nil {
-		t.Errorf("the slice links to %v, and the whole chain to %v", part.Chain.Linked[part.Leaves[0].Position-1], chain.Chain.Previous)
+		t.Errorf("the slice links to %v, and the whole chain to %v", part.Chain.Linked[part.Leaves[0].Position-1], chain.Chain.Linked)
 	}
 	if unkeyed := readTexts(t, receipt.Options{}, chaintest.JSONL(c.Receipts...))[0]; unkeyed.Leaves[0].Slot != nil || unkeyed.Chain.Slots != nil {
 		t.Error("slots with no key")
