@@ -83,7 +83,8 @@ func acceptPackMoment(q *question, tree *treeView) error {
 		if q.Slice {
 			choice = remedy.ChooseAge
 		}
-		return fmt.Errorf("this is a pack as of %v, which its maker chose. To accept that moment, %w", tree.asOf, choice)
+		return fmt.Errorf("this is a pack as of %v, which its maker chose, so it would hide what was logged in the %s since. To accept that moment, %w",
+			tree.asOf, span(q.now.Truncate(time.Second), tree.asOf.Time.Truncate(time.Second)), choice)
 	}
 	return nil
 }

@@ -73,6 +73,9 @@ func (f *findings) checkIDInLog(tree *treeView) {
 		return other.holdsAnother(leaf.Hash) && (own.content == nil || other.index < own.index)
 	}
 	switch {
+	case own.holdsAnother(leaf.Hash) && f.item.places[len(f.item.places)-1].index < own.index:
+		f.fail(checkIDSlot, "this receipt was logged without the slot of its id, and another has taken that since. Either the issuer "+
+			"signed the id again, or someone who may append has spoilt the slot")
 	case own.holdsAnother(leaf.Hash), slices.ContainsFunc(f.item.otherIDSlots, cameFirst):
 		f.fail(checkIDSlot, "the log holds another receipt for this id. Either the issuer signed two receipts with one id, "+
 			"or someone who may append has spoilt the slot")

@@ -32,12 +32,17 @@ type Markdown struct {
 	chains chainTally
 	// unchecked has the checks that were not made, and notes the remarks on files that did not fail.
 	unchecked, notes tally
+	// open has the causes for which a receipt that could be read has no verdict.
+	open tally
 }
 
 // Add takes a report that [Paths] gave.
 func (m *Markdown) Add(r Report) {
 	m.rows.add(r)
 	m.chains.add(r)
+	if r.Err != nil && r.Format != "" {
+		m.open.add(r.Err.Error())
+	}
 	if r.Verdict == NotVerified || r.Verdict == "" {
 		return
 	}
@@ -120,7 +125,7 @@ func (m *Markdown) footer(s Summary) string {
 	if s.slowest.path != "" {
 		lines = append(lines, fmt.Sprintf("**Time:** %s %s: %v.", s.slowestIs(), code(filepath.Base(s.slowest.path), maxCell), s.slowest.Timing))
 	}
-	lines = slices.Concat(lines, tallyLines("Not checked", m.unchecked, s), tallyLines("Note", m.notes, s), passedOverLines(s))
+	lines = slices.Concat(lines, tallyLines("No verdict", m.open, s), tallyLines("Not checked", m.unchecked, s), tallyLines("Note", m.notes, s), passedOverLines(s))
 	lines = append(lines, "**Not shown:** that what a receipt says is true, or that every call has a receipt.")
 	return "- " + strings.Join(lines, "\n- ")
 }

@@ -119,7 +119,8 @@ func (p *packedLog) openHead(ctx context.Context, claimedID string) error {
 	}
 	head, err := p.log.OpenCurrent(p.archive.Log.Signed(), true)
 	if errors.Is(err, checkpoint.ErrUnknownSigner) {
-		return fmt.Errorf("the pack's log does not sign with the key that was given, %s (%w), so it is not that log", trust.KeyName(named.Keys[0]), err)
+		return fmt.Errorf("the pack's log does not sign with the key that was given, %s (%w), so it is not that log%s",
+			trust.KeyName(named.Keys[0]), err, p.trust.unlessRotated())
 	}
 	if err = cmp.Or(err, p.log.CheckCurrent(head)); err != nil {
 		return err

@@ -24,7 +24,7 @@ func (p PassedOver) causes() string {
 	if p.Doubt == "" {
 		return p.Reason
 	}
-	return p.Reason + ". But " + p.Doubt
+	return p.Reason + ", but " + p.Doubt
 }
 
 // doubtful counts what was passed over although it could be taken for a receipt.

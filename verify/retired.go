@@ -9,6 +9,14 @@ import (
 	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
+// unlessRotated gives the innocent cause of a head that no known key signed, when the log cannot tell its keys.
+func (t *trusted) unlessRotated() string {
+	if t.settled != nil {
+		return ""
+	}
+	return ", unless the log has changed its key: then ask the log, or name the key of that time"
+}
+
 // signerDoubt says why a head may be the work of a thief of one of the log's retired keys.
 type signerDoubt struct {
 	signer checkpoint.PublicKey

@@ -109,7 +109,7 @@ func (s *storedProofs) take(it *item, i int, file checkpoint.ProofFile) error {
 	case errors.Is(err, trust.ErrRetiredKey):
 		return err
 	case err != nil:
-		return fmt.Errorf("%w, so the named log did not sign it", err)
+		return fmt.Errorf("%w, so the named log did not sign it%s", err, s.trust.unlessRotated())
 	default:
 		return it.takeProof(i, head, signer, file.Inclusion)
 	}

@@ -233,6 +233,6 @@ func (t *trusted) notSignedBy(log trust.Identity, signed checkpoint.Envelope, cl
 		return fmt.Errorf("the head names %s, but the issuer's own key %s signed it, not the log's key %s. "+
 			"An issuer can sign any head, so this one shows nothing about the log", trust.LogName(claimedID), trust.KeyName(issuer), trust.KeyName(log.Keys[0]))
 	}
-	return fmt.Errorf("the head names %s, but the log's key %s did not sign it, so it is another log's or a forgery",
-		trust.LogName(claimedID), trust.KeyName(log.Keys[0]))
+	return fmt.Errorf("the head names %s, but the log's key %s did not sign it, so it is another log's or a forgery%s",
+		trust.LogName(claimedID), trust.KeyName(log.Keys[0]), t.unlessRotated())
 }

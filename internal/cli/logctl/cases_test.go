@@ -130,7 +130,7 @@ func (c verdictCase) check(s *caseScene, args []string) {
 		if output == "--markdown" && got == verify.NotVerified && c.Verdict == noVerdict { // it has one heading for both
 			got = noVerdict
 		}
-		if c.Verdict == verify.NotVerified || c.Verdict == noVerdict { // causes may be on stderr, but never what qualifies a pass
+		if c.Verdict == verify.NotVerified || c.Verdict == noVerdict && c.Evidence == "" { // causes may be on stderr, but never what qualifies a pass
 			shown += stderr.String()
 		}
 		if got != c.Verdict || code != wantCode || slices.ContainsFunc(c.Says, func(phrase string) bool { return !strings.Contains(shown, phrase) }) {

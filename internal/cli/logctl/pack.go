@@ -35,7 +35,7 @@ The pack is then verified: --slice, --complete and the keys apply to that check.
 
 Exit codes: 0 written and nothing failed, 1 a check failed, 2 not written, or written without a quorum.`,
 		Example: `  logctl pack receipts.db --issuer-key signing.key.pub --log-url http://127.0.0.1:8787 --out audit.pack
-  logctl verify audit.pack --issuer-key signing.key.pub --log-key log.pub --complete`,
+  logctl verify audit.pack --issuer-key signing.key.pub --log-key log.vkey --complete`,
 		Args: needPaths,
 		RunE: f.run,
 	}

@@ -43,10 +43,10 @@ func verifyCommand() *cobra.Command {
 
 An unreadable file, an unreachable log or a quorum that has not cosigned yet also exits 2.`,
 		Example: `  logctl verify receipts/ --issuer-key issuer.pub --log-url http://127.0.0.1:8787
-  logctl verify receipts/ --issuer-key issuer.pub --proofs proofs/ --log-key log.pub
+  logctl verify receipts/ --issuer-key issuer.pub --proofs proofs/ --log-key log.vkey
   logctl verify receipts/ --issuer-key issuer.pub --policy policy.txt --max-delay 10m
   logctl verify receipts.db --issuer-key signing.key.pub --log-url http://127.0.0.1:8787 --complete
-  logctl verify audit.pack --issuer-key issuer.pub --log-key log.pub
+  logctl verify audit.pack --issuer-key issuer.pub --log-key log.vkey
   logctl verify report.pdf --log-url http://127.0.0.1:8787 --json`,
 		Args: needPaths,
 		RunE: f.run,
@@ -121,7 +121,7 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 		return out.report(r)
 	})
 	if err = cmp.Or(err, out.finish(summary, err)); err == nil && summary.Verdict() == "" {
-		err = fmt.Errorf("%d of %d files could not be checked, so there is no verdict. The first: %w", summary.Unchecked, summary.Total(), firstErr)
+		err = fmt.Errorf("%d of %d could not be checked, so there is no verdict. The first: %w", summary.Unchecked, summary.Total(), firstErr)
 	}
 	if err != nil {
 		printError(stderr, err)

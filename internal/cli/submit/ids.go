@@ -47,7 +47,7 @@ func refuseRivals(outcomes []Outcome, lost *client.SlotError) (refused bool) {
 }
 
 func (o *Outcome) refuseTakenID() {
-	o.refuse(fmt.Errorf("the log holds another receipt with the id %.200s under this key, and that was logged first. "+
+	o.refuse(fmt.Errorf("the log holds another receipt with the id %.200s under this key, and that took its slot first. "+
 		"Either the issuer used the id twice, as after a retry, or a receipt was rewritten and signed again, or someone who may append has spoilt the slot. "+
 		"Compare the two receipts, and give each call an id of its own", o.item.ID))
 }

@@ -67,7 +67,7 @@ func (f *File) DoubtPlain() string {
 	case f.embeds():
 		return "it" + holdsReceipts
 	case slices.Contains([]string{".json", ".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3"}, filepath.Ext(name)) && !slices.Contains(companions, name):
-		return "it is named as a file of receipts is"
+		return "its name suggests receipts: if it holds none, move it out or name the other files"
 	}
 	return ""
 }

@@ -100,7 +100,7 @@ func SkipReason(path string, entry fs.DirEntry) string {
 	case !entry.Type().IsRegular():
 		return "it is not a regular file"
 	case isKeyFile(path):
-		return "it is a key; name it to include it"
+		return "it is a key"
 	default:
 		reason, _ := receipt.SkipFile(path)
 		return reason

@@ -167,7 +167,7 @@ func IsLone(path string) bool {
 // SkipFile recognises the files that SQLite and Obsigna keep beside a database.
 func SkipFile(path string) (reason string, skip bool) {
 	if filepath.Base(path) == "anchor.ndjson" {
-		return "it is Obsigna's anchor file; name it to include it", true
+		return "it is Obsigna's anchor file", true
 	}
 	for _, suffix := range []string{"-wal", "-shm", "-journal"} {
 		if main, found := strings.CutSuffix(path, suffix); found && isDatabase(main) {

@@ -159,8 +159,8 @@ func (r *report) explain(at finding) string {
 		return fmt.Sprintf("%s: signed by another key than the one in force", at)
 	case untrustedKey:
 		return fmt.Sprintf("%s: signed by key %s, which is no issuer key, and no receipt that an issuer key signed continues from it. "+
-			"Either it is not the issuer's, or it was rotated in a chain that was not given: give that chain too, with a receipt after the rotation; "+
-			"or, if you trust that key, give it as an issuer key", at, at.cause)
+			"Either it is not the issuer's, or it was rotated in a chain that was not given, or that ends with the rotation. "+
+			"Give that chain with a receipt after the rotation or, if you trust the old key, give its .rotated-* file as an issuer key too", at, at.cause)
 	case afterRetirement:
 		return fmt.Sprintf("%s: dated after its %s. Either that key is misused, or a host kept it or has a wrong clock: "+
 			"give each host the new key", at, at.cause)

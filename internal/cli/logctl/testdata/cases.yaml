@@ -210,6 +210,16 @@
 
 # A second story.
 - {name: a receipt signed again under its id, logged: [*good, {bundle: same id, into: the log}], files: [{bundle: same id}], verdict: NOT VERIFIED, says: [another receipt for this id]}
+- name: the first receipt, whose slot the second has taken
+  logged: [{bundle: good, into: the log}, {bundle: same id}]
+  files: [*good]
+  verdict: NOT VERIFIED
+  says: [another has taken that since]
+- name: the second, in a set that must be complete
+  logged: [{bundle: good, into: the log}, {bundle: same id}]
+  files: [{bundle: same id}]
+  question: --complete
+  verdict: NOT VERIFIED
 - name: both receipts of one id, with no slot
   logged: [{bundle: good, into: the log}, {bundle: same id, into: the log}]
   files: [*good, {bundle: same id, name: again/$ID.json}]
