@@ -2,8 +2,11 @@ package jsjson
 
 import (
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Nulls yields the path of each member that is null, at any depth. A path is valid
@@ -80,6 +83,9 @@ func (v Value) Exact() string {
 
 // Twins returns two of an object's names that differ only in case, which some decoders take for one.
 func (v Value) Twins() (first, second string, found bool) {
+	if !slices.ContainsFunc(v.children, func(m Member) bool { return strings.ContainsFunc(m.Name, foldsToAnother) }) {
+		return "", "", false
+	}
 	seen := make(map[string]string, v.Len())
 	for _, m := range v.Members() {
 		folded := strings.ToLower(strings.ToUpper(m.Name))
@@ -90,3 +96,5 @@ func (v Value) Twins() (first, second string, found bool) {
 	}
 	return "", "", false
 }
+
+func foldsToAnother(r rune) bool { return r >= utf8.RuneSelf || unicode.IsUpper(r) }
