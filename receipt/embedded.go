@@ -1,9 +1,13 @@
 package receipt
 
 import (
+	"bufio"
 	"bytes"
 	"io"
 	"regexp"
+	"strings"
+
+	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
 // signatureMark is the start of an Agent Receipt's signature, or of an agent-custody envelope's.
@@ -29,4 +33,24 @@ func Embeds(text io.Reader) (bool, error) {
 		}
 		copy(window, read[n:])
 	}
+}
+
+// IsAnchorFile reports whether text is what Obsigna writes as one: checkpoints, and copies of rotations, which tell of no call.
+func IsAnchorFile(text io.Reader) bool {
+	lines, entries := bufio.NewScanner(text), 0
+	for lines.Scan() {
+		line := strings.Trim(lines.Text(), " \t\r\uFEFF")
+		if line == "" {
+			continue
+		}
+		entry, repeats, err := jsjson.ParseWithRepeats(line)
+		signatures := len(signatureMark.FindAllStringIndex(line, 2))
+		isRotation := signatures == 1 && entry.Get("payload", "proof").Exists() &&
+			entry.Get("payload", "credentialSubject", "action", "type").Text() == "agent.key.rotate"
+		if err != nil || repeats || !entry.HasOnly("anchored_at", "event_type", "payload") || !isRotation && (signatures > 0 || entry.Get("event_type").Text() != "checkpoint") {
+			return false
+		}
+		entries++
+	}
+	return lines.Err() == nil && entries > 0
 }

@@ -23,3 +23,13 @@ func TestAReceiptIsFoundAtAnyOffsetOfAText(t *testing.T) {
 		}
 	}
 }
+
+func FuzzAnchorFile(f *testing.F) {
+	f.Add(`{"event_type":"checkpoint","payload":{}}`)
+	f.Add(`{"event_type":"rotation","payload":{"credentialSubject":{"action":{"type":"agent.key.rotate"}},"proof":{"proofValue":"u` + strings.Repeat("A", 86) + `"}}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		if receipt.IsAnchorFile(strings.NewReader(text)) && must(receipt.Embeds(strings.NewReader(text))) && !strings.Contains(text, "credentialSubject") && !strings.Contains(text, `\u`) {
+			t.Error("it holds a receipt that is no rotation")
+		}
+	})
+}

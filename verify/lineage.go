@@ -70,10 +70,11 @@ func (s *search) findLineages(ctx context.Context, chains []*item, tree *treeVie
 				asked[key], keys, slots = true, append(keys, key, key), append(slots, receipt.PredecessorSlot(key), receipt.SuccessorSlot(key))
 			}
 		}
-		if len(keys) > 0 && round > maxRotations {
-			tree.unfollowed = fmt.Errorf("the log records more than %d further rotations of the issuer's keys, and no more are followed: %w", round-1, remedy.NameIssuerKeys)
+		if len(keys) == 0 {
+			return known, nil
 		}
-		if len(keys) == 0 || tree.unfollowed != nil {
+		if round > maxRotations {
+			tree.unfollowed = fmt.Errorf("the log records more than %d further rotations of the issuer's keys, and no more are followed: %w", maxRotations, remedy.NameIssuerKeys)
 			return known, nil
 		}
 		if _, err := s.readSlots(ctx, slots, tree); err != nil {

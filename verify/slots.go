@@ -126,7 +126,7 @@ func (s *search) placeChains(ctx context.Context, chains []*item, tree *treeView
 	slots = nil
 	for _, it := range chains {
 		if starts := it.slots.starts; len(starts) > 0 { // the others matter only where a chain has started
-			it.slots.starts = append(starts[:1], slices.DeleteFunc(starts[1:], func(s start) bool { return !s.isTaken(tree.slots) })...)
+			it.slots.starts = slices.Concat(starts[:1], slices.DeleteFunc(starts[1:], func(s start) bool { return !s.isTaken(tree.slots) }))
 		}
 		slots = s.appendSlots(slots, it)
 	}

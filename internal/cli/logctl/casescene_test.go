@@ -51,7 +51,7 @@ func newStock(t *testing.T) *stock {
 	thief.Time, aside.Time = time.Now().Add(-time.Minute), time.Now().Add(time.Minute)
 	s.chains = map[string]*chaintest.Chain{
 		"demo": demo, "resigned": demo.Fork(2).Add(20), "forged": chaintest.New("forged", chaintest.NewKey()).Add(2),
-		"earlier": earlier, "rotating": demo.Fork(3).Rotate(next).Add(2), "restarted": chaintest.New("demo", next).Add(6),
+		"earlier": earlier, "rotating": demo.Fork(3).Rotate(next, set("credentialSubject.action.type", "agent.key.rotate")).Add(2), "restarted": chaintest.New("demo", next).Add(6),
 		"backdated": thief.Add(2), "under next": chaintest.New("x", next).Add(3), "under first": chaintest.New("x", first).Add(2),
 		"rotating again": chaintest.New("again", next).Add(1).Rotate(other).Add(1), "rotating elsewhere": aside.Rotate(chaintest.NewKey()).Add(1),
 		"twin names":    chaintest.New("twins", first).Add(1, set("credentialSubject.outcome.Status", "failure")),
@@ -212,6 +212,11 @@ func (s *caseScene) content(file caseFile) (content []byte, name string) {
 		return chaintest.Export(s.stock.chains[file.Chain].ID, s.receipts(file)...), cmp.Or(file.Name, "export.json")
 	case file.Chain != "" && file.As == "list":
 		return chaintest.List(s.receipts(file)...), cmp.Or(file.Name, "list.json")
+	case file.Chain != "" && file.As == "anchors":
+		for _, r := range s.receipts(file) {
+			content = fmt.Appendf(content, `{"anchored_at":"2026-01-02T03:04:05Z","event_type":"rotation","payload":%s}`+"\n", r)
+		}
+		return append(content, `{"anchored_at":"2026-01-02T03:04:05Z","event_type":"checkpoint","payload":{"sequence":1}}`...), cmp.Or(file.Name, "anchor.ndjson")
 	case file.Chain != "" && file.As == "database":
 		return nil, cmp.Or(file.Name, "receipts.db")
 	case file.Chain != "":

@@ -2,6 +2,8 @@ package logctl
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -101,4 +103,15 @@ func TestReceiptVectorsOnOurLog(t *testing.T) {
 			wantFailing(t, args, after)
 		})
 	}
+}
+
+func TestAnIssuersRealDirectoryVerifiesAsItIs(t *testing.T) {
+	s, dir := newPackScene(t, 0), t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS(vectors.Path(t, "agent-receipts/real/obsigna-0.26-rotated"))); err != nil {
+		t.Fatal(err)
+	}
+	s.issuerFlag = "--issuer-key=" + filepath.Join(dir, "signing.key.pub")
+	s.run(0, "", "submit", dir, s.issuerFlag, "--log-url", s.log.URL)
+	s.verify(0, "3 passed over|RESULT: VERIFIED", dir, "--log-url", s.log.URL, "--complete")
+	s.verify(0, "RESULT: VERIFIED", s.pack(0, "", dir), "--complete")
 }

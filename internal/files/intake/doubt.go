@@ -33,7 +33,7 @@ func Doubt(path string, issuers receipt.Options) (doubt string) {
 	}
 	inspected := 0
 	_ = filepath.WalkDir(path, func(at string, entry fs.DirEntry, err error) error { // an error becomes the doubt
-		what := "it"
+		file, what := File{Path: at}, "it"
 		if at != path {
 			what = at
 		}
@@ -46,7 +46,7 @@ func Doubt(path string, issuers receipt.Options) (doubt string) {
 		case entry.Type()&fs.ModeSymlink != 0:
 			doubt = what + " could lead to receipts"
 		case filepath.Base(filepath.Dir(at)) == "outbox" && receipt.IsWaiting(at, issuers):
-		case entry.Type().IsRegular() && (MayHoldReceipts(at) || (&File{Path: at}).embeds()):
+		case entry.Type().IsRegular() && (MayHoldReceipts(at) || file.embeds()) && !file.isAnchorFile():
 			doubt = what + holdsReceipts
 		}
 		if doubt != "" {
@@ -64,6 +64,7 @@ const NoReceipt = "it is no receipt"
 func (f *File) DoubtPlain() string {
 	name := strings.ToLower(filepath.Base(f.Path))
 	switch {
+	case f.isAnchorFile():
 	case f.embeds():
 		return "it" + holdsReceipts
 	case slices.Contains([]string{".json", ".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3"}, filepath.Ext(name)) && !slices.Contains(companions, name):
@@ -73,17 +74,26 @@ func (f *File) DoubtPlain() string {
 }
 
 func (f *File) embeds() bool {
+	found, err := f.has(receipt.Embeds)
+	return found || err != nil && !errors.Is(err, fs.ErrNotExist)
+}
+
+func (f *File) isAnchorFile() bool {
+	is, _ := f.has(func(text io.Reader) (bool, error) { return receipt.IsAnchorFile(text), nil }) // embeds doubts what cannot be read
+	return is
+}
+
+func (f *File) has(test func(io.Reader) (bool, error)) (bool, error) {
 	open := f.open
 	if open == nil {
 		open = func() (io.ReadCloser, error) { return os.Open(f.Path) }
 	}
 	content, err := open()
 	if err != nil {
-		return !errors.Is(err, fs.ErrNotExist)
+		return false, err
 	}
 	defer content.Close()
-	found, err := receipt.Embeds(content)
-	return found || err != nil
+	return test(content)
 }
 
 // companions are what issuers keep beside their receipts under such names.

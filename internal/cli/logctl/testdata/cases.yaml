@@ -9,7 +9,7 @@
 #   later     how far the verifier's clock is ahead
 #   verdict   NONE stands for an error; says: phrases in every output; no pack: why none can be made
 #
-# A file is a chain (from, to, without; as: list, export or database), a bundle, an example, text or a link.
+# A file is a chain (from, to, without; as: list, export, database or anchors), a bundle, an example, text or a link.
 # replace, after, sql and cut then edit it. To log it, key names its issuer's key, and into skips submit's checks.
 # The chains and bundles are synthetic, and casescene_test.go signs them.
 
@@ -183,6 +183,9 @@
   says: [00.tlog-proof]
 - {name: a forgery named as a part of a database, logged: [*demo], files: [{chain: demo, as: database}, {chain: forged, name: receipts.db-shm}], verdict: PARTLY CHECKED}
 - {name: a forgery named as an anchor file, logged: [*demo], files: [*demo, {chain: forged, name: anchor.ndjson}], verdict: PARTLY CHECKED}
+- {name: a forged call in an anchor file's form, logged: [*demo], files: [*demo, {chain: forged, as: anchors}], verdict: PARTLY CHECKED}
+- {name: a true anchor file, logged: [*demo], files: [*demo, &anchors {chain: rotating, from: 4, to: 4, as: anchors}], verdict: VERIFIED, says: [anchor.ndjson]}
+- {name: one under another name, logged: [*demo], files: [*demo, {<<: *anchors, name: anchors.jsonl}], verdict: VERIFIED}
 - {name: a forgery after other lines, logged: [*good], files: [*good, {chain: forged, name: log.jsonl, after: "{\"a\":1}\n{\"a\":2}\n"}], verdict: PARTLY CHECKED}
 - {name: a hidden forgery after other lines, logged: [*good], files: [*good, {bundle: forged, name: .more, after: "one\ntwo\n"}], verdict: PARTLY CHECKED}
 - {name: a forgery in a subdirectory, logged: [*good], files: [*good, {bundle: forged, name: sub/$ID.json}], question: --repository, verdict: NOT VERIFIED}
