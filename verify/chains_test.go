@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -19,7 +18,6 @@ import (
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
 	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/internal/test/clocktest"
-	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -229,25 +227,7 @@ func (c *chainStage) through(handler http.HandlerFunc) {
 
 // denyFrom signs lookups in which nothing from an index on is found.
 func (c *chainStage) denyFrom(hidden uint64) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/lookup" {
-			c.log.Handler.ServeHTTP(w, r)
-			return
-		}
-		var answer wire.Lookup
-		var statement wire.LookupStatement
-		honest := httptest.NewRecorder()
-		c.log.Handler.ServeHTTP(honest, r)
-		_ = json.Unmarshal(honest.Body.Bytes(), &answer)
-		_ = json.Unmarshal(must(answer.Signature.UnverifiedPayload()), &statement)
-		for i, index := range answer.Indexes {
-			if index != nil && *index >= hidden {
-				answer.Indexes[i], statement.Indexes[i] = nil, nil
-			}
-		}
-		answer.Signature = must(c.key.SignEnvelope(wire.LookupType, must(json.Marshal(statement))))
-		_ = json.NewEncoder(w).Encode(answer)
-	}
+	return c.log.Denying(func(index, _ uint64) bool { return index >= hidden })
 }
 
 func TestAScanCatchesALogThatLiesInLookups(t *testing.T) {

@@ -130,13 +130,7 @@ func TestAScanReadsOnlyWhatIsNew(t *testing.T) {
 func TestALogThatSignsNoLookupIsNotAskedNow(t *testing.T) {
 	c := newChainStage(t, newStage(t, 0))
 	path, _ := c.receipt()
-	c.through(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/lookup" {
-			w.WriteHeader(http.StatusServiceUnavailable)
-			return
-		}
-		c.log.Handler.ServeHTTP(w, r)
-	})
+	c.through(c.log.RefusingLookups())
 	if report := expect(t, c.config, path, Verified, "could be a recording"); report.Basis.Asked {
 		t.Error("it counts as asked")
 	}

@@ -112,7 +112,12 @@ func newCaseScene(t *testing.T, stock *stock, kind string) *caseScene {
 	}
 	s.log = logtest.Start(t, options)
 	url := s.log.URL
-	if front := map[string]http.Handler{"witnessed, denies the last leaves": s.denying(), "a recording": s.recording(), "refuses lookups": s.refusing()}[kind]; front != nil {
+	fronts := map[string]http.Handler{
+		"witnessed, denies the last leaves": s.log.Denying(func(index, size uint64) bool { return index+4 >= size }),
+		"a recording":                       s.recording(),
+		"refuses lookups":                   s.log.RefusingLookups(),
+	}
+	if front := fronts[kind]; front != nil {
 		server := httptest.NewServer(front)
 		t.Cleanup(server.Close)
 		url = server.URL
@@ -223,47 +228,13 @@ func (s *caseScene) content(file caseFile) (content []byte, name string) {
 		return chaintest.JSONL(s.receipts(file)...), cmp.Or(file.Name, file.Chain+".jsonl")
 	case file.Bundle != "":
 		if content = bundle.JSON(); file.As == "outbox entry" {
-			content = errtest.Must(json.Marshal(map[string]checkpoint.Envelope{"envelope": bundle.Envelope}))
+			content = bundle.Waiting()
 		}
 		return content, strings.ReplaceAll(cmp.Or(file.Name, "$ID.json"), "$ID", bundle.ID)
 	case file.Example != "":
 		return errtest.Must(os.ReadFile("../../../examples/" + file.Example)), file.Example
 	}
 	return []byte(file.Text), file.Name
-}
-
-// denying signs lookups in which the last two receipts' slots are empty.
-func (s *caseScene) denying() http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/lookup" {
-			s.log.Handler.ServeHTTP(w, r)
-			return
-		}
-		var answer wire.Lookup
-		var statement wire.LookupStatement
-		honest := httptest.NewRecorder()
-		s.log.Handler.ServeHTTP(honest, r)
-		errtest.Must(0, json.Unmarshal(honest.Body.Bytes(), &answer))
-		errtest.Must(0, json.Unmarshal(errtest.Must(answer.Signature.UnverifiedPayload()), &statement))
-		for i, index := range answer.Indexes {
-			if index != nil && *index+4 >= statement.TreeSize {
-				answer.Indexes[i], statement.Indexes[i] = nil, nil
-			}
-		}
-		answer.Signature = errtest.Must(s.log.Key.SignEnvelope(wire.LookupType, errtest.Must(json.Marshal(statement))))
-		_ = json.NewEncoder(w).Encode(answer)
-	}
-}
-
-func (s *caseScene) refusing() http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/lookup" {
-			w.Header().Set("Retry-After", "3600")
-			w.WriteHeader(http.StatusServiceUnavailable)
-			return
-		}
-		s.log.Handler.ServeHTTP(w, r)
-	}
 }
 
 // recording has only one lookup that the log once signed.
@@ -273,11 +244,5 @@ func (s *caseScene) recording() http.HandlerFunc {
 		s.log.Handler.ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/lookup", bytes.NewReader(question)))
 		return answer.Body.Bytes()
 	})
-	return func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/lookup" {
-			_, _ = w.Write(recorded())
-			return
-		}
-		s.log.Handler.ServeHTTP(w, r)
-	}
+	return s.log.WithLookups(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(recorded()) })
 }

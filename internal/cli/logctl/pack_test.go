@@ -373,14 +373,7 @@ func TestPackOfUnpublishedFormatsFromALogThatSignsNoLookup(t *testing.T) {
 	s := newPackScene(t, 0)
 	files := []string{"../../../examples/liyagent-bundle.json", "../../../examples/agentics-receipts.json"}
 	s.run(0, "", append([]string{"submit", "--log-url", s.log.URL}, files...)...)
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/lookup" {
-			w.Header().Set("Retry-After", "3600")
-			w.WriteHeader(http.StatusServiceUnavailable)
-			return
-		}
-		s.log.Handler.ServeHTTP(w, r)
-	}))
+	front := httptest.NewServer(s.log.RefusingLookups())
 	defer front.Close()
 	out := filepath.Join(t.TempDir(), "audit.pack")
 	s.run(0, "3 partly checked", append([]string{"pack", "--log-url", front.URL, "--out", out}, files...)...)
