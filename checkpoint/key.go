@@ -38,6 +38,9 @@ func ParsePublicKey(text []byte) (PublicKey, error) {
 	return PublicKey(key), nil
 }
 
+// Fingerprint returns the SHA-256 of the key's 32 bytes, by which slots and some receipts name it. It is not its [PublicKey.ID].
+func (k PublicKey) Fingerprint() Hash { return sha256.Sum256(k[:]) }
+
 // ID returns the key id: the SHA-256 of the key's SubjectPublicKeyInfo, in hex.
 func (k PublicKey) ID() string {
 	sum := sha256.Sum256(k.der())

@@ -48,7 +48,7 @@ func (c *Client) Lookup(ctx context.Context, leaves []checkpoint.Hash) (Found, e
 
 // lookup passes each answer's head and claims to prove, which must check the claims.
 func (s *session) lookup(ctx context.Context, leaves []checkpoint.Hash, prove func(checkpoint.SignedHead, []claim) error) error {
-	for asked := range slices.Chunk(leaves, wire.MaxBatch-1) {
+	for asked := range slices.Chunk(leaves, wire.MaxAsked) {
 		// The log signs the question, so a random hash in it keeps an old answer from being replayed.
 		var fresh checkpoint.Hash
 		rand.Read(fresh[:])

@@ -127,6 +127,9 @@ const (
 	NotChecked = format.NotChecked
 )
 
+// OnePerID names the check that two different receipts with one id fail.
+const OnePerID = format.OnePerID
+
 // The values of [Role].
 const (
 	Own               = format.Own
@@ -181,6 +184,9 @@ func SkipFile(path string) (reason string, skip bool) { return agentreceipts.Ski
 // IsLone tells a follower whether a file is one receipt out of a chain, and will gain no
 // more. It goes by the name too, so a verdict uses [Chain]'s Lone instead.
 func IsLone(path string) bool { return agentreceipts.IsLone(path) }
+
+// NamedAsList reports whether a file is named as a database or JSON Lines of receipts is.
+func NamedAsList(path string) bool { return agentreceipts.NamedAsList(path) }
 
 // ReadEarlierKeys reads the keys that rotations left beside an issuer's key file,
 // as <keyFile>.rotated-*, for the EarlierIssuerKeys of [Options]. It passes over

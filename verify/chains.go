@@ -25,7 +25,7 @@ func chainOf(it *item) *Chain {
 	if it.Chain == nil {
 		return nil
 	}
-	return &Chain{First: it.Leaves[0].Position, Last: it.ownLeaf().Position, Receipts: len(it.Leaves), Ending: it.Chain.Ending}
+	return &Chain{First: it.Leaves[0].Position, Last: it.OwnLeaf().Position, Receipts: len(it.Leaves), Ending: it.Chain.Ending}
 }
 
 func (f *findings) chainName() string { return "chain " + printable.Line(fmt.Sprintf("%.200s", f.ID)) }
@@ -58,9 +58,6 @@ func (f *findings) checkChain(t *trusted, q *question, tree *treeView) bool {
 func (it *item) allSlotted() bool {
 	return !slices.ContainsFunc(it.places, func(p place) bool { return !p.slotted })
 }
-
-const innocentSecondStart = "one key is in use on two hosts, or a database was reset, and the chain id was used again: " +
-	"then have the issuer use a new one"
 
 // checkStartedOnce reports false if the issuer had started the chain's id under another of its keys.
 func (f *findings) checkStartedOnce(slots map[checkpoint.Hash]filledSlot) bool {
@@ -107,7 +104,8 @@ func (f *findings) checkNotReplaced(slots map[checkpoint.Hash]filledSlot) bool {
 			doubt = ". If the keys given are those of different issuers, give only this one's"
 		}
 		f.fail(checkSlots, "the log holds another receipt for %s of %s. Either the chain was rewritten and signed again, "+
-			"or someone who may append has spoilt the slot, or %s%s", sequences(replaced), f.chainName(), innocentSecondStart, doubt)
+			"or someone who may append has spoilt the slot, or one key is in use on two hosts, or a database was reset, "+
+			"and the chain id was used again: then have the issuer use a new one%s", sequences(replaced), f.chainName(), doubt)
 		return false
 	}
 	return true

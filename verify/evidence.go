@@ -159,9 +159,6 @@ type storedProof struct {
 	err         error
 }
 
-// ownLeaf is the leaf of the item itself, or of a chain's newest receipt.
-func (it *item) ownLeaf() receipt.Leaf { return it.Leaves[len(it.Leaves)-1] }
-
 func mustBeLogged(leaf receipt.Leaf) bool {
 	return leaf.Role == receipt.Own || leaf.Role == receipt.Held
 }

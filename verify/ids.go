@@ -52,14 +52,14 @@ func issuerFormat(it *item) string {
 
 func (f *findings) checkIDAmongFiles() {
 	if other := f.item.sameID; other != "" {
-		f.fail(checkOneID, "%s holds a different receipt with the same id. Either one of them was written again, or the issuer used an id twice", other)
+		f.fail(receipt.OnePerID, "%s holds a different receipt with the same id. Either one of them was written again, or the issuer used an id twice", other)
 	}
 }
 
 // checkIDInLog checks that the slot of a receipt's id holds no other receipt. Its issuer may have logged it without one.
 func (f *findings) checkIDInLog(tree *treeView) {
 	const unknown = "so another receipt with the same id may be logged too"
-	leaf := f.item.ownLeaf()
+	leaf := f.item.OwnLeaf()
 	if f.Chain != nil || leaf.Slot == nil {
 		return
 	}

@@ -19,7 +19,6 @@ const (
 	checkStored         = "stored proof"
 	checkRetired        = "retired key signed before its handover"
 	checkSlots          = "each receipt is in its slot"
-	checkOneID          = "one receipt for each id"
 	checkIDSlot         = "receipt is in the slot of its id"
 	checkBeforeRotation = "logged before its key was retired"
 	checkWhole          = "chain is whole"
@@ -126,7 +125,7 @@ func (f *findings) conclude(q *question) Report {
 }
 
 func (f *findings) withoutLog() {
-	switch proof := f.item.ownLeaf().Proof; {
+	switch proof := f.item.OwnLeaf().Proof; {
 	case f.item.stopped():
 	case f.Format == receipt.Plain:
 		f.Err = fmt.Errorf("%s is no receipt, so only a log can vouch for it: %w", f.Path, remedy.AskLogOrProofs)

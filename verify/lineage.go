@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,7 +17,7 @@ const maxRotations = 1000
 func fingerprints(keys []checkpoint.PublicKey) []checkpoint.Hash {
 	list := make([]checkpoint.Hash, len(keys))
 	for i, key := range keys {
-		list[i] = sha256.Sum256(key[:])
+		list[i] = key.Fingerprint()
 	}
 	return list
 }

@@ -34,8 +34,8 @@ type Scope struct {
 	MaxAge time.Duration
 	// Repository applies agent-custody's rules for a repository under review. A
 	// bundle must be named <receipt id>.json, and a file named *.json must be a receipt.
-	// A true authorization is passed over unless Complete needs it. A pack shows an absence only with To or MaxAge,
-	// since its maker chose its moment.
+	// A true authorization is passed over unless Complete needs it. A pack shows an
+	// absence only with To or MaxAge, since its maker chose its moment.
 	Repository bool
 }
 

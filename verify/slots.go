@@ -49,10 +49,10 @@ type chainSlots struct {
 	moreLogged bool
 }
 
-func (it *item) startIsKnown() bool { return it.ownLeaf().Slot != nil }
+func (it *item) startIsKnown() bool { return it.OwnLeaf().Slot != nil }
 
 // nextSlot is the one after the newest receipt of a chain whose start is known.
-func (it *item) nextSlot() checkpoint.Hash { return it.Chain.Slots[0](it.ownLeaf().Position + 1) }
+func (it *item) nextSlot() checkpoint.Hash { return it.Chain.Slots[0](it.OwnLeaf().Position + 1) }
 
 // readSlots adds to tree those of slots that are filled, and returns a head that lacks the others.
 func (s *search) readSlots(ctx context.Context, slots []checkpoint.Hash, tree *treeView) (checkpoint.SignedHead, error) {
@@ -83,10 +83,10 @@ func (s *search) readIDSlots(ctx context.Context, items []*item, tree *treeView)
 	var slots []checkpoint.Hash
 	named := fingerprints(s.issuers.IssuerKeys)
 	for _, it := range items {
-		if !it.sought || it.Chain != nil || it.ownLeaf().Slot == nil {
+		if !it.sought || it.Chain != nil || it.OwnLeaf().Slot == nil {
 			continue
 		}
-		own := it.ownLeaf()
+		own := it.OwnLeaf()
 		for _, key := range named {
 			if slot := receipt.IDSlot(key, own.ID); slot != *own.Slot {
 				it.otherIDSlots = append(it.otherIDSlots, slot)
@@ -238,7 +238,7 @@ func earlierSlots(chains []*item) iter.Seq[earlierSlot] {
 func (s *search) findHoles(ctx context.Context, chains []*item) error {
 	var batch []earlierSlot
 	for slot := range earlierSlots(chains) {
-		if batch = append(batch, slot); len(batch) < wire.MaxBatch-1 {
+		if batch = append(batch, slot); len(batch) < wire.MaxAsked {
 			continue
 		}
 		if err := s.findHolesIn(ctx, batch); err != nil {
@@ -275,7 +275,7 @@ func (s *search) findEnds(ctx context.Context, chains []*item, filled map[checkp
 	for _, it := range chains {
 		if s.scope.wantsWhole(it) {
 			next, goesOn := filled[it.nextSlot()]
-			it.slots.loggedTo, it.slots.moreLogged = it.ownLeaf().Position+1, goesOn && next.index < size
+			it.slots.loggedTo, it.slots.moreLogged = it.OwnLeaf().Position+1, goesOn && next.index < size
 		}
 	}
 	for stride, budget := 64, maxProbed; ; stride *= 8 {

@@ -65,7 +65,7 @@ func (s *storedProofs) read(e *evidence) {
 func (s *storedProofs) readFor(it *item) {
 	if len(it.heads) == 0 && s.trust.settled == nil {
 		// No head in the file says which log it is of, so its own proof does.
-		own, _ := s.dir.Read(it.ownLeaf().Hash) // what cannot be read fails below
+		own, _ := s.dir.Read(it.OwnLeaf().Hash) // what cannot be read fails below
 		claimed, _ := own.Checkpoint.UnverifiedHead()
 		if it.log, it.keyFault = s.trust.logFor(claimed.LogID); it.keyFault != nil {
 			it.sought = false

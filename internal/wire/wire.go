@@ -14,6 +14,8 @@ const (
 	KeyDocumentPath = "/.well-known/agent-custody-log.json"
 	// MaxBatch is the most entries in one append-batch, lookup or page of leaves.
 	MaxBatch = 10_000
+	// MaxAsked is the most hashes that a client asks about in one lookup, since it adds a random one.
+	MaxAsked = MaxBatch - 1
 )
 
 // Entry is one leaf to append, alone or in a batch.

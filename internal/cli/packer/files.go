@@ -98,7 +98,7 @@ func (r *recording) place(ctx context.Context, items []receipt.Item) error {
 			if r.unasked = append(r.unasked, sought{hash: leaf.Hash}); leaf.Slot != nil {
 				r.unasked = append(r.unasked, sought{*leaf.Slot, true})
 			}
-			if len(r.unasked) >= wire.MaxBatch-2 {
+			if len(r.unasked) >= wire.MaxAsked-1 {
 				if err := r.lookUp(ctx); err != nil {
 					return err
 				}

@@ -14,8 +14,8 @@ func (s *Submitter) refuseTakenIDs(ctx context.Context, outcomes []Outcome) (map
 	var slotted []*Outcome
 	var slots []checkpoint.Hash
 	for i := range outcomes {
-		if o := &outcomes[i]; o.Err == nil && o.ownLeaf().Slot != nil {
-			slotted, slots = append(slotted, o), append(slots, *o.ownLeaf().Slot)
+		if o := &outcomes[i]; o.Err == nil && o.item.OwnLeaf().Slot != nil {
+			slotted, slots = append(slotted, o), append(slots, *o.item.OwnLeaf().Slot)
 		}
 	}
 	inSlot := map[checkpoint.Hash]uint64{}
@@ -26,7 +26,7 @@ func (s *Submitter) refuseTakenIDs(ctx context.Context, outcomes []Outcome) (map
 	for i, o := range slotted {
 		switch content, taken := filled[slots[i]]; {
 		case !taken:
-		case content.hash == o.ownLeaf().Hash:
+		case content.hash == o.item.OwnLeaf().Hash:
 			inSlot[content.hash] = content.index
 		default:
 			o.refuseTakenID()
@@ -38,7 +38,7 @@ func (s *Submitter) refuseTakenIDs(ctx context.Context, outcomes []Outcome) (map
 // refuseRivals refuses the receipts that have lost a slot, and reports whether there were any.
 func refuseRivals(outcomes []Outcome, lost *client.SlotError) (refused bool) {
 	for i := range outcomes {
-		if o := &outcomes[i]; o.Err == nil && o.ownLeaf().Slot != nil && *o.ownLeaf().Slot == lost.Slot {
+		if o := &outcomes[i]; o.Err == nil && o.item.OwnLeaf().Slot != nil && *o.item.OwnLeaf().Slot == lost.Slot {
 			o.refuseTakenID()
 			refused = true
 		}

@@ -48,7 +48,7 @@ func (s *Submitter) submitSingles(ctx context.Context, outcomes []Outcome) ([]Ou
 
 // setPlace takes the item's leaves out of what is new, so that a second copy adds nothing.
 func (o *Outcome) setPlace(placed placing) {
-	own := o.ownLeaf().Hash
+	own := o.item.OwnLeaf().Hash
 	o.State, o.Index, o.Slotted = Known, placed.first[own], placed.slotted[own] && !placed.added[own]
 	delete(placed.slotted, own)
 	for _, leaf := range o.item.Leaves {

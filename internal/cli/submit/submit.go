@@ -48,8 +48,6 @@ type Outcome struct {
 	item receipt.Item
 }
 
-func (o *Outcome) ownLeaf() receipt.Leaf { return o.item.Leaves[len(o.item.Leaves)-1] }
-
 func (o *Outcome) refuse(cause error) { o.State, o.Err = Refused, cause }
 
 // Config says what may be logged, and what is kept of it.

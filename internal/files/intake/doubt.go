@@ -67,7 +67,7 @@ func (f *File) DoubtPlain() string {
 	case f.isAnchorFile():
 	case f.embeds():
 		return "it" + holdsReceipts
-	case slices.Contains([]string{".json", ".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3"}, filepath.Ext(name)) && !slices.Contains(companions, name):
+	case (filepath.Ext(name) == ".json" || receipt.NamedAsList(name)) && !slices.Contains(companions, name):
 		return "its name suggests receipts: if it holds none, move it out or name the other files"
 	}
 	return ""

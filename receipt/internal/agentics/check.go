@@ -31,7 +31,7 @@ func (r *record) check(options format.Options) format.Result {
 		report.Add("stated hashes agree", err)
 	}
 	if r.idShared && r.sameHash == nil {
-		report.Add(unpublished.OnePerID, unpublished.SharedID(r.held.ID))
+		report.Add(format.OnePerID, unpublished.SharedID(r.held.ID))
 	}
 	switch err := r.conflict(); {
 	case err != nil:

@@ -1,7 +1,6 @@
 package agentreceipts
 
 import (
-	"crypto/sha256"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,7 +22,7 @@ type key struct {
 }
 
 func newKey(public checkpoint.PublicKey) *key {
-	return &key{public: public, fingerprint: sha256.Sum256(public[:])}
+	return &key{public: public, fingerprint: public.Fingerprint()}
 }
 
 // keyring holds the keys that were given, and those that rotations have named.

@@ -147,13 +147,15 @@ func isExport(v jsjson.Value) bool {
 
 const maxLoneBytes = 4 << 20
 
-// listExtensions name a file that may gain receipts, even if only one is in it.
-var listExtensions = []string{".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3"}
+// NamedAsList reports whether a file is named as a database or JSON Lines of receipts is.
+func NamedAsList(path string) bool {
+	return slices.Contains([]string{".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3"}, strings.ToLower(filepath.Ext(path)))
+}
 
 // IsLone reports whether a file is one receipt, and no list that has yet to grow.
 func IsLone(path string) bool {
 	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() || info.Size() > maxLoneBytes || slices.Contains(listExtensions, strings.ToLower(filepath.Ext(path))) {
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxLoneBytes || NamedAsList(path) {
 		return false
 	}
 	text, err := disk.ReadText(path, maxLoneBytes)

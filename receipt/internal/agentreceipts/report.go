@@ -79,7 +79,7 @@ var checks = []struct {
 	{"chain starts at sequence 1", []findingKind{lateStart}},
 	{"chain has no gaps", []findingKind{gap}},
 	{"one receipt at each sequence", []findingKind{conflict}},
-	{"one receipt for each id", []findingKind{reusedID}},
+	{format.OnePerID, []findingKind{reusedID}},
 	{"hash links", []findingKind{brokenLink, misplacedNull}},
 	{"one issuer", []findingKind{otherIssuer}},
 	{"nothing follows a terminal receipt", []findingKind{afterEnd}},

@@ -2,7 +2,6 @@ package custody
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
@@ -110,7 +109,7 @@ func (b *bundle) identify(issuers []checkpoint.PublicKey) {
 	}
 	if _, key, err := b.dsse.Open(issuers...); err == nil && b.payloadErr == nil && b.holds(receiptType) == nil {
 		b.opened = opened{issuers, key}
-		b.leaf.Slot = new(IDSlot(sha256.Sum256(key[:]), b.leaf.ID))
+		b.leaf.Slot = new(IDSlot(key.Fingerprint(), b.leaf.ID))
 	}
 }
 

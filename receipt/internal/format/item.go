@@ -37,6 +37,9 @@ type Item struct {
 	Check func(Options) Result
 }
 
+// OwnLeaf is the leaf of the item itself, or of a chain's newest receipt.
+func (it Item) OwnLeaf() Leaf { return it.Leaves[len(it.Leaves)-1] }
+
 // Chain describes an item whose leaves fill slots. Its ID is the chain's.
 type Chain struct {
 	// Paths are the files that its receipts came from.

@@ -20,6 +20,9 @@ const (
 	NotChecked Status = "not checked"
 )
 
+// OnePerID names the check that two different receipts with one id fail, in any format.
+const OnePerID = "one receipt for each id"
+
 // Check is one line of a result.
 type Check struct {
 	Name   string

@@ -18,9 +18,12 @@ func (v Value) Nulls() iter.Seq[[]string] {
 // Rounded is [Value.Nulls] for the numbers to which a canonical form gives another
 // value, since they have more digits than a double keeps.
 func (v Value) Rounded() iter.Seq[[]string] {
-	return v.paths(func(_ kind, child *Value) bool {
-		return child.kind == number && !isShortInteger(child.text) && child.Exact() != Value{kind: number, text: child.String()}.Exact()
-	})
+	return v.paths(func(_ kind, child *Value) bool { return child.kind == number && child.ChangesAs(Value.String) })
+}
+
+// ChangesAs reports a number that has another value once it is spelled so. An infinity is spelled as no number, and so does.
+func (v Value) ChangesAs(spelled func(number Value) string) bool {
+	return v.kind == number && !isShortInteger(v.text) && v.Exact() != Value{kind: number, text: spelled(v)}.Exact()
 }
 
 func (v Value) paths(fits func(parent kind, child *Value) bool) iter.Seq[[]string] {

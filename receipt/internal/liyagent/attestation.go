@@ -100,7 +100,7 @@ func trusted(signer checkpoint.Hash, options format.Options) bool {
 	if len(options.IssuerFingerprints) > 0 {
 		return slices.Contains(options.IssuerFingerprints, signer)
 	}
-	return slices.ContainsFunc(options.IssuerKeys, func(key checkpoint.PublicKey) bool { return sha256.Sum256(key[:]) == signer }) ||
+	return slices.ContainsFunc(options.IssuerKeys, func(key checkpoint.PublicKey) bool { return key.Fingerprint() == signer }) ||
 		slices.ContainsFunc(options.ListedIssuerKeys, func(key format.ListedKey) bool { return key.Fingerprint == signer })
 }
 

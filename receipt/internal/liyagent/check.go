@@ -21,7 +21,7 @@ func (b *bundle) check(options format.Options) format.Result {
 	detail, err = b.checkLinks()
 	report.AddWith("links between receipts", detail, err)
 	if id := b.sharedID(); id != "" {
-		report.Add(unpublished.OnePerID, unpublished.SharedID(id))
+		report.Add(format.OnePerID, unpublished.SharedID(id))
 	}
 	report.Add("manifest commits to the receipts", notChecked("how it does so is not published, so its attestation does not vouch for them"))
 	detail, err = b.checkAttestation(options)

@@ -62,9 +62,6 @@ func First(object jsjson.Value, names ...string) jsjson.Value {
 // ID returns an id that is text or a number, and "" for anything else.
 func ID(v jsjson.Value) string { return jsjson.WellFormed(v.Text()) + v.Numeral() }
 
-// OnePerID names the check that [SharedID] fails.
-const OnePerID = "one receipt for each id"
-
 // SharedID is the failure of a file in which two different receipts have this id.
 func SharedID(id string) error {
 	return fmt.Errorf("two different receipts in this file have the id %s: one was altered or issued again, or the file mixes two issuers' receipts",

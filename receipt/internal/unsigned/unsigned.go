@@ -97,11 +97,8 @@ func (f *Findings) Digits(place string, v jsjson.Value, hashedAs func(number jsj
 
 // findRounded returns the path of such a number, innermost name first, and its hashed spelling or "".
 func findRounded(v jsjson.Value, hashedAs func(jsjson.Value) string) (path []string, hashed string) {
-	if v.IsNumber() && hashedAs(v) != v.Numeral() {
-		// An infinity is spelled as no number, and so differs.
-		if reread, _ := jsjson.Parse(hashedAs(v)); !reread.IsNumber() || reread.Exact() != v.Exact() {
-			return nil, hashedAs(v)
-		}
+	if v.ChangesAs(hashedAs) {
+		return nil, hashedAs(v)
 	}
 	for i := 0; v.IsArray() && i < v.Len(); i++ {
 		if path, hashed := findRounded(v.Index(i), hashedAs); hashed != "" {
