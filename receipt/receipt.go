@@ -185,6 +185,9 @@ func SkipFile(path string) (reason string, skip bool) { return agentreceipts.Ski
 // more. It goes by the name too, so a verdict uses [Chain]'s Lone instead.
 func IsLone(path string) bool { return agentreceipts.IsLone(path) }
 
+// IsOtherDatabase reports, without reading its rows, a SQLite database that is a plain file.
+func IsOtherDatabase(path string) bool { return agentreceipts.IsOtherDatabase(path) }
+
 // NamedAsList reports whether a file is named as a database or JSON Lines of receipts is.
 func NamedAsList(path string) bool { return agentreceipts.NamedAsList(path) }
 

@@ -227,7 +227,7 @@ func (f *findings) restOnLog(t *trusted, q *question, tree *treeView) {
 		}
 	}
 	f.Basis.LogID, f.Basis.LogKeyID, f.Basis.KeySource = log.LogID, signer.ID(), log.Source
-	if log.LogID != "" && t.idFromEvidence && t.whyAnyHistory(log) != nil {
+	if log.LogID != "" && t.idFromEvidence && !t.derivesID(log) {
 		f.remark("no log id was given, so any log that this key signs for would pass. To require this one, %w", remedy.NameLogID)
 	}
 	if len(log.Handovers) > 0 && log.Source == trust.KeyPinned && !t.named(signer) {

@@ -47,8 +47,8 @@ func (l lineages) of(key checkpoint.Hash) []checkpoint.Hash {
 // findLineages learns which keys are one issuer's: from the verifier, from the chains' rotations
 // and from those that the log records. A false record can fail a chain, but never pass one.
 func (s *search) findLineages(ctx context.Context, chains []*item, tree *treeView) (lineages, error) {
-	known, unasked := lineages{}, fingerprints(s.issuers.IssuerKeys)
-	for _, keys := range s.issuers.IssuerLineages {
+	known, unasked := lineages{}, slices.Clone(s.named)
+	for _, keys := range s.lineages {
 		known.join(fingerprints(keys)...)
 	}
 	for _, it := range chains {

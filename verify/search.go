@@ -10,7 +10,6 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
-	"github.com/receiptlog/receiptlog/receipt"
 )
 
 // unexplainedShown is how many unexplained leaves are named.
@@ -25,9 +24,11 @@ type leafReader interface {
 
 // search is the part of gathering that all sources with a whole tree share.
 type search struct {
-	scope   Scope
-	issuers receipt.Options
-	log     leafReader
+	scope Scope
+	// named are the fingerprints of the issuers' keys, and lineages the keys that the verifier knows to be one issuer's.
+	named    []checkpoint.Hash
+	lineages [][]checkpoint.PublicKey
+	log      leafReader
 	// lookup returns where hashes first occur, and a head that holds none of the others.
 	lookup func(context.Context, []checkpoint.Hash) (client.Found, error)
 	locate locator
@@ -52,7 +53,10 @@ func firstOf(quick, thorough locator) locator {
 
 // scanning returns a search that reads every leaf, and takes nobody's word for where one is.
 func scanning(config Config, index *scan) *search {
-	return &search{scope: config.Scope, issuers: config.Receipts, log: index.log, lookup: index.lookup, locate: index.locate}
+	return &search{
+		scope: config.Scope, named: fingerprints(config.Receipts.IssuerKeys), lineages: config.Receipts.IssuerLineages,
+		log: index.log, lookup: index.lookup, locate: index.locate,
+	}
 }
 
 // place finds the leaves that came without a proof, and the slots of chains. If

@@ -81,13 +81,12 @@ func (s *search) readSlots(ctx context.Context, slots []checkpoint.Hash, tree *t
 // readIDSlots reads the slots that receipts outside chains have for their ids.
 func (s *search) readIDSlots(ctx context.Context, items []*item, tree *treeView) error {
 	var slots []checkpoint.Hash
-	named := fingerprints(s.issuers.IssuerKeys)
 	for _, it := range items {
 		if !it.sought || it.Chain != nil || it.OwnLeaf().Slot == nil {
 			continue
 		}
 		own := it.OwnLeaf()
-		for _, key := range named {
+		for _, key := range s.named {
 			if slot := receipt.IDSlot(key, own.ID); slot != *own.Slot {
 				it.otherIDSlots = append(it.otherIDSlots, slot)
 			}
@@ -148,8 +147,7 @@ func (s *search) startsOf(it *item, known lineages, given map[checkpoint.Hash]bo
 		return nil
 	}
 	issuer := known.of(it.Chain.Key)
-	named := fingerprints(s.issuers.IssuerKeys)
-	for i, key := range slices.Concat(issuer, slices.DeleteFunc(named, func(key checkpoint.Hash) bool { return slices.Contains(issuer, key) })) {
+	for i, key := range slices.Concat(issuer, slices.DeleteFunc(slices.Clone(s.named), func(key checkpoint.Hash) bool { return slices.Contains(issuer, key) })) {
 		slot := receipt.ChainSlots(key, it.ID)
 		starts = append(starts, start{slot: slot, sameIssuer: i < len(issuer), given: given[slot(1)]})
 	}
@@ -218,9 +216,12 @@ type earlierSlot struct {
 func earlierSlots(chains []*item) iter.Seq[earlierSlot] {
 	return func(yield func(earlierSlot) bool) {
 		for _, it := range chains {
+			if it.own.Status() == receipt.Fail {
+				continue
+			}
 			position := uint64(1)
 			for i, leaf := range it.Leaves {
-				if !it.places[i].slotted || it.own.Status() == receipt.Fail {
+				if !it.places[i].slotted {
 					continue
 				}
 				for ; position < leaf.Position && it.slots.hole == 0; position++ {

@@ -64,18 +64,22 @@ func newTrust(config Config) (t *trusted, err error) {
 
 // whyAnyHistory says why an absence from log shows nothing: one key signs for all of a server's tenants.
 func (t *trusted) whyAnyHistory(log trust.Identity) error {
-	// A key that only a handover brings in could have been made to fit the id, and one of several could be another log's.
-	derived := len(log.Keys) == len(log.Handovers)+1 && slices.ContainsFunc(log.Keys, func(key checkpoint.PublicKey) bool {
-		return t.named(key) && key.DefaultLogID() == log.LogID
-	})
 	switch {
 	case t.anyOfPolicy:
 		return fmt.Errorf("the evidence is of %s, but another of the policy's logs may hold another history. To choose one, %w", trust.LogName(log.LogID), remedy.NameLogID)
-	case t.idFromEvidence && !derived:
+	case t.idFromEvidence && !t.derivesID(log):
 		return fmt.Errorf("the evidence is of %s, but no log id was given, and another log under the same key may hold another history. "+
 			"If its operator confirms that id, %w", trust.LogName(log.LogID), remedy.NameLogID)
 	}
 	return nil
+}
+
+// derivesID reports that the log's id follows from a named key. One that only a handover
+// brings in could have been made to fit the id, and one of several could be another log's.
+func (t *trusted) derivesID(log trust.Identity) bool {
+	return len(log.Keys) == len(log.Handovers)+1 && slices.ContainsFunc(log.Keys, func(key checkpoint.PublicKey) bool {
+		return t.named(key) && key.DefaultLogID() == log.LogID
+	})
 }
 
 func (t *trusted) namesLog() bool { return len(t.logs) > 0 }

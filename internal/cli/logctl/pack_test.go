@@ -340,10 +340,12 @@ func TestPackTakesNoSecretThatLiesBesideTheReceipts(t *testing.T) {
 	pack(2, "holds a private key", key)
 
 	bundle := issuer.SDKReceipt().Write(t, dir)
+	other := chaintest.OpenDatabase(t, filepath.Join(dir, "audit.db"))
+	errtest.Must(other.SQL.Exec("ALTER TABLE receipts RENAME TO sessions"))
 	s.run(0, "", "submit", bundle, "--log-url", s.log.URL)
 	issuerFlag := "--issuer-key=" + s.file("issuer.pub", issuer.Key.Public().PEM())
 	for _, flags := range [][]string{{dir}, {dir, issuerFlag}} {
-		pack(0, "1 file|gateway.env: it is no receipt|values in clear (execution.result, request.args)", flags...)
+		pack(0, "1 file|audit.db: it is no receipt|gateway.env: it is no receipt|values in clear (execution.result, request.args)", flags...)
 		for _, entry := range s.unpack(out) {
 			if strings.Contains(entry.Name+string(entry.Content), "gateway.env") || bytes.Contains(entry.Content, secret) {
 				t.Errorf("%s gives a secret away", entry.Name)

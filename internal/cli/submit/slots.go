@@ -37,7 +37,7 @@ func (p *placement) stopped() bool {
 func nextPlacements(chains []*chain) (batch []placement, rest []*chain) {
 	for i, c := range chains {
 		for _, leaf := range c.todo {
-			if len(batch) == wire.MaxBatch {
+			if len(batch) == wire.MaxAsked {
 				return batch, chains[i:]
 			}
 			batch = append(batch, placement{chain: c, leaf: leaf, slot: c.slot(leaf.Position)})

@@ -114,12 +114,12 @@ func MayHoldReceipts(path string) bool {
 	if err != nil || pack.Starts(start) {
 		return true
 	}
-	reader := receipt.NewReader(receipt.Options{})
-	isDatabase := bytes.HasPrefix(start, []byte(pack.DatabaseStart))
-	if !isDatabase && !isPlain(reader.ReadStream(path, bytes.NewReader(start))) {
-		return true
+	if bytes.HasPrefix(start, []byte(pack.DatabaseStart)) {
+		return !receipt.IsOtherDatabase(path)
 	}
-	return (isDatabase || info.Size() > firstBytes && info.Size() <= largestWhole) && !isPlain(reader.Read(path))
+	reader := receipt.NewReader(receipt.Options{})
+	return !isPlain(reader.ReadStream(path, bytes.NewReader(start))) ||
+		info.Size() > firstBytes && info.Size() <= largestWhole && !isPlain(reader.Read(path))
 }
 
 func isPlain(items []receipt.Item, err error) bool {

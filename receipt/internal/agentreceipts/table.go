@@ -14,6 +14,17 @@ import (
 
 var errOtherDatabase = errors.New("this SQLite database has no table of Agent Receipts")
 
+// IsOtherDatabase reports a SQLite database that has tables, but none of receipts. It reads no row of a table.
+func IsOtherDatabase(path string) bool {
+	err := withDatabase(path, func(d databaseFiles) error {
+		return d.view(func(tx *sql.Tx) error {
+			_, err := openTable(tx)
+			return err
+		})
+	})
+	return errors.Is(err, errOtherDatabase)
+}
+
 // table is whatever answers to the name receipts in one transaction.
 type table struct {
 	container
