@@ -59,9 +59,8 @@ type treeView struct {
 	// unfollowed says why some of an issuer's keys may be unknown.
 	unfollowed error
 
-	// slots has those that were looked for and are filled. With idsSearched, those of receipts' ids were looked for.
-	slots       map[checkpoint.Hash]filledSlot
-	idsSearched bool
+	// slots has those that were looked for and are filled.
+	slots map[checkpoint.Hash]filledSlot
 	// unexplained is what findUnexplained found.
 	unexplained unexplainedLeaves
 

@@ -81,7 +81,7 @@ func (f *findings) checkIDInLog(tree *treeView) {
 			"or someone who may append has spoilt the slot")
 	case tree.unscanned != nil:
 		f.leaveUnchecked(checkIDSlot, "%w", tree.unscanned)
-	case !tree.idsSearched:
+	case tree.presence == withoutLookups && !tree.fromPack:
 		f.remark("this kind of log has no slots, %s", unknown)
 	case own.content == nil:
 		f.remark("logged without the slot of its id, %s. To fill it, %w with the issuer's key", unknown, remedy.Submit)

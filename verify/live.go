@@ -23,8 +23,7 @@ type liveLog struct {
 	search    *search
 	witnesses *witnesses
 
-	// scans is set if absences are read from the leaves. Otherwise unscanned says why not, if they should be.
-	scans     bool
+	// unscanned says why absences are not read from the leaves, if they should be.
 	unscanned error
 	prepared  bool
 }
@@ -47,9 +46,8 @@ func newLiveLog(config Config, log *connection) *liveLog {
 	needsScan := t.needsWitnesses() || log.presence == stopped
 	switch limit := cmp.Or(config.scanLimit, maxScannedUnasked); {
 	case config.Scope.Scan:
-		l.scans = true
 	case needsScan && log.sizeAtStart <= limit:
-		l.scans, l.search.locate = true, firstOf(l.locateByProofs, index.locate)
+		l.search.locate = firstOf(l.locateByProofs, index.locate)
 	case needsScan:
 		l.unscanned = fmt.Errorf("only its leaves can show what the log lacks, and which of two came first, but it has more than %d leaves. "+
 			"To read them all, %w", limit, remedy.Scan)
@@ -87,7 +85,7 @@ func (l *liveLog) gather(ctx context.Context, e *evidence) (err error) {
 		return err
 	}
 	// This comes last, so that the log cannot answer it for a tree that lacks the receipts.
-	if l.scans || l.log.presence == answered {
+	if l.log.presence == answered || l.log.presence == stopped && l.unscanned == nil {
 		if err := l.search.readIDSlots(ctx, e.items, tree); err != nil {
 			return err
 		}

@@ -93,7 +93,7 @@ func (s *search) readIDSlots(ctx context.Context, items []*item, tree *treeView)
 		}
 		slots = append(append(slots, *own.Slot), it.otherIDSlots...)
 	}
-	if tree.idsSearched = true; len(slots) == 0 {
+	if len(slots) == 0 {
 		return nil
 	}
 	_, err := s.readSlots(ctx, slots, tree)
