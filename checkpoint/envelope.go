@@ -66,6 +66,11 @@ func (e Envelope) Open(trusted ...PublicKey) (payload []byte, signer PublicKey, 
 	return nil, PublicKey{}, fmt.Errorf("%w keyids [%s]", ErrUnknownSigner, e.signerList())
 }
 
+// ClaimsSigner reports whether a signature names the key with that id. It checks none.
+func (e Envelope) ClaimsSigner(keyID string) bool {
+	return slices.ContainsFunc(e.Signatures, func(s Signature) bool { return s.KeyID == keyID })
+}
+
 // UnverifiedPayload decodes the payload. Nothing vouches for what it says.
 func (e Envelope) UnverifiedPayload() ([]byte, error) {
 	payload, err := decodeBase64(e.Payload)

@@ -216,7 +216,7 @@ func (t *trusted) headTrust(log trust.Identity, signed checkpoint.Envelope) rece
 	}
 	claimed, err := signed.UnverifiedHead()
 	claimsLogKey := slices.ContainsFunc(log.Keys, func(key checkpoint.PublicKey) bool {
-		return slices.ContainsFunc(signed.Signatures, func(s checkpoint.Signature) bool { return s.KeyID == key.ID() })
+		return signed.ClaimsSigner(key.ID())
 	})
 	switch {
 	case claimsLogKey && log.LogID == "" && claimed.LogID != "":

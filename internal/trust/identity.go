@@ -159,7 +159,7 @@ func (id Identity) NamesCurrentKey(head checkpoint.SignedHead) bool {
 		if _, retired := id.Retired(key); retired {
 			return false
 		}
-		return slices.ContainsFunc(head.TreeHead.Signatures, func(s checkpoint.Signature) bool { return s.KeyID == key.ID() })
+		return head.TreeHead.ClaimsSigner(key.ID())
 	})
 }
 

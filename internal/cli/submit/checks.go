@@ -54,8 +54,8 @@ func foreignHead(item receipt.Item, log client.Identity) error {
 			continue
 		}
 		head, err := leaf.Proof.TreeHead.UnverifiedHead()
-		claimsLogKey := slices.ContainsFunc(leaf.Proof.TreeHead.Signatures, func(s checkpoint.Signature) bool {
-			return slices.ContainsFunc(log.Keys, func(key checkpoint.PublicKey) bool { return s.KeyID == key.ID() })
+		claimsLogKey := slices.ContainsFunc(log.Keys, func(key checkpoint.PublicKey) bool {
+			return leaf.Proof.TreeHead.ClaimsSigner(key.ID())
 		})
 		switch {
 		case err != nil || head.LogID == "":

@@ -95,7 +95,7 @@ func (e envelope) open(role string, keys []checkpoint.PublicKey) (signer string,
 	switch {
 	case unknown && len(keys) == 0 && e.namesAKey():
 		return "", cmp.Or(e.payloadErr, format.NoKey(role))
-	case unknown && e.claimsSigner(""):
+	case unknown && e.dsse.ClaimsSigner(""):
 		return "", errNoKeyID
 	case unknown:
 		return "", fmt.Errorf("%w: it was not signed with the %s key", err, role)
@@ -118,11 +118,6 @@ func (e envelope) hasType(want string) error {
 	return need(e.dsse.PayloadType == want, "the envelope's type is %s, not %s", show(jsjson.String(e.dsse.PayloadType)), want)
 }
 
-// claimsSigner reports that a signature, good or not, names this key id.
-func (e envelope) claimsSigner(keyID string) bool {
-	return slices.ContainsFunc(e.dsse.Signatures, func(s checkpoint.Signature) bool { return s.KeyID == keyID })
-}
-
 // signers returns the ids of the keys whose signature is good. Only a key's
 // first signature is tried, so that a long list costs no more than a short one.
 func (e envelope) signers(keys []checkpoint.PublicKey) map[string]bool {
@@ -139,7 +134,7 @@ func (e envelope) signers(keys []checkpoint.PublicKey) map[string]bool {
 // signer, but it can still fail an id that no signature names.
 func (e envelope) signedAs(role, signer string, named jsjson.Value) error {
 	if signer == "" {
-		return all(need(e.claimsSigner(named.Text()), "the %s key is said to be %s, but no signature names that key", role, show(named)), format.NoKey(role))
+		return all(need(e.dsse.ClaimsSigner(named.Text()), "the %s key is said to be %s, but no signature names that key", role, show(named)), format.NoKey(role))
 	}
 	return need(named.Text() == signer, "the %s key is said to be %s, but the key that signed is %s", role, show(named), signer)
 }
