@@ -89,7 +89,7 @@ func (s *logServer) latestPublished(w http.ResponseWriter, _ *http.Request) erro
 		return refuse(http.StatusNotFound, "the log is empty, so it has published no checkpoint")
 	}
 	// The newest head also has the keys that sign now.
-	if newest := s.log.Head(); newest.Tree == head.Tree && (newest.Time.Sub(head.Time) > publishedAge || head.Time.Before(s.log.Keys().Since)) {
+	if newest := s.log.Head(); newest.Tree == head.Tree && (newest.Time.Sub(head.Time) > publishedAge || !head.TreeHead.ClaimsSigner(s.log.Keys().Current.ID())) {
 		head = newest.SignedHead
 		if cosigned := s.cosigned(); cosigned != nil && strings.HasPrefix(string(cosigned.Checkpoint), string(head.Checkpoint)) {
 			head.Checkpoint = cosigned.Checkpoint

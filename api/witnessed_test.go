@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
@@ -75,7 +76,8 @@ func TestALogThatNeverHadItsQuorumServesNoCheckpoint(t *testing.T) {
 }
 
 func TestTheKeyDocumentFollowsARotation(t *testing.T) {
-	s := start(t, logtest.Options{})
+	// The clock stands still, so no time tells the old key's head from the new key's.
+	s := start(t, logtest.Options{Now: clocktest.At(time.Now()).Now})
 	s.fill(naivetree.Range(0, 1))
 	old, next := s.Key, checkpoint.GenerateKey()
 	if err := s.Log.Log.Overlap(t.Context(), next); err != nil {

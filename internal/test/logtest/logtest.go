@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/receiptlog/receiptlog/api"
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -27,6 +28,7 @@ type Options struct {
 	HashOnly bool
 	// Policy names the witnesses to ask. They should know the log already.
 	Policy *checkpoint.Policy
+	Now    func() time.Time
 }
 
 // Log is a running log. Two with the same Key and LogID make a fork.
@@ -68,7 +70,7 @@ func start(t testing.TB, options Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	log, err := tlog.Open(context.Background(), tlog.Config{Store: store, Key: options.Key, LogID: options.LogID, Create: true, Logger: logger})
+	log, err := tlog.Open(context.Background(), tlog.Config{Store: store, Key: options.Key, LogID: options.LogID, Create: true, Now: options.Now, Logger: logger})
 	if err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
