@@ -213,8 +213,8 @@ func TestStoredProofsCannotShowAChainWhole(t *testing.T) {
 
 func TestABackdatedReceiptInAChainIsNamed(t *testing.T) {
 	c := newChainStage(t, newStage(t, 0))
-	c.demo.Time = time.Now().Add(-time.Hour)
-	c.demo.Add(1).Time = time.Time{}
+	c.demo.Time = chaintest.Epoch.Add(-time.Hour)
+	c.demo.Add(1).Time = chaintest.Epoch
 	c.submit(true, c.demo.Add(3).Receipts...)
 	c.config.MaxDelay = 30 * time.Minute
 	c.checkChain(Scope{}, c.demo.Receipts, NotVerified, "sequence 25 is dated", "backdated")

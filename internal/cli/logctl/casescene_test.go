@@ -48,7 +48,7 @@ func newStock(t *testing.T) *stock {
 	demo, set := chaintest.New("demo", first).Add(22), chaintest.Set
 	earlier, thief := chaintest.New("earlier", first).Add(2), chaintest.New("thief", next)
 	aside := chaintest.New("aside", next)
-	thief.Time, aside.Time = time.Now().Add(-time.Minute), time.Now().Add(time.Minute)
+	thief.Time, aside.Time = chaintest.Epoch.Add(-time.Minute), chaintest.Epoch.Add(time.Minute)
 	s.chains = map[string]*chaintest.Chain{
 		"demo": demo, "resigned": demo.Fork(2).Add(20), "forged": chaintest.New("forged", chaintest.NewKey()).Add(2),
 		"earlier": earlier, "rotating": demo.Fork(3).Rotate(next, set("credentialSubject.action.type", "agent.key.rotate")).Add(2), "restarted": chaintest.New("demo", next).Add(6),
@@ -60,7 +60,7 @@ func newStock(t *testing.T) *stock {
 		"large number":  chaintest.New("number", first).Add(1, set("credentialSubject.action.amount", 1e18)).Add(1),
 		"old":           chaintest.New("old", first).Add(2, set("issuanceDate", years), set("credentialSubject.action.timestamp", years)),
 		"old call":      chaintest.New("call", first).Add(1).Add(1, set("credentialSubject.action.timestamp", years)),
-		"no zone":       chaintest.New("zone", first).Add(1).Add(1, set("issuanceDate", time.Now().UTC().Format("2006-01-02T15:04:05"))),
+		"no zone":       chaintest.New("zone", first).Add(1).Add(1, set("issuanceDate", chaintest.Epoch.UTC().Format("2006-01-02T15:04:05"))),
 	}
 	good := custody.SDKReceipt()
 	granted, authorization := custody.GatewayReceipt()

@@ -90,7 +90,7 @@ func TestPackShowsAlteredHistories(t *testing.T) {
 func TestPackWithAnOlderHeadIsOnlyAsOfThen(t *testing.T) {
 	s := newPackScene(t, 0)
 	demo := chaintest.New("demo", s.issuer)
-	demo.Time = time.Now().Add(-time.Hour)
+	demo.Time = chaintest.Epoch.Add(-time.Hour)
 	older := s.unpack(s.pack(0, "", s.submit(demo.Add(18))))
 	newer := s.unpack(s.pack(0, "", s.submit(demo.Add(6))))
 	s.verify(1, "backdated, or logged late", s.repack(newer), "--max-delay=10m")

@@ -119,7 +119,7 @@ type Chain struct {
 	ID string
 	// Key signs the next receipt.
 	Key *Key
-	// Time is the next receipt's, or the present if it is zero.
+	// Time is the next receipt's. It begins as [Epoch].
 	Time time.Time
 	// Legacy writes version 0.1.0, signed with <, > and & escaped.
 	Legacy   bool
@@ -130,8 +130,12 @@ type Chain struct {
 	signers []*Key
 }
 
+// Epoch dates every receipt whose test names no other time. Dates decide whether a key was retired,
+// so a second that passes between two receipts must not show in them.
+var Epoch = time.Now().Truncate(time.Second)
+
 // New returns a chain with no receipts.
-func New(id string, key *Key) *Chain { return &Chain{ID: id, Key: key} }
+func New(id string, key *Key) *Chain { return &Chain{ID: id, Key: key, Time: Epoch} }
 
 // Add appends n receipts, each edited before it is signed.
 func (c *Chain) Add(n int, edits ...Edit) *Chain {
@@ -177,10 +181,7 @@ func (c *Chain) Fork(n int) *Chain {
 }
 
 func (c *Chain) draft() map[string]any {
-	made, version := c.Time, "0.5.0"
-	if made.IsZero() {
-		made = time.Now()
-	}
+	version := "0.5.0"
 	if c.Legacy {
 		version = "0.1.0"
 	}
@@ -189,7 +190,7 @@ func (c *Chain) draft() map[string]any {
 		previous = c.Hashes[n-1]
 	}
 	type object = map[string]any
-	stamp, id := made.UTC().Format(time.RFC3339), uuid()
+	stamp, id := c.Time.UTC().Format(time.RFC3339), uuid()
 	return object{
 		"@context":     []string{"https://www.w3.org/ns/credentials/v2", "https://agentreceipts.ai/context/v2"},
 		"id":           "urn:receipt:" + id,
