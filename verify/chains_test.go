@@ -289,7 +289,9 @@ func TestWitnessesDateAnAbsence(t *testing.T) {
 	if asOf := summary.Completeness.AsOf; asOf.Size != 36 || !asOf.Witnessed {
 		t.Errorf("complete as of %v", asOf)
 	}
-	c.checkChain(Scope{MaxAge: time.Nanosecond}, c.demo.Receipts[:18], "", "the newest quorum of cosignatures")
+	c.config.Clock = clocktest.At(time.Now().Add(time.Minute))
+	c.checkChain(Scope{MaxAge: 30 * time.Second}, c.demo.Receipts[:18], "", "the newest quorum of cosignatures")
+	c.config.Clock = nil
 
 	// A second copy of the log, with fresh heads of the old tree, is smaller than what the witnesses saw.
 	c.submit(true, c.demo.Receipts...)

@@ -99,7 +99,8 @@ func TestPackWithAnOlderHeadIsOnlyAsOfThen(t *testing.T) {
 	s.verify(2, "the log has grown to 48 leaves|--to 36", path, "--complete")
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	s.verify(0, "whole as of size 36|by the pack, as of size 36", path, "--complete")
-	s.verify(1, "--max-age allows 1ns", path, "--max-age=1ns")
+	s.clock = clocktest.At(time.Now().Add(time.Minute))
+	s.verify(1, "--max-age allows 30s", path, "--max-age=30s")
 	s.verify(1, "--to is 48, but the pack is as of size 36", path, "--to=48")
 	s.verify(1, "is older than one that it holds", s.repack(cut.With("heads.jsonl", newer.Get("log.json"))))
 }
@@ -159,7 +160,8 @@ func TestPackUnderAPolicyContactsNothing(t *testing.T) {
 	}
 	t.Setenv("XDG_STATE_HOME", untouched)
 	verify(0, "as of size 8, time|by the witnesses|2 witnesses", newer, "--complete", "--max-age=1h", "--max-delay=1h")
-	verify(1, "--max-age allows", newer, "--max-age=1ns")
+	s.clock = clocktest.At(time.Now().Add(time.Minute))
+	verify(1, "--max-age allows", newer, "--max-age=30s")
 	cosignature := regexp.MustCompile(`— ` + regexp.QuoteMeta(s.witnesses[1].Name) + ` [^\\]*\\n`)
 	verify(1, "the pack is cosigned by 1 of 2 witnesses: w0", newer.With("heads.jsonl", cosignature.ReplaceAll(newer.Get("heads.jsonl"), nil)))
 	verify(1, "cosigned by none", newer.With("heads.jsonl", nil), "--slice")

@@ -7,10 +7,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/cli/monitor"
+	"github.com/receiptlog/receiptlog/internal/test/clocktest"
+	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/verify"
 )
@@ -59,7 +62,9 @@ func TestForks(t *testing.T) {
 		"shrunk and rewritten both": {6, rewritten(4), "the loss is confirmed"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			first := startLog(t, nil, naivetree.Range(0, c.first))
+			// Only a smaller head that is signed later proves a loss.
+			first := logtest.Start(t, logtest.Options{LogID: logID, Now: clocktest.At(time.Now().Add(-time.Second)).Now})
+			grow(t, first, naivetree.Range(0, c.first))
 			s := newSite(t, first.Handler)
 			s.wantTree(t, naivetree.Range(0, c.first), c.first)
 			second := startLog(t, first.Key, c.second).Handler
