@@ -18,12 +18,24 @@ func (v Value) Nulls() iter.Seq[[]string] {
 // Rounded is [Value.Nulls] for the numbers to which a canonical form gives another
 // value, since they have more digits than a double keeps.
 func (v Value) Rounded() iter.Seq[[]string] {
-	return v.paths(func(_ kind, child *Value) bool { return child.kind == number && child.ChangesAs(Value.String) })
+	return v.paths(func(_ kind, child *Value) bool { return child.changesAs(Value.String) })
 }
 
-// ChangesAs reports a number that has another value once it is spelled so. An infinity is spelled as no number, and so does.
-func (v Value) ChangesAs(spelled func(number Value) string) bool {
-	return v.kind == number && !isShortInteger(v.text) && v.Exact() != Value{kind: number, text: spelled(v)}.Exact()
+// FirstRounded returns the first number in v, or v itself, that has another value once it is
+// spelled so, and its path. It is undefined if there is none.
+func (v Value) FirstRounded(spelled func(number Value) string) (found Value, path []string) {
+	if v.changesAs(spelled) {
+		return v, nil
+	}
+	for path := range v.paths(func(_ kind, child *Value) bool { found = *child; return child.changesAs(spelled) }) {
+		return found, path
+	}
+	return Value{}, nil
+}
+
+// changesAs reports a number that has another value once it is spelled so. An infinity is spelled as no number, and so does.
+func (v *Value) changesAs(spelled func(number Value) string) bool {
+	return v.kind == number && !isShortInteger(v.text) && v.Exact() != Value{kind: number, text: spelled(*v)}.Exact()
 }
 
 func (v Value) paths(fits func(parent kind, child *Value) bool) iter.Seq[[]string] {

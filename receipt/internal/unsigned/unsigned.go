@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
@@ -85,32 +84,14 @@ func (f *Findings) Copy(place string, shown, signed jsjson.Value) {
 
 // Digits names the first number in v that has another value once it is spelled as it is hashed.
 func (f *Findings) Digits(place string, v jsjson.Value, hashedAs func(number jsjson.Value) string) {
-	path, hashed := findRounded(v, hashedAs)
-	if hashed == "" {
+	number, path := v.FirstRounded(hashedAs)
+	if !number.Exists() {
 		return
 	}
-	for _, name := range slices.Backward(path) {
+	for _, name := range path {
 		place = Join(place, name)
 	}
-	f.Name(fmt.Sprintf("the digits of %s, which is hashed as %s", place, hashed))
-}
-
-// findRounded returns the path of such a number, innermost name first, and its hashed spelling or "".
-func findRounded(v jsjson.Value, hashedAs func(jsjson.Value) string) (path []string, hashed string) {
-	if v.ChangesAs(hashedAs) {
-		return nil, hashedAs(v)
-	}
-	for i := 0; v.IsArray() && i < v.Len(); i++ {
-		if path, hashed := findRounded(v.Index(i), hashedAs); hashed != "" {
-			return append(path, strconv.Itoa(i)), hashed
-		}
-	}
-	for _, m := range v.Members() {
-		if path, hashed := findRounded(m.Value, hashedAs); hashed != "" {
-			return append(path, m.Name), hashed
-		}
-	}
-	return nil, ""
+	f.Name(fmt.Sprintf("the digits of %s, which is hashed as %s", place, hashedAs(number)))
 }
 
 // AddTo adds the check to a report, unless there is nothing to tell.
