@@ -23,8 +23,7 @@ func TestAReceiptsSlotFollowsFromItsKeyAndID(t *testing.T) {
 	fingerprint := sha256.Sum256(key[:])
 	want := checkpoint.Hash(sha256.Sum256(slices.Concat([]byte("receiptlog slot v1\nagent-custody\n"), fingerprint[:], []byte{7: 1}, []byte(bundle.ID))))
 	for _, b := range []custodytest.Bundle{bundle, issuer.Seal(issuer.SDK().Set("receiptId", bundle.ID))} {
-		leaves := readUnder(keys, b.JSON()).Leaves
-		if own := leaves[len(leaves)-1]; own.Slot == nil || *own.Slot != want || own.ID != bundle.ID {
+		if own := readUnder(keys, b.JSON()).OwnLeaf(); own.Slot == nil || *own.Slot != want || own.ID != bundle.ID {
 			t.Errorf("got %+v", own)
 		}
 	}

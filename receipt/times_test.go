@@ -35,8 +35,7 @@ func TestStatedTimes(t *testing.T) {
 		{liyagent(early), early, "", ""},
 		{liyagent(zoneless), "", "", "ts has no time zone"},
 	} {
-		leaves := readOne(t, c.text).Leaves
-		if own := leaves[len(leaves)-1]; show(own.Time) != c.made || show(own.ActionTime) != c.acted || own.BadTime != c.bad {
+		if own := readOne(t, c.text).OwnLeaf(); show(own.Time) != c.made || show(own.ActionTime) != c.acted || own.BadTime != c.bad {
 			t.Errorf("case %d: %+v", i, own)
 		}
 	}

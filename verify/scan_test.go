@@ -58,7 +58,7 @@ func TestAStoredQuorumVouchesForNoLaterSlot(t *testing.T) {
 func TestRotationsPastTheLimitLeaveTheSlotsUnchecked(t *testing.T) {
 	c := newChainStage(t, newStage(t, 0))
 	c.submit(true, c.demo.Receipts...)
-	key := fingerprints([]checkpoint.PublicKey{c.signer.Public()})[0]
+	key := c.signer.Public().Fingerprint()
 	var records []client.Entry
 	for i := range maxRotations + 1 {
 		records, key = append(records, client.Entry{Slot: new(receipt.PredecessorSlot(key)), Leaf: naivetree.Leaf(i)}), naivetree.Leaf(i)
@@ -144,7 +144,7 @@ func TestAFarPositionCostsNoMoreThanTheLogHolds(t *testing.T) {
 	c := newChainStage(t, newStage(t, 0))
 	const far = 1 << 50
 	claimed := c.demo.Add(1, chaintest.Set("credentialSubject.chain.sequence", far)).Receipts[24]
-	slot := receipt.ChainSlots(fingerprints([]checkpoint.PublicKey{c.signer.Public()})[0], "demo")(far)
+	slot := receipt.ChainSlots(c.signer.Public().Fingerprint(), "demo")(far)
 	must(c.client.Append(t.Context(), client.Entry{Leaf: claimed.Leaf(), Slot: &slot}))
 	lookups := countRequests(&c.config, "/lookup")
 	if c.checkChain(Scope{Slice: true}, c.demo.Receipts[24:], NotVerified, "the slot of sequence 1 of chain demo is empty"); lookups.Load() > 5 {

@@ -87,7 +87,8 @@ func (c verdictCase) run(s *caseScene) {
 	trust := s.flags(cmp.Or(c.Trust, "--issuer-key=$KEYS/issuer.pub --issuer-key=$KEYS/custody.pub --principal-key=$KEYS/principal.pub"))
 	packed, question := filepath.Join(s.t.TempDir(), "audit.pack"), s.flags(c.Question)
 	s.forgetLogs()
-	_, packing := s.logctl(slices.Concat([]string{"pack", "--out", packed, "--log-url", s.log.URL}, trust, paths)...)
+	_, stdout, stderr := logctl(s.t, slices.Concat([]string{"pack", "--out", packed, "--log-url", s.log.URL}, trust, paths)...)
+	packing := stdout + stderr
 	s.logAll(c.Since)
 
 	if c.Evidence != "" {

@@ -137,11 +137,6 @@ func (s *caseScene) flags(text string) []string {
 	return strings.Fields(os.Expand(text, func(name string) string { return s.variables[name] }))
 }
 
-func (s *caseScene) logctl(args ...string) (code int, output string) {
-	var text strings.Builder
-	return run(s.t.Context(), args, &text, &text), text.String()
-}
-
 // logAll submits each file, or appends its leaves as an issuer could who skips submit's checks.
 func (s *caseScene) logAll(files []caseFile) {
 	for _, file := range files {
@@ -151,11 +146,14 @@ func (s *caseScene) logAll(files []caseFile) {
 			continue
 		}
 		args := s.flags("submit --proofs=$PROOFS --log-url=" + s.log.URL)
-		if key := cmp.Or(file.Key, map[bool]string{true: "issuer"}[file.Chain != ""], map[bool]string{true: "custody"}[file.Bundle != ""]); key != "" {
-			args = append(args, s.flags("--issuer-key=$KEYS/"+key+".pub")...)
+		switch {
+		case file.Chain != "":
+			args = append(args, s.flags("--issuer-key=$KEYS/"+cmp.Or(file.Key, "issuer")+".pub")...)
+		case file.Bundle != "":
+			args = append(args, s.flags("--issuer-key=$KEYS/"+cmp.Or(file.Key, "custody")+".pub")...)
 		}
-		if code, output := s.logctl(slices.Concat(args, s.policy, []string{path})...); code != exitOK {
-			s.t.Fatalf("exit code %d:\n%s", code, output)
+		if code, stdout, stderr := logctl(s.t, slices.Concat(args, s.policy, []string{path})...); code != exitOK {
+			s.t.Fatalf("exit code %d:\n%s%s", code, stdout, stderr)
 		}
 	}
 }
