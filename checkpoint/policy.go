@@ -12,7 +12,15 @@ type Policy struct {
 	// Logs may be empty, when the log is known from elsewhere.
 	Logs      []PolicyLog
 	Witnesses []PolicyWitness
-	quorum    *group
+	// Issuers are those of a trust file, in the order of their first lines.
+	Issuers []PolicyIssuer
+	quorum  *group
+}
+
+// PolicyIssuer is all the issuer lines of a trust file that have one name.
+type PolicyIssuer struct {
+	Name string
+	Keys []PublicKey
 }
 
 // PolicyLog is a log line of a policy.

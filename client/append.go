@@ -18,6 +18,8 @@ type Entry struct {
 	// Slot, if set, is logged right before Leaf. A slot is filled once: another
 	// leaf for it gives a [SlotError].
 	Slot *checkpoint.Hash
+	// Trail, if set, is the [checkpoint.PublicKey.TrailID] of the issuer key in whose trail Leaf is entered.
+	Trail *checkpoint.Hash
 }
 
 // Proof shows that a leaf is in the tree of a signed head.

@@ -56,6 +56,8 @@ type Options = struct {
 	// IssuerLineages each list all the keys of one issuer. An issuer may start a
 	// chain id only once, under whichever of its keys.
 	IssuerLineages [][]checkpoint.PublicKey
+	// IssuerNames are the verifier's names for issuers' keys, by which reports name a signer.
+	IssuerNames map[checkpoint.PublicKey]string
 	// IssuerFingerprints pin a key that a bundle carries: the SHA-256 of its 32 bytes.
 	// If there are any, such a key must be one of them, whatever other keys are given.
 	IssuerFingerprints []checkpoint.Hash

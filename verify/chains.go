@@ -19,6 +19,8 @@ type Chain struct {
 	Ending string
 	// WholeAsOf is nil unless the log shows that the chain has no other receipts.
 	WholeAsOf *Moment
+	// Later counts the receipts that the log holds after Last, and that came after the chosen time or size.
+	Later uint64
 }
 
 func chainOf(it *item) *Chain {

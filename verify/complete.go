@@ -20,6 +20,10 @@ type Completeness struct {
 	// Unexplained counts the leaves in the range that belong to no given receipt.
 	Unexplained uint64
 	AsOf        Moment
+	// Issuers says that the question was about issuers' trails, and not about every leaf.
+	Issuers bool
+	// Excepted lists the strays that the verifier accepted, by their leaves' indexes.
+	Excepted []uint64
 }
 
 // String gives the range, in words that are safe to print.

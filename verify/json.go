@@ -90,6 +90,7 @@ func (c Chain) MarshalJSON() ([]byte, error) {
 		Receipts  int     `json:"receipts"`
 		Ending    string  `json:"ending"`
 		WholeAsOf *Moment `json:"wholeAsOf,omitempty"`
+		Later     uint64  `json:"later,omitempty"`
 	}(c))
 }
 

@@ -52,6 +52,7 @@ func judge(t *trusted, q *question, e *evidence) []Report {
 			}
 		}
 		reports[i] = f.conclude(q)
+		reports[i].calls = callsOf(t, q, e.tree, it, reports[i])
 	}
 	return reports
 }

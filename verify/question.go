@@ -27,6 +27,14 @@ type Scope struct {
 	// To, if not nil, is the size of the log as of which absence is judged. It
 	// fixes the moment, so no age limit applies by default.
 	To *uint64
+	// Issuers asks that the given receipts are all that the trusted issuers' trails hold.
+	Issuers bool
+	// Since, if not zero, asks that of the entries logged from then on. A chain may then begin and end outside the period.
+	Since time.Time
+	// Until, if not zero, is the time as of which absence is judged, as To is the size.
+	Until time.Time
+	// Except lists known strays that a complete set may lack, each by the index of its leaf.
+	Except []uint64
 	// Scan reads every leaf from the log's tiles, and trusts no lookup.
 	Scan bool
 	// MaxAge is how old the head may be that shows an absence; 0 means

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -51,6 +52,7 @@ type Report struct {
 	Evidence string
 
 	notJSON bool
+	calls   iter.Seq[Call]
 }
 
 // Basis is what a verdict rests on.
@@ -140,6 +142,11 @@ type Summary struct {
 	Evidence string
 	// Completeness is nil unless it was asked for and could be judged.
 	Completeness *Completeness
+	// Coverage has an entry for each issuer with a logged receipt among those given or, if the set
+	// had to be complete for issuers, for each that is trusted. It is empty if no trail could be read.
+	Coverage []Coverage
+	// Period is nil unless the question names a time.
+	Period *Period
 	// PassedOver lists all that was found in directories and not verified.
 	PassedOver []PassedOver
 

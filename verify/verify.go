@@ -84,6 +84,7 @@ type Clock interface {
 
 func (c Config) withDefaults() Config {
 	c.Clock, c.Receipts.TrustHead = clock.OrSystem(c.Clock), nil
+	c.Receipts = receipt.WithIssuers(c.Receipts, c.Policy)
 	if c.Explain == nil {
 		c.Explain = error.Error
 	}

@@ -19,7 +19,11 @@ type scopeFlags struct {
 
 func (f *scopeFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.given.Slice, "slice", false, "ask only that a chain's receipts are logged, not that it is whole")
-	flags.BoolVar(&f.given.Complete, "complete", false, "ask that every leaf from --from up to --to belongs to a given receipt")
+	flags.Func("complete", "ask that nothing is missing: with `WHAT` as issuer, of all that the trusted issuers logged; with true, of all leaves from --from up to --to", f.setComplete)
+	flags.Lookup("complete").NoOptDefVal = "true"
+	flags.Func("since", "ask for all that the trusted issuers logged from `TIME` on: a date, which begins at 00:00 UTC, or RFC 3339", dateOrTime(&f.given.Since))
+	flags.Func("until", "judge as of `TIME`, so a date is itself left out (default: now)", dateOrTime(&f.given.Until))
+	flags.Func("except", "accept a known stray at leaf `N` in a complete set (repeatable, or with commas)", f.addExcepted)
 	flags.Func("from", "the index `N` of the first leaf that --complete looks at (default 0)", decimal(&f.from))
 	flags.Func("to", "judge as of the log's size `N`, so up to leaf N-1 (default: its size now)", decimal(&f.given.To))
 	flags.BoolVar(&f.given.Scan, "scan", false, "read all the log's leaves, and trust none of its lookups")
@@ -31,6 +35,26 @@ func (f *scopeFlags) register(flags *pflag.FlagSet) {
 	})
 }
 
+func (f *scopeFlags) setComplete(text string) (err error) {
+	if f.given.Issuers = strings.EqualFold(text, "issuer"); f.given.Issuers {
+		f.given.Complete = false
+	} else if f.given.Complete, err = strconv.ParseBool(text); err != nil {
+		return errors.New("it must be issuer, true or false")
+	}
+	return nil
+}
+
+func (f *scopeFlags) addExcepted(list string) error {
+	for text := range strings.SplitSeq(list, ",") {
+		var index *uint64
+		if err := decimal(&index)(text); err != nil {
+			return err
+		}
+		f.given.Except = append(f.given.Except, *index)
+	}
+	return nil
+}
+
 func (f *scopeFlags) scope() (verify.Scope, error) {
 	scope := f.given
 	if f.from != nil && !scope.Complete {
@@ -39,6 +63,7 @@ func (f *scopeFlags) scope() (verify.Scope, error) {
 	if f.from != nil {
 		scope.From = *f.from
 	}
+	scope.Issuers = scope.Issuers || !scope.Since.IsZero()
 	return scope, nil
 }
 
@@ -51,5 +76,22 @@ func decimal(into **uint64) func(string) error {
 		}
 		*into = &number
 		return nil
+	}
+}
+
+// dateOrTime reads a date or a time as people and `date` write them. A time with no zone is ambiguous.
+func dateOrTime(into *time.Time) func(string) error {
+	return func(text string) error {
+		text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+		for _, layout := range []string{"2006-1-2", "2006/1/2", time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700"} {
+			if at, err := time.Parse(layout, text); err == nil && at.Year() >= 1970 {
+				*into = at.UTC()
+				return nil
+			}
+		}
+		if _, err := time.Parse("2006-01-02T15:04", text[:min(len(text), len("2006-01-02T15:04"))]); err == nil {
+			return errors.New("a time needs its zone, such as Z or +01:00, right after it")
+		}
+		return errors.New("it must be a date with the year first, such as 2026-03-01, or a time such as 2026-03-01T09:00:00Z")
 	}
 }

@@ -69,6 +69,8 @@ type Chain struct {
 type Rotation struct {
 	Position uint64
 	From, To checkpoint.Hash
+	// Key is the one with the fingerprint To.
+	Key checkpoint.PublicKey
 }
 
 // Leaf is one hash that a log holds for an item.
@@ -86,6 +88,10 @@ type Leaf struct {
 	// ID is the receipt's own id, on the one leaf that fixes all of its content.
 	// It is empty in a chain, whose own checks compare the ids.
 	ID string
+	// Signer is the issuer key under which the leaf's own signature verified as it was read, or nil.
+	Signer *checkpoint.PublicKey
+	// Tool and Outcome are what the receipt says of its call. Either may be empty. Escape them before showing them.
+	Tool, Outcome string
 	// Slot is the place that the leaf fills, if its format fixes one and its signer's key was given.
 	Slot *checkpoint.Hash
 	// Proof is nil when the item carries none for this leaf, or a malformed one,

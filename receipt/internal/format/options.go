@@ -21,6 +21,7 @@ type Options = struct {
 
 	EarlierIssuerKeys  []checkpoint.PublicKey
 	IssuerLineages     [][]checkpoint.PublicKey
+	IssuerNames        map[checkpoint.PublicKey]string
 	IssuerFingerprints []checkpoint.Hash
 	ListedIssuerKeys   []ListedKey
 

@@ -1,0 +1,88 @@
+package trust
+
+import (
+	"math"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+)
+
+// Unbounded is the After of a [Bound] when no head shows a tree to be current after its time.
+const Unbounded = math.MaxUint64
+
+// Bound places a time among a log's leaves. The first Before were logged before it, those from
+// After on were logged after it, and those between lie in the margin: they may be either.
+type Bound struct {
+	Time          time.Time
+	Before, After uint64
+	// BeforeTime and AfterTime are the signed times that show it. Either is zero if none does.
+	BeforeTime, AfterTime time.Time
+}
+
+// BoundOf places at by opened heads of one history. quorum may be nil, for the log's word.
+func BoundOf(at time.Time, heads []checkpoint.SignedHead, quorum *Quorum, now time.Time) Bound {
+	b := Bound{Time: at, After: Unbounded}
+	for _, head := range heads {
+		if size := head.Tree.Size; signedBefore(head, at) && size >= b.Before {
+			b.Before, b.BeforeTime = size, head.Time
+		}
+		if size := head.Tree.Size; currentAfter(head, at, now) && (size < b.After || size == b.After && head.Time.Before(b.AfterTime)) {
+			b.After, b.AfterTime = size, head.Time
+		}
+	}
+	if quorum.NeedsWitnesses() {
+		b.witnessedBy(quorum, heads)
+	}
+	// Signed times that contradict each other leave all between them in doubt.
+	if b.Before > b.After {
+		b.Before, b.After, b.BeforeTime, b.AfterTime = 0, Unbounded, time.Time{}, time.Time{}
+	}
+	return b
+}
+
+// witnessedBy replaces the log's word on what came before. On what came after it needs the log's
+// word too, since a witness that is catching up cosigns a tree which is no longer the current one.
+func (b *Bound) witnessedBy(quorum *Quorum, heads []checkpoint.SignedHead) {
+	sizes := make([]uint64, len(heads))
+	for i, head := range heads {
+		sizes[i] = head.Tree.Size
+	}
+	slices.Sort(sizes)
+	coveredAt := func(size uint64) time.Time { return quorum.FirstMet(quorum.Covering(heads, size, math.MaxUint64)) }
+	b.Before, b.BeforeTime = 0, time.Time{}
+	if n := sort.Search(len(sizes), func(i int) bool { return !cosignedBefore(coveredAt(sizes[i]), b.Time) }); n > 0 {
+		b.Before, b.BeforeTime = sizes[n-1], coveredAt(sizes[n-1])
+	}
+	n := sort.Search(len(sizes), func(i int) bool { return sizes[i] >= b.After && !quorum.LastMet(heads, 0, sizes[i]).Before(b.Time) })
+	if b.After, b.AfterTime = Unbounded, (time.Time{}); n < len(sizes) {
+		b.After, b.AfterTime = sizes[n], quorum.LastMet(heads, 0, sizes[n])
+	}
+}
+
+// Precedes reports whether head by itself shows that its tree existed before at. A nil quorum takes the log's word.
+func (q *Quorum) Precedes(head checkpoint.SignedHead, at time.Time) bool {
+	if !q.NeedsWitnesses() {
+		return signedBefore(head, at)
+	}
+	return cosignedBefore(q.FirstMet(q.On(head.Checkpoint)), at)
+}
+
+// Follows reports whether head by itself shows that its tree was still the current one after at.
+func (q *Quorum) Follows(head checkpoint.SignedHead, at, now time.Time) bool {
+	return currentAfter(head, at, now) && (!q.NeedsWitnesses() || !q.LastMet([]checkpoint.SignedHead{head}, 0, math.MaxUint64).Before(at))
+}
+
+func signedBefore(head checkpoint.SignedHead, at time.Time) bool {
+	return !head.Time.IsZero() && head.Time.Before(at)
+}
+
+func currentAfter(head checkpoint.SignedHead, at, now time.Time) bool {
+	return !head.Superseded && checkpoint.HasCome(head.Time, now) && !head.Time.Before(at)
+}
+
+// cosignedBefore allows for a cosignature's time being cut to the second.
+func cosignedBefore(cosigned, at time.Time) bool {
+	return !cosigned.IsZero() && !cosigned.Add(time.Second).After(at)
+}
