@@ -1,6 +1,7 @@
 package receipt
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -37,4 +38,111 @@ func SignerName(options Options, key checkpoint.PublicKey) string {
 		return printable.Line(name)
 	}
 	return "key " + printable.Short(key.ID())
+}
+
+// Issuer is one holder of keys.
+type Issuer struct {
+	// Name is the [SignerName] of one of Keys.
+	Name string
+	Keys []checkpoint.PublicKey
+}
+
+// Issuers groups the trusted keys by who holds them, and says which entries of their trails the receipts at hand explain.
+type Issuers struct {
+	options Options
+	all     []*Issuer
+	of      map[checkpoint.PublicKey]*Issuer
+	signers map[checkpoint.Hash]*checkpoint.PublicKey
+}
+
+// NewIssuers starts from the IssuerKeys, IssuerLineages and IssuerNames of options.
+func NewIssuers(options Options) *Issuers {
+	s := &Issuers{options: options, of: map[checkpoint.PublicKey]*Issuer{}, signers: map[checkpoint.Hash]*checkpoint.PublicKey{}}
+	for _, key := range options.IssuerKeys {
+		s.holder(key)
+	}
+	for _, keys := range options.IssuerLineages {
+		for _, key := range keys {
+			s.join(keys[0], key)
+		}
+	}
+	return s
+}
+
+// Add takes the signed leaves of an item that was read under the same options, and the keys that it rotates to.
+func (s *Issuers) Add(item Item) {
+	for _, leaf := range item.Leaves {
+		if leaf.Signer != nil {
+			s.holder(*leaf.Signer)
+			s.signers[leaf.Hash] = leaf.Signer
+		}
+	}
+	if item.Chain == nil {
+		return
+	}
+	for _, rotation := range item.Chain.Rotations {
+		at := slices.IndexFunc(item.Leaves, func(leaf Leaf) bool { return leaf.Position == rotation.Position && leaf.Signer != nil })
+		if at >= 0 {
+			s.join(*item.Leaves[at].Signer, rotation.Key)
+		}
+	}
+}
+
+func (s *Issuers) holder(key checkpoint.PublicKey) *Issuer {
+	if s.of[key] == nil {
+		s.of[key] = &Issuer{Name: SignerName(s.options, key), Keys: []checkpoint.PublicKey{key}}
+		s.all = append(s.all, s.of[key])
+	}
+	return s.of[key]
+}
+
+// join makes two keys one issuer's, unless the verifier has named them apart: anyone can rotate to another's key.
+func (s *Issuers) join(a, b checkpoint.PublicKey) {
+	kept, gone := s.holder(a), s.holder(b)
+	keptName, goneName := s.options.IssuerNames[kept.Keys[0]], s.options.IssuerNames[gone.Keys[0]]
+	if kept == gone || keptName != "" && goneName != "" && keptName != goneName {
+		return
+	}
+	if keptName == "" && (goneName != "" || slices.Index(s.all, gone) < slices.Index(s.all, kept)) {
+		kept, gone = gone, kept
+	}
+	for _, key := range gone.Keys {
+		s.of[key], kept.Keys = kept, append(kept.Keys, key)
+	}
+	s.all = slices.DeleteFunc(s.all, func(issuer *Issuer) bool { return issuer == gone })
+}
+
+// All returns the issuers in the order of their first keys. A later Add may join two of them.
+func (s *Issuers) All() []*Issuer { return s.all }
+
+// Of returns who holds a key, or nil.
+func (s *Issuers) Of(key checkpoint.PublicKey) *Issuer { return s.of[key] }
+
+// SignerOf returns whose key signed the receipt or precommit with that leaf, or nil if none is at hand.
+func (s *Issuers) SignerOf(leaf checkpoint.Hash) *Issuer {
+	if key := s.signers[leaf]; key != nil {
+		return s.of[*key]
+	}
+	return nil
+}
+
+// Signed yields the leaves of the signed receipts and precommits at hand, each with its signer, in no order.
+func (s *Issuers) Signed() iter.Seq2[checkpoint.Hash, *Issuer] {
+	return func(yield func(checkpoint.Hash, *Issuer) bool) {
+		for leaf, key := range s.signers {
+			if !yield(leaf, s.of[*key]) {
+				return
+			}
+		}
+	}
+}
+
+// Explains reports whether an entry of one of issuer's trails is what one of its keys signed, or the record of a rotation.
+func (s *Issuers) Explains(issuer *Issuer, leaf checkpoint.Hash) bool {
+	return s.SignerOf(leaf) == issuer || issuer.HasKey(leaf)
+}
+
+// HasKey reports whether one of the issuer's keys has that fingerprint, which is the leaf of a rotation's record.
+func (i *Issuer) HasKey(fingerprint checkpoint.Hash) bool {
+	return slices.ContainsFunc(i.Keys, func(key checkpoint.PublicKey) bool { return key.Fingerprint() == fingerprint })
 }

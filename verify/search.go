@@ -143,7 +143,7 @@ func (s *search) findUnexplained(ctx context.Context, tree *treeView, given give
 		}
 		for _, leaf := range leaves[:min(uint64(len(leaves)), end-index)] {
 			switch signed, known := given.signed[leaf]; {
-			case signed:
+			case signed, leaf.IsMarker(): // a marker stands or falls with the leaf of its entry
 			case known:
 				found.unsigned++
 			default:

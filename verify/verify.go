@@ -48,6 +48,8 @@ type Config struct {
 	// Policy names the witnesses that must have cosigned. If it has log lines,
 	// the log must be one of them. Its witnesses are asked only if the log is.
 	Policy *checkpoint.Policy
+	// AskPolicyLogs has each log of the policy asked at its URL, if Log has no URL and they all have one.
+	AskPolicyLogs bool
 	// WitnessKeys is for [Audit]: one of them must have signed the newer head.
 	WitnessKeys []checkpoint.WitnessKey
 
