@@ -75,7 +75,7 @@ func TestRotationAcrossChains(t *testing.T) {
 		{"undated", newest, slices.Concat(onDay("a", first, 1).Add(1, set("issuanceDate", "2030-01-01T00:00:00")).Receipts, rotation), "not checked 1/1 | pass 4/4 (key rotations: sequence 1: *)"},
 	})
 
-	want := receipt.Rotation{Position: 3, From: fingerprint(first), To: fingerprint(second)}
+	want := receipt.Rotation{Position: 3, From: fingerprint(first), To: fingerprint(second), Key: second.Public()}
 	all := chaintest.JSONL(slices.Concat(before, rotation, after)...)
 	if chains := readTexts(t, newest, all); chains[0].Chain.Retired == nil || *chains[0].Chain.Retired != want || chains[1].Chain.Retired != nil || chains[2].Chain.Retired != nil {
 		t.Error("not just the earlier chain is retired")

@@ -69,7 +69,7 @@ func (c *Collector) item(g *group, w *walk, handovers []located) format.Item {
 		Format: Format,
 		ID:     g.id,
 		Time:   w.first.issued.time(),
-		Leaves: slices.Clip(w.leaves),
+		Leaves: w.trustedLeaves(c.lineage),
 		Chain: &format.Chain{
 			Paths:     slices.Sorted(maps.Keys(w.paths)),
 			Slots:     w.slotCandidates(),

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 
@@ -136,6 +137,27 @@ func (w *walk) judgeKeys(keys lineage, found *findings) (retired *format.Rotatio
 		}
 	}
 	return retired
+}
+
+// trustedLeaves returns the leaves, with no Signer where nothing ties the key to an issuer.
+// A later rotation may do that, so the walk's own keep theirs.
+func (w *walk) trustedLeaves(keys lineage) []format.Leaf {
+	strangers := map[*checkpoint.PublicKey]bool{}
+	for _, run := range w.keyRuns {
+		if keys[run.key].trust == distrusted {
+			strangers[&run.key.public] = true
+		}
+	}
+	if len(strangers) == 0 {
+		return slices.Clip(w.leaves)
+	}
+	leaves := slices.Clone(w.leaves)
+	for i := range leaves {
+		if strangers[leaves[i].Signer] {
+			leaves[i].Signer = nil
+		}
+	}
+	return leaves
 }
 
 // checkDates reports the receipts of a run that are not dated up to the rotation that retired its key.

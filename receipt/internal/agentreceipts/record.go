@@ -212,8 +212,8 @@ func describe(receipt jsjson.Value, badProof string) *record {
 	r.labels = unique.Make(labels{
 		issuer:    receipt.Get("issuer", "id").Text(),
 		principal: subject.Get("principal", "id").Text(),
-		tool:      cmp.Or(action.Get("tool_name").Text(), action.Get("type").Text()),
-		outcome:   outcome.Get("status").Text(),
+		tool:      format.Shorten(cmp.Or(action.Get("tool_name").Text(), action.Get("type").Text())),
+		outcome:   format.Shorten(outcome.Get("status").Text()),
 		ending:    ending,
 		malformed: cmp.Or(missingMember(receipt), badLink, badEnding),
 		badProof:  badProof,

@@ -259,7 +259,7 @@ func (r *report) summary() *format.Summary {
 		},
 	}
 	if r.leaves == 1 {
-		summary.Tool, summary.Outcome = format.Excerpt(last.tool), format.Excerpt(last.outcome)
+		summary.Tool, summary.Outcome = printable.Line(last.tool), printable.Line(last.outcome)
 		summary.Rows = append(summary.Rows,
 			format.Claimed("principal", format.Excerpt(last.principal)),
 			format.Claimed("tool", summary.Tool),

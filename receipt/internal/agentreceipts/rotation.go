@@ -47,5 +47,5 @@ func (r *record) isValidRotation() bool {
 
 // asRotation describes a valid rotation.
 func (r *record) asRotation() format.Rotation {
-	return format.Rotation{Position: r.position, From: r.signer.fingerprint, To: r.rotation.to.fingerprint}
+	return format.Rotation{Position: r.position, From: r.signer.fingerprint, To: r.rotation.to.fingerprint, Key: r.rotation.to.public}
 }

@@ -91,6 +91,9 @@ func (w *walk) step(r *record) {
 		w.conflicting = true
 		w.addLeaf(r)
 	}
+	if n := len(w.keyRuns); n > 0 && r.signer == w.keyRuns[n-1].key {
+		w.leaves[len(w.leaves)-1].Signer = &r.signer.public
+	}
 	if fault := r.labels.Value().badProof; fault != "" {
 		w.add(badProof, r, fault)
 	} else if w.keys.hasIssuer() && r.signer == nil {
@@ -106,8 +109,9 @@ func (w *walk) step(r *record) {
 }
 
 func (w *walk) addLeaf(r *record) {
-	leaf := format.DigestLeaf(r.hash)
-	leaf.Position, leaf.Time, leaf.ActionTime, leaf.BadTime = r.position, r.issued.time(), r.acted.time(), r.labels.Value().badTime
+	leaf, labels := format.DigestLeaf(r.hash), r.labels.Value()
+	leaf.Position, leaf.Time, leaf.ActionTime, leaf.BadTime = r.position, r.issued.time(), r.acted.time(), labels.badTime
+	leaf.Tool, leaf.Outcome = labels.tool, labels.outcome
 	if w.slots != nil {
 		leaf.Slot = new(w.slots(r.position))
 	}

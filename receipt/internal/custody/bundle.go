@@ -94,9 +94,25 @@ func (b *bundle) leaves() []format.Leaf {
 
 func (b *bundle) id() string { return jsjson.WellFormed(b.predicate().Get("receiptId").Text()) }
 
-// identify gives the leaf its id and, if one of issuers signed a receipt, the slot
+// findSigners gives its Signer to each leaf whose own envelope one of issuers signed.
+func (b *bundle) findSigners(issuers []checkpoint.PublicKey) {
+	if b == nil {
+		return
+	}
+	b.original.findSigners(issuers)
+	b.authorization.findSigners(issuers)
+	// An issuer's key signs other things too, such as the heads of its local log.
+	if b.payloadErr != nil || b.holds(receiptType) != nil && b.holds(authorizationType) != nil {
+		return
+	}
+	if _, key, err := b.dsse.Open(issuers...); err == nil {
+		b.opened, b.leaf.Signer = opened{issuers, key}, &key
+	}
+}
+
+// identify gives the leaf its id and, if it is a receipt with a signer, the slot
 // that keeps that issuer from logging another under the id.
-func (b *bundle) identify(issuers []checkpoint.PublicKey) {
+func (b *bundle) identify() {
 	if b.leaf.ID = b.id(); b.leaf.ID == "" {
 		return
 	}
@@ -105,12 +121,20 @@ func (b *bundle) identify(issuers []checkpoint.PublicKey) {
 		return
 	}
 	if b.authorization != nil && b.authorization.isAuthorization() {
-		b.authorization.identify(nil)
+		b.authorization.identify()
 	}
-	if _, key, err := b.dsse.Open(issuers...); err == nil && b.payloadErr == nil && b.holds(receiptType) == nil {
-		b.opened = opened{issuers, key}
-		b.leaf.Slot = new(IDSlot(key.Fingerprint(), b.leaf.ID))
+	if b.leaf.Signer != nil {
+		b.leaf.Slot = new(IDSlot(b.leaf.Signer.Fingerprint(), b.leaf.ID))
 	}
+}
+
+func (b *bundle) tool() string { return b.predicate().Get("tool", "name").Text() }
+
+func (b *bundle) outcome() string {
+	if b.isAuthorization() {
+		return "authorized"
+	}
+	return b.predicate().Get("execution", "status").Text()
 }
 
 // IDSlot is the slot of a receipt's id under the key with this fingerprint.

@@ -63,7 +63,10 @@ func read(source *format.Source, issuers []checkpoint.PublicKey) ([]format.Item,
 		return nil, damaged(err)
 	}
 	b.file, b.repeats = root, repeats
-	b.identify(issuers)
+	// Copies, or a leaf would keep the whole statement in memory.
+	b.leaf.Tool, b.leaf.Outcome = strings.Clone(format.Shorten(b.tool())), strings.Clone(format.Shorten(b.outcome()))
+	b.findSigners(issuers)
+	b.identify()
 	return []format.Item{b.item()}, nil
 }
 

@@ -14,17 +14,10 @@ func (c *checker) summary() *format.Summary {
 	return &format.Summary{
 		Issuer:  printable.Line(c.issuerLine()),
 		Rows:    c.rows(),
-		Tool:    printable.Line(c.signed.Get("tool", "name").Text()),
-		Outcome: c.outcome(),
+		Tool:    printable.Line(c.bundle.tool()),
+		Outcome: c.bundle.outcome(),
 		InClear: c.inClear(),
 	}
-}
-
-func (c *checker) outcome() string {
-	if c.bundle.isAuthorization() {
-		return "authorized"
-	}
-	return c.status()
 }
 
 func (c *checker) issuerLine() string {

@@ -89,8 +89,10 @@ type Leaf struct {
 	// It is empty in a chain, whose own checks compare the ids.
 	ID string
 	// Signer is the issuer key under which the leaf's own signature verified as it was read, or nil.
+	// In a chain it is the key in force, which may be one that an issuer key rotated to or from.
 	Signer *checkpoint.PublicKey
-	// Tool and Outcome are what the receipt says of its call. Either may be empty. Escape them before showing them.
+	// Tool and Outcome are what the receipt says of its call, cut after 200 bytes: without a Signer, only
+	// a claim. Either may be empty. Escape them before showing them.
 	Tool, Outcome string
 	// Slot is the place that the leaf fills, if its format fixes one and its signer's key was given.
 	Slot *checkpoint.Hash

@@ -124,10 +124,13 @@ func (r *Report) AddWith(name, detail string, err error) bool {
 func (r *Report) Remark(text string) { r.Remarks = append(r.Remarks, printable.Line(text)) }
 
 // Excerpt returns the start of a receipt's text, as one line that is safe to print.
-func Excerpt(text string) string {
+func Excerpt(text string) string { return printable.Line(Shorten(text)) }
+
+// Shorten returns the start of a receipt's text, not escaped.
+func Shorten(text string) string {
 	const limit = 200
 	if len(text) > limit {
-		text = strings.ToValidUTF8(text[:limit], "") + "..."
+		return strings.ToValidUTF8(text[:limit], "") + "..."
 	}
-	return printable.Line(text)
+	return text
 }
