@@ -165,6 +165,13 @@ func TestFirstThreeChecksStopTheRun(t *testing.T) {
 	}
 }
 
+func TestSummaryNamesWhatOnlyTheOriginalHoldsInClear(t *testing.T) {
+	got := run(t, reconciliation, hideResult).Summary.InClear
+	if want := []string{"request.args", "reconciliation.original.execution.result"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestSummary(t *testing.T) {
 	got := run(t, approved, strict, precommit, attestedFact, hideResult, set("session.id", "s-1"), set("issuer.framework", "mcp"),
 		set("policy.policyDigest", zeros), set("consumed", object{"factIds": []string{"f1"}, "provenance": "observed"})).Summary

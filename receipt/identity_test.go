@@ -46,6 +46,35 @@ func TestAReceiptsSlotFollowsFromItsKeyAndID(t *testing.T) {
 	}
 }
 
+func TestEachEnvelopeHasItsOwnSigner(t *testing.T) {
+	other := checkpoint.GenerateKey()
+	f := newFixture(t)
+	reconciliation(f)
+	first := f.Key
+	f.Key = other
+	settled := f.seal().JSON()
+	for _, keys := range [][]checkpoint.PublicKey{nil, public(first), public(other), public(first, other)} {
+		item := readUnder(keys, settled)
+		for i, signer := range public(first, first, other) {
+			if got := item.Leaves[i].Signer; slices.Contains(keys, signer) != (got != nil) || got != nil && *got != signer {
+				t.Errorf("under %d keys, the %s has the signer %v", len(keys), item.Leaves[i].Role, got)
+			}
+		}
+		if own := item.OwnLeaf(); own.Tool != "orders.refund" || own.Outcome != "executed" {
+			t.Errorf("got %+v", own)
+		}
+	}
+
+	bundle, authorization := f.GatewayReceipt()
+	if lone := readUnder(public(other), authorization.JSON()).OwnLeaf(); lone.Signer == nil || lone.Outcome != "authorized" {
+		t.Errorf("the authorization: %+v", lone)
+	}
+	bundle.Envelope = bundle.TreeHead
+	if head := readUnder(public(first), bundle.JSON()).OwnLeaf(); head.Signer != nil {
+		t.Error("a tree head counts as its signer's receipt")
+	}
+}
+
 func TestLiyagentIDs(t *testing.T) {
 	for _, salt := range []string{"", "another rule"} {
 		for second, failing := range map[string][]string{"b": nil, "a": {"one receipt for each id"}} {

@@ -203,7 +203,16 @@ func ReadEarlierKeys(keyFile string) []checkpoint.PublicKey {
 // WriteJSONL streams the receipts of an Agent Receipts database or JSON file to
 // w, one on each line, unchecked. Read back, they give the same leaves. It is an
 // error if the copy would hide unsigned content that keeps the file from verifying.
-func WriteJSONL(w io.Writer, path string) error { return agentreceipts.WriteJSONL(w, path) }
+func WriteJSONL(w io.Writer, path string) error {
+	_, err := agentreceipts.WriteJSONL(w, path, nil)
+	return err
+}
+
+// WriteChosenJSONL is [WriteJSONL] for the receipts whose leaves are chosen, in the file's order. It returns
+// how many it wrote, which may be none. chosen may also be asked about hashes that are no receipt's leaf.
+func WriteChosenJSONL(w io.Writer, path string, chosen func(leaf checkpoint.Hash) bool) (written int, err error) {
+	return agentreceipts.WriteJSONL(w, path, chosen)
+}
 
 // ReadDisclosure reads an agent-custody disclosure file.
 func ReadDisclosure(path string) (*Disclosure, error) { return format.ReadDisclosure(path) }

@@ -82,7 +82,6 @@ const (
 	legacyBytes
 	repeatedKey
 	responseHash
-	clearParameters
 )
 
 func (k findingKind) fails() bool { return k < uncovered }

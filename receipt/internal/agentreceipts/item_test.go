@@ -174,11 +174,112 @@ func TestRemarks(t *testing.T) {
 	}
 }
 
-func TestSummaryNamesParametersInClear(t *testing.T) {
-	for want, disclosure := range []map[string]any{{"ct": "sealed", "recipients": []string{"r"}}, {"path": "/etc/passwd"}} {
-		text := demo(0).Add(1, set(inAction+"parameters_disclosure", disclosure)).Receipts[0]
-		if summary := readTexts(t, trusting(first), text)[0].Check(trusting(first)).Summary; len(summary.InClear) != want || summary.Tool != "read_file" {
-			t.Errorf("got %+v", summary)
+func TestSummaryNamesValuesInClear(t *testing.T) {
+	type object = map[string]any
+	sealed := object{"v": "1", "alg": "hpke", "ct": "sealed", "recipients": []string{"r"}}
+	const parameters, response = "action.parameters_disclosure", "outcome.response_disclosure"
+	for _, c := range []struct {
+		member string
+		value  any
+		want   []string
+	}{
+		{parameters, sealed, nil},
+		{parameters, object{}, nil},
+		{parameters, object{"path": "/etc/passwd"}, []string{parameters}},
+		{parameters, object{"recipients": []string{"a@example.com"}, "body": "hello"}, []string{parameters}},
+		{parameters, "rm -r build", []string{parameters}},
+		{response, sealed, nil},
+		{response, object{"balance": "12"}, []string{response}},
+		{"action.target", object{"system": "github"}, nil},
+		{"action.target", object{"resource": "/home/a/plan.txt"}, []string{"action.target.resource"}},
+		{"intent", object{"conversation_hash": "sha256:00"}, nil},
+		{"intent", object{"prompt_preview": "Send the report"}, []string{"intent.prompt_preview"}},
+		{"outcome.error", "404 not found", nil},
+	} {
+		text := chaintest.JSONL(demo(1).Add(1, set("credentialSubject."+c.member, c.value)).Add(1).Receipts...)
+		if got := readTexts(t, trusting(first), text)[0].Check(trusting(first)).Summary.InClear; !slices.Equal(got, c.want) {
+			t.Errorf("%s = %v: got %q", c.member, c.value, got)
+		}
+	}
+}
+
+func TestLeavesSayWhatWasCalled(t *testing.T) {
+	long := strings.Repeat("x", 200)
+	c := demo(1).Add(1, chaintest.Delete(inAction+"tool_name"), set("credentialSubject.outcome.status", "failure")).Add(1, set(inAction+"tool_name", long+"y"))
+	var got []string
+	for _, leaf := range readTexts(t, trusting(first), chaintest.JSONL(c.Receipts...))[0].Leaves {
+		got = append(got, leaf.Tool+" "+leaf.Outcome)
+	}
+	if want := []string{"read_file success", "mcp.synthetic.read_file failure", long + "... success"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestSignerIsTheTrustedKeyInForce(t *testing.T) {
+	rotated := demo(1).Rotate(second).Add(1).Receipts
+	usurped := demo(1).Rotate(second)
+	usurped.Key = first
+	names := map[checkpoint.PublicKey]string{first.Public(): "1", second.Public(): "2", stranger.Public(): "s"}
+	for name, c := range map[string]struct {
+		options receipt.Options
+		given   receipts
+		want    string
+	}{
+		"rotated to":                   {trusting(first), rotated, "112"},
+		"rotated from":                 {beside(trusting(second), first), rotated, "112"},
+		"no key":                       {receipt.Options{}, rotated, "---"},
+		"another key":                  {trusting(stranger), rotated, "---"},
+		"altered":                      {trusting(first), edited(demo(3).Receipts, 2, set(inAction+"tool_name", "other")), "1-1"},
+		"the old key after a rotation": {trusting(first), usurped.Add(1).Receipts, "11-"},
+		"an unacknowledged rotation":   {beside(trusting(second), first), rotated[:2], "--"},
+		"a thief's successor":          {beside(trusting(second), first), demo(1).Rotate(stranger).Add(1).Receipts, "---"},
+	} {
+		for _, chains := range [][]receipt.Item{readTexts(t, c.options, chaintest.JSONL(reversed(c.given)...)), trickle(c.options, c.given)} {
+			got := ""
+			for _, leaf := range chains[0].Leaves {
+				if leaf.Signer == nil {
+					got += "-"
+				} else {
+					got += names[*leaf.Signer]
+				}
+			}
+			if got != c.want {
+				t.Errorf("%s: got %s, want %s", name, got, c.want)
+			}
+		}
+	}
+}
+
+func TestWriteChosenJSONL(t *testing.T) {
+	legacy := chaintest.New("legacy", first)
+	legacy.Legacy = true
+	all := slices.Concat(demo(3).Receipts, legacy.Add(2, set(inAction+"tool_name", "R&D")).Receipts)
+	dir, options := t.TempDir(), asSlice(trusting(first))
+	for _, path := range []string{
+		chaintest.WriteDatabase(t, dir, "receipts.db", all...),
+		chaintest.Write(t, dir, "lines", chaintest.JSONL(all...)),
+		chaintest.Write(t, dir, "list", chaintest.List(all...)),
+		chaintest.Write(t, dir, "export", chaintest.Export("legacy", legacy.Receipts...)),
+	} {
+		chains := readPath(t, receipt.NewReader(options), path)
+		for _, chain := range chains {
+			for n := range len(chain.Leaves) {
+				want := chain.Leaves[len(chain.Leaves)-n:]
+				var text bytes.Buffer
+				written, err := receipt.WriteChosenJSONL(&text, path, func(hash checkpoint.Hash) bool {
+					return slices.ContainsFunc(want, func(leaf receipt.Leaf) bool { return leaf.Hash == hash })
+				})
+				if err != nil || written != n || bytes.Count(text.Bytes(), []byte("\n")) != n {
+					t.Fatalf("%s: wrote %d of %d: %v", path, written, n, err)
+				}
+				if n == 0 {
+					continue
+				}
+				copied := readTexts(t, options, text.Bytes())[0]
+				if copied.OwnLeaf().Hash != chain.OwnLeaf().Hash || len(copied.Leaves) != n || copied.Chain.Lone || copied.Check(options).Status() != receipt.Pass {
+					t.Errorf("%s: the last %d of %s came back as %+v", path, n, chain.ID, copied)
+				}
+			}
 		}
 	}
 }

@@ -10,15 +10,16 @@ import (
 	"io"
 	"os"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 
 // WriteJSONL writes each receipt of a database or a JSON file on a line of its own. If
 // the lines would hide something that counts against the file, it gives an error.
-// If a writer starts meanwhile, some may be written twice.
-func WriteJSONL(w io.Writer, path string) error {
-	l := lineWriter{out: bufio.NewWriter(w)}
-	err := l.read.finish(&l.reading, eachReceipt(path, l.add))
+// If a writer starts meanwhile, some may be written twice. chosen, unless it is nil, picks them by their leaves.
+func WriteJSONL(w io.Writer, path string, chosen func(leaf checkpoint.Hash) bool) (written int, err error) {
+	l := lineWriter{out: bufio.NewWriter(w), chosen: chosen}
+	err = l.read.finish(&l.reading, eachReceipt(path, l.add))
 	for at := range l.reading.placed {
 		l.lost.merge(at.in.about(at.chainID))
 	}
@@ -29,11 +30,13 @@ func WriteJSONL(w io.Writer, path string) error {
 	if err != nil {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
-	return cmp.Or(l.close(), err)
+	return l.written, cmp.Or(l.close(), err)
 }
 
 type lineWriter struct {
 	out     *bufio.Writer
+	chosen  func(checkpoint.Hash) bool
+	written int
 	reading reading
 	read    progress
 	// lost is what the lines leave out.
@@ -46,12 +49,21 @@ type lineWriter struct {
 func (l *lineWriter) add(raw rawReceipt) {
 	l.read.count(raw)
 	p, ok := l.reading.parse(raw, &l.scratch)
-	if !ok {
+	if !ok || !l.wants(p.record) {
 		return
 	}
+	l.written++
 	l.lost.contradicting.add(p.unsignedContent().contradicting...)
 	l.writeLine("%s\n")
 	_ = json.Compact(&l.line, []byte(raw.text)) // it has been parsed
+}
+
+// wants tries each of a receipt's forms, since no key is here to say which was signed.
+func (l *lineWriter) wants(r *record) bool {
+	_, found := r.findForm(func(_ form, hash checkpoint.Hash) bool {
+		return l.chosen == nil || l.chosen(format.DigestLeaf(hash).Hash)
+	})
+	return found
 }
 
 func (l *lineWriter) writeLine(layout string) {
@@ -62,7 +74,7 @@ func (l *lineWriter) writeLine(layout string) {
 }
 
 func (l *lineWriter) close() error {
-	if l.read.receipts == 1 && !l.read.isLone() { // or a table cut to one row would pass for a lone receipt
+	if l.written == 1 && !l.read.isLone() { // or a table cut to one row would pass for a lone receipt
 		l.writeLine("[%s]\n")
 	}
 	l.writeLine("%s\n")

@@ -38,8 +38,9 @@ type record struct {
 	// tried is how many of the keyring's known keys have been tried on it.
 	tried int32
 
-	form  form // the one that hash is of
-	flags flags
+	form    form // the one that hash is of
+	flags   flags
+	inClear clearSet
 }
 
 // labels are texts that many receipts share, and so are stored once.
@@ -55,8 +56,7 @@ type flags uint8
 
 const (
 	hasResponseHash flags = 1 << iota
-	hasClearParameters
-	reported // a chain that holds it has been returned
+	reported              // a chain that holds it has been returned
 )
 
 type delegation struct {
@@ -197,6 +197,7 @@ func describe(receipt jsjson.Value, badProof string) *record {
 		id:             shortDigest(receipt.Get("id").Text()),
 		idempotencyKey: shortDigest(action.Get("idempotency_key").Text()),
 		rotation:       readRotation(subject.Get("keyRotation")),
+		inClear:        findClear(subject),
 	}
 	var badLink string
 	if link := chain.Get("previous_receipt_hash"); !link.IsNull() {
@@ -221,9 +222,6 @@ func describe(receipt jsjson.Value, badProof string) *record {
 	})
 	if outcome.Get("response_hash").IsString() {
 		r.flags |= hasResponseHash
-	}
-	if shown := action.Get("parameters_disclosure"); shown.Len() > 0 && !shown.Get("recipients").IsArray() {
-		r.flags |= hasClearParameters
 	}
 	if link := subject.Get("delegation"); link.IsObject() {
 		r.delegation = &delegation{

@@ -20,6 +20,7 @@ type report struct {
 	leaves      int
 	found       findings
 	unsigned    unsigned
+	inClear     clearSet
 	closedAt    uint64
 	// signers names the keys that signed, and keyHint one that is missing.
 	signers, keyHint string
@@ -39,7 +40,7 @@ type circumstances struct {
 func (w *walk) report(keys lineage, outside circumstances) *report {
 	r := &report{
 		id: w.id, keys: w.keys, first: *w.first, last: *w.last, leaves: len(w.leaves),
-		found: slices.Clone(w.found), unsigned: w.unsigned, closedAt: w.closedAt, outside: outside,
+		found: slices.Clone(w.found), unsigned: w.unsigned, inClear: w.inClear, closedAt: w.closedAt, outside: outside,
 	}
 	// What lay around the receipts concerns the whole chain, and no one sequence.
 	if len(outside.around.contradicting) > 0 {
@@ -251,6 +252,7 @@ func (r *report) summary() *format.Summary {
 		Issuer:  "Agent Receipts signer " + format.Excerpt(first.issuer) + "; its signatures show what it recorded, not that the record is true",
 		Tool:    fmt.Sprintf("%d receipts", r.leaves),
 		Outcome: r.ending(),
+		InClear: r.inClear.names(),
 		Rows: []format.Row{
 			format.Claimed("chain", format.Excerpt(r.id)),
 			{Field: "receipts", Provenance: computed, Value: fmt.Sprintf("%d, sequence %d to %d", r.leaves, r.first.position, r.last.position)},
@@ -264,9 +266,6 @@ func (r *report) summary() *format.Summary {
 			format.Claimed("principal", format.Excerpt(last.principal)),
 			format.Claimed("tool", summary.Tool),
 			format.Claimed("outcome", summary.Outcome))
-	}
-	if r.found.of(clearParameters) != nil {
-		summary.InClear = []string{"action.parameters_disclosure"}
 	}
 	return summary
 }

@@ -23,6 +23,7 @@ type walk struct {
 	linked      map[uint64]checkpoint.Hash
 	found       findings
 	unsigned    unsigned
+	inClear     clearSet
 	// conflicting says that the last position has two different receipts.
 	conflicting bool
 	closedAt    uint64
@@ -91,7 +92,7 @@ func (w *walk) step(r *record) {
 		w.conflicting = true
 		w.addLeaf(r)
 	}
-	if n := len(w.keyRuns); n > 0 && r.signer == w.keyRuns[n-1].key {
+	if n := len(w.keyRuns); n > 0 && w.keyRuns[n-1].key == r.signer && w.keyRuns[n-1].to == r.position {
 		w.leaves[len(w.leaves)-1].Signer = &r.signer.public
 	}
 	if fault := r.labels.Value().badProof; fault != "" {
@@ -116,6 +117,7 @@ func (w *walk) addLeaf(r *record) {
 		leaf.Slot = new(w.slots(r.position))
 	}
 	w.leaves = append(w.leaves, leaf)
+	w.inClear |= r.inClear
 }
 
 func (w *walk) checkPlace(r *record) {
@@ -200,9 +202,6 @@ func (w *walk) checkContent(r *record) {
 	}
 	if r.flags&hasResponseHash != 0 {
 		w.add(responseHash, r, "")
-	}
-	if r.flags&hasClearParameters != 0 {
-		w.add(clearParameters, r, "")
 	}
 	if r.idempotencyKey == 0 || r == w.first {
 		return

@@ -16,7 +16,7 @@ func (c *checker) summary() *format.Summary {
 		Rows:    c.rows(),
 		Tool:    printable.Line(c.bundle.tool()),
 		Outcome: c.bundle.outcome(),
-		InClear: c.inClear(),
+		InClear: c.bundle.inClear(),
 	}
 }
 
@@ -87,18 +87,38 @@ func describePolicy(policy jsjson.Value) string {
 	return strings.Join(words, " ")
 }
 
-func (c *checker) inClear() []string {
+// inClear also names what only a bundle inside this one holds in clear.
+func (b *bundle) inClear() (names []string) {
+	if b == nil {
+		return nil
+	}
 	parts := []path{{"request", "args"}, {"execution", "result"}}
-	for _, fact := range c.signed.Get("facts").Members() {
+	for _, fact := range b.predicate().Get("facts").Members() {
 		parts = append(parts, path{"facts", fact.Name, "value"})
 	}
-	var names []string
+	paths, _ := readWithheldPaths(b.predicate().Get("capture")) // a list that fails its check withholds nothing
+	withheld := map[string]bool{}
+	for _, p := range paths {
+		for depth := range min(len(p), partDepth) {
+			withheld[p[:depth+1].String()] = true
+		}
+	}
 	for _, p := range parts {
-		v := c.signed.Get(p...)
+		v := b.predicate().Get(p...)
 		empty := !v.IsSet() || (v.IsObject() || v.IsArray()) && v.Len() == 0
-		if !empty && len(c.capture.part(p...)) == 0 {
+		if !empty && !withheld[p.String()] {
 			names = append(names, printable.Line(p.String()))
 		}
 	}
+	own := setOf(names)
+	addInner := func(prefix string, inner *bundle) {
+		for _, name := range inner.inClear() {
+			if !own[name] {
+				names = append(names, prefix+name)
+			}
+		}
+	}
+	addInner("authorization.", b.authorization)
+	addInner("reconciliation.original.", b.original)
 	return names
 }

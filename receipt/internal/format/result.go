@@ -74,8 +74,9 @@ type Summary struct {
 	Rows []Row
 	// Tool is the tool's name, and Outcome the call's status, such as "executed".
 	Tool, Outcome string
-	// InClear names the arguments, result and fact values that hold data with
-	// nothing withheld under them, such as "request.args".
+	// InClear names the arguments, prompts, results and fact values that hold data with nothing
+	// withheld under them, such as "request.args": in a chain, those of any of its receipts.
+	// It is empty for a format whose members are not published.
 	InClear []string
 }
 
