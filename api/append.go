@@ -35,18 +35,37 @@ func (m *member) UnmarshalJSON(value []byte) error {
 	return json.Unmarshal(value, &m.text)
 }
 
+// hash returns nil for a member that is absent.
+func (m member) hash(name string) (*checkpoint.Hash, error) {
+	if !m.present {
+		return nil, nil
+	}
+	hash, err := parseHash(name, m.text)
+	return &hash, err
+}
+
+func withSlotAndTrail(leaf checkpoint.Hash, slot, trail member) (entry tlog.Entry, err error) {
+	entry.Leaf = leaf
+	if entry.Slot, err = slot.hash("slot"); err == nil {
+		entry.Trail, err = trail.hash("trail")
+	}
+	return entry, err
+}
+
 type appendBody struct {
 	Leaf      member `json:"leaf"`
 	LeafHash  member `json:"leafHash"`
 	Slot      member `json:"slot"`
+	Trail     member `json:"trail"`
 	Witnessed bool   `json:"witnessed"`
 }
 
 type batchBody struct {
 	Leaves batch[struct {
-		LeafHash string  `json:"leafHash"`
-		Slot     *string `json:"slot"`
-		Leaf     member  `json:"leaf"`
+		LeafHash string `json:"leafHash"`
+		Slot     member `json:"slot"`
+		Trail    member `json:"trail"`
+		Leaf     member `json:"leaf"`
 	}] `json:"leaves"`
 	Proofs    bool `json:"proofs"`
 	Witnessed bool `json:"witnessed"`
@@ -72,11 +91,15 @@ func (s *logServer) appendOne(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
-	indexes, view, err := s.append(r, asked.witnessed, asked.entries...)
+	placed, err := s.append(r, asked.witnessed, asked.entries...)
 	if err != nil {
 		return err
 	}
-	return s.writeProof(w, r, view, indexes[0])
+	var position uint64
+	if placed.Positions != nil {
+		position = placed.Positions[0]
+	}
+	return s.writeProof(w, r, placed.View, placed.Indexes[0], position)
 }
 
 func (s *logServer) appendBatch(w http.ResponseWriter, r *http.Request) error {
@@ -90,14 +113,14 @@ func (s *logServer) appendBatch(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
-	indexes, view, err := s.append(r, asked.witnessed, asked.entries...)
+	placed, err := s.append(r, asked.witnessed, asked.entries...)
 	if err != nil {
 		return err
 	}
 	if asked.proofs {
-		return s.writeBatchProofs(w, r, view, indexes)
+		return s.writeBatchProofs(w, r, placed)
 	}
-	return writeJSON(w, wire.Batch{Indexes: indexes, Head: wire.HeadOf(view.SignedHead)})
+	return writeJSON(w, wire.Batch{Indexes: placed.Indexes, Positions: placed.Positions, Head: wire.HeadOf(placed.View.SignedHead)})
 }
 
 func decodeAppend(text []byte, hashOnly bool) (appendRequest, error) {
@@ -110,7 +133,7 @@ func decodeAppend(text []byte, hashOnly bool) (appendRequest, error) {
 }
 
 func decodeBatch(text []byte) (appendRequest, error) {
-	body, err := decodeList[batchBody](text, `{"leaves": [{"leafHash": "<hex>", "slot"?: "<hex>"}], "proofs"?: true}`)
+	body, err := decodeList[batchBody](text, `{"leaves": [{"leafHash": "<hex>", "slot"?: "<hex>", "trail"?: "<hex>"}], "proofs"?: true}`)
 	if err != nil {
 		return appendRequest{}, err
 	}
@@ -129,12 +152,10 @@ func (b appendBody) entry(hashOnly bool) (entry tlog.Entry, err error) {
 	default:
 		entry.Leaf = checkpoint.LeafHash([]byte(b.Leaf.text))
 	}
-	if err != nil || !b.Slot.present {
+	if err != nil {
 		return entry, err
 	}
-	slot, err := parseHash("slot", b.Slot.text)
-	entry.Slot = &slot
-	return entry, err
+	return withSlotAndTrail(entry.Leaf, b.Slot, b.Trail)
 }
 
 func (b batchBody) entries() ([]tlog.Entry, error) {
@@ -143,10 +164,9 @@ func (b batchBody) entries() ([]tlog.Entry, error) {
 		if given.Leaf.present {
 			return nil, badRequest("leaves[%d]: a batch takes leaf hashes only; send leafHash, and no leaf", i)
 		}
-		var err error
-		if entries[i].Leaf, err = parseHash("leafHash", given.LeafHash); err == nil && given.Slot != nil {
-			entries[i].Slot = new(checkpoint.Hash)
-			*entries[i].Slot, err = parseHash("slot", *given.Slot)
+		leaf, err := parseHash("leafHash", given.LeafHash)
+		if err == nil {
+			entries[i], err = withSlotAndTrail(leaf, given.Slot, given.Trail)
 		}
 		if err != nil {
 			return nil, badRequest("leaves[%d]: %v; nothing was appended", i, err)
@@ -158,19 +178,19 @@ func (b batchBody) entries() ([]tlog.Entry, error) {
 // quorumWait leaves an issuer that waits ten seconds time to hear the refusal.
 const quorumWait = 5 * time.Second
 
-func (s *logServer) append(r *http.Request, witnessed bool, entries ...tlog.Entry) ([]uint64, *tlog.View, error) {
+func (s *logServer) append(r *http.Request, witnessed bool, entries ...tlog.Entry) (tlog.Placed, error) {
 	if witnessed && s.witnesses == nil {
-		return nil, nil, badRequest("this log has no witnesses, so nothing was appended: leave out witnessed")
+		return tlog.Placed{}, badRequest("this log has no witnesses, so nothing was appended: leave out witnessed")
 	}
-	indexes, view, err := s.log.Append(r.Context(), entries...)
+	placed, err := s.log.Place(r.Context(), entries...)
 	if err != nil || !witnessed {
-		return indexes, view, err
+		return placed, err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), quorumWait)
 	defer cancel()
 	// A smaller head might cover a repeated leaf, but an issuer's heads must never shrink.
-	if view, err = s.witnesses.Await(ctx, view.Tree.Size); err != nil {
-		return nil, nil, fmt.Errorf("logged, but not witnessed within %v: %w. A retry is safe", quorumWait, err)
+	if placed.View, err = s.witnesses.Await(ctx, placed.View.Tree.Size); err != nil {
+		return tlog.Placed{}, fmt.Errorf("logged, but not witnessed within %v: %w. A retry is safe", quorumWait, err)
 	}
-	return indexes, view, nil
+	return placed, nil
 }

@@ -11,7 +11,12 @@ import (
 // compact reads appends as programs send them: members in order, on one line.
 // A JSON decoder takes longer over a leaf than the log does to commit it. Any other
 // spelling, and every mistake, is left to the decoder.
-type compact struct{ rest []byte }
+type compact struct {
+	rest []byte
+	// trail is the last one that was read, from the text trailText. A batch's entries mostly share one.
+	trail     *checkpoint.Hash
+	trailText []byte
+}
 
 // skip passes the given parts, or none. A space may follow each, as Python writes JSON, except a quote.
 func (c *compact) skip(parts ...string) bool {
@@ -50,7 +55,23 @@ func (c *compact) entry() (e tlog.Entry, ok bool) {
 		e.Slot = new(checkpoint.Hash)
 		ok = c.hash(e.Slot)
 	}
+	if ok && c.skip(",", `"trail":`, `"`) {
+		ok = c.readTrail()
+		e.Trail = c.trail
+	}
 	return e, ok
+}
+
+func (c *compact) readTrail() bool {
+	if rest, same := bytes.CutPrefix(c.rest, c.trailText); same && c.trail != nil {
+		c.rest = rest
+		return true
+	}
+	text := c.rest
+	c.trail = new(checkpoint.Hash)
+	ok := c.hash(c.trail)
+	c.trailText = text[:len(text)-len(c.rest)]
+	return ok
 }
 
 func (c *compact) end() (witnessed, ok bool) {
@@ -59,7 +80,7 @@ func (c *compact) end() (witnessed, ok bool) {
 }
 
 func compactAppend(body []byte) (r appendRequest, ok bool) {
-	c := compact{body}
+	c := compact{rest: body}
 	entry, ok := c.entry()
 	if !ok {
 		return r, false
@@ -70,7 +91,7 @@ func compactAppend(body []byte) (r appendRequest, ok bool) {
 }
 
 func compactBatch(body []byte) (r appendRequest, ok bool) {
-	c := compact{body}
+	c := compact{rest: body}
 	if !c.skip(`{"leaves":`, "[") {
 		return r, false
 	}

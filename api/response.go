@@ -76,7 +76,7 @@ var proofBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // writeProof answers with a [wire.Proof]. Every append waits for it, so it is
 // written without reflection.
-func (s *logServer) writeProof(w http.ResponseWriter, r *http.Request, view *tlog.View, index uint64) error {
+func (s *logServer) writeProof(w http.ResponseWriter, r *http.Request, view *tlog.View, index, position uint64) error {
 	proofs, err := view.Inclusions(r.Context(), index)
 	if err != nil {
 		return err
@@ -84,6 +84,9 @@ func (s *logServer) writeProof(w http.ResponseWriter, r *http.Request, view *tlo
 	buffer := proofBuffers.Get().(*[]byte)
 	defer proofBuffers.Put(buffer)
 	body := appendInclusion(append((*buffer)[:0], `{"inclusion":`...), proofs[0])
+	if position > 0 {
+		body = strconv.AppendUint(append(body, `,"position":`...), position, 10)
+	}
 	body = append(append(body, ','), s.heads.encode(view)[len("{"):]...)
 	body = append(body, '\n')
 	write(w, http.StatusOK, jsonType, body)
@@ -109,9 +112,10 @@ const proofsPerWrite = 64
 
 // writeBatchProofs answers with a wire.Batch that has inclusions. They are twenty times
 // the size of the request, so they are made only as fast as the client reads them.
-func (s *logServer) writeBatchProofs(w http.ResponseWriter, r *http.Request, view *tlog.View, indexes []uint64) error {
-	listed, _ := json.Marshal(indexes) // numbers always encode
-	body := fmt.Appendf(nil, `{"indexes":%s,"inclusions":[`, listed)
+func (s *logServer) writeBatchProofs(w http.ResponseWriter, r *http.Request, placed tlog.Placed) error {
+	view, indexes := placed.View, placed.Indexes
+	body, _ := json.Marshal(wire.Batch{Indexes: indexes, Positions: placed.Positions}) // numbers always encode
+	body = append(body[:len(body)-len("}")], `,"inclusions":[`...)
 	end := fmt.Appendf(nil, "],%s\n", s.heads.encode(view)[len("{"):])
 	length := len(body) + inclusionsBytes(indexes, view.Tree.Size) + len(end)
 	started := false

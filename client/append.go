@@ -142,7 +142,7 @@ func (s *session) appendBatch(ctx context.Context, entries []Entry) ([]uint64, e
 	return answer.Indexes, s.checkClaims(ctx, head.Tree, claims)
 }
 
-func (e Entry) wire() wire.Entry { return wire.Entry{LeafHash: e.Leaf, Slot: e.Slot} }
+func (e Entry) wire() wire.Entry { return wire.Entry{LeafHash: e.Leaf, Slot: e.Slot, Trail: e.Trail} }
 
 // slotConflict turns a 409 for sent, which followed before other entries, into a [SlotError].
 func slotConflict(err error, sent []Entry, before int) error {

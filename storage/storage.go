@@ -76,6 +76,8 @@ type State struct {
 	TreeHead   checkpoint.Envelope  `json:"treeHead"`
 	Checkpoint checkpoint.Note      `json:"checkpoint"`
 	Stop       *Stop                `json:"stop,omitempty"`
+	// Free counts the leaves that cost no quota: the markers of trails, and some copies that follow them.
+	Free uint64 `json:"free,omitempty"`
 }
 
 // DecodeState reads a state as a store keeps it. For nil it returns nil.

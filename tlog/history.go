@@ -230,7 +230,7 @@ func (l *Log) LastKept() (checkpoint.SignedHead, bool) {
 
 // AddedIn returns how many leaves the log gained in the UTC month of t.
 func (v *View) AddedIn(ctx context.Context, t time.Time) (uint64, error) {
-	added, err := AddedIn(ctx, v.log.store, v.Tree.Size, t)
+	added, err := AddedIn(ctx, v.log.store, v.counted(), t)
 	return added, v.log.haltIfDamaged(err)
 }
 

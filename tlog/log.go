@@ -39,7 +39,8 @@ type Config struct {
 	// LastSignedFile is where the log records, outside the store, the last head it
 	// signed. Without one, a store restored from a backup goes unnoticed.
 	LastSignedFile string
-	// MonthlyQuota returns how many leaves the log may gain in a UTC month. Nil or 0 means any number.
+	// MonthlyQuota returns how many leaves the log may gain in a UTC month, apart from
+	// those that are free. Nil or 0 means any number.
 	MonthlyQuota func() uint64
 	// CachedTiles is how many tiles are kept in memory; 0 means 1,024. Each costs 16 KB,
 	// and in a log of 12,000 leaves for each, 30 KB more.
@@ -83,7 +84,8 @@ type Log struct {
 	queue    queue
 	tasks    chan func() // run by the sequencer, between commits
 	history  history
-	recorded stopState // owned by the sequencer: what the store has been told
+	trails   trailLengths // owned by the sequencer
+	recorded stopState    // owned by the sequencer: what the store has been told
 
 	ctx        context.Context // ends background work and store calls
 	cancel     context.CancelFunc
@@ -291,7 +293,7 @@ func (l *Log) create(config Config, last *checkpoint.Head) (*View, *storage.Chan
 
 // state has no stop: a commit is made only on a state that has none.
 func (v *View) state() storage.State {
-	return storage.State{Key: v.keys.Current, KeySince: v.keys.Since, Tree: v.Tree, TreeHead: v.TreeHead, Checkpoint: v.Checkpoint}
+	return storage.State{Key: v.keys.Current, KeySince: v.keys.Since, Tree: v.Tree, Free: v.tree.free, TreeHead: v.TreeHead, Checkpoint: v.Checkpoint}
 }
 
 // openState checks that a stored head is this log's, bears its signatures, and
@@ -322,6 +324,7 @@ func (l *Log) openState(ctx context.Context, state *storage.State, have *keyring
 	if err != nil {
 		return nil, err
 	}
+	t.free = state.Free
 	signed := checkpoint.SignedHead{Head: head, TreeHead: state.TreeHead, Checkpoint: state.Checkpoint}
 	return &View{SignedHead: signed, log: l, tree: t, keys: keys}, nil
 }

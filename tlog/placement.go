@@ -11,78 +11,140 @@ import (
 	"github.com/receiptlog/receiptlog/storage"
 )
 
-// placement decides which leaves one commit adds, and each entry's index.
+// placement decides which leaves one commit adds, and each entry's index and position.
 type placement struct {
 	stored *reader
-	// first is the first occurrence of each hash in play that has one.
+	// first is the first occurrence of each hash in play that has one. Markers are not in play.
 	first map[checkpoint.Hash]uint64
 	added []checkpoint.Hash
+	// free counts those of added that cost no quota.
+	free uint64
+	// lengths has the trails in play, with the entries of added.
+	lengths map[checkpoint.Trail]uint64
+	late    lateEntries
 }
 
-// place sets each request's indexes, or its error if a slot is taken or the quota
-// is spent, and returns the leaves to add to t.
-func place(ctx context.Context, t *tree, requests []*request, allowed allowance) ([]checkpoint.Hash, error) {
+// newPlacement begins a commit on t, in which hashes are in play.
+func newPlacement(ctx context.Context, t *tree, hashes []checkpoint.Hash) (*placement, error) {
+	found, err := t.store.Find(ctx, hashes)
+	if err != nil {
+		return nil, err
+	}
+	p := &placement{stored: t.reader(ctx), first: make(map[checkpoint.Hash]uint64, len(hashes))}
+	for i, index := range found {
+		if index != storage.Absent {
+			p.first[hashes[i]] = index
+		}
+	}
+	return p, nil
+}
+
+// place sets each request's indexes and positions, or its error if a slot is taken or the quota is spent.
+func (l *Log) place(ctx context.Context, base *View, requests []*request) (*placement, error) {
 	var hashes []checkpoint.Hash
+	var markers int
 	for _, r := range requests {
 		for _, e := range r.entries {
 			hashes = append(hashes, e.Leaf)
 			if e.Slot != nil {
 				hashes = append(hashes, *e.Slot)
 			}
+			if e.Trail != nil {
+				markers++
+			}
 		}
 	}
-	found, err := t.store.Find(ctx, hashes)
+	p, err := newPlacement(ctx, base.tree, hashes)
+	if err == nil && markers > 0 {
+		err = p.readTrails(&l.trails, requests)
+	}
 	if err != nil {
 		return nil, err
 	}
-	p := placement{
-		stored: t.reader(ctx),
-		first:  make(map[checkpoint.Hash]uint64, len(hashes)),
-		added:  make([]checkpoint.Hash, 0, len(hashes)),
-	}
-	for i, index := range found {
-		if index != storage.Absent {
-			p.first[hashes[i]] = index
-		}
-	}
+	p.added = make([]checkpoint.Hash, 0, len(hashes)+markers)
+	allowed := l.allowance(base)
 	for _, r := range requests {
-		before := p.size()
-		r.indexes, r.err = p.placeAll(r.entries)
+		size, free := p.size(), p.free
+		r.err = p.placeAll(r)
 		if _, conflict := errors.AsType[*SlotConflictError](r.err); r.err != nil && !conflict {
 			return nil, r.err
 		}
-		if refusal := allowed.check(before, p.size()); refusal != nil {
-			p.truncate(before)
-			r.indexes, r.err = nil, refusal
+		if r.err == nil {
+			r.err = allowed.check(size-base.tree.free-free, p.size()-base.tree.free-p.free)
+		}
+		if r.err != nil {
+			p.truncate(size)
+			p.free = free
 		}
 	}
-	return p.added, nil
+	return p, nil
 }
 
-// placeAll places every entry or none.
-func (p *placement) placeAll(entries []Entry) ([]uint64, error) {
-	before := p.size()
-	indexes := make([]uint64, len(entries))
-	for i, e := range entries {
-		if e.Slot == nil {
-			indexes[i] = p.findOrAdd(e.Leaf)
-			continue
-		}
-		indexes[i] = p.findOrAdd(*e.Slot) + 1
-		if indexes[i] == p.size() {
-			p.add(e.Leaf)
-			continue
-		}
-		holds, err := p.leaf(indexes[i])
-		if err == nil && holds != e.Leaf {
-			err = &SlotConflictError{Entry: i, Slot: *e.Slot, Holds: holds}
+func (p *placement) placeAll(r *request) (err error) {
+	r.Indexes = make([]uint64, len(r.entries))
+	for i, e := range r.entries {
+		if e.Trail == nil {
+			r.Indexes[i], err = p.placeLeaf(e)
+		} else {
+			if r.Positions == nil {
+				r.Positions = make([]uint64, len(r.entries))
+			}
+			r.Indexes[i], r.Positions[i], err = p.placeInTrail(e)
 		}
 		if err != nil {
-			p.truncate(before)
-			return nil, err
+			if conflict, ok := errors.AsType[*SlotConflictError](err); ok {
+				conflict.Entry = i
+			}
+			return err
 		}
 	}
-	return indexes, nil
+	return nil
+}
+
+// placeLeaf places e without regard to its trail.
+func (p *placement) placeLeaf(e Entry) (uint64, error) {
+	if e.Slot == nil {
+		return p.findOrAdd(e.Leaf), nil
+	}
+	index := p.findOrAdd(*e.Slot) + 1
+	if index == p.size() {
+		p.add(e.Leaf)
+		return index, nil
+	}
+	holds, err := p.leaf(index)
+	if err == nil && holds != e.Leaf {
+		err = &SlotConflictError{Slot: *e.Slot, Holds: holds}
+	}
+	return index, err
+}
+
+// placeInTrail gives e the index that placeLeaf would, and a position.
+func (p *placement) placeInTrail(e Entry) (index, position uint64, err error) {
+	marker := checkpoint.Marker{Trail: checkpoint.TrailOf(*e.Trail), Slotted: e.Slot != nil}
+	position, entered, err := p.position(e.Leaf, marker.Trail)
+	if err != nil {
+		return 0, 0, err
+	}
+	anchor := e.Leaf
+	if e.Slot != nil {
+		anchor = *e.Slot
+	}
+	index = marker.LeafIndex(p.size())
+	// A logged slot is settled first: were it the log's last leaf, the marker would fill it.
+	if _, logged := p.first[anchor]; logged || position > 0 {
+		if index, err = p.placeLeaf(e); err != nil || position > 0 {
+			return index, position, err
+		}
+	}
+	marker.Position = p.lengths[marker.Trail] + 1
+	p.lengths[marker.Trail] = marker.Position
+	p.added = append(p.added, marker.Hash())
+	if e.Slot != nil {
+		p.add(*e.Slot)
+	}
+	p.add(e.Leaf)
+	p.account(checkpoint.TrailEntry{Marker: marker, Index: p.size() - 1, Leaf: e.Leaf}, anchor, entered)
+	return index, marker.Position, nil
 }
 
 func (p *placement) size() uint64 { return p.stored.tree.Size + uint64(len(p.added)) }
@@ -112,21 +174,24 @@ func (p *placement) leaf(index uint64) (checkpoint.Hash, error) {
 func (p *placement) truncate(size uint64) {
 	keep := size - p.stored.tree.Size
 	for _, hash := range p.added[keep:] {
-		if p.first[hash] >= size {
+		if marker, ok := checkpoint.ParseMarker(hash); ok {
+			p.lengths[marker.Trail]--
+		} else if p.first[hash] >= size {
 			delete(p.first, hash)
 		}
 	}
 	p.added = p.added[:keep]
+	p.late.truncate(size)
 }
 
-// allowance is how far a tree may grow in the current month.
+// allowance is how far a log may grow in the current month. Its sizes leave out the leaves that are free.
 type allowance struct {
 	monthStart uint64
 	quota      uint64 // 0 if there is none
 }
 
 func (l *Log) allowance(base *View) allowance {
-	a := allowance{monthStart: base.Tree.Size}
+	a := allowance{monthStart: base.counted()}
 	if l.quota == nil {
 		return a
 	}

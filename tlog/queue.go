@@ -26,6 +26,34 @@ type Entry struct {
 	// Slot, if set, is written as a leaf right before Leaf. A slot's content is
 	// the leaf after the first occurrence of its hash, so it is filled only once.
 	Slot *checkpoint.Hash
+	// Trail, if set, is the [checkpoint.PublicKey.TrailID] of the trail in which Leaf is entered.
+	// Unless it is there already, a marker is written, and then Slot and Leaf even if they are logged.
+	Trail *checkpoint.Hash
+}
+
+func (e Entry) check() error {
+	switch {
+	case e.Slot != nil && *e.Slot == e.Leaf:
+		return fmt.Errorf("%w: leaf %s cannot be its own slot", ErrInvalid, e.Leaf)
+	case e.Leaf.IsMarker():
+		return tagged("leaf", e.Leaf)
+	case e.Slot != nil && e.Slot.IsMarker():
+		return tagged("slot", *e.Slot)
+	}
+	return nil
+}
+
+func tagged(what string, hash checkpoint.Hash) error {
+	return fmt.Errorf("%w: %s %s begins with the tag of a trail's marker, which only the log writes: send a SHA-256 hash", ErrInvalid, what, hash)
+}
+
+// Placed says where the entries of one call are.
+type Placed struct {
+	Indexes []uint64
+	// Positions has each entry's position in its trail, and 0 for one that names none. It is nil if none does.
+	Positions []uint64
+	// View holds all the entries.
+	View *View
 }
 
 // Append logs up to 10,000 entries, all or none, and returns once they are on
@@ -33,50 +61,62 @@ type Entry struct {
 // that is already in the log keeps its first index, so repeating a call is safe.
 // If ctx ends first, the entries may still be logged. They are copied, and may be reused.
 func (l *Log) Append(ctx context.Context, entries ...Entry) ([]uint64, *View, error) {
+	placed, err := l.Place(ctx, entries...)
+	return placed.Indexes, placed.View, err
+}
+
+// Place is [Log.Append] that also returns the entries' positions in their trails.
+func (l *Log) Place(ctx context.Context, entries ...Entry) (Placed, error) {
 	if len(entries) == 0 || len(entries) > wire.MaxBatch {
-		return nil, nil, fmt.Errorf("%w: send 1 to %d leaves at a time, not %d", ErrInvalid, wire.MaxBatch, len(entries))
+		return Placed{}, fmt.Errorf("%w: send 1 to %d leaves at a time, not %d", ErrInvalid, wire.MaxBatch, len(entries))
 	}
 	for _, e := range entries {
-		if e.Slot != nil && *e.Slot == e.Leaf {
-			return nil, nil, fmt.Errorf("%w: leaf %s cannot be its own slot", ErrInvalid, e.Leaf)
+		if err := e.check(); err != nil {
+			return Placed{}, err
 		}
 	}
 	if stop := l.stopped(); stop != nil {
-		return nil, nil, stop
+		return Placed{}, stop
 	}
 	r := newRequest(entries)
 	if err := l.queue.push(r); err != nil {
-		return nil, nil, err
+		return Placed{}, err
 	}
 	select {
 	case <-r.done:
 	case <-ctx.Done():
-		return nil, nil, ctx.Err()
+		return Placed{}, ctx.Err()
 	}
 	if r.err != nil {
-		return nil, nil, r.err
+		return Placed{}, r.err
 	}
-	return r.indexes, r.view, nil
+	return r.Placed, nil
 }
 
-// request is one call to Append. The sequencer owns it until done is closed.
+// request is one call to Place. The sequencer owns it until done is closed.
 type request struct {
 	entries []Entry
-	indexes []uint64
-	view    *View
-	err     error
-	done    chan struct{}
-	queued  time.Time
-	only    [1]Entry // room for entries, which saves most requests an allocation
+	Placed
+	err    error
+	done   chan struct{}
+	queued time.Time
+	only   [1]Entry // room for entries, which saves most requests an allocation
 }
 
 // newRequest copies entries: a caller that gives up may reuse them while they are still queued.
 func newRequest(entries []Entry) *request {
 	r := &request{done: make(chan struct{})}
 	r.entries = append(r.only[:0], entries...)
-	for i := range r.entries {
-		if slot := r.entries[i].Slot; slot != nil {
-			r.entries[i].Slot = new(*slot)
+	var trail *checkpoint.Hash // neighbours mostly share one
+	for i, e := range r.entries {
+		if e.Slot != nil {
+			r.entries[i].Slot = new(*e.Slot)
+		}
+		if e.Trail != nil {
+			if trail == nil || *trail != *e.Trail {
+				trail = new(*e.Trail)
+			}
+			r.entries[i].Trail = trail
 		}
 	}
 	return r

@@ -74,7 +74,7 @@ func (l *Log) perform(ctx context.Context, step step) error {
 func (l *Log) answer(requests []*request) {
 	view, err := l.commit(func(ctx context.Context, base *View) (proposal, error) { return l.grow(ctx, base, requests) })
 	for _, r := range requests {
-		r.view = view
+		r.View = view
 		if err != nil {
 			r.err = err
 		}
@@ -93,20 +93,22 @@ type proposal struct {
 
 // grow places the requests' leaves on base, and signs the result.
 func (l *Log) grow(ctx context.Context, base *View, requests []*request) (proposal, error) {
-	leaves, err := place(ctx, base.tree, requests, l.allowance(base))
-	if err != nil || len(leaves) == 0 {
+	placed, err := l.place(ctx, base, requests)
+	if err != nil || len(placed.added) == 0 {
 		return proposal{view: base}, err
 	}
-	grown, err := base.tree.extend(ctx, leaves)
+	grown, err := base.tree.extend(ctx, placed.added)
 	if err != nil {
 		return proposal{}, err
 	}
+	grown.free = base.tree.free + placed.free
+	l.trails.grew(grown.Tree, placed.lengths)
 	p, err := l.propose(grown.tree, base.keys, l.beginCommit(base.Time))
 	if err != nil {
 		return p, err
 	}
-	p.change.Leaves, p.change.Tiles, p.filled = leaves, grown.changed, grown.filled
-	p.change.Records = l.history.recordsFor(p.view.SignedHead, base.Tree.Size, l.now())
+	p.change.Leaves, p.change.Tiles, p.filled = placed.added, grown.changed, grown.filled
+	p.change.Records = append(placed.late.records(), l.history.recordsFor(p.view.SignedHead, base.counted(), l.now())...)
 	return p, nil
 }
 

@@ -61,6 +61,7 @@ type tree struct {
 	edge  []*tile
 	store storage.Store
 	cache *tileCache // nil while the tree is not yet known to be ours
+	free  uint64     // see [storage.State.Free]
 }
 
 // hashesAt returns how many hashes the tiles of a level hold.

@@ -20,6 +20,9 @@ type View struct {
 	keys *keyring
 }
 
+// counted returns how many of the log's leaves have cost quota.
+func (v *View) counted() uint64 { return v.tree.Size - v.tree.free }
+
 func (v *View) require(size uint64) error {
 	if size > v.Tree.Size {
 		return fmt.Errorf("%w: the log has %d leaves, not %d", ErrOutOfRange, v.Tree.Size, size)

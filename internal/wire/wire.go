@@ -22,6 +22,7 @@ const (
 type Entry struct {
 	LeafHash checkpoint.Hash  `json:"leafHash"`
 	Slot     *checkpoint.Hash `json:"slot,omitempty"`
+	Trail    *checkpoint.Hash `json:"trail,omitempty"`
 }
 
 // AppendRequest is what our client sends to POST append.
@@ -57,12 +58,16 @@ func (h Head) Signed() checkpoint.SignedHead {
 // Proof answers POST append and GET proof.
 type Proof struct {
 	Inclusion checkpoint.Inclusion `json:"inclusion"`
+	// Position is the leaf's in its trail, for an append that has one.
+	Position uint64 `json:"position,omitempty"`
 	Head
 }
 
 // Batch answers POST append-batch.
 type Batch struct {
-	Indexes    []uint64               `json:"indexes"`
+	Indexes []uint64 `json:"indexes"`
+	// Positions has 0 for an entry without a trail, and is left out if none has one.
+	Positions  []uint64               `json:"positions,omitempty"`
 	Inclusions []checkpoint.Inclusion `json:"inclusions,omitempty"`
 	Head
 }
