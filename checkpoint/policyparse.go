@@ -1,10 +1,13 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	anynote "github.com/transparency-dev/formats/note"
 )
@@ -13,12 +16,15 @@ import (
 const (
 	maxPolicyWitnesses = 96
 	maxPolicyLines     = 10_000
+	maxIssuerNameBytes = 100
 )
 
 // ParsePolicy reads a policy of up to 96 witnesses and 10,000 definitions. Beyond
-// the specification, it takes CRLF line ends and keywords in any letter case.
+// the specification, it takes CRLF line ends, keywords in any letter case, and what
+// makes it a trust file: lines of the form "issuer <name> <key>", with the key in any
+// form of [ImportPublicKeys] that fits on the line, and several logs under one key.
 func ParsePolicy(text []byte) (*Policy, error) {
-	p := policyParser{names: map[string]*group{}, listed: map[string]bool{}, keys: map[string]bool{}}
+	p := policyParser{names: map[string]*group{}, listed: map[string]bool{}, keys: map[string]keyUse{}, logs: map[string]bool{}, issuers: map[string]int{}}
 	number, definitions := 0, 0
 	for line := range strings.Lines(string(text)) {
 		number++
@@ -49,8 +55,14 @@ type policyParser struct {
 	Policy
 	names  map[string]*group
 	listed map[string]bool // names that are already a group's member
-	keys   map[string]bool
+	keys   map[string]keyUse
+	logs   map[string]bool // each id with its key
+	// issuers has each name's index in Issuers.
+	issuers map[string]int
 }
+
+// keyUse is the keyword of the first line that has a key, and an issuer's name.
+type keyUse struct{ keyword, name string }
 
 func (p *policyParser) define(keyword string, args []string) error {
 	switch strings.ToLower(keyword) {
@@ -62,8 +74,11 @@ func (p *policyParser) define(keyword string, args []string) error {
 		return p.defineGroup(args)
 	case "quorum":
 		return p.defineQuorum(args)
+	case "issuer":
+		return p.defineIssuer(args)
 	}
-	return fmt.Errorf("%.40q is not log, witness, group or quorum", keyword)
+	// The word is not quoted, since a private key may have been pasted here.
+	return errors.New("its first word is not log, witness, group, quorum or issuer")
 }
 
 func (p *policyParser) defineLog(args []string) error {
@@ -78,8 +93,54 @@ func (p *policyParser) defineLog(args []string) error {
 	} else {
 		return err
 	}
-	p.Logs = append(p.Logs, entry)
-	return p.claimKey(args[0])
+	material := keyMaterial(args[0])
+	// One key signs for all of a server's tenants.
+	if p.keys[material].keyword != "log" || p.logs[entry.ID+"+"+material] {
+		if err := p.claimKey(material, keyUse{keyword: "log"}); err != nil {
+			return err
+		}
+	}
+	p.Logs, p.logs[entry.ID+"+"+material] = append(p.Logs, entry), true
+	return nil
+}
+
+func (p *policyParser) defineIssuer(args []string) error {
+	if len(args) < 2 {
+		return errors.New("write issuer <name> <public key>")
+	}
+	name := args[0]
+	keys, err := ImportPublicKeys([]byte(strings.Join(args[1:], " ")))
+	if errors.Is(err, ErrNoKey) {
+		return fmt.Errorf("write issuer <name> <public key>, with no space in the name, and the key itself in place of its file: %w", err)
+	}
+	if err := cmp.Or(err, CheckIssuerName(name)); err != nil {
+		return err
+	}
+	at, known := p.issuers[name]
+	if !known {
+		at, p.Issuers = len(p.Issuers), append(p.Issuers, PolicyIssuer{Name: name})
+		p.issuers[name] = at
+	}
+	for _, found := range keys {
+		material, use := string(found.Key[:]), keyUse{"issuer", name}
+		if p.keys[material] == use {
+			continue
+		}
+		if err := p.claimKey(material, use); err != nil {
+			return err
+		}
+		p.Issuers[at].Keys = append(p.Issuers[at].Keys, found.Key)
+	}
+	return nil
+}
+
+// CheckIssuerName says whether name can stand in an issuer line, and so in a report.
+func CheckIssuerName(name string) error {
+	unfit := func(r rune) bool { return !unicode.IsPrint(r) || r == ' ' || r == utf8.RuneError }
+	if name == "" || len(name) > maxIssuerNameBytes || strings.ContainsFunc(name, unfit) {
+		return fmt.Errorf("an issuer's name must be 1 to %d bytes of printable UTF-8 with no space", maxIssuerNameBytes)
+	}
+	return nil
 }
 
 func (p *policyParser) defineWitness(args []string) error {
@@ -93,7 +154,7 @@ func (p *policyParser) defineWitness(args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := p.claimKey(args[1]); err != nil {
+	if err := p.claimKey(keyMaterial(args[1]), keyUse{keyword: "witness"}); err != nil {
 		return err
 	}
 	p.Witnesses = append(p.Witnesses, PolicyWitness{Name: args[0], Key: key, URL: strings.Join(args[2:], "")})
@@ -143,13 +204,18 @@ func (p *policyParser) defineQuorum(args []string) (err error) {
 	return err
 }
 
-func (p *policyParser) claimKey(vkey string) error {
-	material := keyMaterial(vkey)
-	if p.keys[material] {
-		return errors.New("an earlier line has the same key, and one key may count only once")
+func (p *policyParser) claimKey(material string, use keyUse) error {
+	earlier, taken := p.keys[material]
+	switch {
+	case !taken:
+		p.keys[material] = use
+		return nil
+	case earlier.keyword != use.keyword:
+		return fmt.Errorf("an earlier %s line has the same key: logs, witnesses and issuers check each other, so each needs a key of its own", earlier.keyword)
+	case use.keyword == "issuer":
+		return fmt.Errorf("the issuer %q has the same key, and a key may have only one name", earlier.name)
 	}
-	p.keys[material] = true
-	return nil
+	return errors.New("an earlier line has the same key, and one key may count only once")
 }
 
 func (p *policyParser) name(name string, g *group) error {
