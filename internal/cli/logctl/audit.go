@@ -8,11 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/verify"
 )
 
 type auditFlags struct {
-	log          logFlags
+	trust        trustFlags
 	receipts     receiptFlags
 	older, newer string
 	asJSON       bool
@@ -43,7 +45,8 @@ Given the evidence file of a fork instead, judge it offline.
 	flags.SortFlags = false
 	flags.StringVar(&f.older, "older", "", "the `FILE` with the older head")
 	flags.StringVar(&f.newer, "newer", "", "the `FILE` with the newer head")
-	f.log.register(flags)
+	f.trust.register(flags)
+	flags.Lookup("policy").Hidden = true // no quorum applies
 	flags.StringVar(&f.receipts.logFile, "log", "", "the log.jsonl `FILE` to compute the proof from")
 	flags.StringArrayVar(&f.receipts.issuerKeys, "issuer-key", nil, "the public key `FILE` of an issuer, for its local log's heads (repeatable)")
 	flags.StringArrayVar(&f.witnessKeys, "witness-key", nil, "a witness, one of which must have signed the newer head: its public key or verifier key, or that key's `FILE` (repeatable)")
@@ -78,12 +81,16 @@ func (f *auditFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 func (f *auditFlags) audit(ctx context.Context, args []string) (verify.AuditReport, error) {
-	log, logErr := f.log.config()
+	t, trustErr := f.trust.load(len(args) == 1 || f.receipts.logFile != "")
 	options, optionsErr := f.receipts.options()
-	if err := cmp.Or(logErr, optionsErr); err != nil {
+	if err := cmp.Or(trustErr, optionsErr); err != nil {
 		return verify.AuditReport{}, err
 	}
-	config := verify.Config{Receipts: options, Log: log, WitnessURLs: f.witnessURLs, Clock: clockOf(ctx), Explain: explain}
+	log, err := auditedLog(ctx, t)
+	if err != nil {
+		return verify.AuditReport{}, err
+	}
+	config := verify.Config{Receipts: t.withIssuers(options), Log: log, WitnessURLs: f.witnessURLs, Clock: clockOf(ctx), Explain: explain}
 	for _, value := range f.witnessKeys {
 		keys, err := readKeyFlag(value, parseWitnessKeys)
 		if err != nil {
@@ -92,7 +99,23 @@ func (f *auditFlags) audit(ctx context.Context, args []string) (verify.AuditRepo
 		config.WitnessKeys = append(config.WitnessKeys, keys...)
 	}
 	if len(args) == 1 {
+		for _, witness := range cmp.Or(t.policy, &checkpoint.Policy{}).Witnesses {
+			config.WitnessKeys = append(config.WitnessKeys, witness.Key)
+		}
 		return verify.AuditEvidence(ctx, config, args[0])
 	}
-	return verify.Audit(ctx, config, f.older, f.newer)
+	report, err := verify.Audit(ctx, config, f.older, f.newer)
+	// The heads that receipts carry have no cosignatures, and are no less honest for that.
+	if t.policy != nil && !t.policy.MetBy("") {
+		report.Remarks = append(report.Remarks, "an audit compares two heads, and does not apply the trust file's quorum. To require a witness, give --witness-key")
+	}
+	return report, err
+}
+
+// auditedLog returns the flags' log with the id and keys that the trust file has for it.
+func auditedLog(ctx context.Context, t trusted) (client.Config, error) {
+	if logs, _ := logsIn(t.log, t.policy); len(logs) > 1 && t.log.URL == "" {
+		return t.log, errSeveralLogs(logs)
+	}
+	return t.log.ForPolicy(ctx, t.policy)
 }

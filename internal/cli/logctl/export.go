@@ -13,7 +13,7 @@ import (
 )
 
 type exportFlags struct {
-	trust verifyFlags
+	check verifyFlags
 	job   export.Job
 	since string
 }
@@ -38,26 +38,28 @@ facts in clear. The exit code is 1 if any was refused, or none was copied.`,
 	flags.StringVar(&f.job.To, "out", "", "the `DIR` to copy them to")
 	flags.StringVar(&f.since, "since", "", "skip receipts dated before this `TIME`, such as 2026-10-01 or 2026-10-01T09:00:00Z")
 	flags.BoolVar(&f.job.AllowClear, "allow-clear", false, "also copy receipts whose arguments, result or facts are in clear")
-	keys := &f.trust.receipts
+	keys := &f.check.receipts
 	flags.StringArrayVar(&keys.issuerKeys, "issuer-key", nil, "an issuer's public key `FILE` (repeatable)")
 	flags.StringArrayVar(&keys.principalKeys, "principal-key", nil, "the public key `FILE` of a principal who signs grants (repeatable)")
 	flags.StringArrayVar(&keys.approvalKeys, "approval-key", nil, "the public key `FILE` of a person who approves calls (repeatable)")
 	flags.StringArrayVar(&keys.upstreamKeys, "upstream-key", nil, "the public key `FILE` of a tool that attests results (repeatable)")
-	f.trust.log.register(flags)
-	flags.StringVar(&f.trust.policy, "policy", "", "the tlog-policy `FILE` that names the log and the witnesses who must have cosigned")
-	flags.StringVar(&f.trust.proofs, "proofs", "", "the `DIR` that submit --proofs wrote; without --log-url, nothing is contacted")
+	f.check.trust.register(flags)
+	flags.StringVar(&f.check.proofs, "proofs", "", "the `DIR` that submit --proofs wrote; without --log-url, nothing is contacted")
 	return cmd
 }
 
 func (f *exportFlags) run(cmd *cobra.Command, _ []string) (err error) {
-	if f.job.From == "" || f.job.To == "" || len(f.trust.receipts.issuerKeys) == 0 {
-		return usageError(cmd, errors.New("give --receipts, --out and --issuer-key"))
+	if f.job.From == "" || f.job.To == "" {
+		return usageError(cmd, errors.New("give --receipts and --out"))
 	}
 	if f.job.Since, err = parseSince(f.since); err != nil {
 		return err
 	}
-	if f.job.Trust, err = f.trust.config(cmd.Context()); err != nil {
+	if f.job.Trust, err = f.check.config(cmd.Context()); err != nil {
 		return err
+	}
+	if issuers := f.job.Trust.Receipts; len(issuers.IssuerKeys)+len(issuers.ListedIssuerKeys) == 0 {
+		return usageError(cmd, errors.New("give --issuer-key, or a --trust file with issuers"))
 	}
 	counts := map[export.Outcome]int{}
 	err = f.job.Run(cmd.Context(), func(result export.Result) {

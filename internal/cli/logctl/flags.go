@@ -41,18 +41,15 @@ func hideAllowHTTP(root *cobra.Command) {
 	}
 }
 
-func (f *logFlags) config() (client.Config, error) { return f.configUnder(nil) }
-
-// configUnder is for a command that takes a policy, which may name the log in the flags' place.
-func (f *logFlags) configUnder(policy *checkpoint.Policy) (config client.Config, err error) {
-	config = client.Config{URL: f.url, LogID: f.id, Pin: f.pin, AllowHTTP: f.allowHTTP}
+// config has no StateDir yet, since that depends on whether a trust file names the log.
+func (f *logFlags) config() (client.Config, error) {
+	config := client.Config{URL: f.url, LogID: f.id, Pin: f.pin, AllowHTTP: f.allowHTTP}
 	for _, value := range f.keys {
 		if err := addLogKeys(&config, value); err != nil {
 			return config, fmt.Errorf("--log-key: %w", err)
 		}
 	}
-	config.StateDir, err = stateDir(config, policy)
-	return config, err
+	return config, nil
 }
 
 // addLogKeys also takes the log's id from a verifier key.

@@ -98,7 +98,7 @@ func checkFlags(cmd *cobra.Command, _ []string) error {
 	if err := cmd.ValidateRequiredFlags(); err != nil {
 		return usageError(cmd, err)
 	}
-	return nil
+	return defaultTrust(cmd)
 }
 
 func usageError(cmd *cobra.Command, err error) error {

@@ -1,7 +1,6 @@
 package logctl
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,17 +22,17 @@ import (
 const defaultInterval = 30 * time.Second
 
 type monitorFlags struct {
-	log            logFlags
-	policy, mirror string
-	witnessURLs    []string
-	interval       time.Duration
-	once, asJSON   bool
+	trust        trustFlags
+	mirror       string
+	witnessURLs  []string
+	interval     time.Duration
+	once, asJSON bool
 }
 
 func monitorCommand() *cobra.Command {
 	var f monitorFlags
 	cmd := &cobra.Command{
-		Use:   "monitor --log-url URL",
+		Use:   "monitor {--trust FILE | --log-url URL}",
 		Short: "Follow a log, and catch it if it forks",
 		Long: `Follow a log. Each pass checks that its head extends the last, recomputes its root from the
 leaves, and compares it with what each witness last saw. A run resumes where the last one stopped.
@@ -48,8 +47,7 @@ leaves, and compares it with what each witness last saw. A run resumes where the
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	f.log.register(flags)
-	flags.StringVar(&f.policy, "policy", "", "the policy `FILE` that names the log and its witnesses")
+	f.trust.register(flags)
 	flags.StringArrayVar(&f.witnessURLs, "witness-url", nil, "the `URL` of another witness to ask (repeatable)")
 	flags.BoolVar(&f.once, "once", false, "make one pass and exit")
 	flags.DurationVar(&f.interval, "interval", defaultInterval, "wait this `DURATION` between passes")
@@ -69,18 +67,14 @@ func (f *monitorFlags) checkArgs(cmd *cobra.Command, args []string) error {
 }
 
 func (f *monitorFlags) config() (monitor.Config, error) {
-	policy, policyErr := readPolicy(f.policy)
-	log, logErr := f.log.configUnder(policy)
-	if err := cmp.Or(policyErr, logErr); err != nil {
+	t, err := f.trust.load(false)
+	if err == nil {
+		err = needOneLog(t.log, t.policy)
+	}
+	if err != nil {
 		return monitor.Config{}, err
 	}
-	if log.URL == "" && policy != nil {
-		log.URL = log.URLIn(policy)
-	}
-	if log.URL == "" {
-		return monitor.Config{}, errors.New("name the log: give --log-url, or a --policy with its URL")
-	}
-	return monitor.Config{Log: log, Policy: policy, WitnessURLs: f.witnessURLs, MirrorDir: f.mirror}, nil
+	return monitor.Config{Log: t.log, Policy: t.policy, WitnessURLs: f.witnessURLs, MirrorDir: f.mirror}, nil
 }
 
 func (f *monitorFlags) run(cmd *cobra.Command, _ []string) error {

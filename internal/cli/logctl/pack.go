@@ -25,7 +25,7 @@ type packFlags struct {
 func packCommand() *cobra.Command {
 	var f packFlags
 	cmd := &cobra.Command{
-		Use:   "pack PATH... --log-url URL --out FILE",
+		Use:   "pack PATH... {--trust FILE | --log-url URL} --out FILE",
 		Short: "Write one file that an auditor verifies with no network",
 		Long: `Write one file that an auditor verifies with no network.
 
@@ -42,8 +42,7 @@ Exit codes: 0 written and nothing failed, 1 a check failed, 2 not written, or wr
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.out, "out", "", "the `FILE` to write; only an earlier pack is replaced")
-	f.check.log.register(flags)
-	flags.StringVar(&f.check.policy, "policy", "", "the tlog-policy `FILE` whose quorum the pack must have")
+	f.check.trust.register(flags)
 	f.check.scope.register(flags)
 	f.check.receipts.register(flags)
 	flags.Lookup("scan").Hidden = true // a pack is always scanned
@@ -55,8 +54,11 @@ func (f *packFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	if f.out == "" || config.Log.URL == "" {
-		return usageError(cmd, errors.New("give --log-url and --out"))
+	if f.out == "" {
+		return usageError(cmd, errors.New("give --out"))
+	}
+	if err := needOneLog(config.Log, config.Policy); err != nil {
+		return usageError(cmd, err)
 	}
 	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
 	made, err := packer.Job{

@@ -14,8 +14,7 @@ import (
 
 // stateDir returns where logs are remembered, or "" on a machine with no usable home, as in
 // many containers. Only a key that is learnt at first use cannot do without: every run would be the first.
-func stateDir(log client.Config, policy *checkpoint.Policy) (string, error) {
-	online := log.URL != "" || (policy != nil && log.URLIn(policy) != "")
+func stateDir(log client.Config, policy *checkpoint.Policy, online bool) (string, error) {
 	pinned := len(log.Keys) > 0 || log.Pin != "" || (policy != nil && len(policy.Logs) > 0)
 	dir, err := logstate.DefaultDir()
 	switch {

@@ -22,11 +22,10 @@ import (
 )
 
 type submitFlags struct {
-	log              logFlags
+	trust            trustFlags
 	issuerKeys       []string
 	fingerprints     []string
 	tokenEnv, proofs string
-	policy           string
 	witnessed        bool
 	follow           bool
 }
@@ -34,7 +33,7 @@ type submitFlags struct {
 func submitCommand() *cobra.Command {
 	var f submitFlags
 	cmd := &cobra.Command{
-		Use:   "submit PATH... --log-url URL",
+		Use:   "submit PATH... {--trust FILE | --log-url URL}",
 		Short: "Log receipts, or any other files",
 		Long: `Log receipts, or any other files. Only hashes are sent. A file that is logged already
 keeps its place, so the command may be run again at any time.
@@ -51,15 +50,13 @@ agent-custody receipt gets a slot too, so that no second one can take its id.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	f.log.register(flags)
+	f.trust.register(flags)
 	flags.StringVar(&f.tokenEnv, "token-env", "", "the variable `NAME` that holds the log's token")
 	flags.StringArrayVar(&f.issuerKeys, "issuer-key", nil, "log only receipts that verify with this public key `FILE` (repeatable)")
 	flags.StringArrayVar(&f.fingerprints, "issuer-fingerprint", nil, "log only Liyagent bundles whose key has this `FINGERPRINT` (repeatable)")
 	flags.StringVar(&f.proofs, "proofs", "", "the `DIR` in which to keep a .tlog-proof for each leaf")
-	flags.BoolVar(&f.witnessed, "witnessed", false, "wait for the log's witnesses, and keep their cosignatures in the proofs")
-	flags.StringVar(&f.policy, "policy", "", "the policy `FILE` that the log and the cosignatures must meet; implies --witnessed")
+	flags.BoolVar(&f.witnessed, "witnessed", false, "wait for the log's witnesses, and keep their cosignatures in the proofs; a quorum in --trust or --policy implies it")
 	flags.BoolVar(&f.follow, "follow", false, "keep running, and log what is added to the paths")
-	_ = cmd.MarkFlagRequired("log-url") // fails only for an unknown flag
 	return cmd
 }
 
@@ -73,14 +70,17 @@ type submission struct {
 
 func (f *submitFlags) run(cmd *cobra.Command, paths []string) error {
 	s := submission{config: submit.Config{Proofs: proofdir.Dir(f.proofs)}, witnessed: f.witnessed}
-	var errs [4]error
-	s.policy, errs[3] = readPolicy(f.policy)
-	s.log, errs[0] = f.log.configUnder(s.policy)
-	errs[1] = readIssuers(&s.config.Issuers, f.issuerKeys, f.fingerprints)
-	s.log.Token, errs[2] = secretenv.Read("--token-env", f.tokenEnv, "token")
-	if err := cmp.Or(errs[:]...); err != nil {
+	t, trustErr := f.trust.load(false)
+	issuersErr := readIssuers(&s.config.Issuers, f.issuerKeys, f.fingerprints)
+	token, tokenErr := secretenv.Read("--token-env", f.tokenEnv, "token")
+	if err := cmp.Or(trustErr, issuersErr, tokenErr); err != nil {
 		return err
 	}
+	if err := needOneLog(t.log, t.policy); err != nil {
+		return usageError(cmd, err)
+	}
+	s.log, s.policy, s.config.Issuers = t.log, t.policy, t.withIssuers(s.config.Issuers)
+	s.log.Token = token
 	if f.follow {
 		return explainSubmit(s.follow(cmd, paths), s.log)
 	}
@@ -97,8 +97,12 @@ func (s submission) open(ctx context.Context) (*submit.Submitter, error) {
 		return nil, err
 	}
 	submitter, err := submit.New(ctx, log, s.config)
-	if err == nil && (s.witnessed || s.policy != nil) {
+	switch {
+	case err != nil:
+	case s.policy != nil && !s.policy.MetBy(""):
 		err = submitter.RequireWitnesses(ctx, s.policy)
+	case s.witnessed:
+		err = submitter.RequireWitnesses(ctx, nil)
 	}
 	return submitter, err
 }

@@ -57,18 +57,15 @@ func parseWitnessKeys(text []byte) ([]checkpoint.WitnessKey, error) {
 	return keys, err
 }
 
-// readPolicy returns nil if no file is named.
-func readPolicy(path string) (*checkpoint.Policy, error) {
-	if path == "" {
-		return nil, nil
-	}
+// readPolicy reads a policy or trust file. source is the flag or variable that names it.
+func readPolicy(source, path string) (*checkpoint.Policy, error) {
 	text, err := disk.ReadText(path, maxPolicyBytes)
 	if err != nil {
-		return nil, fmt.Errorf("--policy: %w", err)
+		return nil, fmt.Errorf("%s: %w", source, err)
 	}
 	policy, err := checkpoint.ParsePolicy(text)
 	if err != nil {
-		return nil, fmt.Errorf("--policy %s: %w", path, err)
+		return nil, fmt.Errorf("%s %s: %w", source, path, err)
 	}
 	return policy, nil
 }

@@ -17,10 +17,10 @@ import (
 )
 
 type verifyFlags struct {
-	log                  logFlags
+	trust                trustFlags
 	receipts             receiptFlags
 	scope                scopeFlags
-	proofs, policy       string
+	proofs               string
 	witnessURLs          []string
 	maxDelay             time.Duration
 	allowPartial, asJSON bool
@@ -42,7 +42,8 @@ func verifyCommand() *cobra.Command {
   PARTLY CHECKED  exit 2  nothing failed, but something could not be checked
 
 An unreadable file, an unreachable log or a quorum that has not cosigned yet also exits 2.`,
-		Example: `  logctl verify receipts/ --issuer-key issuer.pub --log-url http://127.0.0.1:8787
+		Example: `  logctl verify receipts/ --trust team.trust
+  logctl verify receipts/ --issuer-key issuer.pub --log-url http://127.0.0.1:8787
   logctl verify receipts/ --issuer-key issuer.pub --proofs proofs/ --log-key log.vkey
   logctl verify receipts/ --issuer-key issuer.pub --policy policy.txt --max-delay 10m
   logctl verify receipts.db --issuer-key signing.key.pub --log-url http://127.0.0.1:8787 --complete
@@ -53,8 +54,7 @@ An unreadable file, an unreachable log or a quorum that has not cosigned yet als
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	f.log.register(flags)
-	flags.StringVar(&f.policy, "policy", "", "the tlog-policy `FILE` that names the log and the witnesses who must have cosigned")
+	f.trust.register(flags)
 	flags.StringArrayVar(&f.witnessURLs, "witness-url", nil, "the `URL` of a witness to ask what it has seen of the log (repeatable)")
 	flags.StringVar(&f.proofs, "proofs", "", "the `DIR` that submit --proofs wrote; without --log-url, nothing is contacted")
 	f.scope.register(flags)
@@ -68,20 +68,12 @@ An unreadable file, an unreachable log or a quorum that has not cosigned yet als
 }
 
 func (f *verifyFlags) config(ctx context.Context) (verify.Config, error) {
-	policy, policyErr := readPolicy(f.policy)
-	asks := policy
-	if f.proofs != "" || f.packExpected {
-		asks = nil
-	}
-	log, logErr := f.log.configUnder(asks)
+	t, trustErr := f.trust.load(f.proofs != "" || f.packExpected)
 	options, optionsErr := f.receipts.options()
 	scope, scopeErr := f.scope.scope()
-	err := cmp.Or(logErr, optionsErr, policyErr, scopeErr)
-	if asks != nil && log.URL == "" {
-		log.URL = log.URLIn(policy)
-	}
+	err := cmp.Or(trustErr, optionsErr, scopeErr)
 	return verify.Config{
-		Receipts: options, Log: log, Policy: policy, Scope: scope, MaxDelay: f.maxDelay,
+		Receipts: t.withIssuers(options), Log: t.log, Policy: t.policy, AskPolicyLogs: t.asksAll, Scope: scope, MaxDelay: f.maxDelay,
 		ProofsDir: f.proofs, WitnessURLs: f.witnessURLs, Clock: clockOf(ctx), Explain: explain,
 	}, err
 }
