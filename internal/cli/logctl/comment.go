@@ -77,13 +77,19 @@ func (f *commentFlags) post(cmd *cobra.Command, report string) (outcome string, 
 	thread := f.thread
 	thread.API = cmp.Or(os.Getenv("GITHUB_API_URL"), "https://api.github.com")
 	thread.Repository = cmp.Or(thread.Repository, os.Getenv("GITHUB_REPOSITORY"))
-	if event := os.Getenv("GITHUB_EVENT_PATH"); thread.Number == 0 && event != "" {
-		thread.Number, err = prcomment.NumberIn(event)
+	var event prcomment.Event
+	if path := os.Getenv(eventVariable); thread.Number == 0 && path != "" {
+		event, err = prcomment.ReadEvent(path)
+		thread.Number = event.Number
 	}
 	if thread.Number == 0 {
 		return "no comment: this is not a pull request", err
 	}
 	added, err := thread.Keep(cmd.Context(), verify.MarkdownMarker, report)
+	// Some private repositories do give a fork a write token, so it is worth asking.
+	if event.FromFork && errors.Is(err, prcomment.ErrReadOnly) {
+		return "no comment: the token of a fork's pull request cannot write one", nil
+	}
 	if added {
 		return fmt.Sprintf("added the comment to pull request %d", thread.Number), err
 	}

@@ -25,6 +25,7 @@ type verifyFlags struct {
 	maxDelay             time.Duration
 	allowPartial, asJSON bool
 	asMarkdown           bool
+	asOfEvent            bool
 	// packExpected is set if the verifier names a pack as one. Any other keeps no policy's log from being asked.
 	packExpected bool
 }
@@ -59,6 +60,7 @@ An unreadable file, an unreachable log or a quorum that has not cosigned yet als
 	flags.StringVar(&f.proofs, "proofs", "", "the `DIR` that submit --proofs wrote; without --log-url, nothing is contacted")
 	f.scope.register(flags)
 	flags.BoolVar(&f.scope.given.Repository, "repository", false, "apply agent-custody's rules for a repository under review, as the Action does")
+	flags.BoolVar(&f.asOfEvent, "as-of-event", false, "unless another flag says when, judge as of the event in $GITHUB_EVENT_PATH less a grace, as the Action does")
 	flags.DurationVar(&f.maxDelay, "max-delay", 0, "fail a receipt that is dated more than this `DURATION`, such as 10m, before it provably existed")
 	flags.BoolVar(&f.allowPartial, "allow-partial", false, "exit 0 on PARTLY CHECKED")
 	flags.BoolVar(&f.asJSON, "json", false, "print the result as JSON")
@@ -97,6 +99,9 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 	config, err := f.config(cmd.Context())
 	if err != nil {
 		return err
+	}
+	if f.asOfEvent {
+		defer f.tell(cmd, judgeAsOfEvent(&config))
 	}
 	stderr := cmd.ErrOrStderr()
 	var out renderer = newPrinter(cmd.OutOrStdout(), f.asJSON, isOneFile(paths) && !config.Scope.Complete && !packed)

@@ -21,6 +21,9 @@ const (
 	maxAnswerBytes = 64 << 20
 )
 
+// ErrReadOnly reports the answers that GitHub gives to a token which may not comment.
+var ErrReadOnly = errors.New("the token may be read-only, and commenting needs `pull-requests: write`")
+
 var nextLink = regexp.MustCompile(`<([^>]*)>\s*;\s*rel="next"`)
 
 // api calls GitHub's REST API, and no other origin.
@@ -69,9 +72,9 @@ func (a api) refusal(status *remote.StatusError) error {
 		Message string `json:"message"`
 	}
 	_ = json.Unmarshal(status.Body, &answer) // a proxy's error page has no message
-	remedy := ""
+	err := fmt.Errorf("GitHub answered %d %.200q", status.Code, a.Quote(answer.Message))
 	if status.Code == http.StatusForbidden || status.Code == http.StatusNotFound {
-		remedy = ". The token may be read-only, as it is for a fork's pull request: commenting needs `pull-requests: write`"
+		return fmt.Errorf("%w: %w", err, ErrReadOnly)
 	}
-	return fmt.Errorf("GitHub answered %d %.200q%s", status.Code, a.Quote(answer.Message), remedy)
+	return err
 }

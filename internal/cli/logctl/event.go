@@ -1,0 +1,51 @@
+package logctl
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/receiptlog/receiptlog/internal/cli/prcomment"
+	"github.com/receiptlog/receiptlog/verify"
+)
+
+const eventVariable = "GITHUB_EVENT_PATH"
+
+// graceMinutes covers the calls that commit and push receipts, whose own receipts cannot be among them.
+// action.yml and docs/pull-requests.md state it too.
+const graceMinutes = 5
+
+// judgeAsOfEvent has config judge as of the workflow's event less the grace, unless it has no use for such a time.
+// It returns the sentence that tells a reader so, or "".
+func judgeAsOfEvent(config *verify.Config) string {
+	scope, now := &config.Scope, config.Clock.Now()
+	if config.Log.URL == "" && !config.AskPolicyLogs || scope.Slice || scope.To != nil || !scope.Until.IsZero() {
+		return ""
+	}
+	at, before := now, "this run, whose event has no time"
+	// An event that cannot be read leaves the later time, which asks for more.
+	if event, err := prcomment.ReadEvent(os.Getenv(eventVariable)); err == nil && !event.Time.IsZero() {
+		at, before = event.Time, "the event"
+	}
+	// The log's bounds are exact at whole minutes.
+	until := at.Add(-graceMinutes * time.Minute).Truncate(time.Minute).UTC()
+	if !until.After(scope.Since) || until.After(now) {
+		return ""
+	}
+	scope.Until = until
+	return fmt.Sprintf("Judged as of %s UTC, a grace of %d minutes before %s. Receipts that were logged later may be left out.",
+		until.Format("2 January 2006, 15:04"), graceMinutes, before)
+}
+
+// tell adds a sentence, if there is one, below the report.
+func (f *verifyFlags) tell(cmd *cobra.Command, sentence string) {
+	out := cmd.OutOrStdout()
+	if f.asJSON {
+		out = cmd.ErrOrStderr()
+	}
+	if sentence != "" {
+		fmt.Fprintf(out, "\n%s\n", sentence)
+	}
+}
