@@ -1,9 +1,9 @@
 package trust
 
 import (
+	"cmp"
 	"math"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -25,7 +25,7 @@ type Bound struct {
 func BoundOf(at time.Time, heads []checkpoint.SignedHead, quorum *Quorum, now time.Time) Bound {
 	b := Bound{Time: at, After: Unbounded}
 	for _, head := range heads {
-		if size := head.Tree.Size; signedBefore(head, at) && size >= b.Before {
+		if size := head.Tree.Size; signedBefore(head, at) && (size > b.Before || size == b.Before && head.Time.After(b.BeforeTime)) {
 			b.Before, b.BeforeTime = size, head.Time
 		}
 		if size := head.Tree.Size; currentAfter(head, at, now) && (size < b.After || size == b.After && head.Time.Before(b.AfterTime)) {
@@ -45,20 +45,34 @@ func BoundOf(at time.Time, heads []checkpoint.SignedHead, quorum *Quorum, now ti
 // witnessedBy replaces the log's word on what came before. On what came after it needs the log's
 // word too, since a witness that is catching up cosigns a tree which is no longer the current one.
 func (b *Bound) witnessedBy(quorum *Quorum, heads []checkpoint.SignedHead) {
-	sizes := make([]uint64, len(heads))
-	for i, head := range heads {
-		sizes[i] = head.Tree.Size
+	heads = slices.SortedFunc(slices.Values(heads), func(a, b checkpoint.SignedHead) int { return cmp.Compare(a.Tree.Size, b.Tree.Size) })
+	byLog := b.After
+	*b = Bound{Time: b.Time, After: Unbounded}
+	var early, late Cosignatures
+	for _, head := range slices.Backward(heads) {
+		early = early.Earliest(quorum.On(head.Checkpoint))
+		if met := quorum.FirstMet(early); cosignedBefore(met, b.Time) {
+			b.Before, b.BeforeTime = head.Tree.Size, met
+			break
+		}
 	}
-	slices.Sort(sizes)
-	coveredAt := func(size uint64) time.Time { return quorum.FirstMet(quorum.Covering(heads, size, math.MaxUint64)) }
-	b.Before, b.BeforeTime = 0, time.Time{}
-	if n := sort.Search(len(sizes), func(i int) bool { return !cosignedBefore(coveredAt(sizes[i]), b.Time) }); n > 0 {
-		b.Before, b.BeforeTime = sizes[n-1], coveredAt(sizes[n-1])
+	for _, head := range heads {
+		if late = late.Earliest(quorum.On(head.Checkpoint).since(b.Time)); head.Tree.Size >= byLog && quorum.Met(late) {
+			b.After, b.AfterTime = head.Tree.Size, quorum.FirstMet(late)
+			break
+		}
 	}
-	n := sort.Search(len(sizes), func(i int) bool { return sizes[i] >= b.After && !quorum.LastMet(heads, 0, sizes[i]).Before(b.Time) })
-	if b.After, b.AfterTime = Unbounded, (time.Time{}); n < len(sizes) {
-		b.After, b.AfterTime = sizes[n], quorum.LastMet(heads, 0, sizes[n])
+}
+
+// since returns those of c that are not from before at.
+func (c Cosignatures) since(at time.Time) Cosignatures {
+	later := slices.Clone(c)
+	for i := range later {
+		if later[i].Before(at) {
+			later[i] = time.Time{}
+		}
 	}
+	return later
 }
 
 // Precedes reports whether head by itself shows that its tree existed before at. A nil quorum takes the log's word.
@@ -71,7 +85,7 @@ func (q *Quorum) Precedes(head checkpoint.SignedHead, at time.Time) bool {
 
 // Follows reports whether head by itself shows that its tree was still the current one after at.
 func (q *Quorum) Follows(head checkpoint.SignedHead, at, now time.Time) bool {
-	return currentAfter(head, at, now) && (!q.NeedsWitnesses() || !q.LastMet([]checkpoint.SignedHead{head}, 0, math.MaxUint64).Before(at))
+	return currentAfter(head, at, now) && (!q.NeedsWitnesses() || q.Met(q.On(head.Checkpoint).since(at)))
 }
 
 func signedBefore(head checkpoint.SignedHead, at time.Time) bool {
