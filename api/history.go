@@ -75,12 +75,16 @@ func sizeAfterSince(r *http.Request) (uint64, error) {
 
 // encodeKept returns the entries of a JSON list, without its brackets.
 func encodeKept(heads []checkpoint.SignedHead) string {
+	list, _ := json.Marshal(keptHeads(heads)) // strings and numbers always encode
+	return string(list[1 : len(list)-1])
+}
+
+func keptHeads(heads []checkpoint.SignedHead) []wire.KeptHead {
 	kept := make([]wire.KeptHead, len(heads))
 	for i, head := range heads {
 		kept[i] = wire.KeptHead{Tree: head.Tree, SignedAt: timeText(head.Time), Head: wire.HeadOf(head)}
 	}
-	list, _ := json.Marshal(kept) // strings and numbers always encode
-	return string(list[1 : len(list)-1])
+	return kept
 }
 
 func (s *logServer) latestPublished(w http.ResponseWriter, _ *http.Request) error {

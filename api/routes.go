@@ -48,6 +48,7 @@ var logRoutes = []route{
 	{method: get, path: "/witnesses", who: anyone, serve: (*logServer).witnessStatus},
 	{method: get, path: "/root", who: anyone, serve: (*logServer).root},
 	{method: get, path: "/checkpoints", who: anyone, serve: (*logServer).checkpoints},
+	{method: get, path: "/heads", who: anyone, serve: (*logServer).headsAround},
 	{method: get, path: "/ready", who: anyone, serve: (*logServer).ready},
 	{method: get, path: "/health", who: anyone, serve: (*logServer).health, refreshesItself: true},
 	{method: get, path: "/metrics", who: anyone, serve: (*logServer).scrape, refreshesItself: true},

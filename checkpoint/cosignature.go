@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -113,6 +114,57 @@ func (n Note) Cosignature(key WitnessKey) (Cosignature, bool) {
 		}
 	}
 	return Cosignature{}, false
+}
+
+// WithoutCosignatures returns n with only the log's own lines.
+func (n Note) WithoutCosignatures() Note {
+	parsed, err := n.parse()
+	if err != nil {
+		return n
+	}
+	return noteOf(parsed.Text, slices.DeleteFunc(parsed.UnverifiedSigs, func(line note.Signature) bool {
+		_, untimed := cosig.CoSigV1Timestamp(line)
+		return untimed == nil
+	}))
+}
+
+func noteOf(text string, lines []note.Signature) Note {
+	parts := []string{text, "\n"}
+	for _, line := range lines {
+		parts = append(parts, signatureLine(line.Name, line.Base64))
+	}
+	return Note(strings.Join(parts, ""))
+}
+
+// WithEarliest returns n with each witness's earliest cosignature on n or on other,
+// which must be a copy of the same checkpoint. It verifies none.
+func (n Note) WithEarliest(other Note) Note { return n.withCosignatures(other, time.Time.Before) }
+
+// WithLatest is [Note.WithEarliest] for each witness's latest cosignature.
+func (n Note) WithLatest(other Note) Note { return n.withCosignatures(other, time.Time.After) }
+
+func (n Note) withCosignatures(other Note, replaces func(offered, had time.Time) bool) Note {
+	own, ownErr := n.parse()
+	offered, err := other.parse()
+	if ownErr != nil || err != nil || own.Text != offered.Text {
+		return n
+	}
+	lines := own.UnverifiedSigs
+	for _, line := range offered.UnverifiedSigs {
+		at, err := cosig.CoSigV1Timestamp(line)
+		if err != nil {
+			continue // the log's own line has no time
+		}
+		i := slices.IndexFunc(lines, func(had note.Signature) bool { return had.Name == line.Name && had.Hash == line.Hash })
+		if i < 0 && len(lines) < maxSignatureLines {
+			lines = append(lines, line)
+		} else if i >= 0 {
+			if had, err := cosig.CoSigV1Timestamp(lines[i]); err == nil && replaces(at, had) {
+				lines[i] = line
+			}
+		}
+	}
+	return noteOf(own.Text, lines)
 }
 
 // WitnessedAt returns when witness cosigned n, or zero. A key that also signed n as

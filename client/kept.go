@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
@@ -14,7 +13,7 @@ import (
 const (
 	keptPerLeaf = 16
 	keptPage    = 256
-	// maxKeptSearched ends a search after a week of a busy log's history.
+	// maxKeptSearched ends a search after more than a day of a busy log's history.
 	maxKeptSearched = 2048
 )
 
@@ -29,7 +28,7 @@ func (c *Client) KeptHeads(ctx context.Context, indexes []uint64, wanted func(ch
 	if err != nil {
 		return nil, err
 	}
-	search := keptSearch{log: s.identity, wanted: wanted, waiting: slices.Compact(slices.Sorted(slices.Values(indexes)))}
+	search := keptSearch{log: s, wanted: wanted, waiting: slices.Compact(slices.Sorted(slices.Values(indexes)))}
 	for more := true; more && len(search.waiting) > 0; {
 		since, limit := max(search.since, search.waiting[0]), min(keptPerLeaf*len(search.waiting)+search.passed, keptPage)
 		page, err := remote.Ask[struct {
@@ -54,7 +53,7 @@ func (c *Client) KeptHeads(ctx context.Context, indexes []uint64, wanted func(ch
 
 // keptSearch walks up a log's kept heads.
 type keptSearch struct {
-	log    trust.Identity
+	log    *session
 	wanted func(checkpoint.SignedHead) bool
 	// waiting are the indexes, in order, that have no wanted head yet.
 	waiting []uint64
@@ -75,8 +74,7 @@ func (k *keptSearch) consider(kept wire.KeptHead) {
 	if k.since = kept.Size; below == 0 {
 		return
 	}
-	head, _, err := k.log.Open(kept.Signed())
-	valid := err == nil && head.Tree == kept.Tree
+	head, valid := k.log.openKept(kept)
 	enough := valid && (k.wanted == nil || k.wanted(head))
 	if k.passed++; enough || (valid && below > k.covered) {
 		k.found, k.covered, k.passed = append(k.found, head), below, 0

@@ -123,15 +123,21 @@ func (c *checker) checkKept(logID string, handovers []checkpoint.Handover, recor
 			keys = append(keys, h.From)
 		}
 	}
-	signed := slices.ContainsFunc(keys, func(key checkpoint.PublicKey) bool {
-		head, err := openStoredHead(storage.State{Key: key, Tree: kept.Tree, TreeHead: kept.TreeHead, Checkpoint: kept.Checkpoint})
-		return err == nil && head.LogID == logID && head.Tree.Size == record.Key
-	})
-	if !signed {
-		c.fault("%s does not bear the log's signatures", place)
-		return nil
+	// The newest tree may have been outgrown since the check began, under a later key.
+	if record.Key == c.state.Tree.Size {
+		kept.last = checkpoint.SignedHead{}
 	}
-	return c.requireCovered(place, kept.Tree)
+	for _, form := range kept.forms() {
+		signed := slices.ContainsFunc(keys, func(key checkpoint.PublicKey) bool {
+			head, err := openStoredHead(storage.State{Key: key, Tree: kept.first.Tree, TreeHead: form.TreeHead, Checkpoint: form.Checkpoint})
+			return err == nil && head.LogID == logID && head.Tree.Size == record.Key
+		})
+		if !signed {
+			c.fault("%s does not bear the log's signatures", place)
+			return nil
+		}
+	}
+	return c.requireCovered(place, kept.first.Tree)
 }
 
 func (c *checker) requireCovered(what string, signed checkpoint.Tree) error {

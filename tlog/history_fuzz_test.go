@@ -13,13 +13,14 @@ func FuzzDecodeKept(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	f.Add(keptRecord(signed).Value)
+	f.Add(keptTree{first: signed}.record().Value)
+	f.Add(keptTree{first: signed, last: signed}.record().Value)
 	f.Fuzz(func(t *testing.T, value []byte) {
 		kept, err := decodeKept(storage.Record{Value: value})
 		if errors.Is(err, storage.ErrDamaged) {
 			return
 		}
-		if again, err := decodeKept(keptRecord(kept)); err != nil || again.Tree != kept.Tree || again.Checkpoint != kept.Checkpoint {
+		if again, err := decodeKept(kept.merge(kept).record()); err != nil || again.first.Tree != kept.first.Tree || !again.same(kept.merge(kept)) {
 			t.Errorf("%q does not read back: %v", value, err)
 		}
 	})

@@ -13,50 +13,40 @@ import (
 	"github.com/receiptlog/receiptlog/tlog"
 )
 
-func TestTheHistoryKeepsOneHeadInFiveMinutes(t *testing.T) {
+// witnessKey signs for every witness in these tests, under their names.
+var witnessKey = checkpoint.GenerateKey()
+
+func cosigned(t *testing.T, head checkpoint.SignedHead, name string, at time.Time) checkpoint.SignedHead {
+	head.Checkpoint += checkpoint.Note(must(witnessKey.Cosign(name, head.Checkpoint, at))(t).Line)
+	return head
+}
+
+func (f *fixture) keptSizes() (sizes []uint64) {
+	synctest.Wait()
+	for _, head := range must(f.View().History(f.t.Context(), 0, 1000))(f.t) {
+		sizes = append(sizes, head.Tree.Size)
+	}
+	return sizes
+}
+
+func TestTheHistoryKeepsTheLastTreeOfEachMinuteAndTheFirstAfterAnIdleOne(t *testing.T) {
 	withTimeStopped(t, func(t *testing.T, f *fixture) {
 		if _, kept := f.LastKept(); kept {
 			t.Error("an empty log published a checkpoint")
 		}
-		for minute := range 13 {
-			f.clock.Store(int64(minute) * int64(time.Minute+time.Second))
-			f.add(naivetree.Leaf(minute))
-			synctest.Wait() // or the sequencer may see the next time before the next leaf
+		time.Sleep(time.Second)
+		for leaf := range 13 {
+			if leaf == 10 {
+				time.Sleep(time.Hour)
+			}
+			f.add(naivetree.Leaf(leaf))
+			time.Sleep(15 * time.Second)
 		}
 		f.mustOpen()
-		var sizes []uint64
-		for _, head := range must(f.View().History(t.Context(), 0, 100))(t) {
-			sizes = append(sizes, head.Tree.Size)
-		}
-		if want := []uint64{1, 6, 11, 13}; !slices.Equal(sizes, want) {
+		if sizes, want := f.keptSizes(), []uint64{1, 4, 8, 10, 11, 12, 13}; !slices.Equal(sizes, want) {
 			t.Errorf("kept sizes %v, want %v", sizes, want)
 		}
 	})
-}
-
-func TestAKeptHeadKeepsItsFirstCosignatures(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	offer := func(view *tlog.View, lines checkpoint.Note) {
-		head := view.SignedHead
-		head.Checkpoint += lines
-		f.Cosigned(head)
-	}
-	var views []*tlog.View
-	for i := range 3 {
-		_, view := f.add(naivetree.Leaf(i))
-		offer(view, "— a first\n")
-		offer(view, "— a first\n— b late\n")
-		offer(view, "— a refreshed\n— b refreshed\n")
-		views = append(views, view)
-	}
-	f.mustOpen()
-	kept := must(f.View().History(t.Context(), 0, 100))(t)
-	for i, view := range []*tlog.View{views[0], views[2]} {
-		if want := view.Checkpoint + "— a first\n— b late\n"; len(kept) != 2 || kept[i].Checkpoint != want || !kept[i].Time.Equal(view.Time) {
-			t.Fatalf("kept %+v", kept)
-		}
-	}
 }
 
 func TestLeavesAreCountedByMonth(t *testing.T) {

@@ -20,6 +20,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/coalesce"
 	"github.com/receiptlog/receiptlog/storage"
@@ -110,6 +112,7 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 		now:     config.Now,
 		quota:   config.MonthlyQuota,
 		queue:   queue{ready: make(chan struct{}, 1)},
+		history: history{asks: rate.NewLimiter(rate.Every(askInterval), askBurst)},
 		drained: make(chan struct{}),
 	}
 	if l.now == nil {
@@ -255,7 +258,7 @@ func (l *Log) load(ctx context.Context, config Config) error {
 	}
 	view.tree.cache = l.cache
 	l.view.Store(view)
-	l.history.grewTo(view.SignedHead)
+	l.history.grewTo(view.SignedHead, l.now())
 	l.signedAt = view.Time
 	if last != nil && last.Time.After(view.Time) {
 		l.signedAt = last.Time

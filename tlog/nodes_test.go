@@ -136,7 +136,6 @@ func TestANodeFollowsAHandoverThatItWasLateFor(t *testing.T) {
 
 func TestANodeThatOnlyReadsKeepsUpWithTheHistory(t *testing.T) {
 	t.Parallel()
-	const cosignature = "— witness AAAA\n"
 	for _, writerKeeps := range []bool{true, false} {
 		var readerAhead atomic.Int64
 		config := tlog.Config{Store: newSharedStore(t), Key: checkpoint.GenerateKey()}
@@ -148,8 +147,8 @@ func TestANodeThatOnlyReadsKeepsUpWithTheHistory(t *testing.T) {
 		newest := appendAt(t, writer, naivetree.Leaf(1)).SignedHead
 		if writerKeeps {
 			succeed(t, reader.Refresh(t.Context()))
-			newest.Checkpoint += cosignature
-			writer.Cosigned(newest)
+			newest = cosigned(t, newest, "w", time.Now())
+			writer.Cosigned(newest, true)
 			succeed(t, writer.Close(t.Context()))
 			succeed(t, reader.Close(t.Context()))
 		} else {

@@ -87,6 +87,8 @@ type proposal struct {
 	view   *View
 	change *storage.Change // nil if there is nothing to write
 	filled map[storage.TileID]*tile
+	// keep has the history keep the tree now, and not only when its minute is over.
+	keep bool
 	// refusal is the caller's mistake, which is no fault of the store.
 	refusal error
 }
@@ -108,7 +110,7 @@ func (l *Log) grow(ctx context.Context, base *View, requests []*request) (propos
 		return p, err
 	}
 	p.change.Leaves, p.change.Tiles, p.filled = placed.added, grown.changed, grown.filled
-	p.change.Records = append(placed.late.records(), l.history.recordsFor(p.view.SignedHead, base.counted(), l.now())...)
+	p.change.Records = placed.late.records()
 	return p, nil
 }
 
@@ -127,9 +129,16 @@ func (l *Log) commit(step step) (*View, error) {
 		if next, err = step(ctx, base); err != nil {
 			return nil, err
 		}
-		if next.change == nil && l.fault.Load() != nil {
-			// What a failed commit left behind is durable only after a write succeeds.
+		records, err := l.historyRecords(ctx, base, next)
+		if err != nil {
+			return nil, err
+		}
+		// What a failed commit left behind is durable only after a write succeeds.
+		if next.change == nil && (len(records) > 0 || l.fault.Load() != nil) {
 			next.change = &storage.Change{State: *state}
+		}
+		if next.change != nil {
+			next.change.Records = append(next.change.Records, records...)
 		}
 		return next.change, nil
 	})
@@ -187,16 +196,10 @@ func (l *Log) maintain(closing bool) {
 		if !closing && l.probe(make([]byte, probeBytes)) {
 			l.probe(nil)
 		}
-	case len(l.history.overdue(l.now(), closing)) > 0:
-		_, _ = l.commit(func(ctx context.Context, base *View) (proposal, error) {
-			// Another node may have kept them meanwhile, which leaves the tree as it was.
-			if l.Shared() {
-				if err := l.history.load(ctx, l.store, keptKind, monthKind); err != nil {
-					return proposal{}, err
-				}
-			}
-			return withRecords(base, l.history.overdue(l.now(), closing)...), nil
-		})
+	default:
+		if wait, due := l.history.nextDue(l.now()); due && (wait == 0 || closing) {
+			_, _ = l.commit(func(_ context.Context, base *View) (proposal, error) { return proposal{view: base, keep: closing}, nil })
+		}
 	}
 }
 
@@ -215,16 +218,9 @@ func (l *Log) nextMaintenance() (wait time.Duration, due bool) {
 // probe reports whether the store takes a write of value.
 func (l *Log) probe(value []byte) bool {
 	_, err := l.commit(func(_ context.Context, base *View) (proposal, error) {
-		return withRecords(base, storage.Record{Kind: probeKind, Value: value}), nil
+		return proposal{view: base, change: &storage.Change{State: base.state(), Records: []storage.Record{{Kind: probeKind, Value: value}}}}, nil
 	})
 	return err == nil
-}
-
-func withRecords(base *View, records ...storage.Record) proposal {
-	if len(records) == 0 {
-		return proposal{view: base}
-	}
-	return proposal{view: base, change: &storage.Change{State: base.state(), Records: records}}
 }
 
 // Refresh takes in what other nodes had committed when it was called. Without it,
@@ -284,7 +280,7 @@ func (l *Log) storedView(ctx context.Context, state *storage.State, current *Vie
 		if err != nil || !head.Time.After(current.Time) {
 			return current, err
 		}
-		return current.signedAt(head.Time), nil
+		return current.signedAt(head.Time), l.history.catchUp(ctx, l.store, current.Time)
 	}
 	if _, retired := trust.Retirement(current.keys.Handovers, state.Key); retired {
 		stop = storage.Stricter(stop, l.contradictedStop("its store is from before a rotation of its key"))

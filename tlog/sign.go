@@ -19,6 +19,9 @@ func (l *Log) tick() time.Time {
 	return l.signedAt
 }
 
+// HasCome reports whether a head that the log signed now would be dated at or later.
+func (l *Log) HasCome(at time.Time) bool { return !at.After(l.now()) || !at.After(l.View().Time) }
+
 // beginCommit returns the time for a new head. Until endCommit nothing is
 // signed with a later one, so that head is not older than any seen before it.
 func (l *Log) beginCommit(notBefore time.Time) time.Time {
@@ -66,7 +69,7 @@ func (l *Log) advance(view *View) {
 	if view.Time.After(l.signedAt) {
 		l.signedAt = view.Time
 	}
-	l.history.grewTo(view.SignedHead)
+	l.history.grewTo(view.SignedHead, l.now())
 	l.publish(view)
 	if !onlyTime {
 		close(l.changed)

@@ -75,6 +75,9 @@ func (s *Snapshot) Records(ctx context.Context, each func(storage.Record) error)
 			if !s.includes(record) {
 				return nil
 			}
+			if record.Kind == keptKind && record.Key == s.tree.Size {
+				record = withoutLast(record) // which is from after the snapshot, perhaps by a later key
+			}
 			return each(record)
 		})
 	}
@@ -123,7 +126,7 @@ func AddLeaves(ctx context.Context, store storage.Store, onto checkpoint.Tree, l
 // PastRecords returns the records in which a log keeps heads, and all its handovers, oldest first.
 func PastRecords(kept []checkpoint.SignedHead, handovers []checkpoint.Handover) (records []storage.Record) {
 	for _, head := range kept {
-		records = append(records, keptRecord(head))
+		records = append(records, keptTree{first: head}.record())
 	}
 	for i, handover := range handovers {
 		records = append(records, handoverRecord(i, handover))

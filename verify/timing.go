@@ -15,7 +15,7 @@ import (
 )
 
 // keptHeadInterval is about the longest that a growing log goes without keeping a head.
-const keptHeadInterval = 5 * time.Minute
+const keptHeadInterval = time.Minute
 
 // dating is the earliest time at which the log, and each witness, signed a head that covers a leaf.
 type dating struct {
@@ -218,7 +218,7 @@ func (f *findings) tooLate(delay, maxDelay time.Duration) error {
 	err := fmt.Errorf("%s is dated %s, but is first shown to exist %v later, on the word of the %s, and at most %v is allowed: "+
 		"it was backdated, or logged late", timing.receipt(), stamp(timing.Stated), span(timing.ExistedBy, timing.Stated), timing.attester(), maxDelay)
 	if f.lateness.fromKeptHead && delay-maxDelay <= keptHeadInterval {
-		err = fmt.Errorf("%w. The log keeps only about one head in five minutes, which alone may explain this", err)
+		err = fmt.Errorf("%w. The log keeps only about one head a minute, which alone may explain this", err)
 	}
 	if f.lateness.storedOnly {
 		err = fmt.Errorf("%w. The proof may have been stored long after it was logged: for earlier cosignatures to count too, %w", err, remedy.AskLog)

@@ -107,7 +107,7 @@ func TestKeptHeadsDateOldReceipts(t *testing.T) {
 	const count, unwitnessedFrom, unwitnessedTo = 300, 100, 140
 	s, dir, local := newStage(t, 1), t.TempDir(), custodytest.NewIssuer()
 	start := time.Now().Add(-48 * time.Hour).Truncate(time.Second)
-	keptAt := func(i int) time.Time { return start.Add(time.Duration(i)*keptHeadInterval + 4*time.Minute) }
+	keptAt := func(i int) time.Time { return start.Add(time.Duration(i)*keptHeadInterval + 40*time.Second) }
 	var leaves naivetree.Leaves
 	var entries []client.Entry
 	var kept []checkpoint.SignedHead
@@ -148,10 +148,10 @@ func TestKeptHeadsDateOldReceipts(t *testing.T) {
 		}
 	}
 
-	byLog.MaxDelay, byWitness.MaxDelay = time.Minute, keptHeadInterval
-	expect(t, byLog, paths[7], NotVerified, "4m0s later", "one head in five minutes")
+	byLog.MaxDelay, byWitness.MaxDelay = 10*time.Second, keptHeadInterval
+	expect(t, byLog, paths[7], NotVerified, "40s later", "one head a minute")
 	expect(t, byWitness, paths[7], Verified)
-	expect(t, byWitness, paths[unwitnessedFrom], NotVerified, "3h24m1s later", "logged late. On the log's word alone")
+	expect(t, byWitness, paths[unwitnessedFrom], NotVerified, "40m41s later", "logged late. On the log's word alone")
 
 	down.Store(true)
 	expect(t, byLog, paths[7], "", "cannot be judged without the log's kept heads")

@@ -53,6 +53,14 @@ type WitnessStatus struct {
 	Alarm bool   `json:"alarm,omitempty"`
 }
 
+// Heads is the body of GET heads: each form in which some trees were signed, smallest first.
+type Heads struct {
+	Heads []KeptHead `json:"heads"`
+}
+
+// MaxHeadsLimit is the most trees that GET heads gives for one side.
+const MaxHeadsLimit = 256
+
 // KeptHead is one entry of GET checkpoints. Checkpoint has the cosignatures
 // that the log first got for it; agent-custody's log leaves it out.
 type KeptHead struct {

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -33,6 +34,9 @@ const (
 	// startGrace is how long a start that has its quorum waits for the other
 	// witnesses, one of which may have seen a later checkpoint.
 	startGrace = 500 * time.Millisecond
+	// promptInterval is how often readers may start a round. A cosignature's time has no finer grain.
+	promptInterval = time.Second
+	promptWait     = 2 * promptInterval
 )
 
 // ErrNoQuorum reports that too few witnesses have cosigned (HTTP 503).
@@ -60,15 +64,18 @@ type Collector struct {
 	config    Config
 	transport http.RoundTripper
 	answers   chan answer
+	prompts   chan struct{} // holds a token when wantedAt has changed
 	cancel    context.CancelFunc
 	running   sync.WaitGroup
 
-	// Only the goroutine in run writes what follows.
-	mu        sync.Mutex
-	members   []*member
-	quorum    *trust.Quorum
-	logKeys   []checkpoint.PublicKey // all that the log has had
-	round     *round
+	// Only the goroutine in run writes what follows, but for wantedAt.
+	mu      sync.Mutex
+	members []*member
+	quorum  *trust.Quorum
+	logKeys []checkpoint.PublicKey // all that the log has had
+	round   *round
+	// owed offer the kept trees that the log has outgrown, smallest first. Each witness gets them before round.
+	owed      []*round
 	newest    *tlog.View    // the newest that meets the policy, with its cosignatures
 	published *round        // the round of newest
 	progress  chan struct{} // closed and replaced after each answer
@@ -77,6 +84,8 @@ type Collector struct {
 	// No round begins before restUntil. unrested counts those with a quorum since the last rest.
 	restUntil time.Time
 	unrested  int
+	// A reader waits for a round that begins after wantedAt. promptedAt is when the last such round began.
+	wantedAt, promptedAt time.Time
 }
 
 // Start asks the witnesses about the log's stored head, and returns once they
@@ -95,7 +104,10 @@ func Start(ctx context.Context, config Config) (*Collector, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Collector{config: config, transport: transport, members: members, answers: make(chan answer, len(members)), progress: make(chan struct{})}
+	c := &Collector{
+		config: config, transport: transport, members: members,
+		answers: make(chan answer, len(members)), prompts: make(chan struct{}, 1), progress: make(chan struct{}),
+	}
 	c.excludeLogKeys()
 	c.restore(ctx)
 	var background context.Context
@@ -181,6 +193,30 @@ func (c *Collector) Await(ctx context.Context, size uint64) (*tlog.View, error) 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return nil, fmt.Errorf("%w (%s)", ErrNoQuorum, c.failures(func(m *member) bool { return m.size < size || m.failure != nil }))
+}
+
+// Prompt has the newest tree cosigned again, unless a quorum has cosigned it since at. It
+// waits up to two seconds for that round, and reports whether it asked for one.
+func (c *Collector) Prompt(ctx context.Context, at time.Time) bool {
+	c.mu.Lock()
+	asked := time.Now()
+	stale := !c.quorumLost && !c.stopped() &&
+		(c.newest == nil || c.quorum.LastMet([]checkpoint.SignedHead{c.newest.SignedHead}, 0, math.MaxUint64).Before(at))
+	if stale {
+		c.wantedAt = asked
+	}
+	c.mu.Unlock()
+	if !stale {
+		return false
+	}
+	select {
+	case c.prompts <- struct{}{}:
+	default:
+	}
+	ctx, cancel := context.WithTimeout(ctx, promptWait)
+	defer cancel()
+	_ = c.await(ctx, func() bool { return c.quorumLost || (c.published != nil && !c.published.started.Before(asked)) }) // the reader asks again
+	return true
 }
 
 func (c *Collector) failures(of func(*member) bool) string {

@@ -65,7 +65,7 @@ func TestAKeptCosignatureFromTheFutureIsNotServed(t *testing.T) {
 		t.Fatal(err)
 	}
 	kept.Checkpoint += checkpoint.Note(early.Line)
-	f.log.Log.Cosigned(kept)
+	f.log.Log.Cosigned(kept, true)
 	f.add(1)
 	if last, _ := f.log.Log.LastKept(); last.Checkpoint != kept.Checkpoint {
 		t.Fatalf("the log keeps %q", last.Checkpoint)

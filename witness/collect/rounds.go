@@ -10,6 +10,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/tlog"
 )
 
@@ -24,7 +25,18 @@ type round struct {
 	past     []bool
 	// contested says that another node has been at the witnesses since this node's last quorum.
 	contested bool
+	// outgrown says that the log has a larger tree, and keeps this one.
+	outgrown bool
 }
+
+// maxOwed bounds what a witness that comes back is offered before the newest checkpoint.
+const maxOwed = 4
+
+func (c *Collector) newRound(view *tlog.View, now time.Time) *round {
+	return &round{view: view, started: now, cosigned: make(trust.Cosignatures, len(c.members)), past: make([]bool, len(c.members))}
+}
+
+func (r *round) awaits(witness int) bool { return r.cosigned[witness].IsZero() && !r.past[witness] }
 
 // answer is the outcome of one exchange.
 type answer struct {
@@ -48,6 +60,7 @@ func (c *Collector) run(ctx context.Context) {
 				c.record(a)
 			}
 		case <-changed:
+		case <-c.prompts:
 		case <-timer.C:
 		case <-ctx.Done():
 			return
@@ -60,13 +73,13 @@ func (c *Collector) step(ctx context.Context, now time.Time) time.Duration {
 	if c.stopped() {
 		return c.config.Refresh
 	}
-	view := c.nextView(ctx, now)
+	view := c.nextView(now)
+	outgrown := c.outgrownBy(ctx, view)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.excludeLogKeys()
 	if view != nil {
-		contested := c.round != nil && c.round.contested && !c.met(c.round)
-		c.round = &round{view: view, started: now, contested: contested, cosigned: make(trust.Cosignatures, len(c.members)), past: make([]bool, len(c.members))}
+		c.begin(view, outgrown, now)
 	}
 	wait := c.config.Refresh
 	if untilRefresh := c.round.started.Add(c.config.Refresh).Sub(now); untilRefresh > 0 {
@@ -75,16 +88,19 @@ func (c *Collector) step(ctx context.Context, now time.Time) time.Duration {
 	if c.restUntil.After(now) {
 		wait = min(wait, c.restUntil.Sub(now))
 	}
+	if at, wanted := c.promptDue(); wanted && at.After(now) {
+		wait = min(wait, at.Sub(now))
+	}
 	for i, m := range c.members {
 		switch {
 		case m.busy && m.overdueAt().After(now) && slices.Contains(c.round.past, true):
 			wait = min(wait, m.overdueAt().Sub(now))
-		case m.url == "" || m.busy || !c.round.cosigned[i].IsZero() || c.round.past[i]:
+		case m.url == "" || m.busy || !c.round.awaits(i):
 		case m.retryAt.After(now):
 			wait = min(wait, m.retryAt.Sub(now))
 		default:
 			m.busy, m.askedAt = true, now
-			a := answer{witness: i, round: c.round, peer: m.peer}
+			a := answer{witness: i, round: c.roundFor(i), peer: m.peer}
 			c.running.Go(func() {
 				a.cosignature, a.err = exchange{c.config, &a.peer}.offer(ctx, a.round.view)
 				c.answers <- a
@@ -95,7 +111,9 @@ func (c *Collector) step(ctx context.Context, now time.Time) time.Duration {
 }
 
 // nextView returns the view for a new round, or nil if the current one stands.
-func (c *Collector) nextView(ctx context.Context, now time.Time) *tlog.View {
+func (c *Collector) nextView(now time.Time) *tlog.View {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	current, view := c.round, c.config.Log.View()
 	if current == nil {
 		return view
@@ -103,16 +121,55 @@ func (c *Collector) nextView(ctx context.Context, now time.Time) *tlog.View {
 	if c.restUntil.After(now) || (!c.met(current) && c.mayMeet(current, now)) {
 		return nil
 	}
-	// A kept head gets a round of its own, so that the history has cosignatures.
-	if kept, _ := c.config.Log.LastKept(); kept.Tree.Size > current.view.Tree.Size && kept.Tree.Size < view.Tree.Size {
-		if past, err := view.Past(ctx, kept); err == nil {
-			return past
-		}
-	}
 	if view.Checkpoint != current.view.Checkpoint || now.Sub(current.started) >= c.config.Refresh {
 		return view
 	}
+	if at, wanted := c.promptDue(); wanted && !at.After(now) {
+		c.promptedAt = now
+		return view
+	}
 	return nil
+}
+
+// promptDue returns when the round may begin that a reader waits for, if one does.
+func (c *Collector) promptDue() (at time.Time, wanted bool) {
+	return c.promptedAt.Add(promptInterval), c.wantedAt.After(c.round.started)
+}
+
+// outgrownBy returns the kept trees from the current round's up to that of next, which may be nil.
+// They need cosignatures of now, since no witness goes back to a smaller tree.
+func (c *Collector) outgrownBy(ctx context.Context, next *tlog.View) (outgrown []*tlog.View) {
+	if next == nil || c.round == nil {
+		return nil
+	}
+	for _, kept := range c.config.Log.Outgrown(c.round.view.Tree.Size, next.Tree.Size) {
+		if past, err := next.Past(ctx, kept); err == nil {
+			outgrown = append(outgrown, past)
+		}
+	}
+	return outgrown
+}
+
+func (c *Collector) begin(view *tlog.View, outgrown []*tlog.View, now time.Time) {
+	for _, past := range outgrown {
+		owed := c.newRound(past, now)
+		owed.outgrown = true
+		c.owed = append(c.owed, owed)
+	}
+	c.owed = slices.Delete(c.owed, 0, max(0, len(c.owed)-maxOwed))
+	next := c.newRound(view, now)
+	next.contested = c.round != nil && c.round.contested && !c.met(c.round)
+	c.round = next
+}
+
+// roundFor returns the smallest tree's round that a witness can still take part in.
+func (c *Collector) roundFor(witness int) *round {
+	for _, r := range c.owed {
+		if r.awaits(witness) && c.members[witness].size <= r.view.Tree.Size {
+			return r
+		}
+	}
+	return c.round
 }
 
 func (c *Collector) met(r *round) bool { return c.quorum.Met(r.cosigned) }
@@ -152,7 +209,13 @@ func (c *Collector) record(a answer) {
 	if a.err == nil {
 		a.err = c.checkCounts(a)
 	}
-	a.round.contested = a.round.contested || a.peer.overtaken
+	competing := a.round
+	if a.round.outgrown {
+		competing = c.round
+		// A witness that refuses an old tree must still be offered the newest.
+		a.round.past[a.witness] = a.err != nil && !errors.Is(a.err, remote.ErrUnreachable)
+	}
+	competing.contested = competing.contested || a.peer.overtaken
 	switch {
 	case errors.Is(a.err, errPast):
 		a.round.past[a.witness] = true
@@ -200,20 +263,19 @@ func (c *Collector) succeeded(m *member, a answer) {
 	wasMet := c.met(a.round)
 	a.round.cosigned[a.witness] = a.cosignature.Time
 	a.round.lines += line
-	if c.met(a.round) {
-		c.publish(a.round)
-		if !wasMet {
-			c.restAfter(a.round, a.peer.roundTrip)
-		}
+	view, met := *a.round.view, c.met(a.round)
+	view.Checkpoint += a.round.lines
+	if c.config.Log.Cosigned(view.SignedHead, met); met {
+		c.publish(a.round, view)
+	}
+	if met && !wasMet && !a.round.outgrown {
+		c.restAfter(a.round, a.peer.roundTrip)
 	}
 }
 
 // publish makes a round that has its quorum the newest, unless it came too late.
-func (c *Collector) publish(r *round) {
-	view := *r.view
-	view.Checkpoint += r.lines
-	c.config.Log.Cosigned(view.SignedHead)
-	if c.published != nil && c.published.started.After(r.started) {
+func (c *Collector) publish(r *round, view tlog.View) {
+	if c.published != nil && (c.published.started.After(r.started) || c.published.view.Tree.Size > view.Tree.Size) {
 		return
 	}
 	// A refresh must not drop the witnesses that have yet to answer it.

@@ -89,7 +89,7 @@ func completeUpTo(size uint64) verify.Scope {
 	return verify.Scope{Complete: true, From: size, To: new(size + 1)}
 }
 
-// grow appends a leaf a minute for a quarter of an hour, and wants about three of those heads kept.
+// grow appends a leaf a minute for a quarter of an hour, and wants each of those heads kept.
 func (s *subject) grow() {
 	s.t.Helper()
 	first := s.head().Tree.Size
@@ -99,7 +99,7 @@ func (s *subject) grow() {
 		time.Sleep(time.Minute)
 	}
 	kept, err := s.log.View().History(s.t.Context(), first+1, 100)
-	if check(s.t, err); len(kept) < 2 || len(kept) > 4 {
+	if check(s.t, err); len(kept) < 14 {
 		s.t.Errorf("%d heads were kept in 15 minutes", len(kept))
 	}
 	if !slices.IsSortedFunc(kept, func(a, b checkpoint.SignedHead) int { return a.Time.Compare(b.Time) }) {

@@ -136,8 +136,22 @@ paths:
       responses:
         <<: *queryErrors
         "200":
-          description: About one for each five minutes in which the log grew.
+          description: About one for each minute in which the log grew, as first signed.
           content: {application/json: {schema: {type: object, required: [checkpoints], properties: {checkpoints: {type: array, items: {$ref: "#/components/schemas/KeptHead"}}}}}}
+  /heads:
+    get:
+      operationId: listHeadsAround
+      summary: List the heads on both sides of a time, smallest first
+      parameters:
+        - {name: at, in: query, required: true, schema: {type: string, format: date-time}, example: "2026-03-01T00:00:00Z"}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 256}, description: How many trees to list on each side; 2 by default.}
+        - {name: below, in: query, schema: *size, description: "List only the earlier side, going on from the trees below this size."}
+        - {name: above, in: query, schema: *size, description: "List only the later side, going on from the trees above this size."}
+      responses:
+        <<: *queryErrors
+        "200":
+          description: Each tree as first signed, with its earliest cosignatures, and as last signed while it was the newest, with its latest.
+          content: {application/json: {schema: {type: object, required: [heads], properties: {heads: {type: array, items: {$ref: "#/components/schemas/KeptHead"}}}}}}
   /.well-known/agent-custody-log.json:
     get:
       operationId: getKeys

@@ -1,0 +1,48 @@
+package tlog
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/receiptlog/receiptlog/storage"
+)
+
+// monthKind records are keyed by monthKey, and hold the log's size before its first append of that month.
+const monthKind = "month"
+
+func monthKey(t time.Time) uint64 { return uint64(t.UTC().Year()*100 + int(t.UTC().Month())) }
+
+func monthRecord(month, sizeBefore uint64) storage.Record {
+	return storage.Record{Kind: monthKind, Key: month, Value: binary.BigEndian.AppendUint64(nil, sizeBefore)}
+}
+
+// AddedIn returns how many leaves the log gained in the UTC month of t.
+func (v *View) AddedIn(ctx context.Context, t time.Time) (uint64, error) {
+	added, err := AddedIn(ctx, v.log.store, v.counted(), t)
+	return added, v.log.haltIfDamaged(err)
+}
+
+// AddedIn is [View.AddedIn] for a log of that size, which need not be open.
+func AddedIn(ctx context.Context, store storage.Store, size uint64, t time.Time) (uint64, error) {
+	month := monthKey(t)
+	records, err := store.Records(ctx, monthKind, month, 2)
+	if err != nil || len(records) == 0 || records[0].Key != month {
+		return 0, err
+	}
+	bounds := []uint64{0, size}
+	for i, record := range records {
+		if bounds[i], err = sizeBeforeMonth(record); err != nil {
+			return 0, err
+		}
+	}
+	return min(bounds[1], size) - min(bounds[0], bounds[1], size), nil
+}
+
+func sizeBeforeMonth(record storage.Record) (size uint64, err error) {
+	if read, _ := binary.Decode(record.Value, binary.BigEndian, &size); read == 0 || read != len(record.Value) {
+		return 0, fmt.Errorf("%w: the record of month %d is not one number", storage.ErrDamaged, record.Key)
+	}
+	return size, nil
+}
