@@ -126,6 +126,9 @@ func (s *Issuers) SignerOf(leaf checkpoint.Hash) *Issuer {
 	return nil
 }
 
+// HasSigned reports whether any signed receipt or precommit is at hand.
+func (s *Issuers) HasSigned() bool { return len(s.signers) > 0 }
+
 // Signed yields the leaves of the signed receipts and precommits at hand, each with its signer, in no order.
 func (s *Issuers) Signed() iter.Seq2[checkpoint.Hash, *Issuer] {
 	return func(yield func(checkpoint.Hash, *Issuer) bool) {

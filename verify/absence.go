@@ -8,6 +8,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
+	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
 // Moment is when an absence held. It says nothing of what was logged later.
@@ -33,9 +34,35 @@ func (m Moment) String() string {
 // absenceAsOf returns the moment at which the log lacked whatever was not found
 // in tree. The error says why that moment does not answer the question.
 func absenceAsOf(t *trusted, q *question, tree *treeView) (Moment, error) {
-	if q.To != nil {
+	switch {
+	case !q.Until.IsZero():
+		return chosenTime(t, q, tree)
+	case q.To != nil && *q.To < tree.bounds.since.Before:
+		return Moment{}, fmt.Errorf("the period is empty: the log had outgrown %w before %w", remedy.To, remedy.Since)
+	case q.To != nil:
 		return chosenSize(t, *q.To, tree)
 	}
+	asOf, err := newestMoment(q, tree)
+	if err == nil && asOf.Time.Before(q.Since) {
+		err = fmt.Errorf("the evidence is as of %v, which is before %w", asOf, remedy.Since)
+	}
+	return asOf, err
+}
+
+// chosenTime returns the smallest tree that was still the current one after the chosen time.
+func chosenTime(t *trusted, q *question, tree *treeView) (Moment, error) {
+	switch until := tree.bounds.until; {
+	case until.After != trust.Unbounded:
+		return boundOf(t, until).After, nil
+	case q.Until.After(q.now):
+		return tree.asOf, fmt.Errorf("%w, %s, has not come yet, so more may be logged before it. To judge as of now, leave it out", remedy.Until, exactTime(q.Until))
+	case t.needsWitnesses():
+		return tree.asOf, fmt.Errorf("no quorum of witnesses shows how large the log was after %w, %s%s", remedy.Until, exactTime(q.Until), tree.whyUnanswered())
+	}
+	return tree.asOf, fmt.Errorf("no head shows how large the log was after %w, %s: an older one would hide whatever was logged since", remedy.Until, exactTime(q.Until))
+}
+
+func newestMoment(q *question, tree *treeView) (Moment, error) {
 	asOf, whose := tree.asOf, "the log's newest head"
 	if asOf.Witnessed {
 		whose = "the newest quorum of cosignatures"
@@ -104,6 +131,9 @@ func checkPackMoment(t *trusted, q *question, tree *treeView) *fault {
 		cause = errors.New("the pack's head has no time, or one from the future: check this machine's clock")
 	case q.size(0) > asOf.Size:
 		cause = fmt.Errorf("%w is %d, but the pack is as of %v, and would hide whatever was logged since", remedy.To, *q.To, asOf)
+	case !q.Until.IsZero() && tree.bounds.until.After == trust.Unbounded:
+		cause = fmt.Errorf("the pack is as of %v, and no head in it shows how large the log was after %w, %s, so it would hide whatever was logged until then. "+
+			"Ask for a newer one", asOf, remedy.Until, exactTime(q.Until))
 	case q.From > asOf.Size:
 		cause = fmt.Errorf("%w is %d, but the pack is as of %v", remedy.From, q.From, asOf)
 	case q.MaxAge > 0 && q.now.Sub(asOf.Time) > q.MaxAge:

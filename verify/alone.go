@@ -18,7 +18,7 @@ func (it *item) checkAlone(t *trusted, q *question) {
 		return
 	}
 	options := t.receipts
-	options.Slice = q.Slice || q.takesAsLone(it)
+	options.Slice = q.allowsPart() || q.takesAsLone(it)
 	if t.namesLog() {
 		it.log, it.keyFault = t.logFor(it.claimedLogID())
 		options.TrustHead = func(leaf receipt.Leaf) receipt.HeadTrust { return t.headTrust(it.log, leaf.Proof.TreeHead) }

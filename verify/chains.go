@@ -50,6 +50,8 @@ func (f *findings) checkChain(t *trusted, q *question, tree *treeView) bool {
 	if logged == len(f.item.places) {
 		if f.passSlots(q, tree); q.wantsWhole(&f.item) {
 			f.checkWhole(t, q, tree, asOf, stale)
+		} else if !q.Since.IsZero() {
+			f.checkWithinPeriod(q, tree)
 		}
 	}
 	f.item.places = f.item.places[:logged]
@@ -153,9 +155,9 @@ func (f *findings) checkAllLogged(q *question) int {
 func (f *findings) passSlots(q *question, tree *treeView) {
 	switch {
 	case f.failed():
-	case !q.Slice && !f.item.startIsKnown() && f.item.slots.own == nil:
+	case !q.allowsPart() && !f.item.startIsKnown() && f.item.slots.own == nil:
 		f.leaveUnchecked(checkWhole, "its slots follow from the key that signed its first receipt: %w", remedy.NameIssuer)
-	case !q.Slice && !f.item.startIsKnown():
+	case !q.allowsPart() && !f.item.startIsKnown():
 		f.leaveUnchecked(checkWhole, "its first receipt is not among those that could be read")
 	case tree.unscanned != nil || tree.unfollowed != nil:
 		f.leaveUnchecked(checkSlots, "%w", cmp.Or(tree.unscanned, tree.unfollowed))
@@ -175,18 +177,21 @@ func (f *findings) passSlots(q *question, tree *treeView) {
 // checkWhole checks that the log holds no later receipt. stale says why an empty slot would not show that.
 func (f *findings) checkWhole(t *trusted, q *question, tree *treeView, asOf Moment, stale error) {
 	next, filled := tree.slots[f.item.nextSlot()]
+	extent := q.extent(tree.bounds)
 	switch doubt := cmp.Or(tree.unscanned, t.whyAnyHistory(f.item.log)); {
-	case filled && q.To == nil && next.index >= tree.sizeAtStart:
+	case filled && q.cameMeanwhile(tree, next.index):
 		f.Err = tree.errGrew(fmt.Sprintf("%s ends at %d here, and the log showed a later receipt", f.chainName(), f.Chain.Last))
-	case filled && (q.To == nil || next.index < *q.To):
+	case filled && next.index < extent.sureTo:
 		f.failOutgrown(next.index)
 	case uint64(f.Chain.Receipts) < f.Chain.Last: // its own checks name the gap
 	case stale != nil:
 		f.Err = fmt.Errorf("%s cannot be shown to be whole: %w", f.chainName(), stale)
 	case doubt != nil:
 		f.leaveUnchecked(checkWhole, "%w", doubt)
+	case filled && next.index < extent.to:
+		f.leaveUnchecked(checkWhole, "%s ends at %d here, and its next receipt was logged %s", f.chainName(), f.Chain.Last, marginCause)
 	default:
-		f.Chain.WholeAsOf = &asOf
+		f.Chain.WholeAsOf, f.Chain.Later = &asOf, f.item.slots.loggedTo-f.Chain.Last
 		f.pass(checkWhole, fmt.Sprintf("the log holds none after sequence %d, as of %v", f.Chain.Last, asOf))
 		if at := slices.IndexFunc(f.item.places, func(p place) bool { return p.index >= asOf.Size }); at >= 0 && q.To != nil {
 			f.remark("sequence %d was logged after the chosen size, so later receipts may be missing", f.item.Leaves[at].Position)
@@ -194,10 +199,33 @@ func (f *findings) checkWhole(t *trusted, q *question, tree *treeView, asOf Mome
 	}
 }
 
+// checkWithinPeriod checks that the receipts next to those at hand were logged outside the period.
+// The issuer's trail shows the same, but not for a receipt that was kept out of it.
+func (f *findings) checkWithinPeriod(q *question, tree *treeView) {
+	own, extent := f.item.slots.own, q.extent(tree.bounds)
+	if own == nil {
+		return
+	}
+	for _, position := range f.item.neighbours() {
+		slot, filled := tree.slots[own.slot(position)]
+		switch lacks := fmt.Sprintf("%s lacks sequence %d", f.chainName(), position); {
+		case !filled || !extent.mayHold(slot.index):
+		case q.cameMeanwhile(tree, slot.index):
+			f.Err = tree.errGrew(lacks + ", which the log showed")
+		case extent.holds(slot.index):
+			f.fail(checkWhole, "%s, which was logged in the period. It was cut, or this copy is out of date", lacks)
+			return
+		default:
+			f.leaveUnchecked(checkWhole, "%s, which was logged %s", lacks, marginCause)
+		}
+	}
+}
+
 // failOutgrown is for a chain whose next receipt was logged at that index.
 func (f *findings) failOutgrown(index uint64) {
-	holds := fmt.Sprint(f.item.slots.loggedTo)
-	if f.item.slots.moreLogged {
+	slots := f.item.slots
+	holds := fmt.Sprint(max(slots.dueTo, f.Chain.Last+1))
+	if slots.moreLogged && slots.dueTo == slots.loggedTo {
 		holds = "at least " + holds
 	}
 	ends := fmt.Sprintf("%s ends at %d here; the log holds %s", f.chainName(), f.Chain.Last, holds)

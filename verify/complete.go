@@ -3,7 +3,6 @@ package verify
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
@@ -38,12 +37,28 @@ func (c Completeness) String() string {
 var errUnknownSlots = fmt.Errorf("the set cannot be shown to be complete, since a receipt's slot looks like any other leaf "+
 	"without its issuer's key: %w", remedy.NameIssuer)
 
+// logEvidence is what one log shows of the set as a whole, and whom the verifier trusts for it.
+type logEvidence struct {
+	trust *trusted
+	*evidence
+}
+
+// judgeFaults fails the set if a log, or a pack's moment, has failed a check. Otherwise it returns nil.
+func judgeFaults(q *question, logs ...logEvidence) *Completeness {
+	for _, log := range logs {
+		if fault := cmp.Or(log.fault, checkPackMoment(log.trust, q, log.tree)); fault != nil {
+			return &Completeness{Check: newCheck(fault.check, receipt.Fail, q.explain(fault.cause)), Issuers: !q.Complete}
+		}
+	}
+	return nil
+}
+
 // judgeRange is [judge] for the set as a whole, from a scan of the range. With
 // issuer keys, only a receipt that one of them signed explains a leaf: anyone can
 // write a plain file, or a receipt with a stated hash, whose leaf is a missing receipt's.
 func judgeRange(t *trusted, q *question, e *evidence) (*Completeness, error) {
-	if fault := cmp.Or(e.fault, checkPackMoment(t, q, e.tree)); fault != nil {
-		return &Completeness{Check: newCheck(fault.check, receipt.Fail, q.explain(fault.cause))}, nil //nolint:nilerr // a fault is a verdict
+	if failed := judgeFaults(q, logEvidence{t, e}); failed != nil {
+		return failed, nil
 	}
 	asOf, stale := absenceAsOf(t, q, e.tree)
 	if stale != nil {
@@ -57,20 +72,22 @@ func judgeRange(t *trusted, q *question, e *evidence) (*Completeness, error) {
 		return nil, cmp.Or(stale, errEmptyRange(q.From))
 	}
 	found, anyHistory := e.tree.unexplained, t.whyAnyHistory(*t.settled)
-	c := &Completeness{From: q.From, To: asOf.Size, Outside: e.tree.searched - (asOf.Size - q.From), Unexplained: found.unknown, AsOf: asOf}
+	c := &Completeness{From: q.From, To: asOf.Size, Outside: e.tree.searched - (asOf.Size - q.From), Unexplained: found.missing.count, AsOf: asOf, Excepted: found.excepted}
 	switch {
-	case found.unknown > 0 && q.To == nil && found.first[0] >= e.tree.sizeAtStart:
+	case found.missing.count > 0 && q.cameMeanwhile(e.tree, found.missing.first[0]):
 		return nil, e.tree.errGrew("the log showed leaves that belong to no given receipt")
-	case found.unknown > 0 && found.mayBeSlots:
+	case found.missing.count > 0 && found.mayBeSlots:
 		return nil, errUnknownSlots
-	case found.unknown > 0:
-		c.Check = newCheck(checkComplete, receipt.Fail, found.describe()+". A receipt or a whole chain was left out, or signed again under another name")
+	case found.missing.count > 0:
+		c.Check = newCheck(checkComplete, receipt.Fail, unexplainedWords(found.missing)+". A receipt or a whole chain was left out, or signed again under another name")
 	case found.unsigned > 0 && len(t.receipts.IssuerKeys) > 0:
 		c.Unexplained = found.unsigned
 		c.Check = newCheck(checkComplete, receipt.Fail, fmt.Sprintf("%d leaves belong only to files that no issuer key signed. Anyone could write "+
 			"such a file in place of a missing receipt, so keep them in a range or a log of their own", found.unsigned))
 	case stale != nil:
 		return nil, stale
+	case found.margin.count > 0:
+		c.Check = newCheck(checkComplete, receipt.NotChecked, fmt.Sprintf("%s, logged %s", unexplainedWords(found.margin), marginCause))
 	case found.unsigned > 0:
 		c.Check = newCheck(checkComplete, receipt.NotChecked, fmt.Sprintf(
 			"every leaf belongs to a given file, but %d only to one with no verified signature, which anyone could have written", found.unsigned))
@@ -82,14 +99,10 @@ func judgeRange(t *trusted, q *question, e *evidence) (*Completeness, error) {
 	return c, nil
 }
 
-func (u unexplainedLeaves) describe() string {
+func unexplainedWords(leaves leafSet) string {
 	const what = "to no given receipt with a verified signature"
-	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(u.first), "[]"), " ", ", ")
-	switch {
-	case u.unknown == 1:
-		return fmt.Sprintf("leaf %s belongs %s", list, what)
-	case u.unknown > uint64(len(u.first)):
-		list += " and more"
+	if leaves.count == 1 {
+		return fmt.Sprintf("leaf %d belongs %s", leaves.last, what)
 	}
-	return fmt.Sprintf("%d leaves belong %s: %s", u.unknown, what, list)
+	return fmt.Sprintf("%d leaves belong %s: %s", leaves.count, what, leaves.list(", "))
 }

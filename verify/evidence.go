@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -21,7 +22,9 @@ type source interface {
 	// gather adds what the source shows about the items of e.
 	gather(ctx context.Context, e *evidence) error
 	// findUnexplained adds the leaves in the question's range that are not among those given.
-	findUnexplained(ctx context.Context, e *evidence, given givenLeaves) error
+	findUnexplained(ctx context.Context, e *evidence, given *givenLeaves) error
+	// readTrails adds what the issuers' trails hold. It leaves e without a tree if it can show none.
+	readTrails(ctx context.Context, e *evidence, given *receipt.Issuers) error
 }
 
 // evidence is all that a verdict may rest on, for one batch of files.
@@ -61,10 +64,12 @@ type treeView struct {
 
 	// slots has those that were looked for and are filled.
 	slots map[checkpoint.Hash]filledSlot
-	// unexplained is what findUnexplained found.
+	// unexplained is what findUnexplained found, and trails what readTrails did.
 	unexplained unexplainedLeaves
+	trails      []*issuerTrails
 
-	dates timeline
+	dates  timeline
+	bounds bounds
 	// unanswered says why witnesses, or the log on their behalf, showed no checkpoint.
 	unanswered []error
 	// remarks qualify every verdict that rests on the view.
@@ -93,6 +98,8 @@ func asFault(err error) (*fault, error) {
 type item struct {
 	receipt.Item
 	path string
+	// number is its place in its batch.
+	number int
 	// unreadable is set, and nothing but path with it, for a file that gave no item.
 	unreadable error
 	// notJSON is set for a file that should be a bundle and is not even JSON.
@@ -185,18 +192,40 @@ func (it *item) missing() (receipt.Leaf, bool) {
 
 // givenLeaves are the leaves and slots of all the items in a run.
 type givenLeaves struct {
-	// signed says for each whether a verified signature vouches for it.
+	issuers *receipt.Issuers
+	// precommits has the keys that signed one.
+	precommits map[checkpoint.PublicKey]bool
+
+	// signed says for each whether a verified signature vouches for it. It is nil unless a range must be complete.
 	signed   map[checkpoint.Hash]bool
 	hasChain bool
 	// unknownSlots counts the receipts that may have a slot for their id, under a key that was not given.
 	unknownSlots uint64
 }
 
-func (g *givenLeaves) add(items []*item) {
-	if g.signed == nil {
+func newGivenLeaves(config Config) *givenLeaves {
+	g := &givenLeaves{issuers: receipt.NewIssuers(config.Receipts), precommits: map[checkpoint.PublicKey]bool{}}
+	if config.Scope.Complete {
 		g.signed = map[checkpoint.Hash]bool{}
 	}
+	return g
+}
+
+func (g *givenLeaves) hasPrecommits(issuer *receipt.Issuer) bool {
+	return slices.ContainsFunc(issuer.Keys, func(key checkpoint.PublicKey) bool { return g.precommits[key] })
+}
+
+func (g *givenLeaves) add(items []*item) {
 	for _, it := range items {
+		g.issuers.Add(it.Item)
+		for _, leaf := range it.Leaves {
+			if leaf.Signer != nil && (leaf.Role == receipt.Precommit || it.Format == receipt.CustodyAuthorization) {
+				g.precommits[*leaf.Signer] = true
+			}
+		}
+		if g.signed == nil {
+			continue
+		}
 		explain := func(hash checkpoint.Hash) { g.signed[hash] = g.signed[hash] || it.own.SignatureVerified }
 		for _, leaf := range it.Leaves {
 			if explain(leaf.Hash); leaf.Slot != nil {
@@ -221,9 +250,8 @@ func (g *givenLeaves) add(items []*item) {
 
 // unexplainedLeaves is what a range of the log holds beyond the signed receipts.
 type unexplainedLeaves struct {
-	// unknown counts the leaves of no given file, and first has the first few of their indexes.
-	unknown uint64
-	first   []uint64
+	// lacking has the leaves of no given file.
+	lacking
 	// unsigned counts the leaves of given files with no verified signature.
 	unsigned uint64
 	// mayBeSlots is set if all the unknown ones could be slots of given receipts.

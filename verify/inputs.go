@@ -87,7 +87,7 @@ func (in *inputs) isOptional(file intake.File) bool {
 	if !in.scope.Repository || !file.InDirectory || in.pack != nil || !named || file.Items[0].Format != receipt.CustodyAuthorization {
 		return false
 	}
-	return !in.scope.Complete || disk.Exists(stem+bundleSuffix)
+	return !in.scope.asksAll() || disk.Exists(stem+bundleSuffix)
 }
 
 // withoutOptional passes over the optional items against which no check of their own failed.

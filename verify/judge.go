@@ -107,7 +107,7 @@ func (f *findings) conclude(q *question) Report {
 	switch status := f.Status(); {
 	case status == receipt.Fail:
 		f.Verdict, f.Err, f.Basis = NotVerified, nil, Basis{}
-		if c := f.Chain; c != nil && c.Last == 1 && !q.Slice && !q.takesAsLone(&f.item) {
+		if c := f.Chain; c != nil && c.Last == 1 && !q.allowsPart() && !q.takesAsLone(&f.item) {
 			f.remark("this is a single receipt, judged as a whole chain. If it is one out of a longer chain, %w", remedy.AskSlice)
 		}
 		return f.Report

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
@@ -26,6 +27,7 @@ type liveLog struct {
 	// unscanned says why absences are not read from the leaves, if they should be.
 	unscanned error
 	prepared  bool
+	bounds    bounds
 }
 
 func openLiveLog(ctx context.Context, config Config, t *trusted) (source, error) {
@@ -71,12 +73,12 @@ func (l *liveLog) locateByProofs(ctx context.Context, leaves []checkpoint.Hash) 
 func (l *liveLog) gather(ctx context.Context, e *evidence) (err error) {
 	defer func() { err = l.log.asFault(checkHeld, err) }()
 	l.proofs.read(e)
-	if l.search.scope.Scan || len(soughtChains(e.items)) > 0 {
+	if scope := l.search.scope; scope.Scan || scope.period() != nil || len(soughtChains(e.items)) > 0 {
 		if err := l.prepareAbsence(ctx); err != nil {
 			return err
 		}
 	}
-	tree := &treeView{}
+	tree := &treeView{bounds: l.bounds}
 	searched, err := l.search.place(ctx, e.items, tree)
 	if err != nil {
 		return err
@@ -85,7 +87,7 @@ func (l *liveLog) gather(ctx context.Context, e *evidence) (err error) {
 		return err
 	}
 	// This comes last, so that the log cannot answer it for a tree that lacks the receipts.
-	if l.log.presence == answered || l.log.presence == stopped && l.unscanned == nil {
+	if l.showsAbsences() {
 		if err := l.search.readIDSlots(ctx, e.items, tree); err != nil {
 			return err
 		}
@@ -101,12 +103,12 @@ func (l *liveLog) gather(ctx context.Context, e *evidence) (err error) {
 	return nil
 }
 
-func (l *liveLog) findUnexplained(ctx context.Context, e *evidence, given givenLeaves) (err error) {
+func (l *liveLog) findUnexplained(ctx context.Context, e *evidence, given *givenLeaves) (err error) {
 	defer func() { err = l.log.asFault(checkComplete, err) }()
 	if err := l.prepareAbsence(ctx); err != nil {
 		return err
 	}
-	e.tree = &treeView{}
+	e.tree = &treeView{bounds: l.bounds}
 	if e.tree.head, err = l.log.Head(ctx); err != nil {
 		return err
 	}
@@ -114,6 +116,46 @@ func (l *liveLog) findUnexplained(ctx context.Context, e *evidence, given givenL
 		return err
 	}
 	return l.search.findUnexplained(ctx, e.tree, given)
+}
+
+// find returns where the log holds any of hashes.
+func (l *liveLog) find(ctx context.Context, hashes []checkpoint.Hash) (map[checkpoint.Hash]uint64, error) {
+	if err := l.prepareAbsence(ctx); err != nil {
+		return nil, l.log.asFault(checkHeld, err)
+	}
+	indexes, err := l.search.firstIndexes(ctx, hashes)
+	return indexes, l.log.asFault(checkHeld, err)
+}
+
+func (l *liveLog) showsAbsences() bool {
+	return l.log.presence == answered || l.log.presence == stopped && l.unscanned == nil
+}
+
+func (l *liveLog) readTrails(ctx context.Context, e *evidence, given *receipt.Issuers) (err error) {
+	defer func() { err = l.log.asFault(checkComplete, err) }()
+	asked := l.search.scope.Issuers
+	if asked {
+		err = l.prepareAbsence(ctx)
+	} else if !l.showsAbsences() {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	tree := &treeView{bounds: l.bounds}
+	if tree.head, err = l.log.Head(ctx); err != nil {
+		return err
+	}
+	e.tree, tree.searched = tree, tree.head.Tree.Size
+	if err := l.search.readTrails(ctx, tree, given); err != nil || !asked {
+		return err
+	}
+	// Without these heads, the verdict gives later times.
+	dating, err := l.keptHeads(ctx, toDate(tree.trails))
+	if errors.Is(err, trust.ErrCheckFailed) {
+		return err
+	}
+	return l.fillView(ctx, tree, tree.head, append(dating, tree.head))
 }
 
 // fillView fills in the rest of a view in which the tree of searched was looked
@@ -147,9 +189,48 @@ func (l *liveLog) prepareAbsence(ctx context.Context) error {
 	if err := l.witnesses.ask(ctx); err != nil {
 		return err
 	}
+	if err := l.findBounds(ctx); err != nil {
+		return err
+	}
 	return l.witnesses.await(ctx, func(quorum *trust.Quorum) bool {
 		return quorum.Met(quorum.Covering(l.witnesses.heads, l.search.scope.size(0), math.MaxUint64))
 	})
+}
+
+// findBounds waits for the witnesses if one of the question's times was only a moment ago.
+func (l *liveLog) findBounds(ctx context.Context) error {
+	t, scope := l.log.trust, l.search.scope
+	if scope.period() == nil {
+		return nil
+	}
+	ask := func() error {
+		head, err := l.log.Head(ctx)
+		heads := append(slices.Clone(l.witnesses.heads), head)
+		for _, at := range []time.Time{scope.Since, scope.Until} {
+			if err == nil && !at.IsZero() {
+				var around []checkpoint.SignedHead
+				around, err = l.log.HeadsAround(ctx, at,
+					func(head checkpoint.SignedHead) bool { return t.quorum.Precedes(head, at) },
+					func(head checkpoint.SignedHead) bool { return t.quorum.Follows(head, at, t.now()) })
+				heads = append(heads, around...)
+			}
+		}
+		if err = cmp.Or(err, l.log.followKeys(ctx)); err == nil {
+			l.bounds = scope.boundsBy(t, heads)
+		}
+		return err
+	}
+	isDue := func(b trust.Bound) bool { return b.After == trust.Unbounded && !b.Time.After(t.now()) }
+	if err := ask(); err != nil {
+		return err
+	}
+	return l.witnesses.waiter.Await(ctx, func() bool { return !t.needsWitnesses() || !isDue(l.bounds.since) && !isDue(l.bounds.until) },
+		func() error { return cmp.Or(l.witnesses.ask(ctx), ask()) })
+}
+
+func (l *liveLog) keptHeads(ctx context.Context, indexes []uint64) ([]checkpoint.SignedHead, error) {
+	t := l.log.trust
+	return l.log.KeptHeads(ctx, indexes, func(head checkpoint.SignedHead) bool { return !t.needsWitnesses() || t.quorum.MetBy(head.Checkpoint) })
 }
 
 // confirm has the log stand by every head that came with items, and returns its current one.
@@ -200,9 +281,7 @@ func (l *liveLog) datingHeads(ctx context.Context, items []*item, current checkp
 		}
 	}
 	indexes, uncosigned := placesToDate(items)
-	heads, keptErr = l.log.KeptHeads(ctx, indexes, func(head checkpoint.SignedHead) bool {
-		return !t.needsWitnesses() || t.quorum.MetBy(head.Checkpoint)
-	})
+	heads, keptErr = l.keptHeads(ctx, indexes)
 	if errors.Is(keptErr, trust.ErrCheckFailed) {
 		return nil, nil, keptErr
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire/tiles"
+	"github.com/receiptlog/receiptlog/receipt"
 )
 
 // packedLog is the source that reads a log from a pack.
@@ -68,6 +69,7 @@ func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Arch
 		return nil, packFault(checkPackHeads, err)
 	}
 	p.date(heads)
+	p.view.bounds = config.Scope.boundsBy(t, heads)
 	// Under a policy, that the log has not grown is only its own word.
 	outdated := p.view.grownTo > 0 || t.needsWitnesses() && config.Clock.Now().Sub(p.view.asOf.Time) > DefaultMaxAge
 	if live != nil && outdated && !config.Scope.namesMoment() {
@@ -297,9 +299,14 @@ func (p *packedLog) gather(ctx context.Context, e *evidence) error {
 	return packFault(checkHeld, err)
 }
 
-func (p *packedLog) findUnexplained(ctx context.Context, e *evidence, given givenLeaves) error {
+func (p *packedLog) findUnexplained(ctx context.Context, e *evidence, given *givenLeaves) error {
 	e.tree = new(p.view)
 	return packFault(checkComplete, p.search.findUnexplained(ctx, e.tree, given))
+}
+
+func (p *packedLog) readTrails(ctx context.Context, e *evidence, given *receipt.Issuers) error {
+	e.tree = new(p.view)
+	return packFault(checkComplete, p.search.readTrails(ctx, e.tree, given))
 }
 
 func (p *packedLog) Head(context.Context) (checkpoint.SignedHead, error) { return p.view.head, nil }

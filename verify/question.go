@@ -29,7 +29,8 @@ type Scope struct {
 	To *uint64
 	// Issuers asks that the given receipts are all that the trusted issuers' trails hold.
 	Issuers bool
-	// Since, if not zero, asks that of the entries logged from then on. A chain may then begin and end outside the period.
+	// Since, if not zero, asks that only of the entries logged from then on, and implies Issuers.
+	// A chain may then begin and end outside the period.
 	Since time.Time
 	// Until, if not zero, is the time as of which absence is judged, as To is the size.
 	Until time.Time
@@ -50,8 +51,16 @@ type Scope struct {
 // validate refuses a question that contradicts itself, or that needs a tree which is not at hand.
 func (s Scope) validate(hasTree bool) error {
 	switch {
-	case s.Slice && (s.Complete || s.To != nil):
+	case s.Slice && (s.asksAll() || s.namesEnd()):
 		return fmt.Errorf("a slice claims no completeness: %w", remedy.AskOneQuestion)
+	case s.Complete && s.Issuers:
+		return fmt.Errorf("a set is complete either for a range of the log, or for issuers and a period: %w", remedy.AskIssuers)
+	case s.To != nil && !s.Until.IsZero():
+		return fmt.Errorf("%w and %w both say as of when to judge: give one", remedy.To, remedy.Until)
+	case !s.Until.IsZero() && !s.Since.Before(s.Until):
+		return fmt.Errorf("the period is empty, so any set would be complete: %w must lie before %w, and a date means the start of its day", remedy.Since, remedy.Until)
+	case len(s.Except) > 0 && !s.asksAll():
+		return fmt.Errorf("a stray is excepted only from a complete set: %w", remedy.AskComplete)
 	case s.From > 0 && !s.Complete:
 		return fmt.Errorf("%w is used only for a complete set: %w", remedy.From, remedy.AskComplete)
 	case s.To != nil && s.From > *s.To:
@@ -60,10 +69,43 @@ func (s Scope) validate(hasTree bool) error {
 		return errEmptyRange(s.From)
 	case s.MaxAge < 0:
 		return errors.New("the greatest age must not be negative")
-	case !hasTree && (s.Complete || s.To != nil || s.Scan || s.MaxAge != 0):
+	case !hasTree && (s.asksAll() || s.namesEnd() || s.Scan || s.MaxAge != 0):
 		return fmt.Errorf("%w all need the log's leaves: %w", remedy.Absences, remedy.AskLogOrPack)
 	}
 	return nil
+}
+
+// asksAll reports whether the set as a whole must be complete.
+func (s Scope) asksAll() bool { return s.Complete || s.Issuers }
+
+// namesEnd reports whether the verifier has chosen the size or the time as of which to judge.
+func (s Scope) namesEnd() bool { return s.To != nil || !s.Until.IsZero() }
+
+// allowsPart reports whether a chain may start late and have gaps, as far as its own checks go.
+func (s Scope) allowsPart() bool { return s.Slice || !s.Since.IsZero() }
+
+// cameMeanwhile reports a leaf that a live issuer may have logged after the files were read.
+func (s Scope) cameMeanwhile(tree *treeView, index uint64) bool {
+	return !s.namesEnd() && index >= tree.sizeAtStart
+}
+
+// period is nil unless the question names a time.
+func (s Scope) period() *Period {
+	if s.Since.IsZero() && s.Until.IsZero() {
+		return nil
+	}
+	return &Period{Since: s.Since, Until: s.Until}
+}
+
+// when words the period or the chosen size, as it follows "logged". It is empty if there is neither.
+func (s Scope) when() (text string) {
+	if period := s.period(); period != nil {
+		text = " " + period.String()
+	}
+	if s.To != nil {
+		text += fmt.Sprintf(" up to size %d", *s.To)
+	}
+	return text
 }
 
 func errEmptyRange(at uint64) error {
@@ -80,14 +122,14 @@ func (s Scope) size(fallback uint64) uint64 {
 
 // takesAsLone reports one receipt by itself, which is partly checked, rather than failed, if its chain is longer.
 func (s Scope) takesAsLone(it *item) bool {
-	return it.Chain != nil && it.Chain.Lone && !s.Slice && !s.Complete && s.To == nil && !s.Repository
+	return it.Chain != nil && it.Chain.Lone && !s.Slice && !s.asksAll() && !s.namesEnd() && !s.Repository
 }
 
 // namesMoment reports whether the verifier has said how old the evidence of an absence may be.
-func (s Scope) namesMoment() bool { return s.To != nil || s.MaxAge != 0 }
+func (s Scope) namesMoment() bool { return s.namesEnd() || s.MaxAge != 0 }
 
 // wantsWhole reports whether a chain must be whole, and its slots are known.
-func (s Scope) wantsWhole(chain *item) bool { return !s.Slice && chain.startIsKnown() }
+func (s Scope) wantsWhole(chain *item) bool { return !s.allowsPart() && chain.startIsKnown() }
 
 // question is what the verifier asks. No evidence changes it.
 type question struct {

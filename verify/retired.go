@@ -42,6 +42,9 @@ func doubtSigner(log trust.Identity, signer checkpoint.PublicKey, tree checkpoin
 	return nil
 }
 
+// isHarmless holds under a policy, since a thief has no quorum.
+func (d *signerDoubt) isHarmless(t *trusted) bool { return t.needsWitnesses() && t.named(d.signer) }
+
 func (d *signerDoubt) cause() error {
 	if d.handover == nil {
 		return fmt.Errorf("key %s signed the head, and may have been retired for another of the keys given, after which anyone who has it could sign: "+
@@ -61,7 +64,7 @@ func (f *findings) checkRetiredKeys(t *trusted, tree *treeView) {
 	}
 	switch {
 	case doubt == nil:
-	case t.needsWitnesses() && t.named(doubt.signer): // a thief has no quorum
+	case doubt.isHarmless(t):
 		f.remark("%w", doubt.cause())
 	case tree == nil && f.item.stored != nil:
 		f.leaveUnchecked(checkRetired, "%w. For proofs under the current key, %w", doubt.cause(), remedy.StoreAgain)

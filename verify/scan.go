@@ -9,6 +9,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
+	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
 const (
@@ -30,6 +31,7 @@ type scan struct {
 	size      uint64
 	parts     [][]uint64
 	indexMask uint64
+	trails    trust.TrailScanner
 }
 
 func newScan(log leafReader, kept logstate.Leaves) *scan {
@@ -64,6 +66,7 @@ func (s *scan) catchUp(ctx context.Context) (checkpoint.SignedHead, error) {
 // they give its root, so damage to them costs no more than a second reading.
 func (s *scan) read(ctx context.Context, tree checkpoint.Tree) (part []uint64, err error) {
 	add := func(leaves []checkpoint.Hash) {
+		s.trails.Add(leaves, nil)
 		for _, leaf := range leaves {
 			part = append(part, s.fingerprint(leaf)|(s.size+uint64(len(part))))
 		}
@@ -87,7 +90,7 @@ func (s *scan) read(ctx context.Context, tree checkpoint.Tree) (part []uint64, e
 	}
 	if recalled && built.Tree() != tree {
 		s.kept.Drop()
-		s.kept = logstate.Leaves{}
+		s.kept, s.trails = logstate.Leaves{}, trust.TrailScanner{}
 		return s.read(ctx, tree)
 	}
 	return part, nil

@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/trust"
 )
-
-// unexplainedShown is how many unexplained leaves are named.
-const unexplainedShown = 5
 
 // leafReader reads a log's leaves, checked against its head. A [client.Client] is one.
 type leafReader interface {
@@ -32,6 +31,8 @@ type search struct {
 	// lookup returns where hashes first occur, and a head that holds none of the others.
 	lookup func(context.Context, []checkpoint.Hash) (client.Found, error)
 	locate locator
+	// scanned has the trails of the leaves that were scanned, which may be none.
+	scanned *trust.TrailScanner
 }
 
 // A locator returns any place of each hash that the log holds.
@@ -55,7 +56,7 @@ func firstOf(quick, thorough locator) locator {
 func scanning(config Config, index *scan) *search {
 	return &search{
 		scope: config.Scope, named: fingerprints(config.Receipts.IssuerKeys), lineages: config.Receipts.IssuerLineages,
-		log: index.log, lookup: index.lookup, locate: index.locate,
+		log: index.log, lookup: index.lookup, locate: index.locate, scanned: &index.trails,
 	}
 }
 
@@ -131,25 +132,35 @@ func (s *search) findOtherLineEnds(ctx context.Context, items []*item) error {
 }
 
 // findUnexplained reads every leaf of the range, and counts those that no signed receipt explains.
-func (s *search) findUnexplained(ctx context.Context, tree *treeView, given givenLeaves) error {
-	index, end := s.scope.From, s.scope.size(tree.asOf.Size)
-	if index >= end || end > tree.head.Tree.Size || (tree.presence == stopped && s.scope.To == nil) {
+func (s *search) findUnexplained(ctx context.Context, tree *treeView, given *givenLeaves) error {
+	extent := s.scope.extent(tree.bounds)
+	index, end := extent.from, extent.to
+	if end == math.MaxUint64 {
+		end = tree.asOf.Size
+	}
+	if index >= end || end > tree.head.Tree.Size || (tree.presence == stopped && !s.scope.namesEnd()) {
 		return nil
 	}
 	found := &tree.unexplained
+	var entry checkpoint.TrailEntry // the last one to begin
 	for leaves, err := range s.log.Leaves(ctx, tree.head.Tree, index) {
 		if err != nil {
 			return err
 		}
 		for _, leaf := range leaves[:min(uint64(len(leaves)), end-index)] {
+			first, last := index, index
+			if entry.Index > 0 && index <= entry.Index {
+				first, last = entry.MarkerIndex(), entry.Index
+			}
+			marker, isMarker := checkpoint.ParseMarker(leaf)
 			switch signed, known := given.signed[leaf]; {
-			case signed, leaf.IsMarker(): // a marker stands or falls with the leaf of its entry
+			case isMarker: // it stands or falls with the leaf of its entry
+				entry = checkpoint.TrailEntry{Marker: marker, Index: marker.LeafIndex(index)}
+			case signed, found.accept(s.scope, first, last):
 			case known:
 				found.unsigned++
 			default:
-				if found.unknown++; len(found.first) < unexplainedShown {
-					found.first = append(found.first, index)
-				}
+				found.add(extent, index)
 			}
 			index++
 		}
@@ -157,7 +168,7 @@ func (s *search) findUnexplained(ctx context.Context, tree *treeView, given give
 			break
 		}
 	}
-	found.mayBeSlots = found.unknown <= given.unknownSlots
+	found.mayBeSlots = found.missing.count <= given.unknownSlots
 	return nil
 }
 

@@ -3,7 +3,6 @@ package verify
 import (
 	"context"
 	"iter"
-	"math"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -43,16 +42,29 @@ type chainSlots struct {
 	own *start
 	// hole, if not 0, is the first position whose slot is empty although a later receipt is in its own.
 	hole uint64
-	// loggedTo is the last position that the log holds of a chain which goes on
-	// there. With moreLogged, the search for its end was given up.
-	loggedTo   uint64
-	moreLogged bool
+	// loggedTo is the last position that the log holds of a chain which goes on there, and
+	// dueTo the last that the question is surely about. With moreLogged, the search for its end was given up.
+	loggedTo, dueTo uint64
+	moreLogged      bool
 }
 
 func (it *item) startIsKnown() bool { return it.OwnLeaf().Slot != nil }
 
 // nextSlot is the one after the newest receipt of a chain whose start is known.
 func (it *item) nextSlot() checkpoint.Hash { return it.Chain.Slots[0](it.OwnLeaf().Position + 1) }
+
+// neighbours returns the positions that the chain lacks here, and that are next to one that it has.
+func (it *item) neighbours() (positions []uint64) {
+	for i, leaf := range it.Leaves {
+		if leaf.Position > 1 && (i == 0 || it.Leaves[i-1].Position < leaf.Position-1) {
+			positions = append(positions, leaf.Position-1)
+		}
+		if i == len(it.Leaves)-1 || it.Leaves[i+1].Position > leaf.Position+1 {
+			positions = append(positions, leaf.Position+1)
+		}
+	}
+	return slices.Compact(positions)
+}
 
 // readSlots adds to tree those of slots that are filled, and returns a head that lacks the others.
 func (s *search) readSlots(ctx context.Context, slots []checkpoint.Hash, tree *treeView) (checkpoint.SignedHead, error) {
@@ -138,7 +150,7 @@ func (s *search) placeChains(ctx context.Context, chains []*item, tree *treeView
 	if err := s.findHoles(ctx, chains); err != nil {
 		return asOf, err
 	}
-	return asOf, s.findEnds(ctx, chains, tree.slots)
+	return asOf, s.findEnds(ctx, chains, tree)
 }
 
 // startsOf returns a start for each key of the chain's issuer, its own first, and then for the other named keys.
@@ -169,6 +181,11 @@ func (s *search) appendSlots(slots []checkpoint.Hash, it *item) []checkpoint.Has
 		}
 		for _, leaf := range it.Leaves {
 			slots = append(slots, start.slot(leaf.Position))
+		}
+		if !s.scope.Since.IsZero() {
+			for _, position := range it.neighbours() {
+				slots = append(slots, start.slot(position))
+			}
 		}
 	}
 	if s.scope.wantsWhole(it) {
@@ -271,12 +288,12 @@ func (s *search) findHolesIn(ctx context.Context, batch []earlierSlot) error {
 }
 
 // findEnds follows each chain that goes on in the log to its end, in ever longer strides.
-func (s *search) findEnds(ctx context.Context, chains []*item, filled map[checkpoint.Hash]filledSlot) error {
-	size := s.scope.size(math.MaxUint64)
+func (s *search) findEnds(ctx context.Context, chains []*item, tree *treeView) error {
+	size := s.scope.extent(tree.bounds).sureTo
 	for _, it := range chains {
 		if s.scope.wantsWhole(it) {
-			next, goesOn := filled[it.nextSlot()]
-			it.slots.loggedTo, it.slots.moreLogged = it.OwnLeaf().Position+1, goesOn && next.index < size
+			_, goesOn := tree.slots[it.nextSlot()]
+			it.slots.loggedTo, it.slots.dueTo, it.slots.moreLogged = it.OwnLeaf().Position, it.OwnLeaf().Position, goesOn
 		}
 	}
 	for stride, budget := 64, maxProbed; ; stride *= 8 {
@@ -303,13 +320,15 @@ func (s *search) findEnds(ctx context.Context, chains []*item, filled map[checkp
 	}
 }
 
-// follow moves a chain's known end along those of slots that are filled below size.
+// follow moves a chain's known end along those of slots that are filled. Those below size are due.
 func (c *chainSlots) follow(slots []checkpoint.Hash, indexes map[checkpoint.Hash]uint64, size uint64) {
 	for _, slot := range slots {
-		if index, filled := indexes[slot]; !filled || index >= size {
-			c.moreLogged = false
+		index, filled := indexes[slot]
+		if c.moreLogged = filled; !filled {
 			return
 		}
-		c.loggedTo++
+		if c.loggedTo++; index < size && c.dueTo == c.loggedTo-1 {
+			c.dueTo++
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/parallel"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/receipt"
 )
 
 // storedProofs is the source when no log is asked: a directory of proofs, if
@@ -46,9 +47,11 @@ func (s *storedProofs) gather(_ context.Context, e *evidence) error {
 	return s.compareRoots(e.items)
 }
 
-func (s *storedProofs) findUnexplained(context.Context, *evidence, givenLeaves) error {
+func (s *storedProofs) findUnexplained(context.Context, *evidence, *givenLeaves) error {
 	return fmt.Errorf("stored proofs do not list a log's leaves: %w", errors.ErrUnsupported)
 }
+
+func (s *storedProofs) readTrails(context.Context, *evidence, *receipt.Issuers) error { return nil }
 
 // read looks for a proof of each leaf.
 func (s *storedProofs) read(e *evidence) {

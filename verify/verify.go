@@ -19,7 +19,6 @@
 package verify
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,9 +28,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/clock"
-	"github.com/receiptlog/receiptlog/internal/base/parallel"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
-	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 	"github.com/receiptlog/receiptlog/receipt"
@@ -87,6 +84,7 @@ type Clock interface {
 func (c Config) withDefaults() Config {
 	c.Clock, c.Receipts.TrustHead = clock.OrSystem(c.Clock), nil
 	c.Receipts = receipt.WithIssuers(c.Receipts, c.Policy)
+	c.Scope.Issuers = c.Scope.Issuers || !c.Scope.Since.IsZero()
 	if c.Explain == nil {
 		c.Explain = error.Error
 	}
@@ -113,6 +111,8 @@ func (c Config) validate(packed bool) error {
 		return fmt.Errorf("only the log can join what a witness has seen to a receipt: %w", remedy.AskLog)
 	case len(c.WitnessKeys) > 0:
 		return errors.New("witness keys are for an audit: to require witnesses here, give a policy")
+	case c.Scope.Issuers && len(c.Receipts.IssuerKeys) == 0:
+		return fmt.Errorf("the question is about the trusted issuers' keys, and there are none: %w", remedy.NameIssuer)
 	case c.MaxDelay < 0:
 		return errors.New("the longest delay must not be negative")
 	}
@@ -155,98 +155,4 @@ func Paths(ctx context.Context, config Config, paths []string, each func(Report)
 	err = r.verify(ctx, in, each)
 	r.summary.PassedOver, r.summary.finished = in.passedOver, err == nil
 	return r.summary, err
-}
-
-// run is one call of [Paths].
-type run struct {
-	trust    *trusted
-	question *question
-	source   source
-	clock    Clock
-
-	// fault is the first that was found. From then on the source is not asked.
-	fault   *fault
-	summary Summary
-}
-
-// newRun settles the trust and the question, and opens the source. archive may be nil.
-func newRun(ctx context.Context, config Config, archive *pack.Archive) (*run, error) {
-	if err := config.validate(archive != nil); err != nil {
-		return nil, err
-	}
-	t, err := newTrust(config)
-	if err != nil {
-		return nil, err
-	}
-	r := &run{trust: t, question: &question{Scope: config.Scope, maxDelay: config.MaxDelay, explain: config.Explain}, clock: config.Clock}
-	switch {
-	case archive != nil:
-		r.source, err = openPack(ctx, config, t, archive)
-	case config.Log.URL != "":
-		r.source, err = openLiveLog(ctx, config, t)
-	default:
-		r.source, err = openStoredProofs(config, t)
-	}
-	if r.fault, err = asFault(err); r.fault != nil {
-		t.abandon()
-	}
-	return r, err
-}
-
-func (r *run) verify(ctx context.Context, in *inputs, each func(Report) error) error {
-	var given givenLeaves
-	ids := seenIDs{}
-	for items := range in.batches() {
-		parallel.OnAllCores(len(items), func(i int) { items[i].checkAlone(r.trust, r.question) })
-		ids.mark(items)
-		items = in.withoutOptional(items)
-		e := &evidence{items: items}
-		if err := r.collect(ctx, e, func() error { return r.source.gather(ctx, e) }); err != nil {
-			return err
-		}
-		for _, report := range judge(r.trust, r.question, e) {
-			r.summary.add(report)
-			if err := each(report); err != nil {
-				return err
-			}
-		}
-		if r.question.Complete {
-			given.add(items)
-		}
-	}
-	if r.question.Complete {
-		if err := r.verifyRange(ctx, given); err != nil {
-			return err
-		}
-	}
-	// With every receipt deleted, the leaves that nothing explains are the finding.
-	if r.summary.Total() == 0 && r.summary.Verdict() != NotVerified {
-		return intake.ErrNoFiles
-	}
-	return nil
-}
-
-func (r *run) verifyRange(ctx context.Context, given givenLeaves) error {
-	if given.hasChain && len(r.trust.receipts.IssuerKeys) == 0 && r.summary.NotVerified == 0 {
-		return errUnknownSlots
-	}
-	e := &evidence{}
-	err := r.collect(ctx, e, func() error { return r.source.findUnexplained(ctx, e, given) })
-	if err == nil {
-		r.summary.Completeness, err = judgeRange(r.trust, r.question, e)
-	}
-	if e.fault != nil {
-		r.summary.Evidence = e.fault.file
-	}
-	return err
-}
-
-// collect has ask fill in e, unless the log has failed a check. The evidence is
-// then judged as of now.
-func (r *run) collect(ctx context.Context, e *evidence, ask func() error) (err error) {
-	if r.fault == nil {
-		r.fault, err = asFault(ask())
-	}
-	e.fault, r.question.now = r.fault, r.clock.Now()
-	return cmp.Or(err, context.Cause(ctx))
 }

@@ -12,8 +12,10 @@ func (r Remedy) Error() string { return string(r) }
 const (
 	From      Remedy = "the start of the range"
 	To        Remedy = "the chosen size"
+	Since     Remedy = "the period's start"
+	Until     Remedy = "the chosen time"
 	MaxAge    Remedy = "the age limit"
-	Absences  Remedy = "a complete set, a chosen size, a scan and an age limit"
+	Absences  Remedy = "a complete set, a chosen size or time, a scan and an age limit"
 	LogNaming Remedy = "the log's settings"
 )
 
@@ -52,7 +54,11 @@ const (
 const (
 	AskSlice       Remedy = "ask about a slice"
 	AskComplete    Remedy = "ask that the set is complete"
-	AskOneQuestion Remedy = "ask either about a slice, or about a range or a size"
+	AskOneQuestion Remedy = "ask either about a slice, or about a complete set, a size or a time"
+	AskIssuers     Remedy = "ask about one of them"
+	ChooseSince    Remedy = "choose when the period starts"
+	// Except is followed by the leaves.
+	Except Remedy = "except the leaves"
 	// ChooseSize may be followed by the size.
 	ChooseSize      Remedy = "choose the size"
 	ChooseSizeOrAge Remedy = "choose a size or an age limit"

@@ -19,8 +19,10 @@ var remedies = []struct {
 
 	{remedy.From, "--from"},
 	{remedy.To, "--to"},
+	{remedy.Since, "--since"},
+	{remedy.Until, "--until"},
 	{remedy.MaxAge, "--max-age"},
-	{remedy.Absences, "--complete, --to, --scan and --max-age"},
+	{remedy.Absences, "--complete, --since, --until, --to, --scan and --max-age"},
 	{remedy.LogNaming, "--log-key, --pin and --log-id"},
 
 	{remedy.NameIssuer, "give --issuer-key"},
@@ -50,7 +52,10 @@ var remedies = []struct {
 
 	{remedy.AskSlice, "give --slice"},
 	{remedy.AskComplete, "give --complete"},
-	{remedy.AskOneQuestion, "leave out --slice, or --complete and --to"},
+	{remedy.AskOneQuestion, "leave out --slice, or --complete, --since, --until and --to"},
+	{remedy.AskIssuers, "with --since, give --complete=issuer or no --complete"},
+	{remedy.ChooseSince, "give --since"},
+	{remedy.Except, "give --except"},
 	{remedy.ChooseSize, "give --to"},
 	{remedy.ChooseSizeOrAge, "give --to or --max-age"},
 	{remedy.ChooseAge, "give --max-age"},

@@ -63,7 +63,6 @@ func (f *scopeFlags) scope() (verify.Scope, error) {
 	if f.from != nil {
 		scope.From = *f.from
 	}
-	scope.Issuers = scope.Issuers || !scope.Since.IsZero()
 	return scope, nil
 }
 

@@ -1,0 +1,266 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// maxReadUnasked bounds the entries that are read only to count the receipts which were entered late.
+const maxReadUnasked = 1 << 16
+
+// issuerTrails is what a log's trails show of one issuer, within the question's extent.
+type issuerTrails struct {
+	*receipt.Issuer
+	keys []keyTrail
+	// shown counts the entries that are given receipts, and records those of rotations.
+	shown, records uint64
+	// shownLater counts the given receipts that were entered after the extent.
+	shownLater uint64
+	// outside counts the given receipts that were logged in the extent and are in no entry of it.
+	// late counts those that have an entry, but had been logged before it.
+	outside, late uint64
+	// lacking is filled in only if the entries were read.
+	lacking
+	broken *trust.TrailBreak
+	// successor, if not 0, is the leaf of its own record of a rotation to a key that is not at hand.
+	successor uint64
+}
+
+// keyTrail is one key's trail.
+type keyTrail struct {
+	key checkpoint.PublicKey
+	// The trail had before entries when the extent began, through when it ended, and has length now.
+	before, through, length uint64
+	first, last             checkpoint.TrailEntry
+}
+
+func (i *issuerTrails) entries() (count uint64) {
+	for _, trail := range i.keys {
+		count += trail.through - trail.before
+	}
+	return count
+}
+
+func (i *issuerTrails) owns(trail checkpoint.Trail) bool {
+	return slices.ContainsFunc(i.keys, func(own keyTrail) bool { return own.key.Trail() == trail })
+}
+
+// trailsRead is the work of one call of [search.readTrails].
+type trailsRead struct {
+	*search
+	trust.TrailLookup
+	extent extent
+	given  *receipt.Issuers
+	of     map[*receipt.Issuer]*issuerTrails
+	// astray has where each given receipt was first logged, unless that was as an entry of its issuer's.
+	astray map[checkpoint.Hash]uint64
+}
+
+// readTrails adds to tree the trails of the issuers who signed given receipts or, if the question is about them, of all.
+func (s *search) readTrails(ctx context.Context, tree *treeView, given *receipt.Issuers) error {
+	r := &trailsRead{search: s, extent: s.scope.extent(tree.bounds), given: given, of: map[*receipt.Issuer]*issuerTrails{}}
+	r.TrailLookup = trust.TrailLookup{Find: s.firstIndexes, LeavesAt: s.log.LeavesAt}
+	r.extent.to = min(r.extent.to, tree.searched)
+	r.extent.from = min(r.extent.from, r.extent.to)
+	var leaves []checkpoint.Hash
+	signers := map[*receipt.Issuer]bool{}
+	for leaf, issuer := range given.Signed() {
+		leaves, signers[issuer] = append(leaves, leaf), true
+	}
+	for _, issuer := range given.All() {
+		if s.scope.Issuers || signers[issuer] {
+			r.of[issuer] = &issuerTrails{Issuer: issuer}
+			tree.trails = append(tree.trails, r.of[issuer])
+		}
+	}
+	if err := r.measure(ctx, tree.trails, tree.searched); err != nil {
+		return err
+	}
+	if err := r.placeGiven(ctx, leaves, tree.searched); err != nil {
+		return err
+	}
+	if err := r.readRecords(ctx, tree); err != nil {
+		return err
+	}
+	for _, issuer := range tree.trails {
+		if s.scope.Issuers || issuer.outside > 0 && issuer.entries() <= maxReadUnasked {
+			if err := r.readEntries(ctx, issuer); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *search) firstIndexes(ctx context.Context, hashes []checkpoint.Hash) (map[checkpoint.Hash]uint64, error) {
+	found, err := s.lookup(ctx, hashes)
+	return found.Indexes, err
+}
+
+// measure finds how long each trail was at both ends of the extent, and is at size.
+func (r *trailsRead) measure(ctx context.Context, issuers []*issuerTrails, size uint64) error {
+	sizes := slices.Compact([]uint64{r.extent.from, r.extent.to, size})
+	var asked []trust.TrailAt
+	for _, issuer := range issuers {
+		for _, key := range issuer.Keys {
+			for _, size := range sizes {
+				asked = append(asked, trust.TrailAt{Trail: key.Trail(), Size: size})
+			}
+		}
+	}
+	lengths, err := r.Lengths(ctx, asked...)
+	if err != nil {
+		return err
+	}
+	for _, issuer := range issuers {
+		for _, key := range issuer.Keys {
+			// Only a log that numbers wrongly makes a trail shorter later on.
+			at := func(size uint64) uint64 { return slices.Max(lengths[:slices.Index(sizes, size)+1]) }
+			issuer.keys = append(issuer.keys, keyTrail{key: key, before: at(r.extent.from), through: at(r.extent.to), length: at(size)})
+			lengths = lengths[len(sizes):]
+			if broken := r.scanned.Break(key.Trail()); broken != nil && broken.Index < r.extent.to {
+				issuer.broken = broken
+			}
+		}
+	}
+	return nil
+}
+
+// placeGiven counts the given receipts by what precedes their first occurrence, which needs no other entry.
+func (r *trailsRead) placeGiven(ctx context.Context, leaves []checkpoint.Hash, size uint64) error {
+	first, err := r.Find(ctx, leaves)
+	if err != nil {
+		return err
+	}
+	markers, err := r.markersOf(ctx, slices.Collect(maps.Values(first)))
+	r.astray = map[checkpoint.Hash]uint64{}
+	for leaf, index := range first {
+		issuer := r.of[r.given.SignerOf(leaf)]
+		switch marker, marked := markers[index]; {
+		case !marked || !issuer.owns(marker.Trail):
+			if r.astray[leaf] = index; r.extent.mayHold(index) {
+				issuer.outside++
+			}
+		case r.extent.mayHold(index):
+			issuer.shown++
+			issuer.checkCounted(marker, index)
+		case r.extent.to <= index && index < size:
+			issuer.shownLater++
+		}
+	}
+	return err
+}
+
+// checkCounted finds the gap that a search by lookups has stopped at, if a given receipt lies beyond it.
+func (i *issuerTrails) checkCounted(marker checkpoint.Marker, index uint64) {
+	for _, trail := range i.keys {
+		if i.broken == nil && marker.Position > trail.through && trail.key.Trail() == marker.Trail {
+			entry := checkpoint.TrailEntry{Marker: marker, Index: index}
+			i.broken = &trust.TrailBreak{Trail: marker.Trail, Index: entry.MarkerIndex(), Due: trail.through + 1, Found: marker.Position}
+		}
+	}
+}
+
+// markersOf returns the marker of each leaf at indexes that is an entry's.
+func (r *trailsRead) markersOf(ctx context.Context, indexes []uint64) (map[uint64]checkpoint.Marker, error) {
+	before := make([]uint64, 0, 2*len(indexes))
+	for _, index := range indexes {
+		before = append(before, max(index, 2)-2, max(index, 1)-1)
+	}
+	leaves, err := r.LeavesAt(ctx, before)
+	markers := make(map[uint64]checkpoint.Marker, len(indexes))
+	for index, leaf := range leaves {
+		if marker, ok := checkpoint.ParseMarker(leaf); ok {
+			markers[marker.LeafIndex(index)] = marker
+		}
+	}
+	return markers, err
+}
+
+// readRecords finds the records of rotations. Only one in the issuer's own trail counts, since anyone can fill such a slot.
+func (r *trailsRead) readRecords(ctx context.Context, tree *treeView) error {
+	type record struct {
+		issuer      *issuerTrails
+		ofSuccessor bool
+	}
+	records := map[checkpoint.Hash]record{}
+	for _, issuer := range tree.trails {
+		for _, trail := range issuer.keys {
+			if key := trail.key.Fingerprint(); trail.through > 0 {
+				records[receipt.PredecessorSlot(key)], records[receipt.SuccessorSlot(key)] = record{issuer, false}, record{issuer, true}
+			} else if len(issuer.keys) > 1 {
+				records[receipt.PredecessorSlot(key)] = record{issuer, false}
+			}
+		}
+	}
+	if _, err := r.readSlots(ctx, slices.Collect(maps.Keys(records)), tree); err != nil {
+		return err
+	}
+	var indexes []uint64
+	for _, slot := range tree.slots {
+		indexes = append(indexes, slot.index+1)
+	}
+	markers, err := r.markersOf(ctx, indexes)
+	for hash, record := range records {
+		slot, issuer := tree.slots[hash], record.issuer
+		index := slot.index + 1
+		switch marker, marked := markers[index]; {
+		case slot.content == nil || !marked || !issuer.owns(marker.Trail) || index >= r.extent.to:
+		case issuer.HasKey(*slot.content) && index >= r.extent.from:
+			issuer.records++
+		case record.ofSuccessor && !slices.ContainsFunc(r.given.All(), func(known *receipt.Issuer) bool { return known.HasKey(*slot.content) }):
+			if !issuer.accept(r.scope, index-2, index) {
+				issuer.successor = index
+			}
+		}
+	}
+	return err
+}
+
+// readEntries counts again, from every entry in the extent.
+func (r *trailsRead) readEntries(ctx context.Context, issuer *issuerTrails) error {
+	issuer.shown, issuer.records = 0, 0
+	for i := range issuer.keys {
+		trail := &issuer.keys[i]
+		for entries, err := range r.Entries(ctx, trail.key.Trail(), trail.before+1, trail.through) {
+			if broken, ok := errors.AsType[*trust.TrailBreak](err); ok {
+				issuer.broken = broken
+				break
+			} else if err != nil {
+				return err
+			}
+			if trail.last = entries[len(entries)-1]; trail.first.Position == 0 {
+				trail.first = entries[0]
+			}
+			for _, entry := range entries {
+				r.count(issuer, entry)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *trailsRead) count(issuer *issuerTrails, entry checkpoint.TrailEntry) {
+	switch {
+	case !r.given.Explains(issuer.Issuer, entry.Leaf):
+		if !issuer.accept(r.scope, entry.MarkerIndex(), entry.Index) {
+			issuer.add(r.extent, entry.Index)
+		}
+	case r.given.SignerOf(entry.Leaf) == nil:
+		issuer.records++
+	default:
+		issuer.shown++
+		if first, astray := r.astray[entry.Leaf]; astray {
+			delete(r.astray, entry.Leaf)
+			if issuer.late++; r.extent.mayHold(first) {
+				issuer.outside--
+			}
+		}
+	}
+}
