@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -23,24 +24,65 @@ type Call struct {
 
 // Calls yields one call for each of the report's receipts. A plain or unreadable file has none.
 func (r Report) Calls() iter.Seq[Call] {
-	if r.calls == nil {
+	if r.calls.each == nil {
 		return slices.Values([]Call(nil))
 	}
-	return r.calls
+	return r.calls.each
 }
 
-// callsOf is lazy, since most runs show no calls and a chain may have millions.
-func callsOf(t *trusted, q *question, tree *treeView, it *item, r Report) iter.Seq[Call] {
+// calls are the receipts of one report.
+type calls struct {
+	// each is lazy, since most runs show no calls and a chain may have millions.
+	each    iter.Seq[Call]
+	count   int
+	signers []string
+	// asOf is the moment of the tree in which they were looked for, or zero.
+	asOf Moment
+}
+
+func callsOf(t *trusted, q *question, tree *treeView, it *item, r Report) (c calls) {
+	switch {
+	case q.To != nil:
+		c.asOf = Moment{Size: *q.To}
+	case tree != nil && !tree.asOf.Time.IsZero():
+		c.asOf = tree.asOf
+	}
+	if it.Format == receipt.Plain {
+		return c
+	}
 	shown := r.SignatureVerified && r.Verdict != NotVerified && r.Verdict != ""
 	logged := r.Basis.LogKeyID != ""
-	return func(yield func(Call) bool) {
+	names := map[checkpoint.PublicKey]string{}
+	var previous checkpoint.PublicKey
+	for _, leaf := range it.Leaves {
+		if leaf.Role != receipt.Own {
+			continue
+		}
+		if c.count++; !shown || leaf.Signer == nil {
+			continue
+		}
+		key := *leaf.Signer
+		if names[key] == "" {
+			names[key] = receipt.SignerName(t.receipts, key)
+			// A key that is trusted only through a chain's rotation is still that issuer's.
+			if it.Chain != nil && t.receipts.IssuerNames[previous] != "" && !slices.Contains(t.receipts.IssuerKeys, key) {
+				names[key] = names[previous]
+			} else {
+				previous = key
+			}
+			if !slices.Contains(c.signers, names[key]) {
+				c.signers = append(c.signers, names[key])
+			}
+		}
+	}
+	c.each = func(yield func(Call) bool) {
 		for i, leaf := range it.Leaves {
-			if leaf.Role != receipt.Own || it.Format == receipt.Plain {
+			if leaf.Role != receipt.Own {
 				continue
 			}
 			call := Call{Position: leaf.Position}
 			if shown && leaf.Signer != nil {
-				call.Signer, call.Time = receipt.SignerName(t.receipts, *leaf.Signer), cmp.Or(leaf.ActionTime, leaf.Time, it.Time)
+				call.Signer, call.Time = names[*leaf.Signer], cmp.Or(leaf.ActionTime, leaf.Time, it.Time)
 				call.Tool, call.Outcome = leaf.Tool, leaf.Outcome
 				if logged && it.places[i].found {
 					_, call.LoggedBy = existence(t, q, tree, &it.places[i])
@@ -51,4 +93,5 @@ func callsOf(t *trusted, q *question, tree *treeView, it *item, r Report) iter.S
 			}
 		}
 	}
+	return c
 }

@@ -25,7 +25,11 @@ func checksJSON(checks []receipt.Check) []checkJSON {
 
 // MarshalJSON writes agent-custody's {ok, checks, statement} and adds to it.
 // The statement is null unless an issuer key signed it.
-func (r Report) MarshalJSON() ([]byte, error) {
+func (r Report) MarshalJSON() ([]byte, error) { return Single{Report: r}.MarshalJSON() }
+
+// MarshalJSON writes the report's members, then {coverage, period}.
+func (s Single) MarshalJSON() ([]byte, error) {
+	r := s.Report
 	var statement json.RawMessage
 	if r.SignatureVerified {
 		statement = r.Statement
@@ -48,7 +52,13 @@ func (r Report) MarshalJSON() ([]byte, error) {
 		Time      Timing          `json:"time,omitzero"`
 		Remarks   []string        `json:"notes,omitempty"`
 		Evidence  string          `json:"evidence,omitempty"`
-	}{r.Verdict.OK(), checksJSON(r.Checks), statement, r.Verdict, cause, r.Path, r.Format, r.ID, r.Chain, r.Basis, r.Timing, r.Remarks, r.Evidence})
+		Signers   []string        `json:"signers,omitempty"`
+		Coverage  []Coverage      `json:"coverage,omitempty"`
+		Period    *Period         `json:"period,omitempty"`
+	}{
+		r.Verdict.OK(), checksJSON(r.Checks), statement, r.Verdict, cause, r.Path, r.Format, r.ID, r.Chain, r.Basis, r.Timing, r.Remarks, r.Evidence,
+		r.calls.signers, s.Summary.Coverage, s.Summary.Period,
+	})
 }
 
 // MarshalJSON writes {issuerKey, log, witnesses}, without those that do not vouch.
@@ -103,19 +113,21 @@ func (m Moment) MarshalJSON() ([]byte, error) {
 	}{m.Size, stamp(m.Time), Timing{ExistedBy: m.Time, Witnessed: m.Witnessed}.attester()})
 }
 
-// MarshalJSON writes the members of a check, then {from, to, outside, unexplained, asOf}.
+// MarshalJSON writes the members of a check, then {from, to, outside, unexplained, asOf, issuers, excepted}.
 func (c Completeness) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
 		checkJSON
-		From        uint64 `json:"from"`
-		To          uint64 `json:"to"`
-		Outside     uint64 `json:"outside"`
-		Unexplained uint64 `json:"unexplained"`
-		AsOf        Moment `json:"asOf"`
-	}{checksJSON([]receipt.Check{c.Check})[0], c.From, c.To, c.Outside, c.Unexplained, c.AsOf})
+		From        uint64   `json:"from"`
+		To          uint64   `json:"to"`
+		Outside     uint64   `json:"outside"`
+		Unexplained uint64   `json:"unexplained"`
+		AsOf        Moment   `json:"asOf"`
+		Issuers     bool     `json:"issuers,omitempty"`
+		Excepted    []uint64 `json:"excepted,omitempty"`
+	}{checksJSON([]receipt.Check{c.Check})[0], c.From, c.To, c.Outside, c.Unexplained, c.AsOf, c.Issuers, c.Excepted})
 }
 
-// MarshalJSON writes the verdict, the counts and what was passed over.
+// MarshalJSON writes the verdict, the counts, what was passed over, who signed and how much is covered.
 func (s Summary) MarshalJSON() ([]byte, error) {
 	type countsJSON struct {
 		Verified      int `json:"verified"`
@@ -131,7 +143,13 @@ func (s Summary) MarshalJSON() ([]byte, error) {
 		Evidence     string        `json:"evidence,omitempty"`
 		Completeness *Completeness `json:"completeness,omitempty"`
 		PassedOver   []PassedOver  `json:"passedOver,omitempty"`
-	}{s.Verdict().OK(), s.Verdict(), countsJSON{s.Verified, s.Logged, s.PartlyChecked, s.NotVerified, s.Unchecked}, s.Evidence, s.Completeness, s.PassedOver})
+		Signers      []string      `json:"signers,omitempty"`
+		Coverage     []Coverage    `json:"coverage,omitempty"`
+		Period       *Period       `json:"period,omitempty"`
+	}{
+		s.Verdict().OK(), s.Verdict(), countsJSON{s.Verified, s.Logged, s.PartlyChecked, s.NotVerified, s.Unchecked},
+		s.Evidence, s.Completeness, s.PassedOver, s.signers, s.Coverage, s.Period,
+	})
 }
 
 // MarshalJSON writes agent-custody's {ok, checks, older, newer} and adds to it.

@@ -1,13 +1,14 @@
 package verify
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -16,17 +17,15 @@ import (
 const MarkdownMarker = "<!-- agent-custody -->"
 
 const (
-	maxMarkdownBases = 5
-	maxListed        = 20
-	maxRows          = 200
-	maxCheckNames    = 3
-	maxCell          = 80
-	maxSentence      = 600
+	maxRows       = 200
+	maxCheckNames = 3
+	maxCell       = 80
+	maxSentence   = 600
 )
 
-// Markdown renders a run for a pull request: the verdict, a table with failures
-// first, what the verdict rests on, and whether the set is complete. It is of
-// bounded size, however many reports are added. The zero value is ready to use.
+// Markdown renders a run for a pull request: the result, what failed or was not checked, what it
+// rests on, and a table of the calls with failures first. It is of bounded size, however many
+// reports are added. The zero value is ready to use.
 type Markdown struct {
 	rows   table
 	chains chainTally
@@ -41,98 +40,87 @@ func (m *Markdown) Add(r Report) {
 	m.rows.add(r)
 	m.chains.add(r)
 	if r.Err != nil && r.Format != "" {
-		m.open.add(r.Err.Error())
+		m.open.add(r.Err.Error(), r)
 	}
 	if r.Verdict == NotVerified || r.Verdict == "" {
 		return
 	}
 	for _, check := range r.Checks {
 		if check.Status == receipt.NotChecked {
-			m.unchecked.add(withoutQuote(check.Name) + ": " + check.Detail)
+			m.unchecked.add(withoutQuote(check.Name)+": "+check.Detail, r)
 		}
 	}
 	for _, remark := range r.Remarks {
-		m.notes.add(remark)
+		m.notes.add(remark, r)
 	}
 }
 
 // Render returns the text, given what [Paths] returned.
 func (m *Markdown) Render(summary Summary, err error) string {
-	noun := "receipts"
-	if m.chains.all > 0 {
-		noun = "receipts and chains"
+	parts := []string{MarkdownMarker + "\n## agent-custody receipts", headline(summary, err)}
+	if summary.Total() > 0 || summary.Completeness != nil || len(summary.PassedOver) > 0 {
+		parts = append(parts, m.list(summary))
 	}
-	parts := []string{MarkdownMarker + "\n## agent-custody receipts", headline(summary, noun, err)}
 	if summary.Total() > 0 {
 		parts = append(parts, m.rows.String())
-	}
-	if summary.Total() > 0 || summary.Completeness != nil || len(summary.PassedOver) > 0 {
-		parts = append(parts, m.footer(summary))
 	}
 	return strings.Join(parts, "\n\n") + "\n"
 }
 
-func headline(s Summary, noun string, err error) string {
-	const not = "**Not verified.** "
-	failures := ""
-	if failed := s.NotVerified + s.Unchecked; failed > 0 {
-		failures = fmt.Sprintf("%d of %d %s do not verify.", failed, s.Total(), noun)
-	}
-	switch verdict := s.Verdict(); {
-	case errors.Is(err, intake.ErrNoFiles), err == nil && s.Total() == 0:
-		return not + "No receipt bundles found."
-	case err != nil:
-		return strings.TrimSpace(not + "The check could not be finished: " + code(err.Error(), maxSentence) + ". " + failures)
-	case failures != "":
-		return not + failures
-	case verdict == Verified && s.askedNoLog():
-		return fmt.Sprintf("**Verified.** All %d %s verify. No log was asked.", s.Total(), noun)
-	case verdict == Verified:
-		return fmt.Sprintf("**Verified.** All %d %s verify.", s.Total(), noun)
-	case verdict == Logged:
-		return fmt.Sprintf("**Logged.** Nothing failed, but %d of %d files are no receipts: they are only in the log, and no signature was checked.", s.Logged, s.Total())
-	case verdict == PartlyChecked && s.PartlyChecked > 0:
-		return fmt.Sprintf("**Partly checked.** Nothing failed, but %d of %d %s could not be checked in full.", s.PartlyChecked, s.Total(), noun)
-	case verdict == PartlyChecked && s.doubtful() > 0:
-		return fmt.Sprintf("**Partly checked.** Nothing failed, but %d of the paths that were passed over could be taken for receipts.", s.doubtful())
-	case verdict == PartlyChecked:
-		return "**Partly checked.** Nothing failed, but the set is not shown to be complete."
-	}
-	return not + "The set is not shown to be complete."
+var asMarkdown = style{
+	name:  func(text string) string { return code(text, maxCell) },
+	check: func(name string) string { return code(name, maxCell) },
+	prose: prose,
+	path:  func(path string) string { return code(filepath.Base(path), maxCell) },
+
+	nothing: "No receipt bundles found", // in agent-custody's words
 }
 
-func (m *Markdown) footer(s Summary) string {
-	lead := "Rests on"
-	if verdict := s.Verdict(); verdict == NotVerified || verdict == "" {
-		lead = "What did not fail rests on"
+// headline has, as agent-custody's does, one heading for a failure and for no verdict.
+func headline(s Summary, err error) string {
+	verdict := s.Verdict()
+	heading := cmp.Or(map[Verdict]string{Verified: "Verified", Logged: "Logged", PartlyChecked: "Partly checked"}[verdict], "Not verified")
+	sentence := s.sentence(asMarkdown, err)
+	switch {
+	case err != nil && !s.foundNothing(err):
+		sentence += " The cause: " + code(err.Error(), maxSentence) + "."
+	case verdict == Verified && s.askedNoLog():
+		sentence += " No log was asked."
+	case verdict == Logged:
+		sentence += " No signature was checked."
 	}
+	return fmt.Sprintf("**%s.** %s", heading, sentence)
+}
+
+func (m *Markdown) list(s Summary) string {
 	var lines []string
-	for _, basis := range s.Bases[:min(len(s.Bases), maxMarkdownBases)] {
-		if basis.LogID != "" {
-			basis.LogID = code(basis.LogID, maxCell)
+	add := func(facts []fact) {
+		for _, f := range facts {
+			lines = append(lines, fmt.Sprintf("**%s:** %s.", f.label, f.text))
 		}
-		lines = append(lines, fmt.Sprintf("**%s:** %v.", lead, basis))
 	}
-	if more := len(s.Bases) - maxMarkdownBases; more > 0 {
-		lines = append(lines, fmt.Sprintf("**%s:** %d more logs or keys.", lead, more))
-	} else if len(s.Bases) == 0 {
-		lines = append(lines, "**Rests on:** nothing, since no receipt passed.")
+	if len(s.failures.entries) > 1 { // the headline names a lone one
+		lines = tallyLines("Failed", s.failures, s)
 	}
+	lines = slices.Concat(lines, tallyLines("No verdict", m.open, s), tallyLines("Not checked", m.unchecked, s), []string{completenessLine(s)})
 	if m.chains.all > 0 {
 		lines = append(lines, m.chains.String())
 	}
-	lines = append(lines, completenessLine(s))
-	if s.slowest.path != "" {
-		lines = append(lines, fmt.Sprintf("**Time:** %s %s: %v.", s.slowestIs(), code(filepath.Base(s.slowest.path), maxCell), s.slowest.Timing))
-	}
-	lines = slices.Concat(lines, tallyLines("No verdict", m.open, s), tallyLines("Not checked", m.unchecked, s), tallyLines("Note", m.notes, s), passedOverLines(s))
-	lines = append(lines, "**Not shown:** that what a receipt says is true, or that every call has a receipt.")
+	lines = append(lines, passedOverLines(s)...)
+	add(s.facts(asMarkdown))
+	add(s.extent(asMarkdown))
+	lines = append(lines, tallyLines("Note", m.notes, s)...)
+	add([]fact{{"Not shown", unprovable}})
 	return "- " + strings.Join(lines, "\n- ")
 }
 
 func tallyLines(lead string, t tally, s Summary) (lines []string) {
 	for _, entry := range t.entries {
-		lines = append(lines, fmt.Sprintf("**%s** (%d of %d): %s", lead, entry.files, s.Total(), code(entry.text, maxSentence)))
+		label := fmt.Sprintf("**%s** (%v):", lead, entry.amount)
+		if entry.reports == s.Total() {
+			label = "**" + lead + ":**"
+		}
+		lines = append(lines, label+" "+code(entry.text, maxSentence))
 	}
 	if t.more {
 		lines = append(lines, fmt.Sprintf("**%s:** there are more, and the JSON output has them all.", lead))
@@ -145,7 +133,7 @@ func passedOverLines(s Summary) []string {
 	if len(s.PassedOver) == 0 {
 		return nil
 	}
-	line := fmt.Sprintf("**Passed over:** %d of the paths.", len(s.PassedOver))
+	line := fmt.Sprintf("**Passed over:** %s.", printable.Count(len(s.PassedOver), "path", "paths"))
 	doubtful := func(p PassedOver) int { return min(len(p.Doubt), 1) }
 	sorted := slices.SortedStableFunc(slices.Values(s.PassedOver), func(a, b PassedOver) int { return doubtful(b) - doubtful(a) })
 	for _, passed := range sorted[:min(len(sorted), maxListed)] {
@@ -167,36 +155,36 @@ func lastOf(path string, limit int) string {
 
 func completenessLine(s Summary) string {
 	const lead = "**Completeness:** "
-	switch c := s.Completeness; {
+	c := s.Completeness
+	switch {
 	case c == nil:
 		return lead + "not checked, so receipts may have been left out."
-	case c.Check.Status == receipt.Pass:
-		return fmt.Sprintf("%scomplete. These receipts account for %v.", lead, *c)
 	case c.Check.Name != checkComplete:
 		return fmt.Sprintf("%snot shown, since the log failed %s.", lead, code(c.Check.Name, maxCell))
-	case c.Check.Status == receipt.Fail:
-		return fmt.Sprintf("%s**not complete**: %s. The range was %v.", lead, code(c.Check.Detail, maxSentence), *c)
-	default:
-		return fmt.Sprintf("%snot shown: %s. The range was %v.", lead, code(c.Check.Detail, maxSentence), *c)
+	case c.Check.Status == receipt.Pass && c.Issuers:
+		return fmt.Sprintf("%scomplete: %s.", lead, prose(c.Check.Detail))
+	case c.Check.Status == receipt.Pass:
+		return fmt.Sprintf("%scomplete. These receipts account for %v.", lead, *c)
 	}
+	line := fmt.Sprintf("%snot shown: %s.", lead, code(c.Check.Detail, maxSentence))
+	if c.Check.Status == receipt.Fail {
+		line = fmt.Sprintf("%s**not complete**: %s.", lead, code(c.Check.Detail, maxSentence))
+	}
+	if !c.Issuers {
+		line += fmt.Sprintf(" The range was %v.", *c)
+	}
+	return line
 }
 
 // chainTally counts chains, and those that the log shows to have no other receipts.
-type chainTally struct {
-	all, whole int
-	// asOf is the earliest moment at which one was whole.
-	asOf Moment
-}
+type chainTally struct{ all, whole int }
 
 func (t *chainTally) add(r Report) {
 	if r.Chain == nil {
 		return
 	}
-	t.all++
-	if moment := r.Chain.WholeAsOf; moment != nil && r.Verdict == Verified {
-		if t.whole++; t.whole == 1 || moment.Size < t.asOf.Size {
-			t.asOf = *moment
-		}
+	if t.all++; r.Chain.WholeAsOf != nil && r.Verdict == Verified {
+		t.whole++
 	}
 }
 
@@ -204,7 +192,18 @@ func (t chainTally) String() string {
 	if t.whole == 0 {
 		return "**Chains:** none is shown to be whole, so a tail may have been cut."
 	}
-	return fmt.Sprintf("**Chains:** %d of %d are shown to be whole, as of %v.", t.whole, t.all, t.asOf)
+	return fmt.Sprintf("**Chains:** %d of %d %s shown to be whole.", t.whole, t.all, agree(t.whole, "is", "are"))
+}
+
+// plainWords matches text in which Markdown finds no markup, link, mention or reference.
+var plainWords = regexp.MustCompile(`^(?:[A-Za-z0-9 ,;'()-]|[.:][0-9 ])*$`)
+
+// prose returns a sentence of the verifier's as it is, unless a name in it makes a code span necessary.
+func prose(text string) string {
+	if len(text) <= maxSentence && plainWords.MatchString(text) {
+		return text
+	}
+	return code(text, maxSentence)
 }
 
 // code returns text as a code span of at most limit characters, which neither

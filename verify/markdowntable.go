@@ -8,64 +8,80 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-// rowOrder puts failures first. A file with no verdict comes right after them.
-var rowOrder = [...]Verdict{NotVerified, "", PartlyChecked, Logged, Verified}
-
 // table keeps the first rows of each verdict, and counts all.
-type table [len(rowOrder)]struct {
-	rows  []string
+type table [len(worstFirst)]struct {
+	rows  []row
 	count int
 }
 
+type row struct {
+	time time.Time
+	text string
+}
+
+// add gives each call a row if an issuer signed it and nothing failed. Any other
+// report gets one row, with nothing of its content, so that a long chain hides no other failure.
 func (t *table) add(r Report) {
-	group := &t[slices.Index(rowOrder[:], r.Verdict)]
-	if group.count++; len(group.rows) < maxRows {
-		group.rows = append(group.rows, row(r))
+	group, result := &t[slices.Index(worstFirst[:], r.Verdict)], resultCell(r)
+	if len(r.calls.signers) == 0 {
+		name := code(strings.TrimSuffix(filepath.Base(r.Path), bundleSuffix), maxCell)
+		if r.calls.count > 1 {
+			name += fmt.Sprintf(" (%d receipts)", r.calls.count)
+		}
+		if group.count++; len(group.rows) < maxRows {
+			group.rows = append(group.rows, row{text: fmt.Sprintf("| %s | - | - | - | - | %s |", name, result)})
+		}
+		return
+	}
+	group.count += r.calls.count
+	for call := range r.Calls() {
+		if len(group.rows) == maxRows {
+			return
+		}
+		name, when := code(r.ID, maxCell), "-"
+		if call.Position > 0 {
+			name += fmt.Sprintf(", sequence %d", call.Position)
+		}
+		if !call.Time.IsZero() {
+			when = call.Time.UTC().Format(time.DateTime)
+		}
+		group.rows = append(group.rows, row{call.Time, fmt.Sprintf("| %s | %s | %s | %s | %s | %s |",
+			name, when, code(call.Signer, maxCell), code(call.Tool, maxCell), statusCell(call.Outcome), result)})
 	}
 }
 
 func (t *table) String() string {
-	var rows []string
-	var hidden, failing int
+	var text strings.Builder
+	text.WriteString("| Receipt | Time (UTC) | Signer | Tool | Outcome | Result |\n| --- | --- | --- | --- | --- | --- |")
+	room, hidden, failing := maxRows, 0, 0
 	for i, group := range t {
-		shown := min(len(group.rows), maxRows-len(rows))
-		rows = append(rows, group.rows[:shown]...)
-		hidden += group.count - shown
-		if verdict := rowOrder[i]; verdict == NotVerified || verdict == "" {
-			failing += group.count - shown
+		shown := group.rows[:min(len(group.rows), room)]
+		for _, row := range slices.SortedStableFunc(slices.Values(shown), func(a, b row) int { return a.time.Compare(b.time) }) {
+			text.WriteString("\n" + row.text)
+		}
+		room, hidden = room-len(shown), hidden+group.count-len(shown)
+		if verdict := worstFirst[i]; verdict == NotVerified || verdict == "" {
+			failing += group.count - len(shown)
 		}
 	}
-	text := "| Receipt | Tool | Status | Result |\n| --- | --- | --- | --- |\n" + strings.Join(rows, "\n")
 	if hidden > 0 {
-		text += fmt.Sprintf("\n\n%d more rows are not shown, of which %d do not verify.", hidden, failing)
-	}
-	return text
-}
-
-// row shows a file's content only if it is verified.
-func row(r Report) string {
-	name, tool, status := code(strings.TrimSuffix(filepath.Base(r.Path), bundleSuffix), maxCell), "-", "-"
-	if r.Verdict == Verified {
-		name = code(r.ID, maxCell)
-		if r.Summary != nil {
-			tool, status = code(r.Summary.Tool, maxCell), statusCell(r.Summary.Outcome)
+		fmt.Fprintf(&text, "\n\n%s not shown", printable.Count(hidden, "more row is", "more rows are"))
+		if failing > 0 {
+			fmt.Fprintf(&text, ", of which %s not verify", printable.Count(failing, "does", "do"))
 		}
-		if r.Chain != nil {
-			status = fmt.Sprintf("sequence %d to %d", r.Chain.First, r.Chain.Last)
-			if r.Chain.Ending != "unknown" {
-				status += ", " + r.Chain.Ending
-			}
-		}
+		text.WriteByte('.')
 	}
-	return fmt.Sprintf("| %s | %s | %s | %s |", name, tool, status, resultCell(r))
+	return text.String()
 }
 
 func statusCell(outcome string) string {
-	if slices.Contains([]string{"executed", "failed", "denied", "withheld", "error", "authorized"}, outcome) {
+	if slices.Contains([]string{"executed", "failed", "denied", "withheld", "error", "authorized", "success", "failure", "pending"}, outcome) {
 		return outcome
 	}
 	return code(outcome, maxCell)

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"fmt"
-	"iter"
 	"slices"
 	"time"
 
@@ -25,6 +24,9 @@ const (
 	// NotVerified means that a check failed.
 	NotVerified Verdict = "NOT VERIFIED"
 )
+
+// worstFirst puts failures first. A file with no verdict comes right after them.
+var worstFirst = [...]Verdict{NotVerified, "", PartlyChecked, Logged, Verified}
 
 // OK reports whether every check was made and passed.
 func (v Verdict) OK() bool { return v == Verified || v == Logged }
@@ -52,7 +54,7 @@ type Report struct {
 	Evidence string
 
 	notJSON bool
-	calls   iter.Seq[Call]
+	calls   calls
 }
 
 // Basis is what a verdict rests on.
@@ -108,9 +110,9 @@ func (b Basis) String() string {
 	how := "by its signed proofs, without asking it"
 	switch packed := b.Pack != (Moment{}); {
 	case packed && b.Asked:
-		how = fmt.Sprintf("by the pack, as of %v, whose head the log confirmed now", b.Pack)
+		how = "by the pack, whose head the log confirmed now"
 	case packed:
-		how = fmt.Sprintf("by the pack, as of %v", b.Pack)
+		how = "by the pack"
 	case b.Asked:
 		how = "asked now"
 	}
@@ -157,6 +159,15 @@ type Summary struct {
 		Timing
 	}
 	remarks tally
+	// amounts has what got each verdict, or none, and failures the checks that failed first.
+	amounts  [len(worstFirst)]amount
+	failures tally
+	// signers is sorted.
+	signers []string
+	// later is the sum of each chain's Later.
+	later uint64
+	// wholeAsOf is the earliest moment at which a chain was whole, and seenAsOf that of any tree that was read.
+	wholeAsOf, seenAsOf Moment
 }
 
 // slowestIs says what slowest stands for.
@@ -170,31 +181,6 @@ func (s Summary) slowestIs() string {
 // askedNoLog reports that some file rests on no log.
 func (s Summary) askedNoLog() bool {
 	return slices.ContainsFunc(s.Bases, func(b Basis) bool { return b.LogKeyID == "" })
-}
-
-// Remarks quote receipts, so there is no end to the different ones.
-const maxTallied = 20
-
-// tally counts how often each text comes.
-type tally struct {
-	entries []tallied
-	more    bool
-}
-
-type tallied struct {
-	text  string
-	files int
-}
-
-func (t *tally) add(text string) {
-	switch at := slices.IndexFunc(t.entries, func(entry tallied) bool { return entry.text == text }); {
-	case at >= 0:
-		t.entries[at].files++
-	case len(t.entries) < maxTallied:
-		t.entries = append(t.entries, tallied{text, 1})
-	default:
-		t.more = true
-	}
 }
 
 // Total returns the number of reports.
@@ -227,8 +213,10 @@ func (s *Summary) add(r Report) {
 		s.Evidence = r.Evidence
 	}
 	for _, remark := range r.Remarks {
-		s.remarks.add(remark)
+		s.remarks.add(remark, r)
 	}
+	s.amounts[slices.Index(worstFirst[:], r.Verdict)].add(r.amount())
+	s.seenAsOf = earlier(s.seenAsOf, r.calls.asOf)
 	switch r.Verdict {
 	case Verified:
 		s.Verified++
@@ -238,10 +226,23 @@ func (s *Summary) add(r Report) {
 		s.PartlyChecked++
 	case NotVerified:
 		s.NotVerified++
+		if failed := checkNames(r.Checks, receipt.Fail); failed != nil {
+			s.failures.add(failed[0], r)
+		}
 		return
 	default:
 		s.Unchecked++
 		return
+	}
+	for _, name := range r.calls.signers {
+		if at, found := slices.BinarySearch(s.signers, name); !found {
+			s.signers = slices.Insert(s.signers, at, name)
+		}
+	}
+	if c := r.Chain; c != nil {
+		if s.later += c.Later; c.WholeAsOf != nil {
+			s.wholeAsOf = earlier(s.wholeAsOf, *c.WholeAsOf)
+		}
 	}
 	longest, have := s.slowest.delay()
 	delay, known := r.Timing.delay()
@@ -252,4 +253,12 @@ func (s *Summary) add(r Report) {
 	if !slices.Contains(s.Bases, r.Basis) {
 		s.Bases = append(s.Bases, r.Basis)
 	}
+}
+
+// earlier takes the zero moment for none.
+func earlier(a, b Moment) Moment {
+	if a == (Moment{}) || b != (Moment{}) && b.Size < a.Size {
+		return b
+	}
+	return a
 }

@@ -1,57 +1,162 @@
 package verify
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/base/spool"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-const unprovable = "NOT SHOWN: that what a receipt says is true, or that every call has a receipt\n"
+// Every text has one order: the result in a sentence; what failed or was not checked;
+// what the result rests on, and as of when; and last what passed.
 
-// qualified adds to a verdict what a reader of that word alone would take it to include.
-func (v Verdict) qualified(noLog bool) string {
+// Result returns the first line of a run's text, safe to print, given the error that [Paths] returned.
+func (s Summary) Result(err error) string {
+	verdict := s.Verdict()
+	lead := "RESULT: " + string(verdict)
 	switch {
-	case v == Logged:
-		return string(v) + " (no signature was checked)"
-	case v == Verified && noLog:
-		return string(v) + " (no log was asked)"
+	case verdict == "":
+		lead = "NO VERDICT"
+	case verdict == Logged:
+		lead += " (no signature was checked)"
+	case verdict == Verified && s.askedNoLog():
+		lead += " (no log was asked)"
 	}
-	return string(v)
+	return lead + ". " + s.sentence(asText, err)
 }
 
-// String returns the full report, safe to print: every check, the verdict and
-// what it rests on, and what a signed receipt says.
-func (r Report) String() string {
-	if r.Err != nil {
-		return "ERROR  " + printable.Line(r.Err.Error()) + "\n"
+// Text renders a run of several reports. The result comes first, so it holds their
+// entries until the end, compressed. The zero value is ready to use.
+type Text struct {
+	// OmitPassing leaves out the entries of the files that passed.
+	OmitPassing bool
+
+	entries [len(worstFirst)]spool.Text
+}
+
+// Add takes a report that [Paths] gave.
+func (t *Text) Add(r Report) {
+	if !t.OmitPassing || !r.Verdict.OK() {
+		t.entries[slices.Index(worstFirst[:], r.Verdict)].Add(r.Brief())
 	}
-	var text strings.Builder
-	writeChecks(&text, "", r.Checks, r.Remarks)
-	fmt.Fprintf(&text, "\nRESULT: %s\n", r.Verdict.qualified(r.Basis.LogKeyID == ""))
-	writeEvidence(&text, r.Evidence)
-	if r.Verdict != NotVerified {
-		fmt.Fprintf(&text, "RESTS ON: %v\n", r.Basis)
+}
+
+// Render writes the text, which is safe to print, given what [Paths] returned. Call it once.
+func (t *Text) Render(w io.Writer, s Summary, err error) error {
+	var open, passed, others strings.Builder
+	if c := s.Completeness; c != nil && c.Check.Status == receipt.Pass {
+		writeCheck(&passed, "", c.Check)
+	} else if c != nil {
+		writeCheck(&open, "", c.Check)
 	}
-	if r.Chain != nil && r.Verdict != NotVerified {
-		fmt.Fprintf(&text, "CHAIN: %s\n", r.describeChain())
-	}
-	if timing := r.Timing.String(); timing != "" {
-		fmt.Fprintf(&text, "TIME: %s\n", timing)
-	}
-	if r.Verdict == Verified {
-		text.WriteString(unprovable)
-	}
-	if r.SignatureVerified && r.Summary != nil {
-		fmt.Fprintf(&text, "\nISSUER: %s\n\n", r.Summary.Issuer)
-		for _, row := range append([]receipt.Row{{Field: "field", Provenance: "provenance", Value: "value"}}, r.Summary.Rows...) {
-			fmt.Fprintf(&text, "%-15s %-11s %s\n", row.Field, row.Provenance, row.Value)
+	writeExtent(&passed, s)
+	for _, p := range s.PassedOver {
+		if p.Doubt != "" {
+			fmt.Fprintf(&open, "%-14s  %v\n", "PASSED OVER", p)
+		} else {
+			fmt.Fprintf(&others, "%-14s  %v\n", "PASSED OVER", p)
 		}
 	}
+	upper, lower := []io.Reader{strings.NewReader(open.String())}, []io.Reader{strings.NewReader(passed.String())}
+	for i, verdict := range worstFirst {
+		if verdict.OK() {
+			lower = append(lower, t.entries[i].Reader())
+		} else {
+			upper = append(upper, t.entries[i].Reader())
+		}
+	}
+	return writeParagraphs(w, strings.NewReader(s.Result(err)+"\n"), io.MultiReader(upper...), strings.NewReader(s.grounds()),
+		io.MultiReader(append(lower, strings.NewReader(others.String()))...))
+}
+
+// String returns the [Text] of the run without the entries of its files.
+func (s Summary) String() string {
+	var text strings.Builder
+	_ = new(Text).Render(&text, s, nil) // a Builder does not fail
 	return text.String()
+}
+
+// Single is a run that gave one report, to be shown in full.
+type Single struct {
+	Report  Report
+	Summary Summary
+}
+
+// String returns the [Single] text of the report, as far as it does not depend on the run.
+func (r Report) String() string {
+	s := Summary{finished: true}
+	s.add(r)
+	return Single{r, s}.String()
+}
+
+// String returns the result, every check, and what a signed receipt says. It is safe to print.
+func (s Single) String() string {
+	r := s.Report
+	open, passed := splitChecks(r.Checks)
+	if r.Err != nil {
+		open, passed = "ERROR  "+printable.Line(r.Err.Error())+"\n", ""
+	}
+	var extent, says strings.Builder
+	if r.Chain != nil && r.Verdict != NotVerified && r.Err == nil {
+		fmt.Fprintf(&extent, "CHAIN: %s\n", r.describeChain())
+	}
+	writeExtent(&extent, s.Summary)
+	if r.SignatureVerified && r.Summary != nil && r.Err == nil {
+		if r.Verdict == NotVerified {
+			says.WriteString("What follows is only what the file claims, since it does not verify.\n")
+		}
+		fmt.Fprintf(&says, "ISSUER: %s\n\n", r.Summary.Issuer)
+		for _, row := range append([]receipt.Row{{Field: "field", Provenance: "provenance", Value: "value"}}, r.Summary.Rows...) {
+			fmt.Fprintf(&says, "%-15s %-11s %s\n", row.Field, row.Provenance, row.Value)
+		}
+	}
+	grounds := s.Summary
+	grounds.slowest.Timing = r.Timing // also of one that failed
+	return paragraphs(s.Summary.Result(nil)+"\n", open, grounds.grounds(), passed+extent.String(), says.String())
+}
+
+// grounds has how much the result covers, what it rests on, as of when, and the notes.
+func (s Summary) grounds() string {
+	var text strings.Builder
+	writeEvidence(&text, s.Evidence)
+	for _, f := range s.facts(asText) {
+		fmt.Fprintf(&text, "%s: %s\n", strings.ToUpper(f.label), f.text)
+	}
+	for _, remark := range s.remarks.entries {
+		switch {
+		case remark.reports == s.Total():
+			fmt.Fprintf(&text, "NOTE  %s\n", remark.text)
+		case remark.reports == 1:
+			fmt.Fprintf(&text, "NOTE  %s  (%s)\n", remark.text, printable.Line(remark.path))
+		default:
+			fmt.Fprintf(&text, "NOTE  %s  (%v)\n", remark.text, remark.amount)
+		}
+	}
+	if s.remarks.more {
+		text.WriteString("NOTE  there are more notes: the JSON output has them all\n")
+	}
+	if s.Verdict() == Verified {
+		fmt.Fprintf(&text, "NOT SHOWN: %s\n", unprovable)
+	}
+	return text.String()
+}
+
+func writeExtent(text *strings.Builder, s Summary) {
+	if c := s.Completeness; c != nil && !c.Issuers {
+		fmt.Fprintf(text, "RANGE: %v\n", *c)
+	}
+	for _, f := range s.extent(asText) {
+		fmt.Fprintf(text, "%s: %s\n", strings.ToUpper(f.label), f.text)
+	}
 }
 
 // Brief returns the report as an entry in a list, safe to print: the verdict
@@ -68,13 +173,11 @@ func (r Report) Brief() string {
 		fmt.Fprintf(&text, "  (receipt %s)", printable.Line(fmt.Sprintf("%.200s", r.ID)))
 	}
 	text.WriteByte('\n')
-	var shown []receipt.Check
 	for _, check := range r.Checks {
 		if check.Status != receipt.Pass {
-			shown = append(shown, check)
+			writeCheck(&text, "    ", check)
 		}
 	}
-	writeChecks(&text, "    ", shown, nil)
 	return text.String()
 }
 
@@ -90,67 +193,42 @@ func (r Report) describeChain() string {
 	if r.Verdict != NotVerified && c.WholeAsOf != nil {
 		text += fmt.Sprintf(", whole as of %v", *c.WholeAsOf)
 	}
+	if r.Verdict != NotVerified && c.Later > 0 {
+		text += fmt.Sprintf(", with %s not shown", printable.Count(c.Later, "later receipt", "later receipts"))
+	}
 	return text
 }
 
-// String returns what was passed over, the remarks, the counts, the verdict if there is one, and what it rests on.
-func (s Summary) String() string {
-	var text strings.Builder
-	var counts []string
-	for _, count := range []struct {
-		files int
-		label string
-	}{
-		{s.Verified, "verified"}, {s.Logged, "logged"}, {s.PartlyChecked, "partly checked"},
-		{s.NotVerified, "not verified"}, {s.Unchecked, "could not be checked"}, {len(s.PassedOver), "passed over"},
-	} {
-		if count.files > 0 {
-			counts = append(counts, fmt.Sprintf("%d %s", count.files, count.label))
+// String returns the result and the checks, safe to print.
+func (r AuditReport) String() string {
+	var grounds strings.Builder
+	writeEvidence(&grounds, r.Evidence)
+	if r.Older != nil && r.Newer != nil {
+		signers := slices.Compact([]string{r.Checks[0].Detail, r.Checks[1].Detail}) // those of the two signatures
+		fmt.Fprintf(&grounds, "RESTS ON: the signatures of both heads (%s)\n", strings.Join(signers, "; "))
+		if !r.Newer.Time.IsZero() {
+			fmt.Fprintf(&grounds, "AS OF: %s, when the newer head was signed\n", longTime(r.Newer.Time))
 		}
 	}
-	for _, passed := range s.PassedOver {
-		fmt.Fprintf(&text, "PASSED OVER  %v\n", passed)
+	for _, remark := range r.Remarks {
+		fmt.Fprintf(&grounds, "NOTE  %s\n", remark)
 	}
-	for _, remark := range s.remarks.entries {
-		fmt.Fprintf(&text, "NOTE  %d of %d: %s\n", remark.files, s.Total(), remark.text)
-	}
-	if s.remarks.more {
-		text.WriteString("NOTE  there are more notes: the JSON output has them all\n")
-	}
-	if counts != nil {
-		fmt.Fprintln(&text, strings.Join(counts, ", "))
-	}
-	if c := s.Completeness; c != nil {
-		writeChecks(&text, "", []receipt.Check{c.Check}, nil)
-		fmt.Fprintf(&text, "RANGE: %v\n", *c)
-	}
-	verdict := s.Verdict()
-	if verdict == "" {
-		return text.String()
-	}
-	fmt.Fprintf(&text, "RESULT: %s\n", verdict.qualified(s.askedNoLog()))
-	writeEvidence(&text, s.Evidence)
-	if verdict != NotVerified {
-		for _, basis := range s.Bases {
-			fmt.Fprintf(&text, "RESTS ON: %v\n", basis)
-		}
-		if s.slowest.path != "" {
-			fmt.Fprintf(&text, "TIME: %s %s: %v\n", s.slowestIs(), printable.Line(s.slowest.path), s.slowest.Timing)
-		}
-	}
-	if verdict == Verified {
-		text.WriteString(unprovable)
-	}
-	return text.String()
+	open, passed := splitChecks(r.Checks)
+	return paragraphs(fmt.Sprintf("RESULT: %s. %s\n", r.Verdict, r.sentence()), open, grounds.String(), passed)
 }
 
-// String returns the checks and the verdict, safe to print.
-func (r AuditReport) String() string {
-	var text strings.Builder
-	writeChecks(&text, "", r.Checks, r.Remarks)
-	fmt.Fprintf(&text, "\nRESULT: %s\n", r.Verdict)
-	writeEvidence(&text, r.Evidence)
-	return text.String()
+func (r AuditReport) sentence() string {
+	switch failed := checkNames(r.Checks, receipt.Fail); {
+	case r.Verdict == Extends && r.Newer != nil:
+		log := "the log"
+		if r.Newer.LogID != "" {
+			log = trust.LogName(r.Newer.LogID)
+		}
+		return fmt.Sprintf("Between the two heads, nothing was dropped from %s or replaced in it.", log)
+	case r.Verdict == NotConsistent && failed != nil:
+		return fmt.Sprintf("The two heads fail the check %s.", asText.check(failed[0]))
+	}
+	return "The file shows neither that the log is at fault nor that it is sound."
 }
 
 // String gives both times and whose word each is, or "" if there is neither.
@@ -193,21 +271,51 @@ func stamp(t time.Time) string {
 
 var statusWords = map[receipt.Status]string{receipt.Pass: "PASS", receipt.Fail: "FAIL", receipt.NotChecked: "NOT CHECKED"}
 
-func writeChecks(text *strings.Builder, indent string, checks []receipt.Check, remarks []string) {
-	for _, check := range checks {
-		fmt.Fprintf(text, "%s%s  %s", indent, statusWords[check.Status], check.Name)
-		if check.Detail != "" {
-			fmt.Fprintf(text, "  (%s)", check.Detail)
+func writeCheck(text *strings.Builder, indent string, check receipt.Check) {
+	fmt.Fprintf(text, "%s%s  %s", indent, statusWords[check.Status], check.Name)
+	if check.Detail != "" {
+		fmt.Fprintf(text, "  (%s)", check.Detail)
+	}
+	text.WriteByte('\n')
+}
+
+// splitChecks gives the lines of the checks that failed and then of those that were not made, and apart from them the rest.
+func splitChecks(checks []receipt.Check) (open, passed string) {
+	lines := func(status receipt.Status) string {
+		var text strings.Builder
+		for _, check := range checks {
+			if check.Status == status {
+				writeCheck(&text, "", check)
+			}
 		}
-		text.WriteByte('\n')
+		return text.String()
 	}
-	for _, remark := range remarks {
-		fmt.Fprintf(text, "%sNOTE  %s\n", indent, remark)
-	}
+	return lines(receipt.Fail) + lines(receipt.NotChecked), lines(receipt.Pass)
 }
 
 func writeEvidence(text *strings.Builder, path string) {
 	if path != "" {
 		fmt.Fprintf(text, "EVIDENCE: %s\nKeep that file: it holds both signed heads, and `logctl audit FILE` checks it offline.\n", printable.Line(path))
 	}
+}
+
+// paragraphs joins those that are not empty with blank lines.
+func paragraphs(all ...string) string {
+	return strings.Join(slices.DeleteFunc(all, func(p string) bool { return p == "" }), "\n")
+}
+
+// writeParagraphs is [paragraphs] for those that may be long.
+func writeParagraphs(w io.Writer, all ...io.Reader) error {
+	gap := ""
+	for _, paragraph := range all {
+		text := bufio.NewReader(paragraph)
+		if _, err := text.Peek(1); errors.Is(err, io.EOF) {
+			continue
+		}
+		if _, err := io.Copy(w, io.MultiReader(strings.NewReader(gap), text)); err != nil {
+			return err
+		}
+		gap = "\n"
+	}
+	return nil
 }

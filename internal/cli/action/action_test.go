@@ -91,15 +91,15 @@ func TestInputsReachTheShellOnlyThroughTheEnvironment(t *testing.T) {
 func TestOneCommentFollowsTheVerdict(t *testing.T) {
 	others := slices.Repeat([]githubtest.Comment{{Author: "stranger", Body: verify.MarkdownMarker + "\n**Verified.**"}}, 250)
 	p := newPullRequest(t, logtest.Options{}, others...)
-	p.expect(nil, 0, "**Verified.** All 2 receipts verify.", "log `"+p.log.LogID+"`", "pinned), asked now", "**Completeness:** not checked")
-	p.expect(with{"pin": checkpoint.GenerateKey().Public().ID()}, 1, "2 of 2 receipts do not verify", "log key is the trusted key")
-	p.expect(with{"log-id": "another"}, 1, "2 of 2 receipts do not verify")
+	p.expect(nil, 0, "**Verified.** 2 receipts, signed by `key ", "log `"+p.log.LogID+"`", "pinned), asked now", "**Completeness:** not checked")
+	p.expect(with{"pin": checkpoint.GenerateKey().Public().ID()}, 1, ", so 2 receipts do not verify.", "log key is the trusted key")
+	p.expect(with{"log-id": "another"}, 1, ", so 2 receipts do not verify.")
 	p.expect(with{"path": "absent"}, 2, "`cannot be read`")
 	for _, broken := range []with{{"issuer-key": "absent.pub"}, {"issuer-key": " \r\n"}, {"complete": "yes"}, {"pin": "a\nb"}, {"path": ""}} {
 		p.expect(broken, 2, "**Not verified.** The check could not be run.")
 	}
 	p.write(".custody/receipts/forged.json", custodytest.NewIssuer().SDKReceipt().JSON())
-	p.expect(nil, 1, "1 of 3 receipts do not verify", "| `forged` | - | - | `receipt signature (issuer key)` |")
+	p.expect(nil, 1, "1 of 3 receipts fails the check", "| `forged` | - | - | - | - | `receipt signature (issuer key)` |")
 	must(t, p.log.Close())
 	p.expect(nil, 2, "**Not verified.** The check could not be finished")
 	if got := p.github.Comments(); len(got) != len(others)+1 || !slices.Equal(got[:len(others)], others) {
@@ -129,7 +129,7 @@ func TestPartialChecksAndDelays(t *testing.T) {
 	p.write("principal.pub", p.issuer.Principal.Public().PEM())
 	p.expect(nil, 2, "**Partly checked.**")
 	p.expect(with{"allow-partial": "True\r\n"}, 0, "**Partly checked.**")
-	p.expect(with{"principal-key": "principal.pub"}, 0, "**Verified.** All 3")
+	p.expect(with{"principal-key": "principal.pub"}, 0, "**Verified.** 3 receipts,")
 	p.expect(with{"principal-key": "principal.pub", "max-delay": "1h"}, 1, "1 of 3", "logged within the allowed delay")
 }
 
@@ -154,7 +154,7 @@ func TestOddValuesStayData(t *testing.T) {
 	p.write("other.pub", checkpoint.GenerateKey().Public().PEM())
 	must(t, os.Rename(filepath.Join(p.workspace, ".custody/receipts"), filepath.Join(p.workspace, odd)))
 	p.inputs["path"], p.inputs["issuer-key"] = odd+"\r\n", "\r\n  other.pub \r\n\r\n\t"+odd+".pub\r\n"
-	p.expect(with{"log-url": " " + p.log.URL + "\r\n\n", "comment-author": "GitHub-Actions[bot]\n"}, 0, "All 2 receipts verify")
+	p.expect(with{"log-url": " " + p.log.URL + "\r\n\n", "comment-author": "GitHub-Actions[bot]\n"}, 0, "**Verified.** 2 receipts,")
 	p.expect(with{"log-id": odd}, 1, "do not verify")
 	p.expect(with{"path": "--help"}, 2, "`cannot be read`")
 	p.expect(with{"issuer-key": "##[error]absent"}, 2, "could not be run")

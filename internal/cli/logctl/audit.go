@@ -70,6 +70,8 @@ func (f *auditFlags) run(cmd *cobra.Command, args []string) error {
 	report, err := f.audit(cmd.Context(), args)
 	if err == nil {
 		err = printResult(cmd.OutOrStdout(), report, f.asJSON)
+	} else if !f.asJSON && !errors.Is(err, client.ErrCheckFailed) {
+		fmt.Fprintln(cmd.OutOrStdout(), "NO VERDICT. The two heads could not be compared.")
 	}
 	switch {
 	case err != nil || report.Verdict == verify.Extends:

@@ -39,7 +39,7 @@ const noVerdict verify.Verdict = "NONE"
 // outputs read the verdict from each form of the result.
 var outputs = map[string]func(stdout string) verify.Verdict{
 	"--json=false": func(stdout string) verify.Verdict {
-		if match := regexp.MustCompile(`(?m)^RESULT: ([A-Z ]*[A-Z])`).FindStringSubmatch(stdout); match != nil {
+		if match := regexp.MustCompile(`^RESULT: ([A-Z ]*[A-Z])[. ]`).FindStringSubmatch(stdout); match != nil {
 			return verify.Verdict(match[1])
 		}
 		return ""

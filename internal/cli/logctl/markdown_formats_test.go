@@ -3,6 +3,7 @@ package logctl
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -21,13 +22,17 @@ func TestMarkdownOfAChain(t *testing.T) {
 		t.Fatal(stdout, stderr)
 	}
 	report, _ = r.markdown(0, log)
-	r.requireText(report, "| `demo` | `5 receipts` | sequence 1 to 5 | verified |", "**Chains:** 1 of 1 are shown to be whole, as of size 10")
+	r.requireText(report, "**Verified.** 5 receipts, signed by `key ", "**Chains:** 1 of 1 is shown to be whole.", "UTC, by the log (size ")
+	rows := regexp.MustCompile(`(?m)^\| .demo., sequence (\d) \| \d{4}-\S+ \S+ \| .key `+key.Public().ID()[:12]+`. \| .read_file. \| success \| verified \|$`).FindAllStringSubmatch(report, -1)
+	if len(rows) != 5 || rows[0][1] != "1" || rows[4][1] != "5" {
+		t.Errorf("want a row for each of 5 calls:\n%s", report)
+	}
 
 	// Cut to its first receipt, the chain is still a chain, whether its file or its directory is named.
 	write(t, r.dir, "receipts.jsonl", receipts[0])
 	for _, r.dir = range []string{r.dir, path} {
 		report, stderr := r.markdown(1, log)
-		r.requireText(report, "| `receipts.jsonl` | - | - | `chain is whole` |")
+		r.requireText(report, "1 chain lacks receipts that the log holds.", "| `receipts.jsonl` | - | - | - | - | `chain is whole` |")
 		if r.requireText(stderr, "chain demo ends at 1 here; the log holds 5"); strings.Contains(report, "demo") {
 			t.Errorf("the file's content is in:\n%s", report)
 		}
@@ -38,11 +43,11 @@ func TestMarkdownOfAChain(t *testing.T) {
 
 func TestMarkdownOfUnpublishedFormats(t *testing.T) {
 	r, log := newReview(t), "--log-url="+logtest.Start(t, logtest.Options{}).URL
-	for _, name := range []string{"liyagent-bundle", "agentics-receipts"} {
+	for name, count := range map[string]string{"liyagent-bundle": " (3 receipts)", "agentics-receipts": ""} {
 		path := "../../../examples/" + name + ".json"
 		logctl(t, "submit", path, log)
 		code, report, _ := logctl(t, "verify", "--markdown", path, log)
-		if r.requireText(report, "**Partly checked.**", "| `"+name+"` | - | - | partly checked, without `"); code != 2 {
+		if r.requireText(report, "**Partly checked.**", "| `"+name+"`"+count+" | - | - | - | - | partly checked, without `"); code != 2 {
 			t.Errorf("%s: exit code %d, want 2", name, code)
 		}
 	}
@@ -62,7 +67,7 @@ func TestMarkdownCompleteness(t *testing.T) {
 
 	r.ok(os.Rename(paths[1], filepath.Join(r.dir, "."+filepath.Base(paths[1]))))
 	report, _ = r.markdown(1, log, "--complete")
-	r.requireText(report, "**Not verified.** The set is not shown to be complete.", "**not complete**: `leaf 1 belongs")
+	r.requireText(report, "**Not verified.** Leaf 1 belongs to no given receipt", "**not complete**: `leaf 1 belongs")
 
 	r.dir = t.TempDir()
 	report, _ = r.markdown(1, log, "--complete")
@@ -82,5 +87,5 @@ func TestMarkdownCountsACallThatLeftNoReceipt(t *testing.T) {
 	write(t, r.dir, unfinished.ID+".authorization.json", authorization.JSON())
 	logctl(t, "submit", r.dir, log)
 	report, _ := r.markdown(0, log, principal, "--complete")
-	r.requireText(report, "All 2 receipts verify", "**Completeness:** complete.", "authorized")
+	r.requireText(report, "**Verified.** 2 receipts, signed by", "**Completeness:** complete.", "authorized")
 }

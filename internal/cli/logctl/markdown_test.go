@@ -62,28 +62,33 @@ func TestMarkdownReport(t *testing.T) {
 	write(t, r.dir, "z-text.json", []byte("hello"))
 	write(t, r.dir, "cut.json", good.JSON()[:900])
 	report, stderr := r.markdown(1)
+	signer := "key " + r.issuer.Key.Public().ID()[:12]
 	want := strings.ReplaceAll(`<!-- agent-custody -->
 ## agent-custody receipts
 
-**Not verified.** 5 of 7 receipts do not verify.
+**Not verified.** 2 of 4 receipts and 2 other files do not verify. 1 file could not be checked.
 
-| Receipt | Tool | Status | Result |
-| --- | --- | --- | --- |
-| ~w-copy~ | - | - | ~file name matches receipt id~ |
-| ~x-forged~ | - | - | ~receipt signature (issuer key)~ |
-| ~y-other~ | - | - | ~not a receipt bundle~ |
-| ~z-text~ | - | - | ~not a JSON file~ |
-| ~cut~ | - | - | ~not a JSON file~ |
-| ~`+granted.ID+`~ | - | - | partly checked, without ~delegation signature (principal key)~; ~delegation binds principal and agent~ |
-| ~`+good.ID+`~ | ~orders.refund~ | executed | verified |
-
-- **What did not fail rests on:** the issuer's key alone, whose holder could have rewritten, dropped or backdated receipts.
+- **Failed** (1 receipt): ~file name matches receipt id~
+- **Failed** (1 receipt): ~receipt signature (issuer key)~
+- **Failed** (2 files): ~file is a receipt~
+- **Not checked** (1 receipt): ~delegation signature (principal key): no principal key was given~
+- **Not checked** (1 receipt): ~delegation binds principal and agent: no principal key was given~
 - **Completeness:** not checked, so receipts may have been left out.
+- **Rests on:** for what did not fail, the issuer's key alone, whose holder could have rewritten, dropped or backdated receipts.
 - **Time:** the oldest is ~x~: dated x by its issuer; nobody else vouches for a time.
-- **Not checked** (1 of 7): ~delegation signature (principal key): no principal key was given~
-- **Not checked** (1 of 7): ~delegation binds principal and agent: no principal key was given~
 - **Not shown:** that what a receipt says is true, or that every call has a receipt.
+
+| Receipt | Time (UTC) | Signer | Tool | Outcome | Result |
+| --- | --- | --- | --- | --- | --- |
+| ~w-copy~ | - | - | - | - | ~file name matches receipt id~ |
+| ~x-forged~ | - | - | - | - | ~receipt signature (issuer key)~ |
+| ~y-other~ | - | - | - | - | ~not a receipt bundle~ |
+| ~z-text~ | - | - | - | - | ~not a JSON file~ |
+| ~cut~ | - | - | - | - | ~not a JSON file~ |
+| ~`+granted.ID+`~ | TIME | ~`+signer+`~ | ~orders.refund~ | executed | partly checked, without ~delegation signature (principal key)~; ~delegation binds principal and agent~ |
+| ~`+good.ID+`~ | TIME | ~`+signer+`~ | ~orders.refund~ | executed | verified |
 `, "~", "`")
+	report = regexp.MustCompile(`\| \d{4}-\d\d-\d\d \d\d:\d\d:\d\d \|`).ReplaceAllString(report, "| TIME |")
 	if report = regexp.MustCompile(`oldest is \S+ dated \S+`).ReplaceAllString(report, "oldest is `x`: dated x"); report != want {
 		t.Errorf("got:\n%s\nwant:\n%s", report, want)
 	}
@@ -104,17 +109,17 @@ func TestMarkdownDirectoryRules(t *testing.T) {
 	t.Chdir(dir)
 	for _, r.dir = range []string{dir, dir + "/", ".", "sub/.."} {
 		report, stderr := r.markdown(0, principal)
-		r.requireText(report, "**Verified.** All 1 receipts verify.", "**Passed over:** 3 of")
+		r.requireText(report, "**Verified.** 1 receipt is signed by `key ", "`. No log was asked.", "**Passed over:** 3 paths.")
 		r.requireText(stderr, "README.md: it is no receipt", ".authorization.json: it is an authorization")
 	}
 	report, _ := r.markdown(1, principal, "README.md")
-	r.requireText(report, "| `README.md` | - | - | `not a JSON file` |")
+	r.requireText(report, "| `README.md` | - | - | - | - | `not a JSON file` |")
 	report, _ = r.markdown(2, principal, "absent")
-	r.requireText(report, "| `absent` | - | - | `cannot be read` |")
+	r.requireText(report, "| `absent` | - | - | - | - | `cannot be read` |")
 	for _, name := range []string{"old.json.bak", "disguised.authorization.json", "sub/" + forged.ID + ".json"} {
 		path := write(t, dir, name, forged.JSON())
 		report, _ := r.markdown(1, principal)
-		r.requireText(report, "1 of 2 receipts do not verify")
+		r.requireText(report, "1 of 2 receipts fails the check `receipt signature (issuer key)`.")
 		r.ok(os.Remove(path))
 	}
 
@@ -134,7 +139,7 @@ func TestMarkdownCountsEveryFailure(t *testing.T) {
 		write(t, r.dir, fmt.Sprintf("z%d.json", i), []byte("{}"))
 	}
 	report, _ := r.markdown(1)
-	r.requireText(report, "205 of 206 receipts do not verify.", "\n\n6 more rows are not shown, of which 5 do not verify.\n")
+	r.requireText(report, "205 files fail the check `file is a receipt`.", "\n\n6 more rows are not shown, of which 5 do not verify.\n")
 	if rows := strings.Count(report, "\n| `"); rows != 200 || strings.Contains(report, "| verified |") {
 		t.Errorf("%d rows, want 200 failures", rows)
 	}
@@ -154,7 +159,7 @@ func TestMarkdownTextStaysText(t *testing.T) {
 		Set("capture", custodytest.Object{"mode": "digest", "withheld": [][]string{{"facts", "PRIVATE", "value"}, {"session", "PRIVATE"}}}),
 	).Write(t, r.dir)
 	report, stderr := r.markdown(1, "--log-url", log.URL)
-	r.requireText(report, "| "+shown+"::error::?` | - |", shown+"n::error::?xxx", "xxx...` | executed", "log `@everyone/??b?##?error]`", "`fact * value` (+2 more)")
+	r.requireText(report, "| "+shown+"::error::?` | - |", shown+"::error::?xxx", "xxx...` | executed", "log `@everyone/??b?##?error]`", "`fact * value` (+2 more)")
 	outside := regexp.MustCompile("`[^`\n]{1,600}`").ReplaceAllString(strings.TrimPrefix(report, "<!-- agent-custody -->"), "")
 	if strings.ContainsAny(outside, "`<>@\\") || strings.Contains(report, "PRIVATE") || regexp.MustCompile(`(?m)##\[|^\s*::`).MatchString(report+stderr) {
 		t.Errorf("text got out:\n%s%s", report, stderr)
@@ -176,7 +181,7 @@ func TestMarkdownWithoutAVerdict(t *testing.T) {
 	log := logtest.Start(t, logtest.Options{})
 	r.ok(log.Close())
 	report, _ = r.markdown(2, "--allow-partial", "--log-url", log.URL)
-	r.requireText(report, "**Not verified.** The check could not be finished: `")
+	r.requireText(report, "**Not verified.** The check could not be finished. The cause: `")
 
 	for _, flag := range []string{"--json", "--disclose=" + write(t, t.TempDir(), "d.json", []byte("{}"))} {
 		report, stderr := r.markdown(2, flag)
@@ -186,7 +191,7 @@ func TestMarkdownWithoutAVerdict(t *testing.T) {
 	}
 	write(t, r.dir, "cut.json", granted.JSON()[:900])
 	report, _ = r.markdown(2, "--allow-partial")
-	r.requireText(report, "**Not verified.** 1 of 2")
+	r.requireText(report, "**Not verified.** 1 file could not be checked.")
 }
 
 func TestMarkdownOfAPlainFile(t *testing.T) {
@@ -194,5 +199,5 @@ func TestMarkdownOfAPlainFile(t *testing.T) {
 	log, path := logtest.Start(t, logtest.Options{}), write(t, r.dir, "notes.txt", []byte("text"))
 	logctl(t, "submit", path, "--log-url", log.URL)
 	_, report, _ := logctl(t, "verify", "--markdown", path, "--log-url", log.URL)
-	r.requireText(report, "**Logged.**", "| `notes.txt` | - | - | logged, but no receipt |", "remembered), asked now")
+	r.requireText(report, "**Logged.**", "| `notes.txt` | - | - | - | - | logged, but no receipt |", "remembered), asked now")
 }

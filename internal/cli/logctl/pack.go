@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -60,7 +59,7 @@ func (f *packFlags) run(cmd *cobra.Command, paths []string) error {
 	if err := needOneLog(config.Log, config.Policy); err != nil {
 		return usageError(cmd, err)
 	}
-	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
+	stderr := cmd.ErrOrStderr()
 	made, err := packer.Job{
 		Paths: paths, Out: f.out, Log: config.Log, Receipts: config.Receipts, Policy: config.Policy, Clock: config.Clock,
 		Skipped: func(path, reason string) { printSkipped(stderr, path, reason) },
@@ -68,31 +67,29 @@ func (f *packFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return fmt.Errorf("no pack was written: %w", err)
 	}
-	fmt.Fprintf(stdout, "wrote %s: %s, and the whole tree (%s) of log %s\n",
-		printable.Line(f.out), printable.Count(made.Files, "file", "files"), printable.Count(made.Head.Tree.Size, "leaf", "leaves"), printable.Line(made.Log.LogID))
 	config.Scope.MaxAge = cmp.Or(config.Scope.MaxAge, verify.AnyAge) // its maker accepts its moment, though the log may have grown
 	return f.verify(cmd, config, made)
 }
 
 func (f *packFlags) verify(cmd *cobra.Command, config verify.Config, made packer.Result) error {
 	stdout := cmd.OutOrStdout()
-	inClear := map[string]bool{}
-	summary, err := verify.Paths(cmd.Context(), config, []string{f.out}, func(r verify.Report) (err error) {
+	inClear, text := map[string]bool{}, verify.Text{OmitPassing: true}
+	summary, err := verify.Paths(cmd.Context(), config, []string{f.out}, func(r verify.Report) error {
 		if r.Summary != nil {
 			for _, field := range r.Summary.InClear {
 				inClear[field] = true
 			}
 		}
-		if !r.Verdict.OK() {
-			_, err = io.WriteString(stdout, r.Brief())
-		}
-		return err
+		text.Add(r)
+		return nil
 	})
+	unwritten := text.Render(stdout, summary, err)
+	fmt.Fprintf(stdout, "\nwrote %s: %s, and the whole tree (%s) of log %s\n",
+		printable.Line(f.out), printable.Count(made.Files, "file", "files"), printable.Count(made.Head.Tree.Size, "leaf", "leaves"), printable.Line(made.Log.LogID))
 	if len(inClear) > 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "warning: receipts in this pack hold values in clear (%.200s), and whoever gets it can read them\n",
 			printable.Line(strings.Join(slices.Sorted(maps.Keys(inClear)), ", ")))
 	}
-	_, unwritten := fmt.Fprintf(stdout, "\n%v", summary)
 	switch err = cmp.Or(err, unwritten); {
 	case summary.Verdict() == verify.NotVerified:
 		cause := "the pack was written, but does not verify"

@@ -37,7 +37,7 @@ func TestPackShowsAlteredHistories(t *testing.T) {
 	s := newPackScene(t, 0)
 	demo, other := chaintest.New("demo", s.issuer).Add(24), chaintest.New("other", s.issuer).Add(120)
 	original := s.pack(0, "the whole tree (288 leaves)|RESULT: VERIFIED", s.submit(demo, other), "--complete")
-	s.verify(0, "whole as of size 288, time|by the pack, as of size 288, time|0 lie outside", original, "--complete", "--max-age=1h", "--max-delay=1h")
+	s.verify(0, "whole as of size 288, time|by the pack\nAS OF: |by the log (size 288)|0 lie outside", original, "--complete", "--max-age=1h", "--max-delay=1h")
 	s.verify(0, "**Verified.**|2 of 2 are shown to be whole|by the pack", original, "--markdown", "--max-age=1h")
 	s.verify(2, "**Not verified.**|which its maker chose", original, "--markdown", "--repository", "--complete")
 	var result struct {
@@ -98,7 +98,7 @@ func TestPackWithAnOlderHeadIsOnlyAsOfThen(t *testing.T) {
 	path := s.repack(cut.With("heads.jsonl", nil))
 	s.verify(2, "the log has grown to 48 leaves|--to 36", path, "--complete")
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
-	s.verify(0, "whole as of size 36|by the pack, as of size 36", path, "--complete")
+	s.verify(0, "whole as of size 36|by the pack\nAS OF: |by the log (size 36)", path, "--complete")
 	s.clock = clocktest.At(time.Now().Add(time.Minute))
 	s.verify(1, "--max-age allows 30s", path, "--max-age=30s")
 	s.verify(1, "--to is 48, but the pack is as of size 36", path, "--to=48")
@@ -380,8 +380,8 @@ func TestPackOfUnpublishedFormatsFromALogThatSignsNoLookup(t *testing.T) {
 	front := httptest.NewServer(s.log.RefusingLookups())
 	defer front.Close()
 	out := filepath.Join(t.TempDir(), "audit.pack")
-	s.run(0, "3 partly checked", append([]string{"pack", "--log-url", front.URL, "--out", out}, files...)...)
-	s.run(0, "3 partly checked|by the pack", "verify", out, s.keyFlag, "--allow-partial")
+	s.run(0, "PARTLY CHECKED. Nothing failed, but 5 receipts could not", append([]string{"pack", "--log-url", front.URL, "--out", out}, files...)...)
+	s.run(0, "PARTLY CHECKED. Nothing failed, but 5 receipts could not|by the pack", "verify", out, s.keyFlag, "--allow-partial")
 	const name = "files/agentics-receipts.json"
 	entries := s.unpack(out)
 	edited := bytes.Replace(entries.Get(name), []byte("synthetic-2"), []byte("synthetic-3"), 1)

@@ -2,6 +2,7 @@ package logctl
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,10 +15,11 @@ import (
 )
 
 // printer writes the full report of a file that is named alone, and otherwise a
-// list, entry by entry so that none is held in memory.
+// list. JSON goes out entry by entry, so that none is held in memory.
 type printer struct {
 	out    *bufio.Writer // keeps its first error for Flush
 	asJSON bool
+	text   verify.Text
 
 	// alone holds until a second report shows that the file has several receipts.
 	alone  bool
@@ -34,20 +36,26 @@ func (p *printer) report(r verify.Report) error {
 		p.first = &r
 		return nil
 	}
-	if p.alone {
-		p.alone = false
-		if err := p.list(*p.first); err != nil {
-			return err
-		}
+	if err := p.startList(); err != nil {
+		return err
 	}
 	return p.list(r)
+}
+
+// startList lists the report that was held back in case it was the only one.
+func (p *printer) startList() error {
+	first := p.first
+	if p.alone, p.first = false, nil; first == nil {
+		return nil
+	}
+	return p.list(*first)
 }
 
 func (p *printer) list(r verify.Report) error {
 	p.listed++
 	if !p.asJSON {
-		_, err := p.out.WriteString(r.Brief())
-		return err
+		p.text.Add(r)
+		return nil
 	}
 	before := ",\n    "
 	if p.listed == 1 {
@@ -60,29 +68,40 @@ func (p *printer) list(r verify.Report) error {
 	return err
 }
 
-func (p *printer) finish(summary verify.Summary, _ error) error {
-	switch {
-	case p.alone && p.first != nil:
-		if p.first.Err != nil {
-			return p.first.Err
-		}
-		if err := printResult(p.out, p.first, p.asJSON); err != nil {
-			return err
-		}
-	case p.listed == 0 && summary.Completeness == nil && summary.PassedOver == nil:
-	case p.asJSON:
-		members, err := indented(summary, "")
-		if err != nil {
-			return err
-		}
-		if p.listed == 0 {
-			fmt.Fprint(p.out, "{\n  \"files\": [")
-		}
-		fmt.Fprintf(p.out, "\n  ],%s\n", strings.TrimPrefix(members, "{"))
-	default:
-		fmt.Fprintf(p.out, "\n%v", summary)
+func (p *printer) finish(summary verify.Summary, runErr error) error {
+	// One file's report must not stand for a run that found more.
+	if p.first != nil && runErr == nil && summary.Completeness == nil && summary.Verdict() == p.first.Verdict {
+		return cmp.Or(p.finishAlone(summary), p.out.Flush())
 	}
-	return p.out.Flush()
+	return cmp.Or(p.startList(), p.finishList(summary, runErr), p.out.Flush())
+}
+
+func (p *printer) finishAlone(summary verify.Summary) error {
+	if p.first.Err == nil {
+		return printResult(p.out, verify.Single{Report: *p.first, Summary: summary}, p.asJSON)
+	}
+	if !p.asJSON {
+		fmt.Fprintln(p.out, summary.Result(nil))
+	}
+	return p.first.Err
+}
+
+func (p *printer) finishList(summary verify.Summary, runErr error) error {
+	if !p.asJSON {
+		return p.text.Render(p.out, summary, runErr)
+	}
+	if p.listed == 0 && summary.Completeness == nil && summary.PassedOver == nil {
+		return nil
+	}
+	members, err := indented(summary, "")
+	if err != nil {
+		return err
+	}
+	if p.listed == 0 {
+		fmt.Fprint(p.out, "{\n  \"files\": [")
+	}
+	fmt.Fprintf(p.out, "\n  ],%s\n", strings.TrimPrefix(members, "{"))
+	return nil
 }
 
 // maxExplained bounds the entries on stderr that say why a row did not pass.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -112,6 +113,8 @@ func TestAnIssuersRealDirectoryVerifiesAsItIs(t *testing.T) {
 	}
 	s.issuerFlag = "--issuer-key=" + filepath.Join(dir, "signing.key.pub")
 	s.run(0, "", "submit", dir, s.issuerFlag, "--log-url", s.log.URL)
-	s.verify(0, "3 passed over|RESULT: VERIFIED", dir, "--log-url", s.log.URL, "--complete")
+	if text := s.verify(0, "RESULT: VERIFIED", dir, "--log-url", s.log.URL, "--complete"); strings.Count(text, "\nPASSED OVER ") != 3 {
+		t.Errorf("want 3 paths passed over:\n%s", text)
+	}
 	s.verify(0, "RESULT: VERIFIED", s.pack(0, "", dir), "--complete")
 }

@@ -118,7 +118,7 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 		return out.report(r)
 	})
 	if err = cmp.Or(err, out.finish(summary, err)); err == nil && summary.Verdict() == "" {
-		err = fmt.Errorf("%d of %d could not be checked, so there is no verdict. The first: %w", summary.Unchecked, summary.Total(), firstErr)
+		err = fmt.Errorf("something could not be checked, so there is no verdict. The first cause: %w", firstErr)
 	}
 	if err != nil {
 		printError(stderr, err)

@@ -71,12 +71,12 @@ func TestTheKeyRotatesUnderLoad(t *testing.T) {
 	log = n.serve("%s --listen %s", logCommand("d", "policy"), log.address())
 	log.await("start logd with --key .*next.key")
 	n.run("logctl submit after --policy policy --proofs p --log-url "+log.url, 0)
-	n.run("logctl verify before after --policy policy --proofs p --log-url "+log.url, 0, "2 logged")
+	n.run("logctl verify before after --policy policy --proofs p --log-url "+log.url, 0, "RESULT: LOGGED (no signature was checked). 2 files are in log")
 	n.run("logctl monitor --once --policy policy --log-url "+log.url, 0)
 	verifier := n.env
 	n.asStranger()
 	n.run("logctl verify before --proofs p --log-key log.pub", 0, "LOGGED")
-	n.run("logctl verify before after --proofs p --log-key next.pub --log-url "+log.url, 0, "2 logged")
+	n.run("logctl verify before after --proofs p --log-key next.pub --log-url "+log.url, 0, "RESULT: LOGGED (no signature was checked). 2 files are in log")
 
 	n.asStranger()
 	thief := n.serve("logd --data stolen --key log.key")

@@ -1,0 +1,254 @@
+package verify
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+// This file has what text and Markdown both say of a run.
+
+const (
+	maxNamed  = 3
+	maxBases  = 5
+	maxListed = 20
+
+	unprovable = "that what a receipt says is true, or that every call has a receipt"
+)
+
+// style says how one output shows text that is not this package's own.
+type style struct {
+	// name takes a signer's or a log's, and check a check's.
+	name, check func(string) string
+	// prose takes words that are safe to print, but may hold names.
+	prose func(string) string
+	path  func(string) string
+	// nothing says that no file was found.
+	nothing string
+}
+
+var asText = style{
+	name:  func(text string) string { return printable.Line(fmt.Sprintf("%.200s", text)) },
+	check: func(name string) string { return `"` + name + `"` },
+	prose: func(text string) string { return text },
+	path:  printable.Line,
+
+	nothing: "No receipts were found",
+}
+
+// sentence says the result in words. It quotes no file's name, and nothing that a file says.
+func (s Summary) sentence(in style, err error) string {
+	var parts []string
+	say := func(format string, args ...any) { parts = append(parts, fmt.Sprintf(format, args...)+".") }
+	all, verdict, c := s.amount(worstFirst[:]...), s.Verdict(), s.Completeness
+	if s.NotVerified > 0 {
+		say("%s", s.whatFailed(in, all))
+	}
+	if open := s.amount(""); open.total() > 0 {
+		say("%s could not be checked", open.of(all))
+	}
+	if partly := s.amount(PartlyChecked); verdict == PartlyChecked && partly.total() > 0 {
+		say("Nothing failed, but %s could not be checked in full", partly.of(all))
+	}
+	if doubtful := s.doubtful(); verdict == PartlyChecked && doubtful > 0 {
+		say("%s passed over, but could be taken for %s", printable.Count(doubtful, "path was", "paths were"), agree(doubtful, "a receipt", "receipts"))
+	}
+	if verdict.OK() && all.total() > 0 {
+		say("%s", s.whatPassed(in, all))
+	}
+	switch {
+	case c == nil:
+	case c.Check.Name != checkComplete:
+		if s.NotVerified == 0 {
+			say("The log's evidence fails the check %s", in.check(c.Check.Name))
+		}
+	case verdict.OK(), c.Check.Status == receipt.Fail, c.Check.Status == receipt.NotChecked && verdict == PartlyChecked:
+		first, _, _ := strings.Cut(c.Check.Detail, ". ")
+		say("%s", in.prose(s.capitalized(strings.TrimSuffix(first, "."))))
+	}
+	if c != nil && len(c.Excepted) > 0 {
+		var leaves []string
+		for _, index := range c.Excepted {
+			leaves = append(leaves, fmt.Sprint(index))
+		}
+		say("%s excepted, at %s %s", printable.Count(len(leaves), "stray was", "strays were"), agree(len(leaves), "leaf", "leaves"), series(leaves, maxListed))
+	}
+	switch {
+	case s.foundNothing(err):
+		say("%s", in.nothing)
+	case err != nil || !s.finished:
+		say("The check could not be finished")
+	}
+	return strings.Join(parts, " ")
+}
+
+// foundNothing reports a run that had no file, and is none in which there was rightly none.
+func (s Summary) foundNothing(err error) bool {
+	return errors.Is(err, intake.ErrNoFiles) || err == nil && s.Total() == 0 && s.Verdict() == NotVerified
+}
+
+// checksOfTheLog fail every receipt, through no fault of any.
+var checksOfTheLog = []string{checkHistory, checkLogKey, checkExpectedLog, checkKeysApart, checkWitnessKeys, checkPackTree, checkPackHeads, checkPackRecent}
+
+func (s Summary) whatFailed(in style, all amount) string {
+	failed := s.amount(NotVerified)
+	count, subject := failed.total(), failed.of(all)
+	switch failures := s.failures.entries; {
+	case len(failures) != 1:
+		return fmt.Sprintf("%s %s not verify", subject, agree(count, "does", "do"))
+	case failures[0].text == checkHeld:
+		return fmt.Sprintf("%s %s not shown to be in the log", subject, agree(count, "is", "are"))
+	case failures[0].text == checkWhole: // nothing is wrong with the receipts that are there
+		return printable.Count(s.NotVerified, "chain lacks", "chains lack") + " receipts that the log holds"
+	case slices.Contains(checksOfTheLog, failures[0].text):
+		return fmt.Sprintf("The log's evidence fails the check %s, so %s %s not verify", in.check(failures[0].text), subject, agree(count, "does", "do"))
+	default:
+		return fmt.Sprintf("%s %s the check %s", subject, agree(count, "fails", "fail"), in.check(failures[0].text))
+	}
+}
+
+func (s Summary) whatPassed(in style, all amount) string {
+	var signers, logs []string
+	for _, name := range s.signers {
+		signers = append(signers, in.name(name))
+	}
+	for _, basis := range s.Bases {
+		log := "log " + in.name(basis.LogID)
+		if basis.LogID == "" {
+			log = "a log with no id"
+		}
+		if !slices.Contains(logs, log) {
+			logs = append(logs, log)
+		}
+	}
+	are, signed := agree(all.total(), "is", "are"), "signed by "+cmp.Or(series(signers, maxNamed), "a given key")
+	switch {
+	case s.askedNoLog():
+		return fmt.Sprintf("%v %s %s", all, are, signed)
+	case all.files > 0:
+		return fmt.Sprintf("%v %s in %s", all, are, series(logs, maxNamed))
+	}
+	return fmt.Sprintf("%v, %s, %s in %s", all, signed, are, series(logs, maxNamed))
+}
+
+// capitalized leaves an issuer's name as it is.
+func (s Summary) capitalized(text string) string {
+	if text == "" || text[0] < 'a' || text[0] > 'z' || slices.ContainsFunc(s.Coverage, func(c Coverage) bool { return strings.HasPrefix(text, c.Issuer+" ") }) {
+		return text
+	}
+	return strings.ToUpper(text[:1]) + text[1:]
+}
+
+// fact is a labelled line.
+type fact struct{ label, text string }
+
+// facts say how much the result covers, what it rests on, and as of when.
+func (s Summary) facts(in style) []fact {
+	var covers, bases []string
+	// Those with something missing come first, since the list may be cut.
+	for _, c := range slices.SortedStableFunc(slices.Values(s.Coverage), func(a, b Coverage) int { return cmp.Compare(b.gaps(), a.gaps()) }) {
+		covers = append(covers, in.prose(c.String()))
+	}
+	facts := labelled("Covers", covers, maxListed, "issuer")
+	if s.later > 0 {
+		facts = append(facts, fact{"Later", fmt.Sprintf("the log holds %s of the chains given, which %s not shown",
+			printable.Count(s.later, "later receipt", "later receipts"), agree(s.later, "was", "were"))})
+	}
+	for _, basis := range s.Bases {
+		if basis.LogID != "" {
+			basis.LogID = in.name(basis.LogID)
+		}
+		if s.NotVerified+s.Unchecked > 0 {
+			bases = append(bases, "for what did not fail, "+basis.String())
+		} else {
+			bases = append(bases, basis.String())
+		}
+	}
+	facts = append(facts, labelled("Rests on", bases, maxBases, "log key")...)
+	if s.Period != nil {
+		facts = append(facts, fact{"Period", in.prose(s.Period.String())})
+	}
+	if moment := s.asOf(); moment != (Moment{}) && s.Verdict() != "" {
+		facts = append(facts, fact{"As of", moment.inWords()})
+	}
+	switch timing := s.slowest.String(); {
+	case timing == "":
+	case s.Total() == 1:
+		facts = append(facts, fact{"Time", timing})
+	default:
+		facts = append(facts, fact{"Time", fmt.Sprintf("%s %s: %s", s.slowestIs(), in.path(s.slowest.path), timing)})
+	}
+	return facts
+}
+
+// extent has the heads that bound a period, and the ends of each trail that had to be complete.
+func (s Summary) extent(in style) (facts []fact) {
+	if s.Period != nil && s.Period.Bounds() != "" {
+		facts = append(facts, fact{"Bounds", in.prose(s.Period.Bounds())})
+	}
+	var trails []string
+	for _, c := range s.Coverage {
+		for _, trail := range c.Trails {
+			trails = append(trails, in.prose(trail.String()))
+		}
+	}
+	return append(facts, labelled("Trail", trails, maxListed, "key")...)
+}
+
+func (c Coverage) gaps() uint64 { return c.Logged - min(c.Given, c.Logged) + c.Outside }
+
+// labelled gives at most limit texts a line each, and counts the rest.
+func labelled(label string, texts []string, limit int, noun string) (facts []fact) {
+	for _, text := range texts[:min(len(texts), limit)] {
+		facts = append(facts, fact{label, text})
+	}
+	if more := len(texts) - limit; more > 0 {
+		facts = append(facts, fact{label, printable.Count(more, "more "+noun, "more "+noun+"s") + ", which the JSON output has"})
+	}
+	return facts
+}
+
+// asOf returns the earliest moment at which something was shown to be absent or, failing that, at which the log was read.
+func (s Summary) asOf() Moment {
+	absent := s.wholeAsOf
+	if s.Completeness != nil {
+		absent = earlier(absent, s.Completeness.AsOf)
+	}
+	return cmp.Or(absent, s.seenAsOf)
+}
+
+// inWords puts the time before the size.
+func (m Moment) inWords() string {
+	if m.Time.IsZero() {
+		return m.String()
+	}
+	return fmt.Sprintf("%s, by the %s (size %d)", longTime(m.Time), Timing{ExistedBy: m.Time, Witnessed: m.Witnessed}.attester(), m.Size)
+}
+
+func longTime(t time.Time) string { return t.UTC().Format("2 January 2006 at 15:04:05 UTC") }
+
+// series joins items as in "a, b and c", or "a, b, c and 4 more" past the limit.
+func series(items []string, limit int) string {
+	if len(items) > limit {
+		items = append(items[:limit:limit], fmt.Sprint(len(items)-limit, " more"))
+	}
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
+}
+
+// agree returns the form of a word that goes with a count.
+func agree[N int | uint64](count N, one, many string) string {
+	if count == 1 {
+		return one
+	}
+	return many
+}
