@@ -83,3 +83,6 @@ type TrailEntry struct {
 
 // MarkerIndex returns where the entry begins.
 func (e TrailEntry) MarkerIndex() uint64 { return e.Index - e.LeafIndex(0) }
+
+// Spans reports whether index is that of the entry's marker, slot or leaf.
+func (e TrailEntry) Spans(index uint64) bool { return e.MarkerIndex() <= index && index <= e.Index }

@@ -34,18 +34,35 @@ type TrailScanner struct {
 	size    uint64
 	lengths map[checkpoint.Trail]uint64
 	breaks  map[checkpoint.Trail]*TrailBreak
+	// lasts has the Index of each trail's last entry, past a break too.
+	lasts map[checkpoint.Trail]uint64
 	// open are the entries whose leaf has yet to come: one at most, unless the log put a marker in its place.
 	open []checkpoint.TrailEntry
 }
+
+// NewTrailScanner returns a scanner whose first leaf has index from. Unless that
+// is 0 it only finds entries: its lengths and breaks mean nothing.
+func NewTrailScanner(from uint64) *TrailScanner {
+	return &TrailScanner{size: from, lengths: map[checkpoint.Trail]uint64{}, breaks: map[checkpoint.Trail]*TrailBreak{}, lasts: map[checkpoint.Trail]uint64{}}
+}
+
+// Size returns the index of the next leaf.
+func (s *TrailScanner) Size() uint64 { return s.size }
+
+// Last returns the Index of a trail's last entry, past a break too, or 0 if it has none.
+func (s *TrailScanner) Last(trail checkpoint.Trail) uint64 { return s.lasts[trail] }
 
 // Add takes the next leaves. It calls each, unless that is nil, for every entry that they complete, of a broken trail too.
 func (s *TrailScanner) Add(leaves []checkpoint.Hash, each func(checkpoint.TrailEntry)) {
 	for _, leaf := range leaves {
 		s.open = slices.DeleteFunc(s.open, func(entry checkpoint.TrailEntry) bool {
-			if entry.Leaf = leaf; entry.Index == s.size && each != nil {
+			if entry.Index != s.size {
+				return false
+			}
+			if entry.Leaf, s.lasts[entry.Trail] = leaf, entry.Index; each != nil {
 				each(entry)
 			}
-			return entry.Index == s.size
+			return true
 		})
 		if marker, ok := checkpoint.ParseMarker(leaf); ok {
 			s.count(marker)
@@ -57,7 +74,7 @@ func (s *TrailScanner) Add(leaves []checkpoint.Hash, each func(checkpoint.TrailE
 
 func (s *TrailScanner) count(marker checkpoint.Marker) {
 	if s.lengths == nil {
-		s.lengths, s.breaks = map[checkpoint.Trail]uint64{}, map[checkpoint.Trail]*TrailBreak{}
+		*s = *NewTrailScanner(s.size)
 	}
 	switch due := s.lengths[marker.Trail] + 1; {
 	case s.breaks[marker.Trail] != nil:
