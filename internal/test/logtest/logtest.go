@@ -29,6 +29,8 @@ type Options struct {
 	// Policy names the witnesses to ask. They should know the log already.
 	Policy *checkpoint.Policy
 	Now    func() time.Time
+	// Leaves, for a new log with a LogID, are put in its store as they are. So it can begin with markers that no honest log writes.
+	Leaves []checkpoint.Hash
 }
 
 // Log is a running log. Two with the same Key and LogID make a fork.
@@ -69,6 +71,9 @@ func start(t testing.TB, options Options) (*Log, error) {
 	store, err := bolt.Open(options.Dir, logger)
 	if err != nil {
 		return nil, err
+	}
+	if err := plant(store, options); err != nil {
+		return nil, errors.Join(err, store.Close())
 	}
 	log, err := tlog.Open(context.Background(), tlog.Config{Store: store, Key: options.Key, LogID: options.LogID, Create: true, Now: options.Now, Logger: logger})
 	if err != nil {
