@@ -69,35 +69,28 @@ func Run(ctx context.Context, stop <-chan struct{}, config Config) error {
 func (f *follower) pass(ctx context.Context, quietLimit int) error {
 	began := time.Now()
 	due := f.watcher.poll(began, quietLimit)
+	err := read(ctx, due, f.Reader, func(batch []intake.File) error {
+		return f.submit(ctx, slices.DeleteFunc(batch, f.isUnfinished))
+	})
+	if err != nil {
+		return err
+	}
+	finishSingles(due)
+	f.reporter.reportGaps(settleTime + time.Since(began))
+	return f.retryWitnesses(ctx)
+}
+
+// read works in the background, since the reading of a large database cannot be interrupted.
+func read(ctx context.Context, due []*entry, reader *receipt.Reader, each func([]intake.File) error) error {
 	files := make([]intake.File, len(due))
 	for i, e := range due {
 		files[i] = intake.Found(e.path, e.info, e.err)
 		files[i].InDirectory = !e.named
 		e.content = growing // a file of chained receipts is in no batch
 	}
-	batches := f.read(ctx, files)
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case batch, more := <-batches:
-			if !more {
-				finishSingles(due)
-				f.reporter.reportGaps(settleTime + time.Since(began))
-				return f.retryWitnesses(ctx)
-			}
-			if err := f.submit(ctx, slices.DeleteFunc(batch, f.isUnfinished)); err != nil {
-				return err
-			}
-		}
-	}
-}
-
-// read works in the background, since the reading of a large database cannot be interrupted.
-func (f *follower) read(ctx context.Context, files []intake.File) <-chan []intake.File {
 	batches := make(chan []intake.File)
 	go func() {
-		for batch := range intake.Batches(slices.Values(files), f.Reader, nil) {
+		for batch := range intake.Batches(slices.Values(files), reader, nil) {
 			select {
 			case batches <- batch:
 			case <-ctx.Done():
@@ -106,7 +99,19 @@ func (f *follower) read(ctx context.Context, files []intake.File) <-chan []intak
 		}
 		close(batches)
 	}()
-	return batches
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case batch, more := <-batches:
+			if !more {
+				return nil
+			}
+			if err := each(batch); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 // finishSingles marks the files that hold just one receipt of a chain, so that not every poll looks at them.
