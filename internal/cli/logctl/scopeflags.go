@@ -23,7 +23,7 @@ func (f *scopeFlags) register(flags *pflag.FlagSet) {
 	flags.Lookup("complete").NoOptDefVal = "true"
 	flags.Func("since", "ask for all that the trusted issuers logged from `TIME` on: a date, which begins at 00:00 UTC, or RFC 3339", dateOrTime(&f.given.Since))
 	flags.Func("until", "judge as of `TIME`, so a date is itself left out (default: now)", dateOrTime(&f.given.Until))
-	flags.Func("except", "accept a known stray at leaf `N` in a complete set (repeatable, or with commas)", f.addExcepted)
+	flags.Func("except", "accept a known stray at leaf `N` in a complete set (repeatable, or with commas)", decimals(&f.given.Except))
 	flags.Func("from", "the index `N` of the first leaf that --complete looks at (default 0)", decimal(&f.from))
 	flags.Func("to", "judge as of the log's size `N`, so up to leaf N-1 (default: its size now)", decimal(&f.given.To))
 	flags.BoolVar(&f.given.Scan, "scan", false, "read all the log's leaves, and trust none of its lookups")
@@ -44,15 +44,18 @@ func (f *scopeFlags) setComplete(text string) (err error) {
 	return nil
 }
 
-func (f *scopeFlags) addExcepted(list string) error {
-	for text := range strings.SplitSeq(list, ",") {
-		var index *uint64
-		if err := decimal(&index)(text); err != nil {
-			return err
+// decimals adds the numbers of a list with commas.
+func decimals(into *[]uint64) func(string) error {
+	return func(list string) error {
+		for text := range strings.SplitSeq(list, ",") {
+			var number *uint64
+			if err := decimal(&number)(text); err != nil {
+				return err
+			}
+			*into = append(*into, *number)
 		}
-		f.given.Except = append(f.given.Except, *index)
+		return nil
 	}
-	return nil
 }
 
 func (f *scopeFlags) scope() (verify.Scope, error) {

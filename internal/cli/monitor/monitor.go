@@ -1,5 +1,6 @@
 // Package monitor follows a log. It checks that each head extends the last,
 // recomputes the root from the leaves, and compares with what witnesses saw.
+// It checks how every trail is numbered, and reports the entries under issuers' keys.
 package monitor
 
 import (
@@ -39,15 +40,17 @@ type Config struct {
 	WitnessURLs []string
 	// MirrorDir, if set, is where the leaves are kept.
 	MirrorDir string
+	Watch     Watch
 	// Clock may be nil, for the system's.
 	Clock clock.Clock
 }
 
 // Monitor follows one log. It is not safe for concurrent use.
 type Monitor struct {
-	config Config
-	clock  clock.Clock
-	mirror *mirror.Mirror
+	config  Config
+	clock   clock.Clock
+	mirror  *mirror.Mirror
+	watcher *watcher
 	// scratchDir stands in for a missing StateDir, so that each pass is held to the last.
 	scratchDir string
 }
@@ -76,6 +79,9 @@ func Open(ctx context.Context, config Config) (*Monitor, error) {
 		config.Log.Transport = remote.NewTransport() // one for the clients of all passes
 	}
 	m := &Monitor{config: config, clock: clock.OrSystem(config.Clock)}
+	if m.watcher, err = newWatcher(config.Watch); err != nil {
+		return nil, err
+	}
 	if config.Log.StateDir == "" {
 		if m.scratchDir, err = os.MkdirTemp("", "receiptlog-monitor-"); err != nil {
 			return nil, fmt.Errorf("there is no place to remember the log (%w): %w", err, remedy.NameStateDir)
@@ -98,7 +104,8 @@ func (m *Monitor) stateDir() string { return cmp.Or(m.config.Log.StateDir, m.scr
 func (m *Monitor) Close() error { return errors.Join(m.mirror.Close(), os.RemoveAll(m.scratchDir)) }
 
 // Pass checks the log once. An error that matches [client.ErrCheckFailed] is a
-// finding; for a fork, the report then has the path of its evidence.
+// finding; for a fork, the report then has the path of its evidence. A finding
+// in the trails is the report's own, since the rest of that report holds.
 func (m *Monitor) Pass(ctx context.Context) (Report, error) {
 	config, err := m.config.Log.ForPolicy(ctx, m.config.Policy)
 	if err != nil {
@@ -146,17 +153,34 @@ func (m *Monitor) check(ctx context.Context, log *client.Client) (Report, error)
 		return Report{}, err
 	}
 	report := Report{Log: identity, Head: head.Head, Witnesses: witnesses, Mirror: m.config.MirrorDir}
-	if head.Checkpoint == "" && m.config.MirrorDir != "" {
-		return Report{}, local(errors.New("the log speaks only agent-custody's protocol, which has no tiles to mirror: leave out --mirror"))
-	}
-	if head.Checkpoint != "" {
+	switch {
+	case head.Checkpoint != "":
 		before := m.mirror.Size()
-		if err := m.readLeaves(ctx, log, identity, head); err != nil {
+		if report.Trails, err = m.readTrails(ctx, log, identity, head); err != nil {
 			return Report{}, err
 		}
-		report.Recomputed, report.NewLeaves = true, head.Tree.Size-before
+		report.Recomputed, report.NewLeaves, report.finding = true, head.Tree.Size-before, report.Trails.finding(m.config.Watch.Once)
+	case m.config.MirrorDir != "":
+		return Report{}, local(errors.New("the log speaks only agent-custody's protocol, which has no tiles to mirror: leave out --mirror"))
+	case len(m.watcher.issuers.All()) > 0:
+		return Report{}, local(errors.New("the log speaks only agent-custody's protocol, which has no trails to watch: leave out the issuers' keys"))
 	}
 	return report, log.Remember(ctx)
+}
+
+// readTrails reads the new leaves, and judges the trails as far as head.
+func (m *Monitor) readTrails(ctx context.Context, log *client.Client, identity client.Identity, head checkpoint.SignedHead) (Trails, error) {
+	err := m.refresh(ctx, log, head.Tree)
+	if err == nil {
+		err = m.readLeaves(ctx, log, identity, head)
+	}
+	if err == nil { // receipts were written while the leaves were read
+		err = m.refresh(ctx, log, head.Tree)
+	}
+	if err != nil {
+		return Trails{}, err
+	}
+	return m.judgeTrails(ctx, log, identity, head.Head)
 }
 
 // confirmProgress checks that the log still extends the heads whose leaves were read.
@@ -189,9 +213,14 @@ func (m *Monitor) readLeaves(ctx context.Context, log *client.Client, identity c
 	if m.mirror.Size() >= head.Tree.Size {
 		return add(nil)
 	}
-	for leaves, err := range log.Leaves(ctx, head.Tree, m.mirror.Next()) {
+	return fetch(ctx, log, head.Tree, m.mirror.Next(), add)
+}
+
+// fetch passes each the leaves of tree from index from on, a run at a time.
+func fetch(ctx context.Context, log *client.Client, tree checkpoint.Tree, from uint64, each func([]checkpoint.Hash) error) error {
+	for leaves, err := range log.Leaves(ctx, tree, from) {
 		if err == nil {
-			err = add(leaves)
+			err = each(leaves)
 		}
 		if err != nil {
 			return err

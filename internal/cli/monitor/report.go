@@ -23,6 +23,16 @@ type Report struct {
 	Witnesses  []Witness
 	Mirror     string
 	Evidence   string
+	Trails     Trails
+	finding    *finding
+}
+
+// Finding returns the failed check of the trails, or nil. It matches [client.ErrCheckFailed].
+func (r Report) Finding() error {
+	if r.finding == nil {
+		return nil
+	}
+	return r.finding
 }
 
 // Witness is what one witness last saw.
@@ -42,7 +52,8 @@ func (r Report) Repeats(earlier Report) bool {
 	same := func(a, b Witness) bool {
 		return a.Name == b.Name && a.Asked == b.Asked && (a.Saw == b.Saw || (a.Saw != nil && b.Saw != nil && *a.Saw == *b.Saw))
 	}
-	return r.Head.Tree == earlier.Head.Tree && slices.Equal(r.Log.Keys, earlier.Log.Keys) && slices.EqualFunc(r.Witnesses, earlier.Witnesses, same)
+	return r.finding == nil && r.Trails.repeats(earlier.Trails) &&
+		r.Head.Tree == earlier.Head.Tree && slices.Equal(r.Log.Keys, earlier.Log.Keys) && slices.EqualFunc(r.Witnesses, earlier.Witnesses, same)
 }
 
 // String is safe to print.
@@ -60,6 +71,9 @@ func (r Report) String() string {
 	if r.Mirror != "" {
 		lines = append(lines, fmt.Sprintf("  mirror: %s holds %s", r.Mirror, printable.Count(r.Head.Tree.Size, "leaf", "leaves")))
 	}
+	if lines = append(lines, r.Trails.lines()...); r.finding != nil {
+		lines = append(lines, "RESULT: "+r.finding.verdict)
+	}
 	for i := range lines {
 		lines[i] = printable.Line(lines[i])
 	}
@@ -76,7 +90,7 @@ func (w Witness) outcome() string {
 	return fmt.Sprintf("NOT CHECKED (%s)", w.Problem)
 }
 
-// MarshalJSON writes the report of a pass that found no fault.
+// MarshalJSON writes the report of a pass that read the whole log.
 func (r Report) MarshalJSON() ([]byte, error) {
 	type witnessJSON struct {
 		Name  string `json:"name,omitempty"`
@@ -90,8 +104,13 @@ func (r Report) MarshalJSON() ([]byte, error) {
 	for i, w := range r.Witnesses {
 		witnesses[i] = witnessJSON{w.Name, w.URL, w.Asked, w.Saw, stamp(w.CosignedAt), w.Problem}
 	}
+	var reason string
+	if r.finding != nil {
+		reason = r.finding.reason
+	}
 	return json.Marshal(struct {
 		OK        bool             `json:"ok"`
+		Error     string           `json:"error,omitempty"`
 		Log       string           `json:"log"`
 		KeyID     string           `json:"keyid"`
 		KeySource client.KeySource `json:"keySource"`
@@ -100,7 +119,8 @@ func (r Report) MarshalJSON() ([]byte, error) {
 		Recomputed bool          `json:"recomputed"`
 		NewLeaves  uint64        `json:"newLeaves"`
 		Witnesses  []witnessJSON `json:"witnesses"`
-	}{true, r.Log.LogID, r.Log.Keys[0].ID(), r.Log.Source, r.Head.Tree, stamp(r.Head.Time), r.Recomputed, r.NewLeaves, witnesses})
+		trailsJSON
+	}{r.finding == nil, reason, r.Log.LogID, r.Log.Keys[0].ID(), r.Log.Source, r.Head.Tree, stamp(r.Head.Time), r.Recomputed, r.NewLeaves, witnesses, r.Trails.asJSON()})
 }
 
 func stamp(t time.Time) string {

@@ -60,7 +60,7 @@ func Read(dir string) (*Copy, error) {
 // Leaves passes each the leaves of Head, unchecked, a tile at a time.
 func (c *Copy) Leaves(each func([]checkpoint.Hash) error) error {
 	var stopped error
-	err := c.tiles.each(c.Head.Tree.Size, func(leaves []checkpoint.Hash) error {
+	err := c.tiles.each(0, c.Head.Tree.Size, func(leaves []checkpoint.Hash) error {
 		stopped = each(leaves)
 		return stopped
 	})

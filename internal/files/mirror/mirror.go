@@ -1,5 +1,5 @@
-// Package mirror holds a monitor's files: how far it has read a log and, if it
-// keeps a mirror, the leaves themselves.
+// Package mirror holds a monitor's files: how far it has read a log, the entries that
+// it has reported and, if it keeps a mirror, the leaves themselves.
 package mirror
 
 import (
@@ -27,6 +27,7 @@ const (
 // Mirror is what one monitor has read of one log. It is not safe for concurrent use.
 type Mirror struct {
 	progress *progress
+	watched  map[checkpoint.Trail]*Trail
 	// Without tiles, only the progress is kept, and there is no lock.
 	tiles tileDir
 	lock  *flock.Flock
@@ -38,7 +39,8 @@ func OpenProgress(path string) (*Mirror, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Mirror{progress: p}, nil
+	m := &Mirror{progress: p}
+	return m, m.resetTrails()
 }
 
 // Open locks the mirror in dir, which it creates if need be, and checks every leaf in it.
@@ -70,6 +72,9 @@ func Open(ctx context.Context, dir string) (*Mirror, error) {
 
 func (m *Mirror) resume(ctx context.Context) (err error) {
 	if m.progress, err = readProgress(filepath.Join(string(m.tiles), mirrorFile)); err != nil {
+		return err
+	}
+	if err := m.resetTrails(); err != nil {
 		return err
 	}
 	if len(m.Heads()) == 0 {
@@ -113,18 +118,20 @@ func (m *Mirror) Restart() error {
 		return fmt.Errorf("%s mirrors another log, %q: give this one a directory of its own", m.tiles, m.progress.LogID)
 	}
 	m.progress = newProgress(m.progress.path)
-	return nil
+	return m.resetTrails()
 }
 
 // Add durably records leaves of head's tree, which begin at [Mirror.Next] and
 // which the caller has verified. It takes no leaves for a new head of the tree that was read.
+// [Mirror.CatchUp] must come first.
 func (m *Mirror) Add(log trust.Identity, head checkpoint.SignedHead, leaves []checkpoint.Hash) error {
 	if m.tiles != "" {
 		if err := m.tiles.write(m.Next(), leaves); err != nil {
 			return fmt.Errorf("writing the mirror: %w", err)
 		}
 	}
-	next, err := m.progress.with(leaves[min(int(m.Size()-m.Next()), len(leaves)):])
+	leaves = leaves[min(int(m.Size()-m.Next()), len(leaves)):]
+	next, err := m.progress.with(leaves)
 	if err != nil {
 		return err
 	}
@@ -137,6 +144,7 @@ func (m *Mirror) Add(log trust.Identity, head checkpoint.SignedHead, leaves []ch
 	default: // the log has proved its tiles and its history, so only this record can be wrong
 		return fmt.Errorf("the leaves recorded in %s give %v, not the log's %v: move it aside to start afresh", next.path, next.Read, head.Tree)
 	}
+	next.scanner.Add(leaves, m.collect)
 	// The commit point. Tiles written before it are unused until then, and the
 	// partial tile that it outdates is removed only after it.
 	if err := next.save(); err != nil {

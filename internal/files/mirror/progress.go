@@ -16,7 +16,7 @@ import (
 
 const (
 	progressVersion  = 1
-	maxProgressBytes = 8 << 20
+	maxProgressBytes = 128 << 20 // room for two million trails
 )
 
 // progress is how far the leaves have been read.
@@ -31,12 +31,16 @@ type progress struct {
 	// Read is the tree of the leaves so far, and Subtrees its compact range.
 	Read     checkpoint.Tree   `json:"read"`
 	Subtrees []checkpoint.Hash `json:"subtrees,omitempty"`
+	// Trails is scanner as it is saved.
+	Trails savedTrails `json:"trails"`
 
-	path string
+	// scanner has been given all the leaves so far, or none.
+	scanner *trust.TrailScanner
+	path    string
 }
 
 func newProgress(path string) *progress {
-	return &progress{Version: progressVersion, Read: checkpoint.EmptyTree(), path: path}
+	return &progress{Version: progressVersion, Read: checkpoint.EmptyTree(), scanner: &trust.TrailScanner{}, path: path}
 }
 
 func readProgress(path string) (*progress, error) {
@@ -81,6 +85,7 @@ func parseProgress(text []byte) (*progress, error) {
 	if midway := p.Reading.TreeHead.Payload != ""; p.Read != last && (!midway || p.Read.Size >= last.Size || p.Read.Size < p.whole().Size) {
 		return nil, errors.New("the leaves that it counts are not those of its head")
 	}
+	p.scanner = p.Trails.scannerAt(p.Read.Size)
 	return &p, nil
 }
 
@@ -122,12 +127,13 @@ func (p *progress) open(signed checkpoint.SignedHead) (checkpoint.SignedHead, er
 }
 
 func (p *progress) save() error {
+	p.Trails = saveTrails(p.scanner)
 	text, err := json.MarshalIndent(p, "", "  ")
 	if err != nil {
 		return err
 	}
 	if len(text) >= maxProgressBytes {
-		return fmt.Errorf("the log's head and handovers take %d bytes, too many to read back", len(text))
+		return fmt.Errorf("the log's head, handovers and trails take %d bytes, too many to read back", len(text))
 	}
 	if err := os.MkdirAll(filepath.Dir(p.path), 0o700); err != nil {
 		return err

@@ -24,7 +24,7 @@ type tileDir string
 // check fails unless the first leaves give tree.
 func (d tileDir) check(ctx context.Context, tree checkpoint.Tree) error {
 	var read checkpoint.TreeBuilder
-	err := d.each(tree.Size, func(leaves []checkpoint.Hash) error {
+	err := d.each(0, tree.Size, func(leaves []checkpoint.Hash) error {
 		read.Add(leaves...)
 		return context.Cause(ctx)
 	})
@@ -34,9 +34,9 @@ func (d tileDir) check(ctx context.Context, tree checkpoint.Tree) error {
 	return err
 }
 
-// each passes visit the first size leaves, unchecked, a tile at a time.
-func (d tileDir) each(size uint64, visit func([]checkpoint.Hash) error) error {
-	for first := uint64(0); first < size; first += tiles.Width {
+// each passes visit the leaves from index from up to size, unchecked, a tile at a time. from is where a tile begins.
+func (d tileDir) each(from, size uint64, visit func([]checkpoint.Hash) error) error {
+	for first := from; first < size; first += tiles.Width {
 		leaves, err := d.read(first, min(size-first, tiles.Width))
 		if err == nil {
 			err = visit(leaves)
