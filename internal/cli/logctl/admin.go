@@ -34,6 +34,7 @@ var errNoTenant = errors.New("there is no such tenant: `logctl admin tenants` li
 
 // adminRun is what the subcommands of admin share.
 type adminRun struct {
+	tokenFile         string
 	url, tokenEnv     string
 	asJSON, allowHTTP bool
 	server            remote.Server
@@ -44,7 +45,7 @@ func adminCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "admin",
 		Short: "Manage a running log's tenants, tokens and plans",
-		Long:  "Manage a running log's tenants, tokens and plans. logd must run with --admin-token-env.",
+		Long:  "Manage a running log's tenants, tokens and plans. logd must run with --admin-token-env or --admin-token-file.",
 		Example: `  logctl admin add acme --log-url http://127.0.0.1:8787 --token-env ADMIN_TOKEN
   logctl admin mint acme --label ci --log-url http://127.0.0.1:8787 --token-env ADMIN_TOKEN`,
 		Args: cobra.NoArgs,
@@ -53,6 +54,7 @@ func adminCommand() *cobra.Command {
 	flags := cmd.PersistentFlags()
 	flags.StringVar(&a.url, "log-url", "", "the server's `URL`")
 	flags.StringVar(&a.tokenEnv, "token-env", "", "the `NAME` of the environment variable that holds the admin token")
+	flags.StringVar(&a.tokenFile, "token-file", "", "the `FILE` that holds the admin token")
 	registerAllowHTTP(flags, &a.allowHTTP)
 	flags.BoolVar(&a.asJSON, "json", false, "print the server's answer as JSON")
 	cmd.AddCommand(a.tenantsCommand(), a.addCommand(), a.vkeyCommand(), a.planCommand(),
@@ -65,10 +67,13 @@ func adminCommand() *cobra.Command {
 }
 
 func (a *adminRun) connect(cmd *cobra.Command, _ []string) error {
-	if a.url == "" || a.tokenEnv == "" {
-		return usageError(cmd, errors.New("give --log-url and --token-env"))
+	if a.url == "" || (a.tokenEnv == "") == (a.tokenFile == "") {
+		return usageError(cmd, errors.New("give --log-url and --token-env or --token-file"))
 	}
 	token, err := secretenv.Read("--token-env", a.tokenEnv, "token")
+	if a.tokenFile != "" {
+		token, err = secretenv.ReadToken("--token-file", a.tokenFile)
+	}
 	if err != nil {
 		return err
 	}
@@ -99,7 +104,7 @@ func adminCall[Answer any](a *adminRun, cmd *cobra.Command, request remote.Reque
 	answer, err = remote.Ask[Answer](cmd.Context(), a.server, request)
 	switch status, message := remote.Status(err), remote.Refusal(err).Error; {
 	case status == http.StatusUnauthorized:
-		err = errors.New("the log refused the token: give the one that logd's --admin-token-env names")
+		err = errors.New("the log refused the token: give the one that logd's --admin-token-env or --admin-token-file names")
 	case message == tenant.ErrUnknown.Error():
 		err = errNoTenant
 	case status == http.StatusNotFound && (message == "" || message == "not found"):

@@ -5,8 +5,10 @@ package logd
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"syscall"
@@ -14,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/cli/secretenv"
 	"github.com/receiptlog/receiptlog/internal/cli/version"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
@@ -67,6 +70,7 @@ type logOptions struct {
 	logFormat logFormat
 
 	adminTokenEnv, adminToken string
+	adminTokenFile            string
 	dbEnv, postgresURL        string
 
 	policyFile  string
@@ -115,15 +119,17 @@ func logCommand() *cobra.Command {
 	flags.StringVar(&options.tokenEnv, "token-env", "", "take appends only with the token in environment variable `NAME`")
 	flags.BoolVar(&options.open, "open", false, "take appends from anyone, with no token; junk can never be removed")
 	flags.BoolVar(&options.hashOnly, "hash-only", false, "refuse appends that send a receipt instead of its hash")
-	flags.StringVar(&options.policyFile, "policy", "", "get cosignatures from the witnesses of the tlog-policy in `FILE`")
+	flags.StringVar(&options.policyFile, "policy", "", "get cosignatures from the witnesses of the tlog-policy or trust file in `FILE`")
 	flags.StringArrayVar(&options.witnessURLs, "witness", nil, "get cosignatures from the witness at `URL`; of several, a majority is the quorum")
 	flags.BoolVar(&options.allowHTTP, "allow-http", false, "send a password in a witness's URL over plain HTTP even to a host that is not loopback")
 	flags.StringVar(&options.adminTokenEnv, "admin-token-env", "", "serve the admin API to holders of the token in environment variable `NAME`")
+	flags.StringVar(&options.adminTokenFile, "admin-token-file", "", "the same for the token in `FILE`, which is made if it does not exist")
 	flags.Float64Var(&options.rateLimit, "rate-limit", 0, "take at most `N` append requests a second for each log (default: no limit)")
 	flags.StringVar(&options.dbEnv, "db-env", "", "keep the logs in PostgreSQL, at the URL in environment variable `NAME`")
 	options.logFormat.addFlag(flags)
 	command.MarkFlagsMutuallyExclusive("token-env", "open")
 	command.MarkFlagsMutuallyExclusive("policy", "witness")
+	command.MarkFlagsMutuallyExclusive("admin-token-env", "admin-token-file")
 	command.AddCommand(witnessCommand(), rotateCommand())
 	return command
 }
@@ -140,6 +146,9 @@ func (o *logOptions) validate() error {
 	var tokenErr, adminErr, dbErr error
 	o.token, tokenErr = secretenv.Read("--token-env", o.tokenEnv, "token")
 	o.adminToken, adminErr = secretenv.Read("--admin-token-env", o.adminTokenEnv, "token")
+	if o.adminTokenFile != "" {
+		o.adminToken, adminErr = adminTokenIn(o.adminTokenFile)
+	}
 	o.postgresURL, dbErr = secretenv.Read("--db-env", o.dbEnv, "URL")
 	if err := cmp.Or(tokenErr, adminErr, dbErr, o.listen.validate()); err != nil {
 		return err
@@ -150,4 +159,15 @@ func (o *logOptions) validate() error {
 	policy, err := witnessPolicy(*o)
 	o.policy = policy
 	return err
+}
+
+// adminTokenIn makes the file if there is none, readable only by its owner.
+func adminTokenIn(path string) (string, error) {
+	if !disk.Exists(path) {
+		// Another node may have made it meanwhile.
+		if err := disk.CreateFile(path, []byte(rand.Text()+"\n"), 0o600); err != nil && !errors.Is(err, fs.ErrExist) {
+			return "", fmt.Errorf("--admin-token-file: %w", err)
+		}
+	}
+	return secretenv.ReadToken("--admin-token-file", path)
 }

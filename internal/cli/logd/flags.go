@@ -18,7 +18,10 @@ import (
 )
 
 // exclusive are flags of which only one may be given. One on the command line overrides both variables.
-var exclusive = map[string]string{"token-env": "open", "open": "token-env", "policy": "witness", "witness": "policy"}
+var exclusive = map[string]string{
+	"token-env": "open", "open": "token-env", "policy": "witness", "witness": "policy",
+	"admin-token-env": "admin-token-file", "admin-token-file": "admin-token-env",
+}
 
 // settleFlags runs before every command.
 func settleFlags(command *cobra.Command, _ []string) error {

@@ -1,10 +1,14 @@
-// Package secretenv reads a secret from the environment variable that a flag names.
+// Package secretenv reads a secret from the environment variable, or the file, that a flag names.
 package secretenv
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
+
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 )
 
 // Read returns the secret without the space around it, or "" if no variable is
@@ -25,4 +29,23 @@ func ReadVerbatim(flag, variable, what string) (string, error) {
 		return "", fmt.Errorf("the environment variable that %s names is unset or empty: give its name, not the %s, and export it", flag, what)
 	}
 	return secret, nil
+}
+
+const maxTokenBytes = 4 << 10
+
+// ReadToken returns the token in a file, without the space around it.
+func ReadToken(flag, path string) (string, error) {
+	text, err := disk.ReadText(path, maxTokenBytes)
+	if named, ok := errors.AsType[*fs.PathError](err); ok {
+		// The path is not repeated: it may be the token itself, given by mistake.
+		return "", fmt.Errorf("the file that %s names cannot be read: %w", flag, named.Err)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", flag, err)
+	}
+	token := strings.TrimSpace(string(text))
+	if token == "" || strings.ContainsAny(token, "\r\n") {
+		return "", fmt.Errorf("the file that %s names must hold one line, the token", flag)
+	}
+	return token, nil
 }
