@@ -1,13 +1,17 @@
 package checkpoint_test
 
 import (
+	"crypto/ed25519"
 	"fmt"
 	"math/bits"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	cosig "github.com/transparency-dev/formats/note"
+	"golang.org/x/crypto/ssh"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/test/errtest"
@@ -126,8 +130,64 @@ func TestBadPoliciesNameTheirFault(t *testing.T) {
 	}
 }
 
+func TestATrustFileNamesIssuersAndTenants(t *testing.T) {
+	log, one, two, three := checkpoint.GenerateKey().Public(), checkpoint.GenerateKey().Public(), checkpoint.GenerateKey().Public(), checkpoint.GenerateKey().Public()
+	openSSH := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(errtest.Must(ssh.NewPublicKey(ed25519.PublicKey(three[:]))))))
+	policy := errtest.Must(checkpoint.ParsePolicy(fmt.Appendf(nil,
+		"log %s https://example.com/t/a\nlog %s https://example.com/t/b\nquorum none\nissuer ci %x\r\nIssuer\tzoë  %s\nissuer ci %s a comment\nissuer ci %[3]X\n",
+		log.VerifierKey("a"), log.VerifierKey("b"), one[:], strings.ReplaceAll(string(two.PEM()), "\n", " "), openSSH)))
+	want := []checkpoint.PolicyIssuer{{Name: "ci", Keys: []checkpoint.PublicKey{one, three}}, {Name: "zoë", Keys: []checkpoint.PublicKey{two}}}
+	if !reflect.DeepEqual(policy.Issuers, want) || len(policy.Logs) != 2 || policy.Logs[1].ID != "b" || *policy.Logs[1].Key != log {
+		t.Errorf("got %+v", policy)
+	}
+}
+
+func TestBadIssuerLinesNameTheirFaultAndNoSecret(t *testing.T) {
+	private := checkpoint.GenerateKey()
+	key, secret := private.Public(), string(errtest.Must(private.PEM()))
+	body := strings.Split(secret, "\n")[1]
+	issuer, log, witness := fmt.Sprintf("issuer ci %x\n", key[:]), "log "+key.VerifierKey("l")+"\n", "witness w "+errtest.Must(key.WitnessKey("w")).String()+"\n"
+	for text, words := range map[string]string{
+		issuer + log:     "earlier issuer line has the same key",
+		log + issuer:     "earlier log line has the same key",
+		issuer + witness: "earlier issuer line has the same key",
+		witness + issuer: "earlier witness line has the same key",
+		witness + log:    "earlier witness line has the same key",
+		log + log:        "may count only once",
+		"issuer ci":      "write issuer",
+		body:             "first word",
+		"issuer " + body: "write issuer",
+		issuer + strings.Replace(issuer, "ci", "CI", 1): "only one name",
+		strings.Replace(issuer, "ci", "c\u202ei", 1):    "printable",
+		strings.Replace(issuer, "ci", "my laptop", 1):   "no space",
+		"issuer ci ci.pub":               "the key itself",
+		"issuer ci " + string(key.PEM()): "on one line",
+		"issuer ci " + secret:            "private key",
+		"issuer ci " + body:              "private key",
+		"issuer " + body + " ci":         "Write issuer",
+	} {
+		if _, err := checkpoint.ParsePolicy([]byte(text)); err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), body[22:34]) {
+			t.Errorf("%q: got %v, want %q", text, err, words)
+		}
+	}
+}
+
+func TestTextGivesWitnessesNamesThatCanBeReadBack(t *testing.T) {
+	var witnesses []checkpoint.PolicyWitness
+	for _, name := range []string{"none", "a b\nquorum none", "same", "same", "3-of-5"} {
+		witnesses = append(witnesses, checkpoint.PolicyWitness{Name: name, Key: errtest.Must(checkpoint.GenerateKey().Public().WitnessKey("w"))})
+	}
+	policy := errtest.Must(checkpoint.ParsePolicy([]byte(checkpoint.MajorityOf(witnesses...).Text())))
+	if len(policy.Witnesses) != 5 || policy.Met(func(i int) bool { return i < 2 }) || !policy.Met(func(i int) bool { return i < 3 }) {
+		t.Errorf("got %s", policy.Text())
+	}
+}
+
 func FuzzParsePolicy(f *testing.F) {
 	f.Add([]byte("log " + checkpoint.GenerateKey().Public().VerifierKey("l") + "\n" + witnessLines(3) + "group g 2 a b\ngroup h any g c\nquorum h\n"))
+	log, issuer := checkpoint.GenerateKey().Public(), checkpoint.GenerateKey().Public()
+	f.Add(fmt.Appendf(nil, "log %s http://a\nlog %s http://b\nquorum none\nissuer ci %x\nissuer ci %q\n",
+		log.VerifierKey("a"), log.VerifierKey("b"), issuer[:], checkpoint.GenerateKey().Public().PEM()))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		policy, err := checkpoint.ParsePolicy(text)
 		if err != nil {
@@ -143,6 +203,22 @@ func FuzzParsePolicy(f *testing.F) {
 		})
 		if !met || policy.ForkNeeds() > len(policy.Witnesses) {
 			t.Errorf("met by all: %v; a fork needs %d", met, policy.ForkNeeds())
+		}
+		keys := map[checkpoint.PublicKey]bool{}
+		for _, issuer := range policy.Issuers {
+			for _, key := range issuer.Keys {
+				if keys[key] || slices.ContainsFunc(policy.Witnesses, func(w checkpoint.PolicyWitness) bool { return w.Key.Is(key) }) ||
+					slices.ContainsFunc(policy.Logs, func(log checkpoint.PolicyLog) bool { return log.Key != nil && *log.Key == key }) {
+					t.Errorf("a key of %s has another use", issuer.Name)
+				}
+				keys[key] = true
+			}
+		}
+		again, err := checkpoint.ParsePolicy([]byte(policy.Text()))
+		odd := func(witness int) bool { return witness%2 == 1 }
+		if err != nil || again.Text() != policy.Text() || !reflect.DeepEqual(again.Issuers, policy.Issuers) ||
+			again.ForkNeeds() != policy.ForkNeeds() || again.Met(odd) != policy.Met(odd) {
+			t.Errorf("it is read back as another policy (%v):\n%s", err, policy.Text())
 		}
 	})
 }

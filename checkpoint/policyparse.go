@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -110,10 +109,10 @@ func (p *policyParser) defineIssuer(args []string) error {
 	}
 	name := args[0]
 	keys, err := ImportPublicKeys([]byte(strings.Join(args[1:], " ")))
-	if errors.Is(err, ErrNoKey) {
-		return fmt.Errorf("write issuer <name> <public key>, with no space in the name, and the key itself in place of its file: %w", err)
+	if err != nil {
+		return fmt.Errorf("%w. Write issuer <name> <public key> on one line: a name with no space, then the key itself and nothing after it", err)
 	}
-	if err := cmp.Or(err, CheckIssuerName(name)); err != nil {
+	if err := CheckIssuerName(name); err != nil {
 		return err
 	}
 	at, known := p.issuers[name]
@@ -127,7 +126,7 @@ func (p *policyParser) defineIssuer(args []string) error {
 			continue
 		}
 		if err := p.claimKey(material, use); err != nil {
-			return err
+			return fmt.Errorf("issuer %q: %w", name, err)
 		}
 		p.Issuers[at].Keys = append(p.Issuers[at].Keys, found.Key)
 	}
@@ -211,7 +210,7 @@ func (p *policyParser) claimKey(material string, use keyUse) error {
 		p.keys[material] = use
 		return nil
 	case earlier.keyword != use.keyword:
-		return fmt.Errorf("an earlier %s line has the same key: logs, witnesses and issuers check each other, so each needs a key of its own", earlier.keyword)
+		return fmt.Errorf("an earlier %s line has the same key, and logs, witnesses and issuers each need a key of their own", earlier.keyword)
 	case use.keyword == "issuer":
 		return fmt.Errorf("the issuer %q has the same key, and a key may have only one name", earlier.name)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -95,6 +96,35 @@ func (c *Client) WitnessKeys(ctx context.Context) ([]checkpoint.WitnessKey, erro
 		keys[i], _ = checkpoint.ParseWitnessKey(witness.VerifierKey) // else zero
 	}
 	return keys, err
+}
+
+// WitnessPolicy returns the witnesses and the quorum that the log says it has, and no log, issuer
+// or URL. Nothing signs that answer. For a log with no witnesses it is [checkpoint.NoWitnesses].
+func (c *Client) WitnessPolicy(ctx context.Context) (*checkpoint.Policy, error) {
+	s, err := c.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var answer wire.Witnesses
+	if !s.minimal {
+		if answer, err = remote.Ask[wire.Witnesses](ctx, s.server, remote.Request{Route: "witnesses"}); err != nil {
+			return nil, err
+		}
+	}
+	if at := slices.IndexFunc(answer.Witnesses, func(w wire.WitnessStatus) bool { return w.VerifierKey == "" }); at >= 0 {
+		return nil, fmt.Errorf("the log has yet to learn the key of its witness %.100q: try again once that answers", answer.Witnesses[at].Name)
+	}
+	if len(answer.Witnesses) == 0 {
+		return checkpoint.NoWitnesses(), nil
+	}
+	if answer.Policy == "" {
+		return nil, fmt.Errorf("the log at %s does not tell its quorum: upgrade it, or get its policy from its operator", s.server.Base)
+	}
+	policy, err := checkpoint.ParsePolicy([]byte(answer.Policy))
+	if err != nil {
+		return nil, s.server.BadAnswer("witnesses", err.Error())
+	}
+	return policy.WitnessesOnly(), nil
 }
 
 func listWitnesses(ctx context.Context, log remote.Server) ([]wire.WitnessStatus, error) {

@@ -38,6 +38,9 @@ type Witnesses struct {
 	// Quorum says whether the witnesses that answer meet the log's policy.
 	Quorum    bool            `json:"quorum"`
 	Witnesses []WitnessStatus `json:"witnesses"`
+	// Policy is the witness, group and quorum lines of a tlog-policy, with no URL. It is
+	// empty if the log has no witnesses, or has yet to learn the key of one.
+	Policy string `json:"policy,omitempty"`
 }
 
 // WitnessStatus is what a log knows of one of its witnesses.

@@ -238,5 +238,8 @@ func (c *Collector) Status() wire.Witnesses {
 	for i, m := range c.members {
 		status.Witnesses[i] = m.status()
 	}
+	if !slices.ContainsFunc(c.members, func(m *member) bool { return m.key.String() == "" }) {
+		status.Policy = c.knownPolicy().Text()
+	}
 	return status
 }

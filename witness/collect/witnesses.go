@@ -81,14 +81,17 @@ func membersOf(config Config, transport http.RoundTripper) ([]*member, error) {
 	return members, nil
 }
 
-// setQuorum applies the policy with the witnesses' keys that are known by now.
-func (c *Collector) setQuorum() {
-	policy := *c.config.Policy
-	policy.Witnesses = nil
-	for _, m := range c.members {
-		policy.Witnesses = append(policy.Witnesses, checkpoint.PolicyWitness{Name: m.name, Key: m.key})
+// knownPolicy returns the policy with the witnesses' keys that are known by now.
+func (c *Collector) knownPolicy() *checkpoint.Policy {
+	policy := c.config.Policy.WitnessesOnly()
+	for i, m := range c.members {
+		policy.Witnesses[i].Key = m.key
 	}
-	all, _ := trust.NewQuorum(&policy, nil, c.now) // membersOf has found that the policy can be met
+	return policy
+}
+
+func (c *Collector) setQuorum() {
+	all, _ := trust.NewQuorum(c.knownPolicy(), nil, c.now) // membersOf has found that the policy can be met
 	c.quorum = all.Excluding(c.logKeys...)
 }
 

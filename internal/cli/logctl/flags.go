@@ -20,6 +20,11 @@ type logFlags struct {
 
 func (f *logFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.url, "log-url", "", "the log's `URL`")
+	f.registerExpected(flags)
+}
+
+// registerExpected adds the flags that say which log it must be.
+func (f *logFlags) registerExpected(flags *pflag.FlagSet) {
 	flags.StringVar(&f.id, "log-id", "", "the `ID` that the log must have")
 	flags.StringArrayVar(&f.keys, "log-key", nil, "the log's public key or verifier key, or that key's `FILE`, such as log.vkey (repeatable)")
 	flags.StringVar(&f.pin, "pin", "", "the `KEYID` that the log's key must have")

@@ -25,16 +25,16 @@ var remedies = []struct {
 	{remedy.Absences, "--complete, --since, --until, --to, --scan and --max-age"},
 	{remedy.LogNaming, "--log-key, --pin and --log-id"},
 
-	{remedy.NameIssuer, "give --issuer-key"},
+	{remedy.NameIssuer, "give --issuer-key or --trust"},
 	{remedy.PinIssuer, "pin the instance's key with --issuer-fingerprint"},
-	{remedy.NameLog, "give --log-url or --log-key"},
-	{remedy.NameLogOrPolicy, "give --log-key, --policy or --log-url"},
+	{remedy.NameLog, "give --log-url or --log-key, or a --trust file with a log line"},
+	{remedy.NameLogOrPolicy, "give --trust, --log-key, --policy or --log-url"},
 	{remedy.NameLogID, "give --log-id, or the log's verifier key (log.vkey) as --log-key"},
-	{remedy.NameLogKey, "give --log-key or --pin"},
-	{remedy.NamePackLog, "give --log-key, --pin, or a --policy with a log line"},
+	{remedy.NameLogKey, "give --log-key or --pin, or a --trust file with a log line"},
+	{remedy.NamePackLog, "give --log-key, --pin, or a --trust file or --policy with a log line"},
 	{remedy.NameRetiredKey, "give it with --log-key"},
-	{remedy.NameIssuerKeys, "give its earlier and later keys too, with --issuer-key"},
-	{remedy.NameRetiredIssuer, "give it with --issuer-key"},
+	{remedy.NameIssuerKeys, "give its earlier and later keys too, with --issuer-key or under its name in the trust file"},
+	{remedy.NameRetiredIssuer, "give it with --issuer-key, or under its issuer's name in the trust file"},
 	{remedy.NameCurrentKey, "give only the current one with --log-key"},
 	{remedy.NameHeadSigner, "give --log-key, or --issuer-key for an issuer's local log"},
 
@@ -64,7 +64,7 @@ var remedies = []struct {
 	{remedy.Submit, "run logctl submit"},
 	{remedy.StoreAgain, "run `logctl submit --proofs` again"},
 	{remedy.StoreWitnessed, "`logctl submit --policy --proofs` replaces it"},
-	{remedy.RepackUnderPolicy, "ask for a pack made with `logctl pack --policy`"},
+	{remedy.RepackUnderPolicy, "ask for a pack made with `logctl pack --policy` or --trust, and your file"},
 }
 
 // explain returns the message of err with logctl's flags and commands in it.

@@ -118,11 +118,15 @@ func (f *trustFlags) readFile() (file *checkpoint.Policy, err error) {
 	return file, keepIssuers(file, f.issuers)
 }
 
-func keepIssuers(file *checkpoint.Policy, names []string) error {
-	var known []string
+func issuerNames(file *checkpoint.Policy) (names []string) {
 	for _, issuer := range file.Issuers {
-		known = append(known, issuer.Name)
+		names = append(names, issuer.Name)
 	}
+	return names
+}
+
+func keepIssuers(file *checkpoint.Policy, names []string) error {
+	known := issuerNames(file)
 	for _, name := range names {
 		if !slices.Contains(known, name) {
 			return fmt.Errorf("--issuer: the trust file has no issuer called %.100q. It has %.1000s", name, cmp.Or(strings.Join(known, ", "), "none"))
