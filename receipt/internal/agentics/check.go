@@ -99,6 +99,7 @@ func (r *record) summary() *format.Summary {
 		Issuer:  "Agentics; hash not recomputed, signature not checked",
 		Tool:    unpublished.Show(unpublished.First(r.value, "action_type")),
 		Outcome: unpublished.Show(unpublished.First(r.value, "decision", "status")),
+		InClear: unpublished.InClear(r.value),
 	}
 	for _, name := range summaryNames {
 		if v := unpublished.First(r.value, name); v.Exists() {

@@ -76,7 +76,7 @@ type Summary struct {
 	Tool, Outcome string
 	// InClear names the arguments, prompts, results and fact values that hold data with nothing
 	// withheld under them, such as "request.args": in a chain, those of any of its receipts.
-	// It is empty for a format whose members are not published.
+	// For a format whose members are not published, it goes by likely names.
 	InClear []string
 }
 

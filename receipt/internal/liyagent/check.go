@@ -132,5 +132,5 @@ func (b *bundle) summary() *format.Summary {
 			rows = append(rows, format.Claimed(names[0], unpublished.Show(v)))
 		}
 	}
-	return &format.Summary{Issuer: "Liyagent; no signature is known to cover its receipts", Rows: rows}
+	return &format.Summary{Issuer: "Liyagent; no signature is known to cover its receipts", Rows: rows, InClear: b.inClear}
 }

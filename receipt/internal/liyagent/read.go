@@ -52,6 +52,7 @@ type bundle struct {
 	holders []string
 	// uncovered is what neither the attestation nor a receipt's leaves cover.
 	uncovered unsigned.Findings
+	inClear   []string
 }
 
 // entry is what the checks need of one receipt.
@@ -100,6 +101,7 @@ func Read(source *format.Source) ([]format.Item, error) {
 		return nil, damaged(err)
 	}
 	b.findUncovered(root)
+	b.inClear = unpublished.InClear(root)
 	return []format.Item{b.item()}, nil
 }
 
