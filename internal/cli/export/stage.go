@@ -1,68 +1,134 @@
 package export
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
+	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-// maxFileBytes is above the largest receipt, even one saved as UTF-16.
-const maxFileBytes = 128 << 20
+var errNoIssuer = errors.New("nothing says who must have signed these receipts: give --issuer-key, or a --trust file with issuers")
 
-// stage copies the bundles in from to dir, and returns a result for each file
-// that is named like one. Those that were staged have no outcome yet.
-func stage(from, dir string) ([]*Result, error) {
-	entries, err := os.ReadDir(from)
+// stage returns a candidate for everything in From, and writes those that may be copied to dir.
+func (j Job) stage(ctx context.Context, dir string) ([]*candidate, error) {
+	files, all, err := j.list()
 	if err != nil {
-		return nil, fmt.Errorf("--receipts must be a directory of receipts: %w", err)
+		return nil, err
 	}
-	var files []*Result
-	for _, entry := range entries {
-		name := strings.ToLower(entry.Name())
-		if entry.IsDir() || !strings.HasSuffix(name, ".json") || strings.HasSuffix(name, ".authorization.json") {
-			continue
-		}
-		file := &Result{Name: entry.Name()}
-		files = append(files, file)
-		if !entry.Type().IsRegular() || strings.HasPrefix(name, ".") {
-			file.Outcome, file.Why = Skipped, "it is hidden, a link or a special file"
-			continue
-		}
-		private := filepath.Join(dir, file.Name)
-		if err := stageBundle(filepath.Join(from, file.Name), private); err != nil {
-			file.Outcome, file.Why = Refused, strings.TrimPrefix(err.Error(), private+": ")
-			if err := os.RemoveAll(private); err != nil {
-				return nil, err
+	var chains []*candidate
+	for batch := range intake.Batches(slices.Values(files), receipt.NewReader(j.Trust.Receipts), nil) {
+		for _, file := range batch {
+			switch {
+			case ctx.Err() != nil:
+				return nil, context.Cause(ctx)
+			case slices.ContainsFunc(file.Items, isSigned) && !receipt.NamesIssuer(j.Trust.Receipts):
+				return nil, errNoIssuer
+			case file.Err == nil && file.Items[0].Chain != nil:
+				chains = append(chains, newChain(file.Items[0]))
+			default:
+				c := newFile(file)
+				if all = append(all, c); c.staged() {
+					err = cmp.Or(err, copyFile(file.Path, filepath.Join(dir, c.Name)))
+				}
 			}
 		}
 	}
-	return files, nil
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(all, func(a, b *candidate) int { return strings.Compare(a.Name, b.Name) })
+	j.choose(chains)
+	return append(all, chains...), stageChains(dir, chains)
 }
 
-func stageBundle(path, private string) error {
-	source, err := os.Open(path)
+func isSigned(item receipt.Item) bool {
+	return item.Format != receipt.Plain && item.Format != receipt.Agentics
+}
+
+// list returns the files to read, and what is skipped unread.
+func (j Job) list() (files []intake.File, skipped []*candidate, err error) {
+	info, err := os.Stat(j.From)
+	switch {
+	case err != nil:
+		return nil, nil, fmt.Errorf("--receipts: %w", err)
+	case info.Mode().IsRegular():
+		return []intake.File{intake.Found(j.From, info, nil)}, nil, nil
+	case !info.IsDir():
+		return nil, nil, fmt.Errorf("--receipts: %s cannot be read twice: save it as a file", j.From)
+	}
+	entries, err := os.ReadDir(j.From)
+	for _, entry := range entries {
+		path := filepath.Join(j.From, entry.Name())
+		reason := intake.SkipReason(path, entry)
+		if reason == "" && entry.IsDir() {
+			reason = "it is a directory; name it to export what it holds"
+		}
+		if reason != "" {
+			skipped = append(skipped, &candidate{Result: Result{Name: entry.Name(), Outcome: Skipped, Why: reason}})
+			continue
+		}
+		info, err := entry.Info()
+		file := intake.Found(path, info, err)
+		file.InDirectory = true
+		files = append(files, file)
+	}
+	return files, skipped, err
+}
+
+func newFile(file intake.File) *candidate {
+	c := &candidate{Result: Result{Name: filepath.Base(file.Path)}, newest: newest(file.Items...)}
+	switch {
+	case file.Err != nil:
+		c.Outcome, c.Why = Refused, strings.TrimPrefix(file.Err.Error(), file.Path+": ")
+	case file.IsStray() && file.DoubtPlain() == "":
+		c.Outcome, c.Why = Skipped, intake.NoReceipt
+	case file.Items[0].Format == receipt.Plain:
+		c.Outcome, c.Why = Refused, intake.NoReceipt+" of a known format"
+	case file.Items[0].Format == receipt.CustodyAuthorization:
+		c.Outcome, c.Why = Skipped, "it is an authorization, not a receipt"
+	case file.Items[0].Format == receipt.Liyagent:
+		c.What = "a Liyagent bundle"
+	case file.Items[0].Format == receipt.Agentics:
+		c.What = printable.Count(len(file.Items), "Agentics receipt", "Agentics receipts")
+	}
+	return c
+}
+
+func newest(items ...receipt.Item) (at time.Time) {
+	for _, item := range items {
+		for _, leaf := range item.Leaves {
+			if leaf.Time.After(at) {
+				at = leaf.Time
+			}
+		}
+	}
+	return at
+}
+
+func copyFile(from, to string) error {
+	source, err := os.Open(from)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	content, err := io.ReadAll(io.LimitReader(source, maxFileBytes+1))
+	return create(to, source)
+}
+
+func create(path string, content io.Reader) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	if len(content) > maxFileBytes {
-		return errors.New("it is too large to be a receipt")
-	}
-	if err := os.WriteFile(private, content, 0o600); err != nil {
-		return err
-	}
-	items, err := receipt.Read(private)
-	if err == nil && items[0].Format != receipt.Custody {
-		return errors.New("it is not an agent-custody receipt bundle")
-	}
-	return err
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close())
 }

@@ -45,7 +45,7 @@ func (r review) private() custodytest.Bundle {
 
 func TestExportCopiesOnlyWhatVerifiesAndIsPrivate(t *testing.T) {
 	r, out := newReview(t), filepath.Join(t.TempDir(), "new", "receipts")
-	r.requireText(r.export(1, out), "0 copied, 0 refused, 0 skipped\n")
+	r.requireText(r.export(1, out), r.dir+" is empty", "0 copied, 0 refused, 0 skipped\n")
 	private, open := r.private(), r.issuer.SDKReceipt()
 	saved := append([]byte("\ufeff"), bytes.ReplaceAll(private.JSON(), []byte("\n"), []byte("\r\n"))...)
 	write(t, r.dir, private.ID+".json", saved)
@@ -54,9 +54,8 @@ func TestExportCopiesOnlyWhatVerifiesAndIsPrivate(t *testing.T) {
 	write(t, r.dir, "log.jsonl", nil)
 	r.ok(os.Mkdir(filepath.Join(r.dir, "salts"), 0o700))
 	write(t, r.dir, "salts/"+private.ID+".json", []byte("{}"))
-	if got := r.export(0, out); got != "copied  "+private.ID+".json\n1 copied, 0 refused, 0 skipped\n" {
-		t.Errorf("got:\n%s", got)
-	}
+	r.requireText(r.export(0, out), "copied  "+private.ID+".json\n", "skipped "+granted.ID+".authorization.json: it is an authorization",
+		"skipped log.jsonl: it is no receipt\n", "skipped salts: ", "1 copied, 0 refused, 3 skipped\n")
 
 	forged := custodytest.NewIssuer().SDKReceipt()
 	for _, bundle := range []custodytest.Bundle{open, granted, forged} {
@@ -71,7 +70,7 @@ func TestExportCopiesOnlyWhatVerifiesAndIsPrivate(t *testing.T) {
 		"refused "+granted.ID+".json: it is only partly checked: delegation signature",
 		"refused "+forged.ID+".json: it does not verify: receipt signature",
 		"refused copy.json: the file name does not match", "refused cut.json: this agent-custody receipt is damaged",
-		`refused a\nb.json: it is not an agent-custody receipt`, "skipped link.json", "1 copied, 6 refused, 1 skipped\n")
+		`refused a\nb.json: it is no receipt`, "skipped link.json", "1 copied, 6 refused, 4 skipped\n")
 	r.requireFiles(out, map[string][]byte{private.ID: saved})
 	r.export(1, out, "--allow-clear")
 	r.requireFiles(out, map[string][]byte{private.ID: saved, open.ID: open.JSON()})
@@ -95,12 +94,11 @@ func TestExportSince(t *testing.T) {
 	old.Write(t, r.dir)
 	r.issuer.Now = r.issuer.Now.Add(time.Second)
 	r.private().Write(t, r.dir)
-	for _, since := range []string{"2026-10-01", "2026-10-01T00:00:00.000Z", "2026-10-01 02:00+02:00", "2026-09-30t19:00:00-0500"} {
+	for _, since := range []string{"2026-10-01", "2026-10-01T00:00:00.000Z", "2026-10-01 02:00+02:00", "2026-09-30t19:00:00-0500", "2026-10-01 02:00:00 +0200"} {
 		r.requireText(r.export(0, t.TempDir(), "--since", since), "skipped "+old.ID+".json: issued before 2026-10-01T00:00:00Z", "1 copied, 0 refused, 1 skipped")
 	}
-	for _, since := range []string{"01/10/2026", "2026-10-01T00:00:00"} {
-		r.requireText(r.export(2, t.TempDir(), "--since", since), "neither a date nor a time with its zone")
-	}
+	r.requireText(r.export(2, t.TempDir(), "--since", "01/10/2026"), "a date with the year first")
+	r.requireText(r.export(2, t.TempDir(), "--since", "2026-10-01T00:00:00"), "a time needs its zone")
 }
 
 func TestExportTakesALogsHeads(t *testing.T) {

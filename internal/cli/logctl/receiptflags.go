@@ -28,24 +28,28 @@ type receiptFlags struct {
 	requireStrict                                         bool
 }
 
-func (f *receiptFlags) register(flags *pflag.FlagSet) {
+func (f *receiptFlags) registerKeys(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.issuerKeys, "issuer-key", nil, "an issuer's public key `FILE` (repeatable; also --gateway-key)")
 	flags.StringArrayVar(&f.fingerprints, "issuer-fingerprint", nil, "the `FINGERPRINT` of the key in a Liyagent bundle (repeatable)")
 	flags.StringArrayVar(&f.principalKeys, "principal-key", nil, "the public key `FILE` of a principal who signs grants (repeatable)")
 	flags.StringArrayVar(&f.approvalKeys, "approval-key", nil, "the public key `FILE` of a person who approves calls (repeatable)")
 	flags.StringArrayVar(&f.upstreamKeys, "upstream-key", nil, "the public key `FILE` of a tool that attests results (repeatable)")
-	flags.StringVar(&f.logFile, "log", "", "a log.jsonl `FILE` that must have the root of each receipt's tree head")
-	flags.BoolVar(&f.requireStrict, "require-strict", false, "require a gateway in strict mode")
-	flags.StringVar(&f.stripeEnv, "stripe-secret-env", "", "the variable `NAME` that holds a Stripe webhook secret")
-	flags.StringVar(&f.githubEnv, "github-secret-env", "", "the variable `NAME` that holds a GitHub webhook secret")
-	flags.StringVar(&f.disclosure, "disclose", "", "a disclosure `FILE` that reveals withheld values")
-	flags.StringVar(&f.captureEnv, "capture-key-env", "", "the variable `NAME` that holds the key to encrypted values")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if name == "gateway-key" {
 			return "issuer-key"
 		}
 		return pflag.NormalizedName(name)
 	})
+}
+
+func (f *receiptFlags) register(flags *pflag.FlagSet) {
+	f.registerKeys(flags)
+	flags.StringVar(&f.logFile, "log", "", "a log.jsonl `FILE` that must have the root of each receipt's tree head")
+	flags.BoolVar(&f.requireStrict, "require-strict", false, "require a gateway in strict mode")
+	flags.StringVar(&f.stripeEnv, "stripe-secret-env", "", "the variable `NAME` that holds a Stripe webhook secret")
+	flags.StringVar(&f.githubEnv, "github-secret-env", "", "the variable `NAME` that holds a GitHub webhook secret")
+	flags.StringVar(&f.disclosure, "disclose", "", "a disclosure `FILE` that reveals withheld values")
+	flags.StringVar(&f.captureEnv, "capture-key-env", "", "the variable `NAME` that holds the key to encrypted values")
 }
 
 func (f *receiptFlags) options() (receipt.Options, error) {

@@ -84,7 +84,7 @@ func decimal(into **uint64) func(string) error {
 // dateOrTime reads a date or a time as people and `date` write them. A time with no zone is ambiguous.
 func dateOrTime(into *time.Time) func(string) error {
 	return func(text string) error {
-		text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+		text = strings.ReplaceAll(strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1), " ", "")
 		for _, layout := range []string{"2006-1-2", "2006/1/2", time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700"} {
 			if at, err := time.Parse(layout, text); err == nil && at.Year() >= 1970 {
 				*into = at.UTC()
