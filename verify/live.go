@@ -28,6 +28,8 @@ type liveLog struct {
 	unscanned error
 	prepared  bool
 	bounds    bounds
+	// size is the log's when the last batch was gathered, or else when the run began.
+	size uint64
 }
 
 func openLiveLog(ctx context.Context, config Config, t *trusted) (source, error) {
@@ -40,7 +42,7 @@ func openLiveLog(ctx context.Context, config Config, t *trusted) (source, error)
 
 func newLiveLog(config Config, log *connection) *liveLog {
 	t := log.trust
-	l := &liveLog{log: log, proofs: newStoredProofs(config, t), witnesses: newWitnesses(config, log)}
+	l := &liveLog{log: log, proofs: newStoredProofs(config, t), witnesses: newWitnesses(config, log), size: log.sizeAtStart}
 	oldestKey := t.settled.Keys[len(t.settled.Keys)-1]
 	index := newScan(log, logstate.LeavesOf(log.stateDir, logstate.Log{LogID: t.settled.LogID, Key: oldestKey}))
 	l.search = scanning(config, index)
@@ -99,7 +101,7 @@ func (l *liveLog) gather(ctx context.Context, e *evidence) (err error) {
 	if err := l.fillView(ctx, tree, searched, dating); err != nil {
 		return err
 	}
-	e.tree, tree.dates.keptErr = tree, keptErr
+	e.tree, tree.dates.keptErr, l.size = tree, keptErr, tree.head.Tree.Size
 	return nil
 }
 
@@ -133,13 +135,14 @@ func (l *liveLog) showsAbsences() bool {
 
 func (l *liveLog) readTrails(ctx context.Context, e *evidence, given *receipt.Issuers) (err error) {
 	defer func() { err = l.log.asFault(checkComplete, err) }()
-	asked := l.search.scope.Issuers
-	if asked {
-		err = l.prepareAbsence(ctx)
-	} else if !l.showsAbsences() {
-		return nil
+	if !l.search.scope.Issuers {
+		if !l.showsAbsences() {
+			return nil
+		}
+		e.tree = &treeView{bounds: l.bounds, searched: l.size}
+		return l.search.readTrails(ctx, e.tree, given)
 	}
-	if err != nil {
+	if err := l.prepareAbsence(ctx); err != nil {
 		return err
 	}
 	tree := &treeView{bounds: l.bounds}
@@ -147,7 +150,7 @@ func (l *liveLog) readTrails(ctx context.Context, e *evidence, given *receipt.Is
 		return err
 	}
 	e.tree, tree.searched = tree, tree.head.Tree.Size
-	if err := l.search.readTrails(ctx, tree, given); err != nil || !asked {
+	if err := l.search.readTrails(ctx, tree, given); err != nil {
 		return err
 	}
 	// Without these heads, the verdict gives later times.

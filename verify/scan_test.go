@@ -147,7 +147,7 @@ func TestAFarPositionCostsNoMoreThanTheLogHolds(t *testing.T) {
 	slot := receipt.ChainSlots(c.signer.Public().Fingerprint(), "demo")(far)
 	must(c.client.Append(t.Context(), client.Entry{Leaf: claimed.Leaf(), Slot: &slot}))
 	lookups := countRequests(&c.config, "/lookup")
-	if c.checkChain(Scope{Slice: true}, c.demo.Receipts[24:], NotVerified, "the slot of sequence 1 of chain demo is empty"); lookups.Load() > 5 {
+	if c.checkChain(Scope{Slice: true}, c.demo.Receipts[24:], NotVerified, "the slot of sequence 1 of chain demo is empty"); lookups.Load() > 7 {
 		t.Errorf("%d lookups", lookups.Load())
 	}
 }

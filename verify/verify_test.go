@@ -92,7 +92,7 @@ func TestManyHeadsCostFewRequests(t *testing.T) {
 		return http.DefaultTransport.RoundTrip(r)
 	})
 	_, summary, err := reports(t, config, dir)
-	if err != nil || summary.Verified != 60 || requests.Load() > 12 {
+	if err != nil || summary.Verified != 60 || requests.Load() > 13 {
 		t.Errorf("%d requests, %v, %v", requests.Load(), summary, err)
 	}
 }

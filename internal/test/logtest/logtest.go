@@ -41,6 +41,8 @@ type Log struct {
 	LogID   string
 	Dir     string
 	Log     *tlog.Log
+	// Witnesses is nil without a Policy.
+	Witnesses *collect.Collector
 	// Close stops the log and releases Dir. It may be called again.
 	Close func() error
 }
@@ -87,7 +89,7 @@ func start(t testing.TB, options Options) (*Log, error) {
 		return errors.Join(log.Close(context.Background()), store.Close())
 	}
 	if options.Policy != nil {
-		if witnesses, err = collect.Start(context.Background(), collect.Config{Log: log, Policy: options.Policy, Logger: logger}); err != nil {
+		if witnesses, err = collect.Start(context.Background(), collect.Config{Log: log, Policy: options.Policy, Logger: logger, Now: options.Now}); err != nil {
 			return nil, errors.Join(err, release())
 		}
 	}
@@ -97,5 +99,5 @@ func start(t testing.TB, options Options) (*Log, error) {
 		stopServing()
 		return release()
 	})
-	return &Log{URL: url, Handler: handler, Key: options.Key, LogID: log.ID(), Dir: options.Dir, Log: log, Close: stop}, nil
+	return &Log{URL: url, Handler: handler, Key: options.Key, LogID: log.ID(), Dir: options.Dir, Log: log, Witnesses: witnesses, Close: stop}, nil
 }

@@ -24,6 +24,7 @@ type Options struct {
 	Dir      string
 	LogVKeys []string
 	LogURLs  []string
+	Now      func() time.Time
 }
 
 // Witness is a running witness. One with the same Key and another Dir has lost its state.
@@ -50,7 +51,7 @@ func Start(t testing.TB, options Options) *Witness {
 		options.Key = checkpoint.GenerateKey()
 	}
 	w, err := witness.Open(witness.Config{
-		Dir: options.Dir, Key: options.Key, Name: options.Name, Poll: poll, Logger: slog.New(slog.DiscardHandler),
+		Dir: options.Dir, Key: options.Key, Name: options.Name, Poll: poll, Now: options.Now, Logger: slog.New(slog.DiscardHandler),
 		Logs: witness.Logs{VerifierKeys: options.LogVKeys, URLs: options.LogURLs},
 	})
 	if err != nil {
