@@ -116,6 +116,8 @@ type Error struct {
 	Stopped bool `json:"stopped,omitempty"`
 	// Conflict comes with a 409.
 	Conflict *SlotConflict `json:"conflict,omitempty"`
+	// Trail comes with a 403 for an entry in a trail to which the token may not add.
+	Trail *checkpoint.Hash `json:"trail,omitempty"`
 }
 
 // SlotConflict says which entry of a request named a slot that holds another leaf.

@@ -43,7 +43,7 @@ func (r *reporter) add(o submit.Outcome) {
 		r.once(fault{name: o.Path, cause: o.Err.Error()}, o)
 	case o.State == submit.PassedOver:
 		r.once(fault{name: o.Path}, o)
-	case o.State == submit.Logged || o.Slotted || !r.caughtUp:
+	case o.State == submit.Logged || o.Slotted || o.Entered || !r.caughtUp:
 		r.report(o)
 	case o.Warning != nil:
 		r.once(fault{name: o.Path, cause: o.Warning.Error()}, o)
@@ -53,8 +53,8 @@ func (r *reporter) add(o submit.Outcome) {
 func (r *reporter) addChain(o submit.Outcome) {
 	if o.Chain.Added > 0 {
 		r.report(submit.Outcome{Path: o.Path, State: submit.Logged, Chain: o.Chain})
-	} else if o.Err == nil && !r.caughtUp {
-		r.report(o)
+	} else if o.Chain.Entered > 0 || o.Err == nil && !r.caughtUp {
+		r.report(submit.Outcome{Path: o.Path, State: submit.Known, Chain: o.Chain})
 	}
 	held, isHeld := r.gaps[o.Chain.ID]
 	delete(r.gaps, o.Chain.ID)

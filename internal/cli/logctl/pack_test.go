@@ -36,8 +36,8 @@ const packedChains = "files/chains.jsonl"
 func TestPackShowsAlteredHistories(t *testing.T) {
 	s := newPackScene(t, 0)
 	demo, other := chaintest.New("demo", s.issuer).Add(24), chaintest.New("other", s.issuer).Add(120)
-	original := s.pack(0, "the whole tree (288 leaves)|RESULT: VERIFIED", s.submit(demo, other), "--complete")
-	s.verify(0, "whole as of size 288, time|by the pack\nAS OF: |by the log (size 288)|0 lie outside", original, "--complete", "--max-age=1h", "--max-delay=1h")
+	original := s.pack(0, "the whole tree (432 leaves)|RESULT: VERIFIED", s.submit(demo, other), "--complete")
+	s.verify(0, "whole as of size 432, time|by the pack\nAS OF: |by the log (size 432)|0 lie outside", original, "--complete", "--max-age=1h", "--max-delay=1h")
 	s.verify(0, "**Verified.**|2 of 2 are shown to be whole|by the pack", original, "--markdown", "--max-age=1h")
 	s.verify(2, "**Not verified.**|which its maker chose", original, "--markdown", "--repository", "--complete")
 	var result struct {
@@ -51,7 +51,7 @@ func TestPackShowsAlteredHistories(t *testing.T) {
 		}
 	}
 	if err := json.Unmarshal([]byte(s.verify(0, "", original, "--json")), &result); err != nil || len(result.Files) != 2 ||
-		result.Files[0].RestsOn.Log.Asked || result.Files[0].RestsOn.Log.PackAsOf.TreeSize != 288 {
+		result.Files[0].RestsOn.Log.Asked || result.Files[0].RestsOn.Log.PackAsOf.TreeSize != 432 {
 		t.Errorf("got %+v, %v", result, err)
 	}
 
@@ -62,7 +62,7 @@ func TestPackShowsAlteredHistories(t *testing.T) {
 		"chain demo ends at 18 here; the log holds 24":        slices.Concat(demo.Receipts[:18], other.Receipts),
 		"chain demo ends at 1 here; the log holds 24":         demo.Receipts[:1],
 		"another receipt for sequence 19 to 24 of chain demo": slices.Concat(demo.Fork(18).Add(6).Receipts, other.Receipts),
-		"240 leaves belong to no given receipt|48, 49":        demo.Receipts,
+		"240 leaves belong to no given receipt|73, 74":        demo.Receipts,
 	} {
 		lines := chaintest.JSONL(receipts...)
 		s.verify(1, want, s.repack(s.unpack(original).With(packedChains, lines)), "--complete")
@@ -71,8 +71,8 @@ func TestPackShowsAlteredHistories(t *testing.T) {
 	s.verify(1, "288 leaves belong to no given receipt", s.repack(s.unpack(original).Without(packedChains)), "--complete")
 
 	demoOnly := s.pack(0, "", s.file("c.jsonl", chaintest.JSONL(demo.Receipts...)))
-	s.verify(0, "240 lie outside", demoOnly, "--complete", "--to=48")
-	s.verify(1, "leaves belong to no given receipt", demoOnly, "--complete", "--from=48")
+	s.verify(0, "360 lie outside", demoOnly, "--complete", "--to=72")
+	s.verify(1, "leaves belong to no given receipt", demoOnly, "--complete", "--from=72")
 	lone := s.pack(0, "give --slice", s.file("one.json", demo.Receipts[0]))
 	s.verify(0, "not whether their chain is whole", lone, "--slice")
 	s.verify(2, "PARTLY CHECKED|one receipt of a longer chain", lone) // a pack does not choose the question
@@ -81,7 +81,7 @@ func TestPackShowsAlteredHistories(t *testing.T) {
 	leaves := entries.Get("tiles/0")
 	leaves[32*5] ^= 1
 	s.verify(1, "leaves 0 to 255", s.repack(entries.With("tiles/0", leaves)), "--complete")
-	s.verify(1, "tiles/0 has 287 hashes", s.repack(entries.With("tiles/0", entries.Get("tiles/0")[32:])))
+	s.verify(1, "tiles/0 has 431 hashes", s.repack(entries.With("tiles/0", entries.Get("tiles/0")[32:])))
 	s.verify(1, "tiles/1 has 0 hashes", s.repack(entries.Without("tiles/1")), "--slice")
 	s.verify(2, "inner is a pack", s.repack(entries.Plus("files/inner", s.content(original))))
 	s.verify(2, "damaged", s.file("cut.pack", s.content(original)[:2000]))
@@ -94,14 +94,14 @@ func TestPackWithAnOlderHeadIsOnlyAsOfThen(t *testing.T) {
 	older := s.unpack(s.pack(0, "", s.submit(demo.Add(18))))
 	newer := s.unpack(s.pack(0, "", s.submit(demo.Add(6))))
 	s.verify(1, "backdated, or logged late", s.repack(newer), "--max-delay=10m")
-	cut := newer.With(packedChains, older.Get(packedChains)).With("log.json", older.Get("log.json")).With("tiles/0", newer.Get("tiles/0")[:36*32])
+	cut := newer.With(packedChains, older.Get(packedChains)).With("log.json", older.Get("log.json")).With("tiles/0", newer.Get("tiles/0")[:54*32])
 	path := s.repack(cut.With("heads.jsonl", nil))
-	s.verify(2, "the log has grown to 48 leaves|--to 36", path, "--complete")
+	s.verify(2, "the log has grown to 72 leaves|--to 54", path, "--complete")
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
-	s.verify(0, "whole as of size 36|by the pack\nAS OF: |by the log (size 36)", path, "--complete")
+	s.verify(0, "whole as of size 54|by the pack\nAS OF: |by the log (size 54)", path, "--complete")
 	s.clock = clocktest.At(time.Now().Add(time.Minute))
 	s.verify(1, "--max-age allows 30s", path, "--max-age=30s")
-	s.verify(1, "--to is 48, but the pack is as of size 36", path, "--to=48")
+	s.verify(1, "--to is 72, but the pack is as of size 54", path, "--to=72")
 	s.verify(1, "is older than one that it holds", s.repack(cut.With("heads.jsonl", newer.Get("log.json"))))
 }
 
@@ -114,13 +114,13 @@ func TestPackTrustsNoKeyInside(t *testing.T) {
 	s.run(0, "remembered|the log confirmed now", "verify", genuine, s.issuerFlag, live)
 	s.run(2, "PARTLY CHECKED", "verify", genuine, s.keyFlag)
 	s.submit(chaintest.New("later", s.issuer).Add(1))
-	s.run(2, "the log has grown to 8 leaves", "verify", genuine, s.issuerFlag, live, "--max-age=1h")
+	s.run(2, "the log has grown to 12 leaves", "verify", genuine, s.issuerFlag, live, "--max-age=1h")
 	content, err := os.ReadFile(genuine)
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.verify(0, "whole as of size 8|asked now", write(t, t.TempDir(), "receipts.db", content), live)
-	s.run(0, "whole as of size 6", "verify", genuine, s.issuerFlag, live, "--to=6")
+	s.verify(0, "whole as of size 12|asked now", write(t, t.TempDir(), "receipts.db", content), live)
+	s.run(0, "whole as of size 9", "verify", genuine, s.issuerFlag, live, "--to=9")
 
 	key := s.log.Key
 	for want, options := range map[string]logtest.Options{"log key is the trusted key": {LogID: "acme"}, "another log": {LogID: "other", Key: key}} {
@@ -159,7 +159,7 @@ func TestPackUnderAPolicyContactsNothing(t *testing.T) {
 		s.run(code, phrases, append([]string{"verify", s.repack(entries), s.issuerFlag, policy}, args...)...)
 	}
 	t.Setenv("XDG_STATE_HOME", untouched)
-	verify(0, "as of size 8, time|by the witnesses|2 witnesses", newer, "--complete", "--max-age=1h", "--max-delay=1h")
+	verify(0, "as of size 12, time|by the witnesses|2 witnesses", newer, "--complete", "--max-age=1h", "--max-delay=1h")
 	s.clock = clocktest.At(time.Now().Add(time.Minute))
 	verify(1, "--max-age allows", newer, "--max-age=30s")
 	cosignature := regexp.MustCompile(`— ` + regexp.QuoteMeta(s.witnesses[1].Name) + ` [^\\]*\\n`)
@@ -170,8 +170,8 @@ func TestPackUnderAPolicyContactsNothing(t *testing.T) {
 	behind := newer.With("heads.jsonl", older.Get("heads.jsonl"))
 	verify(1, "chain other|its leaf is cosigned by none", behind)
 	behind = behind.With(packedChains, older.Get(packedChains))
-	verify(0, "whole as of size 6|2 lie outside", behind, "--complete")
-	verify(1, "--to is 8, but the pack is as of size 6", behind, "--complete", "--to=8")
+	verify(0, "whole as of size 9|3 lie outside", behind, "--complete")
+	verify(1, "--to is 12, but the pack is as of size 9", behind, "--complete", "--to=12")
 	if written, _ := os.ReadDir(untouched); connections.Load() > 0 || len(written) > 0 {
 		t.Errorf("%d connections were made, and %v written", connections.Load(), written)
 	}
@@ -369,7 +369,7 @@ func TestPackLeavesOutWhatIsLoggedMeanwhile(t *testing.T) {
 		s.log.Handler.ServeHTTP(w, r)
 	}))
 	defer front.Close()
-	s.verify(0, "whole as of size 6", s.pack(0, "", chains, "--log-url", front.URL), "--complete", "--max-age=1h")
+	s.verify(0, "whole as of size 9", s.pack(0, "", chains, "--log-url", front.URL), "--complete", "--max-age=1h")
 	s.pack(1, "the log holds 4", chains)
 }
 

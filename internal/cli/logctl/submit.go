@@ -40,7 +40,9 @@ keeps its place, so the command may be run again at any time.
 
 A chain of Agent Receipts needs --issuer-key. It is checked, and then logged in slots,
 which let verify tell if it was later cut or rewritten. With its issuer's key, an
-agent-custody receipt gets a slot too, so that no second one can take its id.`,
+agent-custody receipt gets a slot too, so that no second one can take its id.
+Each receipt is also entered in the trail of the key that signed it, even if it was
+logged before, which lets verify --complete=issuer tell if any is missing.`,
 		Example: `  logctl submit receipts/ --log-url http://127.0.0.1:8787
   logctl submit receipts/ --log-url https://log.example.com --token-env LOG_TOKEN --proofs proofs/
   logctl submit receipts/ --log-url http://127.0.0.1:8787 --witnessed --proofs proofs/
@@ -81,6 +83,7 @@ func (f *submitFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	s.log, s.policy, s.config.Issuers = t.log, t.policy, t.withIssuers(s.config.Issuers)
 	s.log.Token = token
+	s.config.Note = func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "note:", text) }
 	if f.follow {
 		return explainSubmit(s.follow(cmd, paths), s.log)
 	}
@@ -184,6 +187,9 @@ func printOutcome(out, stderr io.Writer, o submit.Outcome) {
 		place = o.Chain.String()
 	} else if o.Slotted {
 		place += ", now in the slot of its id"
+	}
+	if o.Entered {
+		place += ", now entered in the issuer's trail"
 	}
 	switch o.State {
 	case submit.Unreadable:

@@ -91,10 +91,10 @@ func TestSubmitFillsAChainsSlotsOnce(t *testing.T) {
 	if _, err := s.client.Append(t.Context(), client.Entry{Leaf: s.demo.Receipts[1].Leaf()}); err != nil {
 		t.Fatal(err)
 	}
-	s.submit(s.file(s.demo.Receipts[:6]), 0, 13, "logged   ", "(chain demo, sequence 1 to 6)")
-	s.submit(all, 0, 21, "(chain demo, sequence 1 to 10, 4 new)\n1 logged, 0 already logged\n")
-	s.run([]string{"submit", all, s.keyFlag, "--proofs", proofs}, 0, 21, "already  ", "(chain demo, sequence 1 to 10)")
-	s.run([]string{"verify", all, s.keyFlag}, 0, 21)
+	s.submit(s.file(s.demo.Receipts[:6]), 0, 19, "logged   ", "(chain demo, sequence 1 to 6)")
+	s.submit(all, 0, 31, "(chain demo, sequence 1 to 10, 4 new)\n1 logged, 0 already logged\n")
+	s.run([]string{"submit", all, s.keyFlag, "--proofs", proofs}, 0, 31, "already  ", "(chain demo, sequence 1 to 10)")
+	s.run([]string{"verify", all, s.keyFlag}, 0, 31)
 	for _, r := range s.demo.Receipts {
 		proof, err := proofdir.Dir(proofs).Read(r.Leaf())
 		if head, _ := proof.Checkpoint.UnverifiedHead(); err != nil || head.Tree.VerifyInclusion(r.Leaf(), proof.Inclusion) != nil {
@@ -113,7 +113,7 @@ func TestSubmitLogsOnlyABrokenChainsSoundPrefix(t *testing.T) {
 		"nothing follows":      func(c *chaintest.Chain) []chaintest.Receipt { return c.Fork(3).Close("complete").Add(2).Receipts },
 	} {
 		s := newSubmitScene(t)
-		s.submit(s.file(damage(s.demo)), 1, 8, "chain demo, sequence 5: "+want, "logged up to sequence 4")
+		s.submit(s.file(damage(s.demo)), 1, 12, "chain demo, sequence 5: "+want, "logged up to sequence 4")
 	}
 }
 
@@ -121,7 +121,7 @@ func TestSubmitNamesATornLineAndLogsTheRest(t *testing.T) {
 	s := newSubmitScene(t)
 	r := s.demo.Receipts
 	torn := write(t, t.TempDir(), "live.jsonl", slices.Concat(chaintest.JSONL(r[:2]...), r[2][:200], []byte("\n"), chaintest.JSONL(r[2:]...)))
-	s.submit(torn, 2, 20, "line 3", "(chain demo, sequence 1 to 10)", "1 logged, 0 already logged, 1 unreadable")
+	s.submit(torn, 2, 30, "line 3", "(chain demo, sequence 1 to 10)", "1 logged, 0 already logged, 1 unreadable")
 }
 
 func TestSubmitPassesOverAReadmeButNoUnknownJSON(t *testing.T) {
@@ -137,20 +137,20 @@ func TestSubmitPassesOverAReadmeButNoUnknownJSON(t *testing.T) {
 
 func TestSubmitLogsNothingOfASecondHistory(t *testing.T) {
 	s := newSubmitScene(t)
-	s.submit(s.file(s.demo.Receipts), 0, 20)
+	s.submit(s.file(s.demo.Receipts), 0, 30)
 	second := s.demo.Fork(6).Add(9).Receipts
 	around := slices.Concat(chaintest.New("a", s.key).Add(2).Receipts, chaintest.New("z", s.key).Add(3).Receipts)
-	s.submit(s.file(second, around), 1, 30, "chain demo, sequence 7: the log holds another", "2 logged, 0 already logged, 1 refused")
-	s.submit(s.file(second[6:]), 1, 30, "chain demo, sequence 7: the log holds another", "two hosts", "rewritten", "a key of its own")
-	s.submit(s.file(second[10:]), 1, 30, "chain demo, sequence 10: ", "second history", "two hosts")
-	s.submit(s.file(second[11:]), 1, 30, "the log has no sequence 11")
-	s.run([]string{"verify", s.file(s.demo.Receipts), s.keyFlag}, 0, 30)
+	s.submit(s.file(second, around), 1, 45, "chain demo, sequence 7: the log holds another", "2 logged, 0 already logged, 1 refused")
+	s.submit(s.file(second[6:]), 1, 45, "chain demo, sequence 7: the log holds another", "two hosts", "rewritten", "a key of its own")
+	s.submit(s.file(second[10:]), 1, 45, "chain demo, sequence 10: ", "second history", "two hosts")
+	s.submit(s.file(second[11:]), 1, 45, "the log has no sequence 11")
+	s.run([]string{"verify", s.file(s.demo.Receipts), s.keyFlag}, 0, 45)
 }
 
 func TestSubmitGoesOnWhenARivalTakesASlotFirst(t *testing.T) {
 	s := newSubmitScene(t)
 	s.race(s.file(s.demo.Fork(3).Add(1).Receipts))
-	s.submit(s.file(s.demo.Receipts, chaintest.New("z", s.key).Add(3).Receipts), 1, 14, "chain demo, sequence 4: the log holds another", "(chain z, sequence 1 to 3)")
+	s.submit(s.file(s.demo.Receipts, chaintest.New("z", s.key).Add(3).Receipts), 1, 21, "chain demo, sequence 4: the log holds another", "(chain z, sequence 1 to 3)")
 }
 
 func TestSubmitLogsASliceOnlyWhereItContinuesTheLog(t *testing.T) {
@@ -159,18 +159,18 @@ func TestSubmitLogsASliceOnlyWhereItContinuesTheLog(t *testing.T) {
 	all := s.demo.Rotate(next).Add(3).Receipts
 	lone := func(sequence int) string { return write(t, t.TempDir(), "r.json", all[sequence-1]) }
 	s.submit(s.file(all[3:6]), 1, 0, "chain demo, sequence 4: ", "the log has no sequence 3")
-	s.submit(lone(1), 0, 2, "(chain demo, sequence 1)")
-	s.submit(lone(3), 1, 2, "the log has no sequence 2")
-	s.submit(lone(2), 0, 4)
-	s.submit(chaintest.WriteDatabase(t, t.TempDir(), "receipts.db", all[2:6]...), 0, 12, "sequence 3 to 6")
-	s.submit(s.file(all[4:12]), 0, 28, "sequence 5 to 12, 6 new") // with the record of the rotation
+	s.submit(lone(1), 0, 3, "(chain demo, sequence 1)")
+	s.submit(lone(3), 1, 3, "the log has no sequence 2")
+	s.submit(lone(2), 0, 6)
+	s.submit(chaintest.WriteDatabase(t, t.TempDir(), "receipts.db", all[2:6]...), 0, 18, "sequence 3 to 6")
+	s.submit(s.file(all[4:12]), 0, 42, "sequence 5 to 12, 6 new") // with the record of the rotation
 	// After a rotation, the key that signed a slice is not the one that its slots follow from.
 	nextFile := next.Write(t, t.TempDir(), "issuer.pub")
 	s.keyFlag = "--issuer-key=" + nextFile
-	s.submit(s.file(all[12:]), 1, 28, "the key that signed its first receipt")
+	s.submit(s.file(all[12:]), 1, 42, "the key that signed its first receipt")
 	s.key.WriteRotated(t, nextFile)
-	s.submit(s.file(all[12:]), 0, 32)
-	s.run([]string{"verify", s.file(all), s.keyFlag, "--complete"}, 0, 32)
+	s.submit(s.file(all[12:]), 0, 48)
+	s.run([]string{"verify", s.file(all), s.keyFlag, "--complete"}, 0, 48)
 }
 
 func TestSubmitScreensUnpublishedFormatsByTheirChecks(t *testing.T) {
@@ -218,38 +218,41 @@ func TestSubmitGivesAnIDToOneReceipt(t *testing.T) {
 	s.run([]string{"submit", second, first, first}, 1, 0, "a different receipt in "+first, "a different receipt in "+second, "3 refused")
 	s.run([]string{"submit", second, first, s.keyFlag}, 1, 0, "2 refused")
 	s.run([]string{"submit", first}, 0, 1)
-	s.submit(first, 0, 3, "already  ", "(leaf 0, now in the slot of its id)")
-	s.submit(first, 0, 3, "(leaf 0)")
-	s.submit(second, 1, 3, "the log holds another receipt with the id", "used the id twice", "signed again")
-	s.run([]string{"submit", second, first, s.keyFlag}, 1, 3, "already  "+first, "refused  "+second)
+	s.submit(first, 0, 4, "already  ", "(leaf 0, now in the slot of its id, now entered in the issuer's trail)")
+	s.submit(first, 0, 4, "(leaf 0)")
+	s.submit(second, 1, 4, "the log holds another receipt with the id", "used the id twice", "signed again")
+	s.run([]string{"submit", second, first, s.keyFlag}, 1, 4, "already  "+first, "refused  "+second)
 
 	first, second = pair()
 	s.race(first)
-	s.run([]string{"submit", second, issuer.SDKReceipt().Write(t, t.TempDir()), s.keyFlag}, 1, 7, "refused  "+second, "(leaf 6)\n1 logged")
+	s.run([]string{"submit", second, issuer.SDKReceipt().Write(t, t.TempDir()), s.keyFlag}, 1, 10, "refused  "+second, "(leaf 9)\n1 logged")
 
 	// An authorization shares its receipt's id, and takes no slot.
 	dir := t.TempDir()
 	bundle, authorization := issuer.GatewayReceipt()
 	bundle.Write(t, dir)
 	write(t, dir, bundle.ID+".authorization.json", authorization.JSON())
-	s.submit(dir, 0, 10, "2 logged")
+	s.submit(dir, 0, 15, "2 logged")
 }
 
 func TestSubmitRecordsARotationAfterTheChains(t *testing.T) {
 	s, next := newSubmitScene(t), chaintest.NewKey()
 	rotated := s.demo.Rotate(next).Add(1).Receipts
-	s.submit(s.file(rotated[:4], rotated[5:]), 1, 8) // a rotation that is not logged has no record
+	s.submit(s.file(rotated[:4], rotated[5:]), 1, 12) // a rotation that is not logged has no record
 	all := s.file(rotated, chaintest.New("z", s.key).Add(1).Receipts)
-	s.submit(all, 0, 30)
-	s.submit(all, 0, 30)
+	s.submit(all, 0, 45)
+	s.submit(all, 0, 45)
 	from, to := s.key.Public(), next.Public()
-	record, err := s.client.LeavesAt(t.Context(), []uint64{26, 27, 28, 29})
-	if err != nil || record[26] != receipt.PredecessorSlot(sha256.Sum256(to[:])) || record[27] != sha256.Sum256(from[:]) ||
-		record[28] != receipt.SuccessorSlot(sha256.Sum256(from[:])) || record[29] != sha256.Sum256(to[:]) {
+	record, err := s.client.LeavesAt(t.Context(), []uint64{39, 40, 41, 42, 43, 44})
+	marker := func(position uint64) checkpoint.Hash {
+		return checkpoint.Marker{Trail: from.Trail(), Position: position, Slotted: true}.Hash()
+	}
+	if err != nil || record[39] != marker(13) || record[40] != receipt.PredecessorSlot(sha256.Sum256(to[:])) || record[41] != sha256.Sum256(from[:]) ||
+		record[42] != marker(14) || record[43] != receipt.SuccessorSlot(sha256.Sum256(from[:])) || record[44] != sha256.Sum256(to[:]) {
 		t.Errorf("the last leaves are %v: %v", record, err)
 	}
 
 	other := chaintest.NewKey()
 	s.keyFlag = "--issuer-key=" + other.Write(t, t.TempDir(), "issuer.pub")
-	s.submit(s.file(chaintest.New("b", other).Add(1).Rotate(next).Receipts), 1, 36, "(chain b, sequence 1 to 2)", "sequence 2: the receipt is logged, but its rotation", "two keys")
+	s.submit(s.file(chaintest.New("b", other).Add(1).Rotate(next).Receipts), 1, 54, "(chain b, sequence 1 to 2)", "sequence 2: the receipt is logged, but its rotation", "two keys")
 }

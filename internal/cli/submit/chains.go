@@ -24,6 +24,8 @@ type Chain struct {
 	First, Last uint64
 	// Added counts the receipts that were not in their slots until now.
 	Added int
+	// Entered counts those that were, and are only now in their signer's trail.
+	Entered int
 	// Stopped is the position from which the chain is refused, or zero.
 	Stopped uint64
 }
@@ -32,6 +34,9 @@ func (c *Chain) String() string {
 	text := fmt.Sprintf("%s, %s", c.name(), sequences(c.First, c.Last))
 	if c.Added > 0 && uint64(c.Added) <= c.Last-c.First {
 		text += fmt.Sprintf(", %d new", c.Added)
+	}
+	if c.Entered > 0 {
+		text += fmt.Sprintf(", %d now entered in the issuer's trail", c.Entered)
 	}
 	return text
 }
@@ -52,6 +57,8 @@ type chain struct {
 	slot func(position uint64) checkpoint.Hash
 	// todo are the valid receipts that are not known to be in their slots. They have no gaps.
 	todo []receipt.Leaf
+	// unentered says why some that are in their slots stay out of their trail. That holds up no later one.
+	unentered error
 }
 
 // stop refuses the chain from a position on.
@@ -84,6 +91,9 @@ func (s *Submitter) submitChains(ctx context.Context, outcomes []Outcome) ([]Out
 	for _, c := range chains {
 		if c.setState() {
 			known = append(known, *c.Outcome)
+		}
+		if c.unentered != nil {
+			known = append(known, Outcome{Path: c.Path, State: Refused, Err: c.unentered})
 		}
 	}
 	return append(known, unrecorded...), err

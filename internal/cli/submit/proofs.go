@@ -13,12 +13,6 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/parallel"
 )
 
-// loggedLeaf is a leaf that the log has proved to be at an index.
-type loggedLeaf struct {
-	hash  checkpoint.Hash
-	index uint64
-}
-
 // finish does what follows the logging of leaves.
 func (s *Submitter) finish(ctx context.Context, leaves []loggedLeaf) error {
 	return s.retry(func() error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
@@ -12,21 +13,28 @@ import (
 )
 
 // recordRotations tells the log both keys of each logged rotation, so that a verifier
-// who knows only one can find the chains of the other. It returns the refusals.
+// who knows only one can find the chains of the other. The records go in the old key's
+// trail. It returns the refusals.
 func (s *Submitter) recordRotations(ctx context.Context, chains []*chain) (refused []Outcome, err error) {
 	for _, c := range chains {
 		for _, rotation := range c.item.Chain.Rotations {
 			if !s.hasLogged(c, rotation.Position) {
 				continue
 			}
-			from, err := s.recordKey(ctx, receipt.PredecessorSlot(rotation.To), rotation.From)
+			at, _ := slices.BinarySearchFunc(c.item.Leaves, rotation.Position, comparePosition)
+			old := c.item.Leaves[at].Signer
+			record := loggedLeaf{hash: rotation.From, slot: new(receipt.PredecessorSlot(rotation.To)), signer: old}
+			from, err := s.recordKey(ctx, record)
 			if err == nil { // two hosts may each rotate a key that they shared, and the first stands
-				_, err = s.recordKey(ctx, receipt.SuccessorSlot(rotation.From), rotation.To)
+				_, err = s.recordKey(ctx, loggedLeaf{hash: rotation.To, slot: new(receipt.SuccessorSlot(rotation.From)), signer: old})
 			}
-			if err != nil {
+			switch {
+			case errors.Is(err, errTrailClosed):
+				err = fmt.Errorf("%s, sequence %d: the receipt is logged, but its rotation is not: %w", c.Chain.name(), rotation.Position, s.refusal(&record))
+				refused = append(refused, Outcome{Path: c.Path, State: Refused, Err: err})
+			case err != nil:
 				return refused, err
-			}
-			if from != rotation.From {
+			case from != rotation.From:
 				refused = append(refused, Outcome{Path: c.Path, State: Refused, Err: otherPredecessor(c.Chain, rotation, from)})
 			}
 		}
@@ -39,8 +47,9 @@ func (s *Submitter) hasLogged(c *chain, position uint64) bool {
 	return c.slot != nil && position <= s.reached[c.slot(1)].Position && (c.Chain.Stopped == 0 || position < c.Chain.Stopped)
 }
 
-// recordKey returns the key that the log holds in a slot, which it fills with key if it is empty.
-func (s *Submitter) recordKey(ctx context.Context, slot, key checkpoint.Hash) (checkpoint.Hash, error) {
+// recordKey returns the key that the log holds in a record's slot, which it fills if it is empty.
+func (s *Submitter) recordKey(ctx context.Context, record loggedLeaf) (checkpoint.Hash, error) {
+	slot := *record.slot
 	if held, known := s.records[slot]; known {
 		return held, nil
 	}
@@ -48,16 +57,19 @@ func (s *Submitter) recordKey(ctx context.Context, slot, key checkpoint.Hash) (c
 	if err != nil {
 		return checkpoint.Hash{}, err
 	}
-	record, taken := filled[slot]
-	if !taken {
-		indexes, err := s.append(ctx, []client.Entry{{Leaf: key, Slot: &slot}})
+	held, taken := filled[slot]
+	switch record.index = held.index; {
+	case taken && held.hash != record.hash: // to wait for witnesses would enter another's leaf in the trail
+		s.records[slot] = held.hash
+		return held.hash, nil
+	case !taken:
+		err := s.append(ctx, []*loggedLeaf{&record})
 		if lost, ok := errors.AsType[*client.SlotError](err); ok {
 			return lost.Holds, nil
 		}
 		if err != nil {
 			return checkpoint.Hash{}, err
 		}
-		record = loggedLeaf{key, indexes[0]}
 	}
 	s.records[slot] = record.hash
 	return record.hash, s.retry(func() error {

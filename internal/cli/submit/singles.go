@@ -10,14 +10,19 @@ import (
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-// placing is where a batch's leaves are.
+// single is a leaf of an item that is no chain. Its index is that in its slot, if it has one.
+type single struct {
+	loggedLeaf
+	// first is its first index in the log.
+	first uint64
+	// These say that the log lacked it until now, that its slot did, and that its trail did.
+	added, slotted, late bool
+}
+
+// placing has once each leaf of a batch's items that are not refused.
 type placing struct {
-	// first has each leaf's first index, and added those that the log lacked.
-	first map[checkpoint.Hash]uint64
-	added map[checkpoint.Hash]bool
-	// inSlot has the index of each leaf that is in its slot, and slotted those that were not until now.
-	inSlot  map[checkpoint.Hash]uint64
-	slotted map[checkpoint.Hash]bool
+	inOrder []*single
+	byHash  map[checkpoint.Hash]*single
 }
 
 // submitSingles is for the items that are no chains.
@@ -26,19 +31,19 @@ func (s *Submitter) submitSingles(ctx context.Context, outcomes []Outcome) ([]Ou
 		return nil, nil
 	}
 	s.checkIssuers(outcomes)
-	entries, placed, err := s.place(ctx, outcomes)
+	placed, err := s.place(ctx, outcomes)
 	if err != nil {
 		return nil, err
 	}
-	logged := make([]loggedLeaf, len(entries))
-	for i, entry := range entries {
-		// Witnesses must have seen the slot too.
-		logged[i] = loggedLeaf{entry.Leaf, max(placed.first[entry.Leaf], placed.inSlot[entry.Leaf])}
+	logged := make([]loggedLeaf, len(placed.inOrder))
+	for i, leaf := range placed.inOrder {
+		logged[i] = leaf.loggedLeaf
 	}
 	err = s.finish(ctx, logged)
 	for i := range outcomes {
 		if o := &outcomes[i]; o.Err == nil {
 			o.setPlace(placed)
+			o.Entered = o.Entered && o.State == Known && !s.trails.absent
 			o.Warning = foreignHead(o.item, s.log)
 			s.ids.add(o)
 		}
@@ -48,105 +53,140 @@ func (s *Submitter) submitSingles(ctx context.Context, outcomes []Outcome) ([]Ou
 
 // setPlace takes the item's leaves out of what is new, so that a second copy adds nothing.
 func (o *Outcome) setPlace(placed placing) {
-	own := o.item.OwnLeaf().Hash
-	o.State, o.Index, o.Slotted = Known, placed.first[own], placed.slotted[own] && !placed.added[own]
-	delete(placed.slotted, own)
-	for _, leaf := range o.item.Leaves {
-		if placed.added[leaf.Hash] && (leaf.Role == receipt.Own || leaf.Role == receipt.Held) {
-			o.State = Logged
-			delete(placed.added, leaf.Hash)
+	own := placed.byHash[o.item.OwnLeaf().Hash]
+	o.State, o.Index, o.Slotted, own.slotted = Known, own.first, own.slotted && !own.added, false
+	for _, part := range o.item.Leaves {
+		leaf := placed.byHash[part.Hash]
+		if leaf.added && (part.Role == receipt.Own || part.Role == receipt.Held) {
+			o.State, leaf.added = Logged, false
 		}
+		o.Entered, leaf.late = o.Entered || leaf.late, false
 	}
 }
 
-// place refuses the second stories, and logs the rest. It returns an entry for each leaf of those.
-func (s *Submitter) place(ctx context.Context, outcomes []Outcome) ([]client.Entry, placing, error) {
+// place refuses the second stories and what the token may not enter, and logs the rest.
+func (s *Submitter) place(ctx context.Context, outcomes []Outcome) (placing, error) {
 	inSlot, err := s.refuseTakenIDs(ctx, outcomes)
 	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
-		return nil, placing{}, err
+		return placing{}, err
 	}
 	s.ids.refuseShared(outcomes)
 	for {
-		entries := entriesOf(outcomes)
-		placed, err := s.appendMissing(ctx, entries, inSlot)
+		placed := leavesOf(outcomes)
+		err := s.appendMissing(ctx, placed.inOrder, inSlot)
 		// A slot may have been taken since the lookup. Nothing of the batch is logged then.
-		if lost, ok := errors.AsType[*client.SlotError](err); !ok || !refuseRivals(outcomes, lost) {
-			return entries, placed, err
+		if lost, ok := errors.AsType[*client.SlotError](err); ok && refuseRivals(outcomes, lost) {
+			continue
 		}
+		if !errors.Is(err, errTrailClosed) {
+			return placed, err
+		}
+		s.refuseClosedTrails(outcomes, placed)
 	}
 }
 
-// entriesOf lists once each leaf of the items that are not refused.
-func entriesOf(outcomes []Outcome) (entries []client.Entry) {
-	listed := map[checkpoint.Hash]int{}
+func leavesOf(outcomes []Outcome) placing {
+	all := placing{byHash: map[checkpoint.Hash]*single{}}
 	for _, o := range outcomes {
 		for _, leaf := range o.item.Leaves {
-			switch at, known := listed[leaf.Hash]; {
+			switch listed := all.byHash[leaf.Hash]; {
 			case o.Err != nil:
-			case !known:
-				entries, listed[leaf.Hash] = append(entries, client.Entry{Leaf: leaf.Hash, Slot: leaf.Slot}), len(entries)
+			case listed == nil:
+				listed = &single{loggedLeaf: loggedLeaf{hash: leaf.Hash, slot: leaf.Slot, signer: leaf.Signer}}
+				all.inOrder, all.byHash[leaf.Hash] = append(all.inOrder, listed), listed
 			case leaf.Slot != nil: // it was first met inside another receipt
-				entries[at].Slot = leaf.Slot
+				listed.slot = leaf.Slot
 			}
 		}
 	}
-	return entries
+	return all
+}
+
+func (leaf *single) isDue() bool { return leaf.added || leaf.slotted || leaf.late }
+
+// refuseClosedTrails refuses each item that needs an append to a trail which is refused.
+func (s *Submitter) refuseClosedTrails(outcomes []Outcome, placed placing) {
+	for i := range outcomes {
+		o := &outcomes[i]
+		for j := 0; o.Err == nil && j < len(o.item.Leaves); j++ {
+			leaf := placed.byHash[o.item.Leaves[j].Hash]
+			if err := s.refusal(&leaf.loggedLeaf); err != nil && leaf.isDue() {
+				o.refuse(err)
+			}
+		}
+	}
 }
 
 // appendMissing looks the leaves up and appends the rest, so a repeated run writes nothing.
-func (s *Submitter) appendMissing(ctx context.Context, entries []client.Entry, inSlot map[checkpoint.Hash]uint64) (placing, error) {
-	leaves := make([]checkpoint.Hash, len(entries))
-	for i, entry := range entries {
-		leaves[i] = entry.Leaf
-	}
-	var found client.Found
-	err := s.retry(func() (err error) {
-		found, err = s.client.Lookup(ctx, leaves)
-		return err
-	})
+func (s *Submitter) appendMissing(ctx context.Context, leaves []*single, inSlot map[checkpoint.Hash]uint64) error {
+	err := s.lookUp(ctx, leaves, inSlot)
 	if errors.Is(err, errors.ErrUnsupported) {
 		if s.proofs != "" {
-			return placing{}, fmt.Errorf("%w, and no checkpoints to write proofs with: leave out --proofs", err)
+			return fmt.Errorf("%w, and no checkpoints to write proofs with: leave out --proofs", err)
 		}
 		return s.appendOneByOne(ctx, leaves)
 	}
 	if err != nil {
-		return placing{}, err
+		return err
 	}
-	var missing []client.Entry
-	for _, entry := range entries {
-		_, known := found.Indexes[entry.Leaf]
-		if _, filled := inSlot[entry.Leaf]; !known || entry.Slot != nil && !filled {
-			missing = append(missing, entry)
+	var due []*loggedLeaf
+	for _, leaf := range leaves {
+		if leaf.isDue() {
+			due = append(due, &leaf.loggedLeaf)
 		}
 	}
-	placed := placing{first: found.Indexes, inSlot: inSlot, added: map[checkpoint.Hash]bool{}, slotted: map[checkpoint.Hash]bool{}}
-	appended, err := s.append(ctx, missing)
-	for i, index := range appended {
-		leaf := missing[i].Leaf
-		if _, known := placed.first[leaf]; !known {
-			placed.first[leaf], placed.added[leaf] = index, true
-		}
-		if missing[i].Slot != nil {
-			placed.inSlot[leaf], placed.slotted[leaf] = index, true
+	err = s.append(ctx, due)
+	for _, leaf := range leaves {
+		if leaf.added {
+			leaf.first = leaf.index
 		}
 	}
-	return placed, err
+	return err
 }
 
-// appendOneByOne is for agent-custody's own log, which has no slots and cannot say what it holds.
-func (s *Submitter) appendOneByOne(ctx context.Context, leaves []checkpoint.Hash) (placing, error) {
-	placed := placing{first: map[checkpoint.Hash]uint64{}, added: map[checkpoint.Hash]bool{}}
+// lookUp finds what the log lacks of each leaf.
+func (s *Submitter) lookUp(ctx context.Context, leaves []*single, inSlot map[checkpoint.Hash]uint64) error {
+	hashes := make([]checkpoint.Hash, len(leaves))
+	for i, leaf := range leaves {
+		hashes[i] = leaf.hash
+	}
+	var found client.Found
+	err := s.retry(func() (err error) {
+		found, err = s.client.Lookup(ctx, hashes)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var logged []*loggedLeaf
+	for _, leaf := range leaves {
+		first, known := found.Indexes[leaf.hash]
+		slotted, filled := inSlot[leaf.hash]
+		leaf.first, leaf.index, leaf.added, leaf.slotted = first, max(first, slotted), !known, leaf.slot != nil && !filled
+		if known {
+			logged = append(logged, &leaf.loggedLeaf)
+		}
+	}
+	err = s.findEntries(ctx, logged)
+	for _, leaf := range leaves {
+		leaf.late = !leaf.added && s.trails.lacks(&leaf.loggedLeaf)
+	}
+	return err
+}
+
+// appendOneByOne is for agent-custody's own log, which has no slots or trails and cannot say what it holds.
+func (s *Submitter) appendOneByOne(ctx context.Context, leaves []*single) error {
 	for _, leaf := range leaves {
 		var proof client.Proof
 		err := s.retry(func() (err error) {
-			proof, err = s.client.Append(ctx, client.Entry{Leaf: leaf})
+			proof, err = s.client.Append(ctx, client.Entry{Leaf: leaf.hash})
 			return err
 		})
 		if err != nil {
-			return placing{}, err
+			return err
 		}
-		placed.first[leaf], placed.added[leaf] = proof.Inclusion.LeafIndex, true
+		leaf.first, leaf.index, leaf.added = proof.Inclusion.LeafIndex, proof.Inclusion.LeafIndex, true
+		s.forgoTrails(&leaf.loggedLeaf)
 	}
-	return placed, nil
+	return nil
 }

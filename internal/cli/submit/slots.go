@@ -3,6 +3,7 @@ package submit
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -19,12 +20,12 @@ var errSecondHistory = errors.New("the log holds another receipt there, which wa
 
 // placement is a receipt and the slot that it must fill.
 type placement struct {
+	// Its index is never zero once it is in its slot.
+	loggedLeaf
 	chain *chain
-	leaf  receipt.Leaf
-	slot  checkpoint.Hash
-	// index is the leaf's, and so never zero once it is in its slot.
-	index uint64
-	added bool
+	leaf  *receipt.Leaf
+	// added says that the slot was empty, and late that only the trail lacked it.
+	added, late bool
 }
 
 // stopped reports that the chain was refused at this receipt or before it.
@@ -36,11 +37,12 @@ func (p *placement) stopped() bool {
 // nextPlacements returns one request's worth of receipts, and the chains that may have more.
 func nextPlacements(chains []*chain) (batch []placement, rest []*chain) {
 	for i, c := range chains {
-		for _, leaf := range c.todo {
+		for j := range c.todo {
 			if len(batch) == wire.MaxAsked {
 				return batch, chains[i:]
 			}
-			batch = append(batch, placement{chain: c, leaf: leaf, slot: c.slot(leaf.Position)})
+			leaf := &c.todo[j]
+			batch = append(batch, placement{chain: c, leaf: leaf, loggedLeaf: loggedLeaf{hash: leaf.Hash, slot: new(c.slot(leaf.Position)), signer: leaf.Signer}})
 		}
 	}
 	return batch, nil
@@ -53,71 +55,91 @@ func (s *Submitter) fillSlots(ctx context.Context, batch []placement) error {
 	}
 	slots := make([]checkpoint.Hash, len(batch))
 	for i, p := range batch {
-		slots[i] = p.slot
+		slots[i] = *p.slot
 	}
 	filled, err := s.readSlots(ctx, slots)
 	if err != nil {
 		return err
 	}
-	var empty []*placement
+	var present []*loggedLeaf
 	for i := range batch {
 		p := &batch[i]
-		switch content, taken := filled[p.slot]; {
-		case p.stopped():
-		case !taken:
-			empty = append(empty, p)
-		case content.hash == p.leaf.Hash:
-			p.index = content.index
+		switch content, taken := filled[*p.slot]; {
+		case p.stopped() || !taken:
+		case content.hash == p.hash:
+			p.index, present = content.index, append(present, &p.loggedLeaf)
 		default:
 			s.refuseConflict(p)
 		}
 	}
-	if err := s.appendToSlots(ctx, empty); err != nil {
+	if err := s.findEntries(ctx, present); err != nil {
+		return err
+	}
+	var due []*placement
+	for i := range batch {
+		p := &batch[i]
+		if p.added, p.late = p.index == 0, p.index != 0 && s.trails.lacks(&p.loggedLeaf); p.added || p.late {
+			due = append(due, p)
+		}
+	}
+	if err := s.appendToSlots(ctx, due); err != nil {
 		return err
 	}
 	return s.record(ctx, slices.DeleteFunc(batch, func(p placement) bool { return p.stopped() }))
 }
 
 func (s *Submitter) refuseConflict(p *placement) {
-	s.conflicts[p.slot] = p.leaf.Hash
+	s.conflicts[*p.slot] = p.hash
 	p.chain.stop(p.leaf.Position, errSecondHistory)
 }
 
-// appendToSlots goes on without a chain whose slot was taken since the lookup.
-func (s *Submitter) appendToSlots(ctx context.Context, empty []*placement) error {
+// appendToSlots goes on without a chain whose slot was taken since the lookup, or whose trail is refused.
+func (s *Submitter) appendToSlots(ctx context.Context, due []*placement) error {
 	for {
-		entries := make([]client.Entry, len(empty))
-		for i, p := range empty {
-			entries[i] = client.Entry{Leaf: p.leaf.Hash, Slot: &p.slot}
+		due = slices.DeleteFunc(due, func(p *placement) bool { return p.stopped() || s.refuseClosed(p) })
+		leaves := make([]*loggedLeaf, len(due))
+		for i, p := range due {
+			leaves[i] = &p.loggedLeaf
 		}
-		indexes, err := s.append(ctx, entries)
-		conflict, lost := errors.AsType[*client.SlotError](err)
-		if !lost {
-			for i, index := range indexes {
-				empty[i].index, empty[i].added = index, true
-			}
+		err := s.append(ctx, leaves)
+		if conflict, lost := errors.AsType[*client.SlotError](err); lost {
+			s.refuseConflict(due[conflict.Entry])
+		} else if !errors.Is(err, errTrailClosed) {
 			return err
 		}
-		s.refuseConflict(empty[conflict.Entry])
-		empty = slices.DeleteFunc(empty, (*placement).stopped)
 	}
+}
+
+// refuseClosed reports whether a receipt's trail is refused, and tells its chain.
+func (s *Submitter) refuseClosed(p *placement) bool {
+	err := s.refusal(&p.loggedLeaf)
+	switch {
+	case err == nil:
+	case p.added:
+		p.chain.stop(p.leaf.Position, err)
+	case p.chain.unentered == nil:
+		p.chain.unentered = fmt.Errorf("%s, sequence %d: the receipt is logged, but %w", p.chain.Chain.name(), p.leaf.Position, err)
+	}
+	return err != nil
 }
 
 // record moves each chain past its receipts that are now in their slots.
 func (s *Submitter) record(ctx context.Context, placed []placement) error {
 	leaves := make([]loggedLeaf, len(placed))
 	for i, p := range placed {
-		leaves[i] = loggedLeaf{p.leaf.Hash, p.index}
+		leaves[i] = p.loggedLeaf
 		c := p.chain
 		if c.Chain.First == 0 {
 			c.Chain.First = p.leaf.Position
 		}
 		if p.added {
 			c.Chain.Added++
+		} else if p.late && !s.trails.absent && !s.trails.refuses(&p.loggedLeaf) {
+			c.Chain.Entered++
 		}
 		c.todo, c.Chain.Last, c.Index = c.todo[1:], p.leaf.Position, p.index
 		if i == len(placed)-1 || placed[i+1].chain != c {
-			s.reached[c.slot(1)] = p.leaf
+			s.reached[c.slot(1)] = *p.leaf
 		}
 	}
 	return s.finish(ctx, leaves)
@@ -139,7 +161,7 @@ func (s *Submitter) readSlots(ctx context.Context, slots []checkpoint.Hash) (fil
 		filled = make(map[checkpoint.Hash]loggedLeaf, len(leaves))
 		for slot, index := range found.Indexes {
 			if leaf, ok := leaves[index+1]; ok {
-				filled[slot] = loggedLeaf{leaf, index + 1}
+				filled[slot] = loggedLeaf{hash: leaf, index: index + 1}
 			}
 		}
 		return err

@@ -40,6 +40,8 @@ type Outcome struct {
 	Err   error
 	// Slotted says that a Known item has now been put in its slot.
 	Slotted bool
+	// Entered says that a Known item, or a part of it, has now been entered in its signer's trail.
+	Entered bool
 	// Warning says why an item that is logged can never verify against this log.
 	Warning error
 	// Chain is nil unless the item is one. A refused chain may be logged in part.
@@ -61,6 +63,8 @@ type Config struct {
 	Retry func(exchange func() error) error
 	// Clock dates cosignatures and times the wait for them. It may be nil, for the system's.
 	Clock clock.Clock
+	// Note is told what holds for the whole log, once. It may be nil.
+	Note func(text string)
 }
 
 // Submitter sends items to one log.
@@ -71,7 +75,9 @@ type Submitter struct {
 	proofs  proofdir.Dir
 	retry   func(func() error) error
 	clock   clock.Clock
+	note    func(string)
 	opener  *proofdir.Opener
+	trails  trails
 	// witnesses is nil unless leaves must be witnessed.
 	witnesses *witnessing
 	// reached has the newest receipt that is known to be in its slot, by its chain's first slot.
@@ -89,7 +95,10 @@ func New(ctx context.Context, log *client.Client, config Config) (*Submitter, er
 	s := &Submitter{
 		client: log, issuers: config.Issuers, proofs: config.Proofs, retry: config.Retry, clock: clock.OrSystem(config.Clock),
 		opener: proofdir.NewOpener(), reached: map[checkpoint.Hash]receipt.Leaf{}, conflicts: map[checkpoint.Hash]checkpoint.Hash{},
-		records: map[checkpoint.Hash]checkpoint.Hash{}, ids: ids{},
+		records: map[checkpoint.Hash]checkpoint.Hash{}, ids: ids{}, trails: newTrails(config.Issuers), note: config.Note,
+	}
+	if s.note == nil {
+		s.note = func(string) {}
 	}
 	if s.retry == nil {
 		s.retry = func(exchange func() error) error { return exchange() }
@@ -155,10 +164,30 @@ func (s *Submitter) Submit(ctx context.Context, batch []intake.File) ([]Outcome,
 	return append(passed, outcomes...), cmp.Or(err, s.client.Remember(context.WithoutCancel(ctx)))
 }
 
-func (s *Submitter) append(ctx context.Context, entries []client.Entry) (indexes []uint64, err error) {
-	err = s.retry(func() (err error) {
-		indexes, err = s.client.AppendBatch(ctx, entries)
-		return err
+// append logs leaves in order, and sets their indexes. If the log refuses one's trail, it notes that and gives errTrailClosed.
+func (s *Submitter) append(ctx context.Context, leaves []*loggedLeaf) error {
+	if slices.ContainsFunc(leaves, s.trails.refuses) {
+		return errTrailClosed
+	}
+	var indexes []uint64
+	err := s.withTrails(leaves, func() error {
+		entries := make([]client.Entry, len(leaves))
+		for i, leaf := range leaves {
+			entries[i] = client.Entry{Leaf: leaf.hash, Slot: leaf.slot, Trail: s.trails.idFor(leaf)}
+		}
+		return s.retry(func() (err error) {
+			indexes, err = s.client.AppendBatch(ctx, entries)
+			return err
+		})
 	})
-	return indexes, err
+	if err != nil {
+		return err
+	}
+	for i, index := range indexes {
+		leaves[i].index = index
+	}
+	if s.witnesses != nil { // they must cover a late entry too, which lies beyond its index
+		return s.findEntries(ctx, leaves)
+	}
+	return nil
 }

@@ -100,7 +100,7 @@ func (s *Submitter) awaitWitnesses(ctx context.Context, leaves []loggedLeaf) (he
 	if w == nil || len(leaves) == 0 {
 		return head, false, nil
 	}
-	head, err = s.witnessedHead(ctx, slices.MaxFunc(leaves, func(a, b loggedLeaf) int { return cmp.Compare(a.index, b.index) }))
+	head, err = s.witnessedHead(ctx, slices.MaxFunc(leaves, func(a, b loggedLeaf) int { return cmp.Compare(a.last(), b.last()) }))
 	if errors.Is(err, client.ErrNotWitnessed) {
 		w.missed, w.cause = append(w.missed, leaves...), err
 		return head, false, nil
@@ -118,13 +118,19 @@ func (s *Submitter) witnessedHead(ctx context.Context, leaf loggedLeaf) (checkpo
 	if err == nil {
 		err = s.updateKeys(ctx)
 	}
-	if err != nil || (proof.Head.Tree.Size > leaf.index && w.quorum.MetBy(proof.Head.Checkpoint)) {
+	if err != nil || (proof.Head.Tree.Size > leaf.last() && w.quorum.MetBy(proof.Head.Checkpoint)) {
 		return proof.Head, err
 	}
 	// One wait is enough, until the witnesses are back.
 	proof, refusal := client.Proof{}, w.cause
 	if refusal == nil {
-		proof, refusal = s.client.AppendWitnessed(ctx, client.Entry{Leaf: leaf.hash}, nil)
+		refusal = s.withTrails([]*loggedLeaf{&leaf}, func() (err error) {
+			proof, err = s.client.AppendWitnessed(ctx, client.Entry{Leaf: leaf.hash, Trail: s.trails.idFor(&leaf)}, nil)
+			return err
+		})
+	}
+	if errors.Is(refusal, errTrailClosed) {
+		refusal = fmt.Errorf("%w yet, and only a token that may add to its trail can wait for that", client.ErrNotWitnessed)
 	}
 	if refusal != nil && (w.policy == nil || !errors.Is(refusal, client.ErrNotWitnessed)) {
 		return proof.Head, refusal
@@ -133,7 +139,7 @@ func (s *Submitter) witnessedHead(ctx context.Context, leaf loggedLeaf) (checkpo
 		return proof.Head, err
 	}
 	if w.policy != nil {
-		return s.awaitPolicy(ctx, proof.Head, leaf.index, refusal)
+		return s.awaitPolicy(ctx, proof.Head, leaf.last(), refusal)
 	}
 	if err = s.relistWitnesses(ctx); err == nil && !w.quorum.MetBy(proof.Head.Checkpoint) {
 		err = fmt.Errorf("%w: the only cosignatures are by the log's or an issuer's key, or from the future", client.ErrNotWitnessed)

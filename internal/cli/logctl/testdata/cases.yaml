@@ -121,7 +121,7 @@
   since: [*demo]
   evidence: $PACK --policy=$POLICY --repository --max-age=1h
   verdict: NONE
-  says: [the log has grown to 44 leaves]
+  says: [the log has grown to 66 leaves]
 - name: that pack with no age limit
   logged: [*head]
   since: [*demo]
@@ -139,13 +139,13 @@
   since: [*demo]
   evidence: $PACK --log-key=$VKEY $REMEMBERED
   verdict: NONE
-  says: [the log has grown to 44 leaves, --to 36]
+  says: [the log has grown to 66 leaves, --to 54]
 - name: that pack as of a named size
   logged: [*head]
   since: [*demo]
-  evidence: $PACK --log-key=$VKEY $REMEMBERED --to=36
+  evidence: $PACK --log-key=$VKEY $REMEMBERED --to=54
   verdict: VERIFIED
-  says: [has seen the log at size 44]
+  says: [has seen the log at size 66]
 - {name: an old pack, logged: [*demo], later: 1h, evidence: $PACK --log-key=$VKEY, verdict: NONE, says: [--to or --max-age]}
 - {name: an old pack within a named age, logged: [*demo], later: 1h, evidence: $PACK --log-key=$VKEY --max-age=2h, verdict: VERIFIED}
 - {name: a pack older than allowed, logged: [*demo], later: 1h, evidence: $PACK --log-key=$VKEY --max-age=30m, verdict: NOT VERIFIED}
@@ -158,7 +158,7 @@
 - {name: a tenant that is named, log: tenant, logged: [*demo], evidence: $PACK --log-key=$PEM --log-id=$ID, verdict: VERIFIED}
 - {name: the id that follows from the key, logged: [*demo], evidence: $PACK --log-key=$PEM, verdict: VERIFIED}
 - {name: an empty range, logged: [*demo], question: --complete --from=16 --to=16, verdict: NONE, says: [has no leaves]}
-- {name: a range that starts at the log's end, logged: [*demo], question: --complete --from=44, verdict: NONE, says: [has no leaves]}
+- {name: a range that starts at the log's end, logged: [*demo], question: --complete --from=66, verdict: NONE, says: [has no leaves]}
 - name: unsigned JSON in the shape of Agentics
   logged: [{example: agentics-receipts.json}]
   question: --allow-partial
@@ -314,8 +314,8 @@
 - {name: a slice with stored proofs, logged: [*demo], files: [{chain: demo, from: 5, to: 9}], evidence: --slice --proofs=$PROOFS --log-key=$PEM, verdict: VERIFIED, says: [not that they are in their slots]}
 - {name: a chain with stored proofs, logged: [*demo], evidence: --proofs=$PROOFS --log-key=$PEM, verdict: PARTLY CHECKED}
 - {name: a bundle with stored proofs, logged: [*good], evidence: --proofs=$PROOFS --log-key=$PEM, verdict: VERIFIED}
-- {name: a copy that its issuer has outgrown, logged: [*demo], files: [*head], verdict: NOT VERIFIED, says: [whole as of size 36, --to 36]}
-- {name: that copy as of then, logged: [*demo], files: [*head], question: --to=36, verdict: VERIFIED}
+- {name: a copy that its issuer has outgrown, logged: [*demo], files: [*head], verdict: NOT VERIFIED, says: [whole as of size 55, --to 55]}
+- {name: that copy as of then, logged: [*demo], files: [*head], question: --to=55, verdict: VERIFIED}
 - {name: only the newest receipts, logged: [*demo], files: [{chain: demo, from: 13, as: list}], verdict: NOT VERIFIED, says: [--slice]}
 - {name: a damaged last line, logged: [*demo], files: [{chain: demo, cut: 100}], verdict: NONE, says: [line 22], no pack: line 22}
 - {name: a damaged receipt, logged: [*good], files: [{bundle: good, cut: 100}], verdict: NONE, no pack: damaged}
