@@ -5,9 +5,9 @@ import (
 	"encoding/csv"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
@@ -103,7 +103,7 @@ func (s *logServer) usageCSV(w http.ResponseWriter, r *http.Request) error {
 		if t.Error == "" {
 			appends, total = strconv.FormatUint(t.Appends, 10), strconv.FormatUint(t.TotalLeaves, 10)
 		}
-		rows = append(rows, []string{t.Month, textCell(t.ID), textCell(t.LogID), t.Plan, quota, appends, total, strconv.Itoa(t.LiveTokens), textCell(t.Error)})
+		rows = append(rows, []string{t.Month, printable.Cell(t.ID), printable.Cell(t.LogID), t.Plan, quota, appends, total, strconv.Itoa(t.LiveTokens), printable.Cell(t.Error)})
 	}
 	var body bytes.Buffer
 	if err := csv.NewWriter(&body).WriteAll(rows); err != nil {
@@ -111,12 +111,4 @@ func (s *logServer) usageCSV(w http.ResponseWriter, r *http.Request) error {
 	}
 	write(w, http.StatusOK, "text/csv; charset=utf-8", body.Bytes())
 	return nil
-}
-
-// textCell keeps a spreadsheet from taking a name for a formula.
-func textCell(text string) string {
-	if strings.IndexAny(text, "=+-@") == 0 {
-		return "'" + text
-	}
-	return text
 }

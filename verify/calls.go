@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -28,6 +30,24 @@ func (r Report) Calls() iter.Seq[Call] {
 		return slices.Values([]Call(nil))
 	}
 	return r.calls.each
+}
+
+// Problem says, with nothing that the file claims, why the report did not pass. It is safe to print.
+func (r Report) Problem() string {
+	names := func(status receipt.Status) string {
+		return strings.Join(slices.Compact(checkNames(r.Checks, status)), "; ")
+	}
+	switch {
+	case r.Verdict.OK():
+		return ""
+	case r.Verdict == NotVerified:
+		return "failed: " + names(receipt.Fail)
+	case r.Verdict == PartlyChecked:
+		return "not checked: " + names(receipt.NotChecked)
+	case r.Format == "" && r.Err != nil:
+		return printable.Line(r.Err.Error())
+	}
+	return "could not be checked"
 }
 
 // calls are the receipts of one report.

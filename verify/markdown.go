@@ -107,8 +107,7 @@ func (m *Markdown) list(s Summary) string {
 		lines = append(lines, m.chains.String())
 	}
 	lines = append(lines, passedOverLines(s)...)
-	add(s.facts(asMarkdown))
-	add(s.extent(asMarkdown))
+	add(slices.Concat(s.facts(asMarkdown), s.timing(asMarkdown), s.extent(asMarkdown)))
 	lines = append(lines, tallyLines("Note", m.notes, s)...)
 	add([]fact{{"Not shown", unprovable}})
 	return "- " + strings.Join(lines, "\n- ")

@@ -52,21 +52,8 @@ func (t *Text) Add(r Report) {
 
 // Render writes the text, which is safe to print, given what [Paths] returned. Call it once.
 func (t *Text) Render(w io.Writer, s Summary, err error) error {
-	var open, passed, others strings.Builder
-	if c := s.Completeness; c != nil && c.Check.Status == receipt.Pass {
-		writeCheck(&passed, "", c.Check)
-	} else if c != nil {
-		writeCheck(&open, "", c.Check)
-	}
-	writeExtent(&passed, s)
-	for _, p := range s.PassedOver {
-		if p.Doubt != "" {
-			fmt.Fprintf(&open, "%-14s  %v\n", "PASSED OVER", p)
-		} else {
-			fmt.Fprintf(&others, "%-14s  %v\n", "PASSED OVER", p)
-		}
-	}
-	upper, lower := []io.Reader{strings.NewReader(open.String())}, []io.Reader{strings.NewReader(passed.String())}
+	open, passed, others := s.ownLines()
+	upper, lower := []io.Reader{strings.NewReader(open)}, []io.Reader{strings.NewReader(passed)}
 	for i, verdict := range worstFirst {
 		if verdict.OK() {
 			lower = append(lower, t.entries[i].Reader())
@@ -75,7 +62,34 @@ func (t *Text) Render(w io.Writer, s Summary, err error) error {
 		}
 	}
 	return writeParagraphs(w, strings.NewReader(s.Result(err)+"\n"), io.MultiReader(upper...), strings.NewReader(s.grounds()),
-		io.MultiReader(append(lower, strings.NewReader(others.String()))...))
+		io.MultiReader(append(lower, strings.NewReader(others))...))
+}
+
+// ownLines has the lines that are of no report: those that keep the set from passing, those that pass, and the harmless paths.
+func (s Summary) ownLines() (open, passed, harmless string) {
+	var doubts, others strings.Builder
+	for _, p := range s.PassedOver {
+		if p.Doubt != "" {
+			fmt.Fprintf(&doubts, "%-14s  %v\n", "PASSED OVER", p)
+		} else {
+			fmt.Fprintf(&others, "%-14s  %v\n", "PASSED OVER", p)
+		}
+	}
+	c := s.Completeness
+	if c != nil {
+		open, passed = splitChecks([]receipt.Check{c.Check})
+	}
+	if c != nil && !c.Issuers {
+		passed += fmt.Sprintf("RANGE: %v\n", *c)
+	}
+	return open + doubts.String(), passed + factLines(s.extent(asText)), others.String()
+}
+
+// Outline returns the result and what it rests on, safe to print, for a reader who gets
+// the calls in a list. Unlike a [Text], it has no note, since those quote receipts that may have failed.
+func (s Summary) Outline(err error) string {
+	open, _, harmless := s.ownLines()
+	return paragraphs(s.Result(err)+"\n", open+harmless, evidenceLines(s.Evidence)+factLines(s.facts(asText))+factLines(s.bounds(asText)))
 }
 
 // String returns the [Text] of the run without the entries of its files.
@@ -105,11 +119,11 @@ func (s Single) String() string {
 	if r.Err != nil {
 		open, passed = "ERROR  "+printable.Line(r.Err.Error())+"\n", ""
 	}
-	var extent, says strings.Builder
 	if r.Chain != nil && r.Verdict != NotVerified && r.Err == nil {
-		fmt.Fprintf(&extent, "CHAIN: %s\n", r.describeChain())
+		passed += "CHAIN: " + r.describeChain() + "\n"
 	}
-	writeExtent(&extent, s.Summary)
+	passed += factLines(s.Summary.extent(asText))
+	var says strings.Builder
 	if r.SignatureVerified && r.Summary != nil && r.Err == nil {
 		if r.Verdict == NotVerified {
 			says.WriteString("What follows is only what the file claims, since it does not verify.\n")
@@ -121,16 +135,13 @@ func (s Single) String() string {
 	}
 	grounds := s.Summary
 	grounds.slowest.Timing = r.Timing // also of one that failed
-	return paragraphs(s.Summary.Result(nil)+"\n", open, grounds.grounds(), passed+extent.String(), says.String())
+	return paragraphs(s.Summary.Result(nil)+"\n", open, grounds.grounds(), passed, says.String())
 }
 
 // grounds has how much the result covers, what it rests on, as of when, and the notes.
 func (s Summary) grounds() string {
 	var text strings.Builder
-	writeEvidence(&text, s.Evidence)
-	for _, f := range s.facts(asText) {
-		fmt.Fprintf(&text, "%s: %s\n", strings.ToUpper(f.label), f.text)
-	}
+	text.WriteString(evidenceLines(s.Evidence) + factLines(append(s.facts(asText), s.timing(asText)...)))
 	for _, remark := range s.remarks.entries {
 		switch {
 		case remark.reports == s.Total():
@@ -150,13 +161,12 @@ func (s Summary) grounds() string {
 	return text.String()
 }
 
-func writeExtent(text *strings.Builder, s Summary) {
-	if c := s.Completeness; c != nil && !c.Issuers {
-		fmt.Fprintf(text, "RANGE: %v\n", *c)
+func factLines(facts []fact) string {
+	var text strings.Builder
+	for _, f := range facts {
+		fmt.Fprintf(&text, "%s: %s\n", strings.ToUpper(f.label), f.text)
 	}
-	for _, f := range s.extent(asText) {
-		fmt.Fprintf(text, "%s: %s\n", strings.ToUpper(f.label), f.text)
-	}
+	return text.String()
 }
 
 // Brief returns the report as an entry in a list, safe to print: the verdict
@@ -202,7 +212,7 @@ func (r Report) describeChain() string {
 // String returns the result and the checks, safe to print.
 func (r AuditReport) String() string {
 	var grounds strings.Builder
-	writeEvidence(&grounds, r.Evidence)
+	grounds.WriteString(evidenceLines(r.Evidence))
 	if r.Older != nil && r.Newer != nil {
 		signers := slices.Compact([]string{r.Checks[0].Detail, r.Checks[1].Detail}) // those of the two signatures
 		fmt.Fprintf(&grounds, "RESTS ON: the signatures of both heads (%s)\n", strings.Join(signers, "; "))
@@ -293,10 +303,11 @@ func splitChecks(checks []receipt.Check) (open, passed string) {
 	return lines(receipt.Fail) + lines(receipt.NotChecked), lines(receipt.Pass)
 }
 
-func writeEvidence(text *strings.Builder, path string) {
-	if path != "" {
-		fmt.Fprintf(text, "EVIDENCE: %s\nKeep that file: it holds both signed heads, and `logctl audit FILE` checks it offline.\n", printable.Line(path))
+func evidenceLines(path string) string {
+	if path == "" {
+		return ""
 	}
+	return "EVIDENCE: " + printable.Line(path) + "\nKeep that file: it holds both signed heads, and `logctl audit FILE` checks it offline.\n"
 }
 
 // paragraphs joins those that are not empty with blank lines.

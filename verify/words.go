@@ -178,28 +178,38 @@ func (s Summary) facts(in style) []fact {
 	if moment := s.asOf(); moment != (Moment{}) && s.Verdict() != "" {
 		facts = append(facts, fact{"As of", moment.inWords()})
 	}
-	switch timing := s.slowest.String(); {
-	case timing == "":
-	case s.Total() == 1:
-		facts = append(facts, fact{"Time", timing})
-	default:
-		facts = append(facts, fact{"Time", fmt.Sprintf("%s %s: %s", s.slowestIs(), in.path(s.slowest.path), timing)})
-	}
 	return facts
 }
 
-// extent has the heads that bound a period, and the ends of each trail that had to be complete.
-func (s Summary) extent(in style) (facts []fact) {
-	if s.Period != nil && s.Period.Bounds() != "" {
-		facts = append(facts, fact{"Bounds", in.prose(s.Period.Bounds())})
+// timing has the receipt with the longest delay.
+func (s Summary) timing(in style) []fact {
+	switch timing := s.slowest.String(); {
+	case timing == "":
+		return nil
+	case s.Total() == 1:
+		return []fact{{"Time", timing}}
+	default:
+		return []fact{{"Time", fmt.Sprintf("%s %s: %s", s.slowestIs(), in.path(s.slowest.path), timing)}}
 	}
+}
+
+// bounds has the signed heads that bound a period.
+func (s Summary) bounds(in style) []fact {
+	if s.Period == nil || s.Period.Bounds() == "" {
+		return nil
+	}
+	return []fact{{"Bounds", in.prose(s.Period.Bounds())}}
+}
+
+// extent has the bounds, and the ends of each trail that had to be complete.
+func (s Summary) extent(in style) []fact {
 	var trails []string
 	for _, c := range s.Coverage {
 		for _, trail := range c.Trails {
 			trails = append(trails, in.prose(trail.String()))
 		}
 	}
-	return append(facts, labelled("Trail", trails, maxListed, "key")...)
+	return append(s.bounds(in), labelled("Trail", trails, maxListed, "key")...)
 }
 
 func (c Coverage) gaps() uint64 { return c.Logged - min(c.Given, c.Logged) + c.Outside }

@@ -29,6 +29,19 @@ func Line(text string) string {
 	return line.String()
 }
 
+// Cell returns text as a [Line] that no spreadsheet takes for a formula. An apostrophe goes before
+// a start that could be one. A semicolon counts as a start too, since it separates cells in many locales.
+func Cell(text string) string {
+	parts := strings.Split(text, ";")
+	for i, part := range parts {
+		start := strings.TrimLeftFunc(part, func(r rune) bool { return r == '"' || unicode.Is(unicode.Zs, r) })
+		if parts[i] = Line(part); strings.IndexAny(start, "=+-@\t\r\n＝＋－＠﹦﹢﹣﹫−") == 0 {
+			parts[i] = "'" + parts[i]
+		}
+	}
+	return strings.Join(parts, ";")
+}
+
 // Short abbreviates a hash or a key id, as agent-custody's reports do.
 func Short(hex string) string { return hex[:min(len(hex), 12)] }
 

@@ -18,6 +18,7 @@ func TestCompletions(t *testing.T) {
 		"verify --log-url ":             noFiles,
 		"verify --max-age ":             noFiles,
 		"submit --token-env COMPLETED_": "COMPLETED_TOKEN " + noFiles,
+		"list --csv ":                   files,
 		"pack --out ":                   files,
 		"export --out ":                 directories,
 		"export ":                       noFiles,

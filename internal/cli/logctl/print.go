@@ -20,15 +20,16 @@ type printer struct {
 	out    *bufio.Writer // keeps its first error for Flush
 	asJSON bool
 	text   verify.Text
+	files  jsonList
 
 	// alone holds until a second report shows that the file has several receipts.
-	alone  bool
-	first  *verify.Report
-	listed int
+	alone bool
+	first *verify.Report
 }
 
 func newPrinter(stdout io.Writer, asJSON, alone bool) *printer {
-	return &printer{out: bufio.NewWriter(stdout), asJSON: asJSON, alone: alone}
+	out := bufio.NewWriter(stdout)
+	return &printer{out: out, asJSON: asJSON, files: jsonList{out: out, name: "files"}, alone: alone}
 }
 
 func (p *printer) report(r verify.Report) error {
@@ -52,20 +53,11 @@ func (p *printer) startList() error {
 }
 
 func (p *printer) list(r verify.Report) error {
-	p.listed++
-	if !p.asJSON {
-		p.text.Add(r)
-		return nil
+	if p.asJSON {
+		return p.files.add(r)
 	}
-	before := ",\n    "
-	if p.listed == 1 {
-		before = "{\n  \"files\": [\n    "
-	}
-	entry, err := indented(r, "    ")
-	if err == nil {
-		_, err = p.out.WriteString(before + entry)
-	}
-	return err
+	p.text.Add(r)
+	return nil
 }
 
 func (p *printer) finish(summary verify.Summary, runErr error) error {
@@ -90,18 +82,42 @@ func (p *printer) finishList(summary verify.Summary, runErr error) error {
 	if !p.asJSON {
 		return p.text.Render(p.out, summary, runErr)
 	}
-	if p.listed == 0 && summary.Completeness == nil && summary.PassedOver == nil {
+	if !p.files.begun && summary.Completeness == nil && summary.PassedOver == nil {
 		return nil
 	}
+	return p.files.end(summary)
+}
+
+// jsonList writes an object whose first member is a list, entry by entry, and whose others are a summary's.
+type jsonList struct {
+	out   io.Writer
+	name  string
+	begun bool
+}
+
+func (l *jsonList) add(value json.Marshaler) error {
+	entry, err := indented(value, "    ")
+	if err == nil {
+		_, err = fmt.Fprintf(l.out, "%s\n    %s", cmp.Or(l.begin(), ","), entry)
+	}
+	return err
+}
+
+func (l *jsonList) end(summary verify.Summary) error {
 	members, err := indented(summary, "")
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = fmt.Fprintf(l.out, "%s\n  ],%s\n", l.begin(), strings.TrimPrefix(members, "{"))
 	}
-	if p.listed == 0 {
-		fmt.Fprint(p.out, "{\n  \"files\": [")
+	return err
+}
+
+// begin returns the object's start, the first time.
+func (l *jsonList) begin() string {
+	if l.begun {
+		return ""
 	}
-	fmt.Fprintf(p.out, "\n  ],%s\n", strings.TrimPrefix(members, "{"))
-	return nil
+	l.begun = true
+	return fmt.Sprintf("{\n  %q: [", l.name)
 }
 
 // maxExplained bounds the entries on stderr that say why a row did not pass.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/verify"
@@ -28,6 +29,8 @@ type verifyFlags struct {
 	asOfEvent            bool
 	// packExpected is set if the verifier names a pack as one. Any other keeps no policy's log from being asked.
 	packExpected bool
+	// listing, if not nil, shows the result in place of a report.
+	listing renderer
 }
 
 func verifyCommand() *cobra.Command {
@@ -54,19 +57,24 @@ An unreadable file, an unreachable log or a quorum that has not cosigned yet als
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
+	f.register(flags)
+	flags.BoolVar(&f.asOfEvent, "as-of-event", false, "unless another flag says when, judge as of the event in $GITHUB_EVENT_PATH less a grace, as the Action does")
+	flags.BoolVar(&f.asMarkdown, "markdown", false, "print a report for a pull request")
+	return cmd
+}
+
+// register adds the flags that list shares.
+func (f *verifyFlags) register(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	f.trust.register(flags)
 	flags.StringArrayVar(&f.witnessURLs, "witness-url", nil, "the `URL` of a witness to ask what it has seen of the log (repeatable)")
 	flags.StringVar(&f.proofs, "proofs", "", "the `DIR` that submit --proofs wrote; without --log-url, nothing is contacted")
 	f.scope.register(flags)
 	flags.BoolVar(&f.scope.given.Repository, "repository", false, "apply agent-custody's rules for a repository under review, as the Action does")
-	flags.BoolVar(&f.asOfEvent, "as-of-event", false, "unless another flag says when, judge as of the event in $GITHUB_EVENT_PATH less a grace, as the Action does")
 	flags.DurationVar(&f.maxDelay, "max-delay", 0, "fail a receipt that is dated more than this `DURATION`, such as 10m, before it provably existed")
 	flags.BoolVar(&f.allowPartial, "allow-partial", false, "exit 0 on PARTLY CHECKED")
 	flags.BoolVar(&f.asJSON, "json", false, "print the result as JSON")
-	flags.BoolVar(&f.asMarkdown, "markdown", false, "print a report for a pull request")
 	f.receipts.register(flags)
-	return cmd
 }
 
 func (f *verifyFlags) config(ctx context.Context) (verify.Config, error) {
@@ -108,6 +116,8 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 	if f.asMarkdown {
 		stderr = commandFree{stderr}
 		out = &markdownPrinter{stdout: cmd.OutOrStdout(), stderr: stderr}
+	} else if f.listing != nil {
+		out = f.listing
 	}
 	if f.asJSON || f.asMarkdown {
 		config.Skipped = func(path, reason string) { printSkipped(stderr, path, reason) }
