@@ -68,7 +68,8 @@ func (s *logServer) headsAround(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	ctx, view := r.Context(), s.log.Head()
+	ctx := r.Context()
+	view := s.log.HeadSince(ctx, q.at)
 	heads, err := q.heads(ctx, view)
 	// The newest tree may be the reader's bound, which must have its cosignatures and outlast the next append.
 	if err == nil && len(heads) > 0 && heads[len(heads)-1].Tree == view.Tree && s.log.HasCome(q.at) {

@@ -15,6 +15,7 @@ const (
 	// nearestTrees are asked for first, on each side. Each further request asks for widening times as many.
 	nearestTrees = 2
 	widening     = 8
+	maxOutward   = 2048
 )
 
 // HeadsAround returns heads that place a time among the log's leaves, smallest first: the nearest
@@ -64,7 +65,7 @@ const (
 
 // searchOutward returns the first wanted head on one side of a size, if there is one.
 func (s *session) searchOutward(ctx context.Context, route string, way side, size uint64, wanted func(checkpoint.SignedHead) bool) ([]checkpoint.SignedHead, error) {
-	for searched, limit := 0, nearestTrees; searched < maxKeptSearched && (way == above || size > 0); searched += limit {
+	for searched, limit := 0, nearestTrees; searched < maxOutward && (way == above || size > 0); searched += limit {
 		limit = min(limit*widening, wire.MaxHeadsLimit)
 		page, err := s.askHeads(ctx, fmt.Sprintf("%s&%s=%d", route, way, size), limit)
 		if err != nil {

@@ -13,13 +13,13 @@ import (
 const (
 	keptPerLeaf = 16
 	keptPage    = 256
-	// maxKeptSearched ends a search after more than a day of a busy log's history.
-	maxKeptSearched = 2048
+	// maxKeptSearched ends a search after a week of a busy log's history.
+	maxKeptSearched = 7 * 24 * 60
 )
 
 // KeptHeads returns, from the log's thinned history, the heads that date the
 // leaves at indexes: for each, the first that covers it and the first that also
-// satisfies wanted, among the next 2,048. wanted may be nil.
+// satisfies wanted, among the next 10,080. wanted may be nil.
 //
 // Leaves that lie close share a request. Heads that the log's keys did not sign
 // are passed over, and a log that serves no history has none.

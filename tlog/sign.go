@@ -103,6 +103,19 @@ func (l *Log) Head() *View {
 	return l.View()
 }
 
+// HeadSince is [Log.Head], but waits out the second for which a shared store's head may be older than at.
+func (l *Log) HeadSince(ctx context.Context, at time.Time) *View {
+	view := l.Head()
+	if !l.Shared() || !view.Time.Before(at) || !l.HasCome(at) {
+		return view
+	}
+	select {
+	case <-time.After(min(redateAfter, view.Time.Add(redateAfter).Sub(l.now()))):
+	case <-ctx.Done():
+	}
+	return l.Head()
+}
+
 // propose signs t under keys, as the log's newest head.
 func (l *Log) propose(t *tree, keys *keyring, at time.Time) (proposal, error) {
 	signed, err := keys.sign(checkpoint.Head{LogID: l.id, Tree: t.Tree, Time: at})

@@ -94,6 +94,9 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
+// ValidateForPack returns the error with which [Paths] would refuse these settings for any pack.
+func (c Config) ValidateForPack() error { return c.validate(true) }
+
 // validate refuses settings that would check less than they seem to.
 func (c Config) validate(packed bool) error {
 	named := c.Log.URL != "" || len(c.Log.Keys) > 0 || (c.Policy != nil && len(c.Policy.Logs) > 0) || (packed && c.Log.Pin != "")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -30,11 +31,13 @@ func packCommand() *cobra.Command {
 
 It holds the receipts, the log's signed and cosigned heads, and every leaf hash of the log.
 Other files that lie beside the receipts are left out. Values that receipts hold in clear stay in clear.
-The pack is then verified: --slice, --complete and the keys apply to that check.
+With --since or --until, only the receipts that were logged in that period are packed.
+The pack is then verified: --slice, --complete, --except and the keys apply to that check.
 
 Exit codes: 0 written and nothing failed, 1 a check failed, 2 not written, or written without a quorum.`,
 		Example: `  logctl pack receipts.db --issuer-key signing.key.pub --log-url http://127.0.0.1:8787 --out audit.pack
-  logctl verify audit.pack --issuer-key signing.key.pub --log-key log.vkey --complete`,
+  logctl verify audit.pack --issuer-key signing.key.pub --log-key log.vkey --complete
+  logctl pack receipts/ --trust team.trust --since 2026-03-01 --until 2026-04-01 --out march.pack`,
 		Args: needPaths,
 		RunE: f.run,
 	}
@@ -59,9 +62,13 @@ func (f *packFlags) run(cmd *cobra.Command, paths []string) error {
 	if err := needOneLog(config.Log, config.Policy); err != nil {
 		return usageError(cmd, err)
 	}
+	if err := config.ValidateForPack(); err != nil {
+		return fmt.Errorf("no pack was written: %w", err)
+	}
 	stderr := cmd.ErrOrStderr()
 	made, err := packer.Job{
 		Paths: paths, Out: f.out, Log: config.Log, Receipts: config.Receipts, Policy: config.Policy, Clock: config.Clock,
+		Since: config.Scope.Since, Until: config.Scope.Until, Issuers: config.Scope.Issuers,
 		Skipped: func(path, reason string) { printSkipped(stderr, path, reason) },
 	}.Run(cmd.Context())
 	if err != nil {
@@ -69,6 +76,21 @@ func (f *packFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	config.Scope.MaxAge = cmp.Or(config.Scope.MaxAge, verify.AnyAge) // its maker accepts its moment, though the log may have grown
 	return f.verify(cmd, config, made)
+}
+
+func printPicked(stdout, stderr io.Writer, picked packer.Picked) {
+	line := fmt.Sprintf("picked %d of %s", picked.Count, printable.Count(picked.Of, "receipt", "receipts"))
+	if picked.Margin > 0 {
+		line += fmt.Sprintf(", with %d that the signed heads put neither in the period nor outside it", picked.Margin)
+	}
+	if picked.Outside > 0 {
+		line += fmt.Sprintf(", with %d from outside the period that the others need to verify", picked.Outside)
+	}
+	fmt.Fprintln(stdout, line)
+	if picked.Unlogged > 0 {
+		fmt.Fprintf(stderr, "warning: left out %s that the log does not hold, and so no period does: `logctl verify` on the files says which\n",
+			printable.Count(picked.Unlogged, "receipt", "receipts"))
+	}
 }
 
 func (f *packFlags) verify(cmd *cobra.Command, config verify.Config, made packer.Result) error {
@@ -86,6 +108,9 @@ func (f *packFlags) verify(cmd *cobra.Command, config verify.Config, made packer
 	unwritten := text.Render(stdout, summary, err)
 	fmt.Fprintf(stdout, "\nwrote %s: %s, and the whole tree (%s) of log %s\n",
 		printable.Line(f.out), printable.Count(made.Files, "file", "files"), printable.Count(made.Head.Tree.Size, "leaf", "leaves"), printable.Line(made.Log.LogID))
+	if made.Picked != nil {
+		printPicked(stdout, cmd.ErrOrStderr(), *made.Picked)
+	}
 	if len(inClear) > 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "warning: receipts in this pack hold values in clear (%.200s), and whoever gets it can read them\n",
 			printable.Line(strings.Join(slices.Sorted(maps.Keys(inClear)), ", ")))
@@ -93,7 +118,7 @@ func (f *packFlags) verify(cmd *cobra.Command, config verify.Config, made packer
 	switch err = cmp.Or(err, unwritten); {
 	case summary.Verdict() == verify.NotVerified:
 		cause := "the pack was written, but does not verify"
-		if made.Head.Tree.Size > made.Began {
+		if made.Head.Tree.Size > made.Began && config.Scope.Until.IsZero() {
 			cause += fmt.Sprintf(". The log grew meanwhile: if the issuer is still at work, pack again, or verify with --to %d", made.Began)
 		}
 		printError(cmd.ErrOrStderr(), errors.New(cause))

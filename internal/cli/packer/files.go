@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -30,7 +31,11 @@ func (r *recording) addFiles(ctx context.Context, w *pack.Writer, inputs []input
 			return err
 		}
 	}
-	if err := r.place(ctx, reader.Chains()); err != nil {
+	chains := reader.Chains()
+	for _, chain := range chains {
+		r.issuers.Add(chain)
+	}
+	if err := r.place(ctx, chains); err != nil {
 		return err
 	}
 	return r.lookUp(ctx)
@@ -48,21 +53,37 @@ func (in input) add(w *pack.Writer, reader *receipt.Reader) ([]receipt.Item, err
 	case pack.Starts(start) || pack.Is(in.path):
 		return nil, intake.ErrPack(in.path)
 	case strings.HasPrefix(string(start), pack.DatabaseStart):
-		return in.addDatabase(w, reader)
+		in.name += ".jsonl"
+		return in.addLines(w, reader)
+	case in.chained:
+		return in.addLines(w, reader)
 	}
-	return in.copy(w, reader, content)
+	items, err := in.copy(w, reader, content)
+	if err == nil && in.only != nil && !slices.ContainsFunc(items, in.isPicked) {
+		err = fmt.Errorf("%s changed while it was packed: pack again", in.path)
+	}
+	return items, err
 }
 
-func (in input) addDatabase(w *pack.Writer, reader *receipt.Reader) ([]receipt.Item, error) {
+func (in input) isPicked(item receipt.Item) bool {
+	return slices.ContainsFunc(item.Leaves, func(leaf receipt.Leaf) bool { return in.only(leaf.Hash) })
+}
+
+// addLines packs the receipts of a database or a chained file as JSON Lines. With none picked, not even its name is packed.
+func (in input) addLines(w *pack.Writer, reader *receipt.Reader) (items []receipt.Item, err error) {
 	lines, snapshot := io.Pipe()
 	done := make(chan error, 1)
 	go func() {
-		err := receipt.WriteJSONL(snapshot, in.path)
+		_, err := receipt.WriteChosenJSONL(snapshot, in.path, in.only)
 		done <- err
 		snapshot.CloseWithError(err)
 	}()
 	defer lines.Close()
-	items, err := input{path: in.path, name: in.name + ".jsonl"}.copy(w, reader, lines)
+	content := bufio.NewReader(lines)
+	if _, err = content.Peek(1); in.only != nil && (errors.Is(err, io.EOF) || errors.Is(err, receipt.ErrEmpty)) {
+		return nil, nil
+	}
+	items, err = in.copy(w, reader, content)
 	select {
 	case unread := <-done:
 		return items, cmp.Or(unread, err)

@@ -30,6 +30,9 @@ type input struct {
 	path, name string
 	// named is false for a file that was found in a directory.
 	named bool
+	// only, if not nil, picks the receipts to pack. A file that is not chained goes in whole, for one of them.
+	only    func(leaf checkpoint.Hash) bool
+	chained bool
 }
 
 // listing is what goes into a pack.
@@ -49,7 +52,7 @@ func (j Job) list() (*listing, error) {
 	if err := l.dropPlainFiles(); err != nil {
 		return nil, err
 	}
-	if len(l.inputs) == 0 {
+	if len(l.inputs) == 0 && !j.Issuers { // to that question, nothing is an answer
 		return nil, intake.ErrNoFiles
 	}
 	return l, nil

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
@@ -28,6 +29,10 @@ type Job struct {
 	Receipts receipt.Options
 	// Policy, if not nil, names the quorum without which nothing is written.
 	Policy *checkpoint.Policy
+	// Since and Until, unless zero, limit the pack to the receipts that were logged between them.
+	Since, Until time.Time
+	// Issuers says that the pack must answer for all of the trusted issuers' trails in that time.
+	Issuers bool
 	// Skipped, if not nil, is told of what is passed over in a directory.
 	Skipped intake.SkipFunc
 	// Clock may be nil, for the system's.
@@ -37,8 +42,10 @@ type Job struct {
 // Result describes a pack that was written. It has not been verified.
 type Result struct {
 	Files int
-	Log   client.Identity
-	Head  checkpoint.SignedHead
+	// Picked is nil unless the job has a period.
+	Picked *Picked
+	Log    client.Identity
+	Head   checkpoint.SignedHead
 	// Began is the log's size before any file was read.
 	Began uint64
 	// Unwitnessed reports a log whose witnesses have not cosigned all that was packed.
@@ -58,6 +65,13 @@ func (j Job) Run(ctx context.Context) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
+	var picked *Picked
+	if j.hasPeriod() {
+		picked = new(Picked)
+		if listed.inputs, *picked, err = r.pick(ctx, j, listed.inputs); err != nil {
+			return result, err
+		}
+	}
 	err = disk.Write(j.Out, 0o600, func(out io.Writer) error {
 		w, err := pack.NewWriter(out)
 		if err != nil {
@@ -66,10 +80,15 @@ func (j Job) Run(ctx context.Context) (result Result, err error) {
 		if err := r.addFiles(ctx, w, listed.inputs, receipt.NewReader(j.Receipts)); err != nil {
 			return err
 		}
+		if j.Issuers && !j.hasPeriod() {
+			if err := r.eachEntry(ctx, r.issuers, func(entry checkpoint.TrailEntry) { r.entries = append(r.entries, entry.Index) }); err != nil {
+				return err
+			}
+		}
 		result, err = r.finish(ctx, w, listed.leftOut)
+		result.Files, result.Picked = w.Files(), picked
 		return err
 	})
-	result.Files = len(listed.inputs)
 	return result, err
 }
 
@@ -80,6 +99,10 @@ type recording struct {
 	began     checkpoint.SignedHead
 	handovers int
 	witnesses *witnesses
+	period    period
+	issuers   *receipt.Issuers
+	// entries are the leaves of the issuers' trails that the question covers, whether or not their receipts are at hand.
+	entries []uint64
 
 	// unasked are leaves and slots yet to be looked up, and indexes where the others lie.
 	unasked []sought
@@ -93,7 +116,7 @@ func (j Job) connect(ctx context.Context) (*recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &recording{}
+	r := &recording{issuers: receipt.NewIssuers(j.Receipts)}
 	if r.log, err = client.New(config); err != nil {
 		return nil, err
 	}
@@ -110,6 +133,10 @@ func (j Job) connect(ctx context.Context) (*recording, error) {
 	if err := r.witnesses.ask(ctx); errors.Is(err, errors.ErrUnsupported) {
 		return nil, errors.New("this log speaks only agent-custody's protocol, which has no tiles, so it cannot be packed")
 	} else if err != nil {
+		return nil, err
+	}
+	// The bounds come first, so that the pack's head is no older than any of theirs.
+	if err := r.findPeriod(ctx, j.Since, j.Until); err != nil {
 		return nil, err
 	}
 	if r.began, err = r.log.Head(ctx); err != nil {
@@ -134,7 +161,7 @@ func (r *recording) finish(ctx context.Context, w *pack.Writer, leftOut []pack.L
 	if err := r.witnesses.await(ctx, max(needed, r.began.Tree.Size)); err != nil {
 		return result, err
 	}
-	kept, err := r.log.KeptHeads(ctx, r.indexes, r.witnesses.suffices)
+	kept, err := r.log.KeptHeads(ctx, slices.Concat(r.indexes, r.entries), r.witnesses.suffices)
 	if err != nil {
 		return result, fmt.Errorf("fetching the heads that date the receipts: %w", err)
 	}
@@ -157,7 +184,7 @@ func (r *recording) finish(ctx context.Context, w *pack.Writer, leftOut []pack.L
 		return result, err
 	}
 	head := result.Head
-	heads := slices.DeleteFunc(slices.Concat(r.witnesses.heads, kept), func(h checkpoint.SignedHead) bool { return h.Tree.Size > head.Tree.Size })
+	heads := slices.DeleteFunc(slices.Concat(r.witnesses.heads, r.period.heads, pack.Thin(kept)), func(h checkpoint.SignedHead) bool { return h.Tree.Size > head.Tree.Size })
 	log := pack.Log{Head: wire.HeadOf(head), Keys: result.Log.Keys, Handovers: trust.Envelopes(result.Log.Handovers), LeftOut: leftOut}
 	if err := w.Finish(log, heads, r.log.Leaves(ctx, head.Tree, 0)); err != nil {
 		return result, err

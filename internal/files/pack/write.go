@@ -57,6 +57,28 @@ func (w *Writer) Add(name string) (io.Writer, error) {
 	return w.create(filesPrefix+name, zip.Deflate)
 }
 
+// Files returns how many files have been added.
+func (w *Writer) Files() int { return len(w.names) }
+
+// Thin drops every other one of ascending heads, but never the last, until they leave room in a
+// pack for some more. The leaves that a dropped head dated are then dated by the next.
+func Thin(heads []checkpoint.SignedHead) []checkpoint.SignedHead {
+	const share = 0.9
+	size := 0
+	for _, head := range heads {
+		line, _ := json.Marshal(wire.HeadOf(head)) // strings always encode
+		size += len(line) + 1
+	}
+	if len(heads) < 2 || len(heads) <= share*maxHeads && float64(size) <= share*maxHeadsBytes {
+		return heads
+	}
+	var half []checkpoint.SignedHead
+	for i := (len(heads) - 1) % 2; i < len(heads); i += 2 {
+		half = append(half, heads[i])
+	}
+	return Thin(half)
+}
+
 // Finish writes the log's side. leaves must be all those of its head, and heads
 // are the cosigned and the kept ones.
 func (w *Writer) Finish(log Log, heads []checkpoint.SignedHead, leaves iter.Seq2[[]checkpoint.Hash, error]) error {
