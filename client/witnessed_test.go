@@ -135,3 +135,23 @@ func TestAWitnessedAppendCountsNoFutureDateAndNoKeyOfTheLog(t *testing.T) {
 		}
 	}
 }
+
+func TestALogsPolicyNamesNoLogIssuerOrURL(t *testing.T) {
+	log, policy := startWitnessed(t)
+	told := func(change func(*wire.Witnesses)) (*checkpoint.Policy, error) {
+		return clientOf(t, alter(t, log.Handler, "/witnesses", change)).WitnessPolicy(t.Context())
+	}
+	got, err := told(func(answer *wire.Witnesses) {
+		if answer.Policy != policy.WitnessesOnly().Text() {
+			t.Errorf("the log tells %q", answer.Policy)
+		}
+		answer.Policy = policy.Text() + "log " + checkpoint.GenerateKey().Public().VerifierKey("other") + "\n" +
+			"issuer ci " + checkpoint.GenerateKey().Public().VerifierKey("ci")
+	})
+	if check(t, err); len(got.Logs)+len(got.Issuers) > 0 || got.Witnesses[0].URL != "" || got.Witnesses[0].Key.String() != policy.Witnesses[0].Key.String() {
+		t.Errorf("got %s", got.Text())
+	}
+	wantUnchecked(t, errOf(told(func(answer *wire.Witnesses) { answer.Policy = "" })), "does not tell its quorum")
+	wantUnchecked(t, errOf(told(func(answer *wire.Witnesses) { answer.Policy = "quorum most" })), "did not answer")
+	wantUnchecked(t, errOf(told(func(answer *wire.Witnesses) { answer.Witnesses[0].VerifierKey = "" })), "yet to learn")
+}

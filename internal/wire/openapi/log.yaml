@@ -164,8 +164,8 @@ paths:
       responses:
         <<: *errors
         "200":
-          description: "`quorum` says whether those that answer meet the log's policy."
-          content: {application/json: {schema: {type: object, required: [quorum, witnesses], properties: {quorum: *boolean, witnesses: {type: array, items: {$ref: "#/components/schemas/WitnessStatus"}}}}}}
+          description: "`quorum` says whether those that answer meet the log's policy. `policy` is its witness, group and quorum lines, with no URL, once every key is known."
+          content: {application/json: {schema: {type: object, required: [quorum, witnesses], properties: {quorum: *boolean, policy: {type: string}, witnesses: {type: array, items: {$ref: "#/components/schemas/WitnessStatus"}}}}}}
 
   /ready:
     get:

@@ -5,6 +5,7 @@ await has_quorum
 next 'RESULT: VERIFIED'
 next 'RESULT: VERIFIED'
 next 'RESULT: VERIFIED' '1 witness'
+next 'wrote team.trust' 'quorum 1-of-1' 'RESULT: VERIFIED' '1 witness'
 
 next '1 file, and the whole tree (1 leaf)'
 # The auditor has no network, and remembers nothing.
