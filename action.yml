@@ -8,9 +8,12 @@ inputs:
   path:
     description: The directories or files of receipts, one on each line.
     default: .custody/receipts
+  trust:
+    description: The trust file, which names the issuers, the log and its witnesses. Give this or issuer-key.
+    default: (not given)
   issuer-key:
     description: The issuers' public key files, one on each line.
-    required: true
+    default: (not given)
   principal-key:
     description: The public key files of those who sign grants, one on each line.
     default: (not given)
@@ -33,7 +36,9 @@ inputs:
     description: A tlog-policy file that names the log and the witnesses who must have cosigned.
     default: (not given)
   complete:
-    description: If true, every leaf of the log in the range must belong to one of the receipts.
+    description: >-
+      If issuer, the receipts must be all that the trusted issuers logged.
+      If true, every leaf of the log in the range must belong to one of them.
     default: 'false'
   from:
     description: Where that range starts, as for logctl verify --from.
@@ -41,6 +46,20 @@ inputs:
   to:
     description: Where that range ends, as for logctl verify --to.
     default: (not given)
+  since:
+    description: Ask for all that the trusted issuers logged from this date or RFC 3339 time on.
+    default: (not given)
+  until:
+    description: >-
+      Judge as of this date or RFC 3339 time, or as of now if it is "now". The default is the time of the event less a
+      grace of 5 minutes, rounded down to a whole minute. It does not apply with slice or to, or where no log is asked.
+    default: (not given)
+  except:
+    description: The leaves of known strays that a complete set may lack, one on each line or with commas.
+    default: (not given)
+  slice:
+    description: If true, ask only that a chain's receipts are logged, and not that it is whole.
+    default: 'false'
   max-delay:
     description: Fail a receipt that is dated more than this, such as 10m, before it provably existed.
     default: (not given)
@@ -78,6 +97,7 @@ runs:
       env:
         ACTION_PATH: ${{ github.action_path }}
         INPUT_PATH: ${{ inputs.path }}
+        INPUT_TRUST: ${{ inputs.trust }}
         INPUT_ISSUER_KEY: ${{ inputs.issuer-key }}
         INPUT_PRINCIPAL_KEY: ${{ inputs.principal-key }}
         INPUT_APPROVAL_KEY: ${{ inputs.approval-key }}
@@ -89,6 +109,10 @@ runs:
         INPUT_COMPLETE: ${{ inputs.complete }}
         INPUT_FROM: ${{ inputs.from }}
         INPUT_TO: ${{ inputs.to }}
+        INPUT_SINCE: ${{ inputs.since }}
+        INPUT_UNTIL: ${{ inputs.until }}
+        INPUT_EXCEPT: ${{ inputs.except }}
+        INPUT_SLICE: ${{ inputs.slice }}
         INPUT_MAX_DELAY: ${{ inputs.max-delay }}
         INPUT_ALLOW_PARTIAL: ${{ inputs.allow-partial }}
         INPUT_GITHUB_TOKEN: ${{ inputs.github-token }}

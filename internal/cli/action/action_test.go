@@ -50,10 +50,10 @@ func newPullRequest(t *testing.T, options logtest.Options, comments ...githubtes
 	return p
 }
 
-func (p *pullRequest) write(name string, content []byte) string {
-	path := filepath.Join(p.workspace, name)
-	must(p.t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(p.t, os.WriteFile(path, content, 0o600))
+func (j *job) write(name string, content []byte) string {
+	path := filepath.Join(j.workspace, name)
+	must(j.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(j.t, os.WriteFile(path, content, 0o600))
 	return path
 }
 
@@ -62,14 +62,14 @@ func (p *pullRequest) add(bundle custodytest.Bundle) {
 }
 
 // expect also requires that the last comment is the summary, and that the runner was told nothing.
-func (p *pullRequest) expect(inputs with, code int, says ...string) {
-	p.t.Helper()
-	o := p.run(inputs)
-	comments := p.github.Comments()
+func (j *job) expect(inputs with, code int, says ...string) {
+	j.t.Helper()
+	o := j.run(inputs)
+	comments := j.github.Comments()
 	if o.code != code || len(comments) == 0 || comments[len(comments)-1].Body != o.summary || o.commands() != nil ||
 		!strings.HasPrefix(o.summary, verify.MarkdownMarker+"\n") || strings.Contains(o.log, githubtest.Token) ||
 		slices.ContainsFunc(says, func(text string) bool { return !strings.Contains(o.summary, text) }) {
-		p.t.Fatalf("with %q: exit code %d and %d comments, want %d and %q:\n%s", inputs, o.code, len(comments), code, says, o.log)
+		j.t.Fatalf("with %q: exit code %d and %d comments, want %d and %q:\n%s", inputs, o.code, len(comments), code, says, o.log)
 	}
 }
 
@@ -181,6 +181,10 @@ func TestNoCommentIsNoFailure(t *testing.T) {
 	check(with{"github-token": githubtest.ReadOnlyToken, "log-id": "another"}, 1, 2, "403")
 	check(with{"github-token": "synthetic-expired"}, 0, 1, "Bad credentials")
 	check(with{"github-token": ""}, 0, 0, "")
+	p.event = fmt.Sprintf(`{"pull_request": {"number": %d, "head": {"repo": {"id": 2}}, "base": {"repo": {"id": 1}}}}`, githubtest.Number)
+	check(with{"github-token": githubtest.ReadOnlyToken}, 0, 2, "")
+	check(with{"github-token": githubtest.ReadOnlyToken, "log-id": "another"}, 1, 2, "")
+	check(with{"github-token": "synthetic-expired"}, 0, 1, "Bad credentials")
 	p.event = `{"ref": "refs/heads/main"}`
 	check(nil, 0, 0, "")
 	p.event = "cut"

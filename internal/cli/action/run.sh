@@ -5,6 +5,7 @@ set -eo pipefail
 
 logctl=$RUNNER_TEMP/receiptlog/logctl
 report=$(mktemp "$RUNNER_TEMP/receiptlog-report.XXXXXX")
+unset LOGCTL_TRUST # the inputs alone say whom to trust
 
 # add INPUT PREFIX TEXT adds an argument for each line of TEXT that is not blank.
 # There must be one, or an unset variable in the workflow would turn a check off.
@@ -33,6 +34,15 @@ switch() {
   if [[ $2 != false ]]; then one "$1" "$2"; fi
 }
 
+# as_of TEXT is one for the input until. logctl's own default is now, and the action's is the event.
+as_of() {
+  case ${1//[[:space:]]/} in
+    '(notgiven)') args+=(--as-of-event) ;;
+    [Nn][Oo][Ww]) ;;
+    *) one until "$1" ;;
+  esac
+}
+
 # refuse_links PATH... keeps a pull request from passing off another directory's receipts as its own.
 refuse_links() {
   local path
@@ -48,8 +58,9 @@ refuse_links() {
 
 verify() {
   args=()
+  one trust "$INPUT_TRUST"
   many issuer-key "$INPUT_ISSUER_KEY"
-  if ((${#args[@]} == 0)); then problem="the input issuer-key is empty: name the issuers' public key files"; fi
+  if ((${#args[@]} == 0)) && [[ -z $problem ]]; then problem="give the input trust or issuer-key, to say whose receipts these must be"; fi
   many principal-key "$INPUT_PRINCIPAL_KEY"
   many approval-key "$INPUT_APPROVAL_KEY"
   many log-key "$INPUT_LOG_KEY"
@@ -59,8 +70,12 @@ verify() {
   one policy "$INPUT_POLICY"
   one from "$INPUT_FROM"
   one to "$INPUT_TO"
+  one since "$INPUT_SINCE"
+  as_of "$INPUT_UNTIL"
+  many except "$INPUT_EXCEPT"
   one max-delay "$INPUT_MAX_DELAY"
   switch complete "$INPUT_COMPLETE"
+  switch slice "$INPUT_SLICE"
   switch allow-partial "$INPUT_ALLOW_PARTIAL"
   args+=(--)
   local flags=${#args[@]}

@@ -78,6 +78,8 @@ type job struct {
 	github    *githubtest.Server
 	event     string
 	inputs    map[string]string
+	// env is what the workflow adds to the environment of every step.
+	env []string
 }
 
 type outcome struct {
@@ -127,7 +129,7 @@ func (j *job) run(inputs map[string]string) (o outcome) {
 	for _, s := range action.Runs.Steps {
 		run := func() {
 			cmd := exec.Command(s.Shell, "--noprofile", "--norc", "-eo", "pipefail", "-c", j.expand(s.Run, contexts))
-			cmd.Dir, cmd.Env = j.workspace, slices.Clone(env)
+			cmd.Dir, cmd.Env = j.workspace, slices.Concat(env, j.env)
 			for name, value := range s.Env {
 				cmd.Env = append(cmd.Env, fmt.Sprintf("%s=%s", name, j.expand(value, contexts)))
 			}

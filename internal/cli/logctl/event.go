@@ -1,13 +1,16 @@
 package logctl
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/cli/prcomment"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/verify"
 )
 
@@ -19,7 +22,7 @@ const graceMinutes = 5
 
 // judgeAsOfEvent has config judge as of the workflow's event less the grace, unless it has no use for such a time.
 // It returns the sentence that tells a reader so, or "".
-func judgeAsOfEvent(config *verify.Config) string {
+func judgeAsOfEvent(ctx context.Context, config *verify.Config) string {
 	scope, now := &config.Scope, config.Clock.Now()
 	if config.Log.URL == "" && !config.AskPolicyLogs || scope.Slice || scope.To != nil || !scope.Until.IsZero() {
 		return ""
@@ -31,12 +34,29 @@ func judgeAsOfEvent(config *verify.Config) string {
 	}
 	// The log's bounds are exact at whole minutes.
 	until := at.Add(-graceMinutes * time.Minute).Truncate(time.Minute).UTC()
-	if !until.After(scope.Since) || until.After(now) {
+	// A period or range that begins inside the grace would be empty, and any set complete.
+	if until.After(now) || !until.After(scope.Since) || scope.Complete && !rangeBeganBefore(ctx, *config, until) {
 		return ""
 	}
 	scope.Until = until
 	return fmt.Sprintf("Judged as of %s UTC, a grace of %d minutes before %s. Receipts that were logged later may be left out.",
 		until.Format("2 January 2006, 15:04"), graceMinutes, before)
+}
+
+// rangeBeganBefore takes the log's word, and remembers nothing. A lie or an error can only have the
+// set judged as of now, by a run that reports it.
+func rangeBeganBefore(ctx context.Context, config verify.Config, at time.Time) bool {
+	config.Log.StateDir = ""
+	named, err := config.Log.ForPolicy(ctx, config.Policy)
+	if err != nil {
+		return false
+	}
+	log, err := client.New(named)
+	if err != nil {
+		return false
+	}
+	heads, err := log.HeadsAround(ctx, at, nil, nil)
+	return err == nil && trust.BoundOf(at, heads, nil, config.Clock.Now()).Before > config.Scope.From
 }
 
 // tell adds a sentence, if there is one, below the report.

@@ -67,6 +67,7 @@ func TestAgentCustodysOwnLog(t *testing.T) {
 			{[]string{"submit", local, "--proofs", t.TempDir()}, 2, "leave out --proofs"},
 			{[]string{"submit", local}, 0, "(leaf 2)"},
 			{[]string{"verify", first, second, "--issuer-key", key}, 0, "RESULT: VERIFIED"},
+			{[]string{"verify", first, second, "--issuer-key", key, "--as-of-event"}, 0, "RESULT: VERIFIED"},
 			{[]string{"verify", first, "--issuer-key", key, "--scan"}, 0, "this kind of log has no slots"},
 			{[]string{"verify", foreign, "--issuer-key", key}, 1, "another-tenant"},
 			{[]string{"verify", local, "--issuer-key", key, "--allow-partial"}, 2, "none can be fetched"},

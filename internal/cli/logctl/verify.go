@@ -109,7 +109,7 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	if f.asOfEvent {
-		defer f.tell(cmd, judgeAsOfEvent(&config))
+		defer f.tell(cmd, judgeAsOfEvent(cmd.Context(), &config))
 	}
 	stderr := cmd.ErrOrStderr()
 	var out renderer = newPrinter(cmd.OutOrStdout(), f.asJSON, isOneFile(paths) && !config.Scope.Complete && !packed)
