@@ -57,6 +57,19 @@ func TestEachFormatIsCheckedAndLogctlRepeatsTheCheck(t *testing.T) {
 	}
 }
 
+func TestMarkersChangeNoAnswer(t *testing.T) {
+	s, b, dir := newSite(t), newTab(t), t.TempDir()
+	chain := chaintest.New("demo", chaintest.NewKey()).Add(90) // its entries cross the edge of a tile
+	chain.Key.Write(t, dir, "issuer.pub")
+	s.append(chain.Receipts[0].Leaf()) // it is entered later, so the log holds it twice
+	path := chaintest.Write(t, dir, "chain.jsonl", chaintest.JSONL(chain.Receipts...))
+	shell(t, dir, "logctl submit chain.jsonl --issuer-key issuer.pub --log-url "+s.url, 0, "sequence 1 to 90")
+	b.open(s.url)
+	b.choose(path).want(logged, "All 90 receipts were", "271 entries")
+	shell(t, dir, b.await("#command"), 0, "PARTLY CHECKED")
+	b.choose(chaintest.Write(t, dir, "longer.jsonl", chaintest.JSONL(chain.Add(1).Receipts[89:]...))).want("Not all logged", "1 of these 2 receipts is not in the log")
+}
+
 func TestAHashIsTakenAsPeopleCopyItAndCanBeShared(t *testing.T) {
 	s, b := newSite(t), newTab(t)
 	content := []byte("minutes")

@@ -66,6 +66,7 @@ func TestAgentCustodysOwnLog(t *testing.T) {
 		}{
 			{[]string{"submit", local, "--proofs", t.TempDir()}, 2, "leave out --proofs"},
 			{[]string{"submit", local}, 0, "(leaf 2)"},
+			{[]string{"submit", local, "--issuer-key", key}, 0, "note: this log keeps no trails"},
 			{[]string{"verify", first, second, "--issuer-key", key}, 0, "RESULT: VERIFIED"},
 			{[]string{"verify", first, second, "--issuer-key", key, "--as-of-event"}, 0, "RESULT: VERIFIED"},
 			{[]string{"verify", first, "--issuer-key", key, "--scan"}, 0, "this kind of log has no slots"},

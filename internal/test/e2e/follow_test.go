@@ -102,15 +102,15 @@ func (s *followScene) awaitLeaf(leaf checkpoint.Hash) {
 	eventually(s.t, "the leaf is logged", func() bool { return slices.Contains(s.log.leaves(), leaf) })
 }
 
-// wantExactly requires that the log is these receipts, each once, in order and after its slot.
+// wantExactly requires that the log is these receipts, each once, in order and after its marker and its slot.
 func (s *followScene) wantExactly(receipts []chaintest.Receipt) {
 	s.t.Helper()
 	promises, leaves := judge.New(), s.log.leaves()
 	for i, r := range receipts {
-		promises.Acknowledged(r.Leaf(), uint64(2*i+1))
+		promises.Acknowledged(r.Leaf(), uint64(3*i+2))
 	}
 	rotations := bytes.Count(chaintest.JSONL(receipts...), []byte(`"keyRotation"`)) // each has two records, which these tests log last
-	if check(s.t, promises.Verdict(leaves)); len(leaves) != 2*len(receipts)+4*rotations {
+	if check(s.t, promises.Verdict(leaves)); len(leaves) != 3*len(receipts)+6*rotations {
 		s.t.Fatalf("the log has %d leaves for %d receipts", len(leaves), len(receipts))
 	}
 }

@@ -144,7 +144,7 @@ func TestProxyCarriesLogctl(t *testing.T) {
 			s.run("logctl submit chain.jsonl --token-env TOKEN"+verify, 0)
 			s.run("logctl verify chain.jsonl"+verify, 0, "RESULT: VERIFIED")
 			s.run("logctl verify chain.jsonl --scan"+verify, 0, "RESULT: VERIFIED")
-			s.run("logctl monitor --once --json"+log, 0, fmt.Sprintf(`"treeSize": %d,`, 250+2*len(chain.Receipts)))
+			s.run("logctl monitor --once --json"+log, 0, fmt.Sprintf(`"treeSize": %d,`, 250+3*len(chain.Receipts)))
 		}
 		// This was the whole chain when the first tiles were cached.
 		s.write("cut.jsonl", chaintest.JSONL(chain.Receipts[:2]...))
