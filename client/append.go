@@ -19,6 +19,8 @@ type Entry struct {
 	// leaf for it gives a [SlotError].
 	Slot *checkpoint.Hash
 	// Trail, if set, is the [checkpoint.PublicKey.TrailID] of the issuer key in whose trail Leaf is entered.
+	// A log that has no trails gives an error that matches [errors.ErrUnsupported], and may have logged Leaf.
+	// With a token that is bound to issuer keys, an entry without a Trail goes to the first key's.
 	Trail *checkpoint.Hash
 }
 
@@ -26,6 +28,16 @@ type Entry struct {
 type Proof struct {
 	Inclusion checkpoint.Inclusion
 	Head      checkpoint.SignedHead
+	// Position is the leaf's in the Trail that an append named, and otherwise 0. Head's tree is
+	// proved to have the leaf after that position's marker. That the trail has no gap before it is not checked.
+	Position uint64
+}
+
+// Placed says where the log has an entry.
+type Placed struct {
+	Index uint64
+	// Position is as in [Proof].
+	Position uint64
 }
 
 // Append logs one entry and returns once the log has it on disk. A leaf that is
@@ -42,6 +54,9 @@ func (c *Client) appendBy(ctx context.Context, entry Entry, send func(*session) 
 	s, err := c.connect(ctx)
 	if err == nil && entry.Slot != nil {
 		err = s.needs("slots")
+	}
+	if err == nil && entry.Trail != nil {
+		err = s.needs("trails")
 	}
 	if err != nil {
 		return Proof{}, err
@@ -63,6 +78,12 @@ func (c *Client) appendBy(ctx context.Context, entry Entry, send func(*session) 
 	}
 	if err := s.recordCurrent(ctx, proof.Head, floor, &first); err != nil {
 		return Proof{}, err
+	}
+	if entry.Trail != nil {
+		proof.Position = answer.Position
+		if err := s.provePosition(ctx, entry, proof); err != nil {
+			return Proof{}, err
+		}
 	}
 	return proof, nil
 }
@@ -94,22 +115,32 @@ func slotMisplaced(index uint64) error {
 // AppendBatch logs entries in order and returns their indexes. Each 10,000 are
 // logged all or none, so after an error it returns the indexes of those done.
 func (c *Client) AppendBatch(ctx context.Context, entries []Entry) ([]uint64, error) {
+	placed, err := c.PlaceBatch(ctx, entries)
+	indexes := slices.Grow([]uint64(nil), len(placed))
+	for _, p := range placed {
+		indexes = append(indexes, p.Index)
+	}
+	return indexes, err
+}
+
+// PlaceBatch is [Client.AppendBatch] that also returns the entries' positions in their trails.
+func (c *Client) PlaceBatch(ctx context.Context, entries []Entry) ([]Placed, error) {
 	s, err := c.connectFor(ctx, "batches")
 	if err != nil {
 		return nil, err
 	}
-	indexes := make([]uint64, 0, len(entries))
+	placed := make([]Placed, 0, len(entries))
 	for batch := range slices.Chunk(entries, wire.MaxBatch) {
 		added, err := s.appendBatch(ctx, batch)
 		if err != nil {
-			return indexes, slotConflict(err, batch, len(indexes))
+			return placed, slotConflict(err, batch, len(placed))
 		}
-		indexes = append(indexes, added...)
+		placed = append(placed, added...)
 	}
-	return indexes, nil
+	return placed, nil
 }
 
-func (s *session) appendBatch(ctx context.Context, entries []Entry) ([]uint64, error) {
+func (s *session) appendBatch(ctx context.Context, entries []Entry) ([]Placed, error) {
 	body := wire.BatchRequest{Leaves: make([]wire.Entry, len(entries))}
 	for i, entry := range entries {
 		body.Leaves[i] = entry.wire()
@@ -139,7 +170,33 @@ func (s *session) appendBatch(ctx context.Context, entries []Entry) ([]uint64, e
 		}
 		claims = append(claims, claim{entries[i].Leaf, index})
 	}
-	return answer.Indexes, s.checkClaims(ctx, head.Tree, claims)
+	if err := s.checkClaims(ctx, head.Tree, claims); err != nil {
+		return nil, err
+	}
+	return s.withPositions(ctx, head.Tree, entries, answer)
+}
+
+// withPositions adds checked positions to an answer's indexes, which are checked already.
+func (s *session) withPositions(ctx context.Context, tree checkpoint.Tree, entries []Entry, answer wire.Batch) ([]Placed, error) {
+	if answer.Positions != nil && len(answer.Positions) != len(entries) {
+		return nil, trust.Failedf("the log gave %d positions for %d leaves", len(answer.Positions), len(entries))
+	}
+	placed := make([]Placed, len(entries))
+	var claimed []checkpoint.TrailEntry
+	for i, entry := range entries {
+		if placed[i].Index = answer.Indexes[i]; entry.Trail == nil {
+			continue
+		}
+		if answer.Positions != nil {
+			placed[i].Position = answer.Positions[i]
+		}
+		inTrail, err := s.claimedEntry(entry, placed[i].Index, placed[i].Position)
+		if err != nil {
+			return nil, err
+		}
+		claimed = append(claimed, inTrail)
+	}
+	return placed, s.checkPositions(ctx, tree, claimed)
 }
 
 func (e Entry) wire() wire.Entry { return wire.Entry{LeafHash: e.Leaf, Slot: e.Slot, Trail: e.Trail} }

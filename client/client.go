@@ -2,15 +2,15 @@
 //
 // Every head that a [Client] returns is signed by the log's key, names the
 // log's id, and is consistent with the newest head that the client saw before.
-// Every index that it returns is proved to hold the leaf. When the log hands
-// over to a new key, the client follows by itself.
+// Every index that it returns is proved to hold the leaf, and so is every position in a trail.
+// When the log hands over to a new key, the client follows by itself.
 //
 // An error that matches [ErrCheckFailed] means that the log is wrong. Any other
 // means that it could not be asked, or refused.
 //
 // [Client.Append], [Client.Head], [Client.Consistency] and [Client.Confirm] also
-// work with agent-custody's own log. The rest then fail with an error that
-// matches [errors.ErrUnsupported].
+// work with agent-custody's own log. The rest, and slots and trails, then fail with
+// an error that matches [errors.ErrUnsupported].
 package client
 
 import (
