@@ -139,6 +139,10 @@ func (s *server) checkToken(w http.ResponseWriter, r *http.Request, t *tenant.Te
 			return nil
 		}
 	}
+	return unauthorized(w)
+}
+
+func unauthorized(w http.ResponseWriter) error {
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	return refuse(http.StatusUnauthorized, "unauthorized")
 }

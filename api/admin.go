@@ -110,17 +110,20 @@ func (s *logServer) listTokens(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *logServer) mintToken(w http.ResponseWriter, r *http.Request) error {
-	body, err := readAdmin[wire.NewToken](w, r, `{"label": "<text>"}`)
+	body, err := readAdmin[wire.NewToken](w, r, `{"label": "<text>", "issuerKeys"?: ["<Ed25519 public key in PEM>"]}`)
 	if err != nil {
 		return err
 	}
+	if body.IssuerKeys != nil && len(body.IssuerKeys) == 0 {
+		return badRequest("issuerKeys is empty: list a key, or leave it out for a token that is bound to none")
+	}
 	name := mux.Vars(r)["id"]
-	token, hash, err := s.register.Mint(r.Context(), adminActor, name, body.Label)
+	token, hash, err := s.register.Mint(r.Context(), adminActor, name, body.Label, body.IssuerKeys...)
 	if err != nil {
 		return err
 	}
 	welcome := fmt.Sprintf("Append to /t/%s/ with this token as a bearer. It is shown only once.", name)
-	return writeJSON(w, wire.MintedToken{Token: token, TokenHash: hash, Welcome: welcome})
+	return writeJSON(w, wire.MintedToken{Token: token, TokenHash: hash, Welcome: welcome, IssuerKeys: body.IssuerKeys})
 }
 
 func (s *logServer) revokeToken(w http.ResponseWriter, r *http.Request) error {

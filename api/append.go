@@ -91,7 +91,7 @@ func (s *logServer) appendOne(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
-	placed, err := s.append(r, asked.witnessed, asked.entries...)
+	placed, err := s.append(w, r, asked)
 	if err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func (s *logServer) appendBatch(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
-	placed, err := s.append(r, asked.witnessed, asked.entries...)
+	placed, err := s.append(w, r, asked)
 	if err != nil {
 		return err
 	}
@@ -178,12 +178,15 @@ func (b batchBody) entries() ([]tlog.Entry, error) {
 // quorumWait leaves an issuer that waits ten seconds time to hear the refusal.
 const quorumWait = 5 * time.Second
 
-func (s *logServer) append(r *http.Request, witnessed bool, entries ...tlog.Entry) (tlog.Placed, error) {
-	if witnessed && s.witnesses == nil {
+func (s *logServer) append(w http.ResponseWriter, r *http.Request, asked appendRequest) (tlog.Placed, error) {
+	if asked.witnessed && s.witnesses == nil {
 		return tlog.Placed{}, badRequest("this log has no witnesses, so nothing was appended: leave out witnessed")
 	}
-	placed, err := s.log.Place(r.Context(), entries...)
-	if err != nil || !witnessed {
+	if err := s.bindTrails(w, r, asked.entries); err != nil {
+		return tlog.Placed{}, err
+	}
+	placed, err := s.log.Place(r.Context(), asked.entries...)
+	if err != nil || !asked.witnessed {
 		return placed, err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), quorumWait)

@@ -42,18 +42,22 @@ type Token struct {
 	TokenHash checkpoint.Hash `json:"tokenHash"`
 	CreatedAt time.Time       `json:"createdAt"`
 	RevokedAt *time.Time      `json:"revokedAt"`
+	// IssuerKeys are those to whose trails the token is bound.
+	IssuerKeys []checkpoint.PublicKey `json:"issuerKeys,omitempty"`
 }
 
 // NewToken is the body of POST /admin/tenants/<id>/tokens.
 type NewToken struct {
-	Label string `json:"label"`
+	Label      string                 `json:"label"`
+	IssuerKeys []checkpoint.PublicKey `json:"issuerKeys,omitempty"`
 }
 
 // MintedToken answers it. The token is never shown again.
 type MintedToken struct {
-	Token     string          `json:"token"`
-	TokenHash checkpoint.Hash `json:"tokenHash"`
-	Welcome   string          `json:"welcome"`
+	Token      string                 `json:"token"`
+	TokenHash  checkpoint.Hash        `json:"tokenHash"`
+	Welcome    string                 `json:"welcome"`
+	IssuerKeys []checkpoint.PublicKey `json:"issuerKeys,omitempty"`
 }
 
 // Revoked answers POST /admin/tenants/<id>/tokens/<prefix>/revoke.
@@ -100,8 +104,9 @@ type AuditEntry struct {
 type AuditDetail struct {
 	LogID string `json:"logId,omitempty"`
 	Plan
-	Label     string           `json:"label,omitempty"`
-	TokenHash *checkpoint.Hash `json:"tokenHash,omitempty"`
+	Label      string                 `json:"label,omitempty"`
+	TokenHash  *checkpoint.Hash       `json:"tokenHash,omitempty"`
+	IssuerKeys []checkpoint.PublicKey `json:"issuerKeys,omitempty"`
 }
 
 // Audit answers GET audit and GET /admin/audit, newest first.

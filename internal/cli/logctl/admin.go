@@ -322,30 +322,13 @@ func (a *adminRun) tokensCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rows := [][]string{{"HASH", "CREATED", "REVOKED", "LABEL"}}
+			rows := [][]string{{"HASH", "CREATED", "REVOKED", "LABEL", "ISSUER KEYS"}}
 			for _, t := range tokens {
-				rows = append(rows, []string{printable.Short(t.TokenHash.String()), moment(&t.CreatedAt), moment(t.RevokedAt), t.Label})
+				rows = append(rows, []string{printable.Short(t.TokenHash.String()), moment(&t.CreatedAt), moment(t.RevokedAt), t.Label, keyNames(t.IssuerKeys)})
 			}
 			return show(a, cmd, tokens, rows...)
 		},
 	}
-}
-
-func (a *adminRun) mintCommand() *cobra.Command {
-	var label string
-	cmd := &cobra.Command{
-		Use: "mint TENANT", Short: "Make a token for a tenant, and print it once", Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			minted, err := adminPost[wire.MintedToken](a, cmd, wire.NewToken{Label: label}, "tenants", args[0], "tokens")
-			if err != nil {
-				return err
-			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "Keep this token: the log stores only its hash, %s.\n", printable.Short(minted.TokenHash.String()))
-			return show(a, cmd, minted, []string{minted.Token})
-		},
-	}
-	cmd.Flags().StringVar(&label, "label", "", "`TEXT` that says who holds it")
-	return cmd
 }
 
 func (a *adminRun) revokeCommand() *cobra.Command {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -29,6 +30,8 @@ const (
 	// maxLiveTokens bounds the comparisons for each request.
 	maxLiveTokens = 1000
 	maxRate       = 1e9
+	// MaxIssuerKeys is how many trails one token may be bound to.
+	MaxIssuerKeys = 100
 )
 
 var (
@@ -121,8 +124,14 @@ func (r *Register) SetDisabled(ctx context.Context, actor, name string, disabled
 	return err
 }
 
-// Mint makes a token, and stores only its hash.
-func (r *Register) Mint(ctx context.Context, actor, name, label string) (token string, hash checkpoint.Hash, err error) {
+// Mint makes a token, and stores only its hash. If there are issuerKeys, it gets a [Binding] to their trails.
+func (r *Register) Mint(ctx context.Context, actor, name, label string, issuerKeys ...checkpoint.PublicKey) (token string, hash checkpoint.Hash, err error) {
+	if len(issuerKeys) > MaxIssuerKeys {
+		return "", hash, invalid("a token is bound to at most %d issuer keys: mint one for each issuer", MaxIssuerKeys)
+	}
+	if slices.Contains(issuerKeys, checkpoint.PublicKey{}) {
+		return "", hash, invalid("each of issuerKeys must be a public key in PEM")
+	}
 	if len(label) > maxLabelBytes {
 		return "", hash, invalid("a label has at most %d bytes", maxLabelBytes)
 	}
@@ -134,7 +143,7 @@ func (r *Register) Mint(ctx context.Context, actor, name, label string) (token s
 		if t.Describe().Tokens >= maxLiveTokens {
 			return nil, invalid("a tenant has at most %d tokens: revoke one first", maxLiveTokens)
 		}
-		return []wire.AuditEntry{{Action: actionAddToken, Detail: wire.AuditDetail{Label: label, TokenHash: &hash}}}, nil
+		return []wire.AuditEntry{{Action: actionAddToken, Detail: wire.AuditDetail{Label: label, TokenHash: &hash, IssuerKeys: issuerKeys}}}, nil
 	})
 	return token, hash, err
 }

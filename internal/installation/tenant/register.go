@@ -21,9 +21,8 @@ import (
 
 const (
 	// journalKind records, in the default log's store, are numbered from 1 and hold a [journalEntry].
-	journalKind    = "admin"
-	journalVersion = 1
-	journalPage    = 1000
+	journalKind = "admin"
+	journalPage = 1000
 	// maxStale is how long a node that cannot read the journal goes on trusting its tokens.
 	maxStale = 3 * SyncInterval
 
@@ -34,6 +33,14 @@ const (
 type journalEntry struct {
 	Version int `json:"version"`
 	wire.AuditEntry
+}
+
+// versionFor keeps a release that knows no trails from taking a bound token for an unbound one.
+func versionFor(e wire.AuditEntry) int {
+	if len(e.Detail.IssuerKeys) > 0 {
+		return 2
+	}
+	return 1
 }
 
 // Register is the list of tenants. It is stored as the journal of what was done
@@ -100,7 +107,7 @@ func (c *contents) read(record storage.Record) error {
 	} else if known = e.Action == actionAdd; known {
 		t = &Tenant{Name: e.TenantID, LogID: e.Detail.LogID, CreatedAt: e.At, Plan: wire.Plan{Plan: UnlimitedPlan}}
 	}
-	if !known || e.Version != journalVersion {
+	if !known || e.Version != versionFor(e.AuditEntry) {
 		return fmt.Errorf("entry %d of the tenants' journal (version %d, %.40q) is from a later release: upgrade this one", e.ID, e.Version, e.Action)
 	}
 	c.put(t)
@@ -203,7 +210,7 @@ func (r *Register) record(ctx context.Context, actor string, decide func(*conten
 		change := &storage.Change{State: *state}
 		for i, e := range entries {
 			e.ID, e.At, e.Actor = uint64(len(r.contents.entries)+1+i), time.Now().UTC().Truncate(time.Millisecond), actor
-			value, err := json.Marshal(journalEntry{journalVersion, e})
+			value, err := json.Marshal(journalEntry{versionFor(e), e})
 			if err != nil {
 				return nil, err
 			}

@@ -53,6 +53,8 @@ type Tenant struct {
 	Tokens      []wire.Token
 	// HasTree says that the log has signed a head. From then on an empty store is lost data.
 	HasTree bool
+
+	bindings []Binding // of revoked tokens too
 }
 
 // Quota returns how many leaves the log may gain in a month, or 0 for any number.
@@ -101,13 +103,20 @@ func (t Tenant) after(e wire.AuditEntry) (*Tenant, bool) {
 		t.Plan = e.Detail.Plan
 	case e.Action == actionAddToken && hash != nil:
 		// Earlier copies never read past their own length.
-		t.Tokens = append(t.Tokens, wire.Token{TenantID: t.Name, Label: e.Detail.Label, TokenHash: *hash, CreatedAt: e.At})
+		t.Tokens = append(t.Tokens, wire.Token{TenantID: t.Name, Label: e.Detail.Label, TokenHash: *hash, CreatedAt: e.At, IssuerKeys: e.Detail.IssuerKeys})
+		if len(e.Detail.IssuerKeys) > 0 {
+			t.bindings = append(t.bindings, newBinding(*hash, e.Detail.IssuerKeys))
+		}
 	case e.Action == actionRevokeToken && hash != nil:
 		t.Tokens = slices.Clone(t.Tokens)
 		for i := range t.Tokens {
 			if t.Tokens[i].TokenHash == *hash {
 				t.Tokens[i].RevokedAt = &e.At
 			}
+		}
+		if i := slices.IndexFunc(t.bindings, func(b Binding) bool { return b.token == *hash }); i >= 0 {
+			t.bindings = slices.Clone(t.bindings)
+			t.bindings[i].Revoked = true
 		}
 	default:
 		return nil, false

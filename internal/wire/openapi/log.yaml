@@ -19,7 +19,8 @@ paths:
       summary: Log one leaf
       description: >-
         The answer means that the leaf is synced to disk. A leaf that is already logged gets its first index, so the
-        request may be repeated. A slot is filled once: the same pair again gets the same index.
+        request may be repeated. A slot is filled once: the same pair again gets the same index. With a `trail`, or a
+        token that is bound to one, a marker comes first and the answer has `position`, which a repeat keeps too.
       security: &token [{token: []}, {}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/AppendRequest"}}}}
       responses:
@@ -311,12 +312,12 @@ paths:
       <<: *admin
       operationId: mintToken
       summary: Make a token
-      requestBody: {content: {application/json: {schema: {type: object, additionalProperties: false, properties: {label: {type: string, description: Up to 200 bytes.}}}}}}
+      requestBody: {content: {application/json: {schema: {type: object, additionalProperties: false, properties: {label: {type: string, description: Up to 200 bytes.}, issuerKeys: *issuerKeys}}}}}
       responses:
         <<: [*adminErrors, *bodyErrors]
         "200":
           description: The token is never shown again.
-          content: {application/json: {schema: {type: object, required: [token, tokenHash, welcome], properties: {token: *string, tokenHash: *hash, welcome: *string}}}}
+          content: {application/json: {schema: {type: object, required: [token, tokenHash, welcome], properties: {token: *string, tokenHash: *hash, welcome: *string, issuerKeys: *issuerKeys}}}}
   /admin/tenants/{id}/tokens/{prefix}/revoke:
     <<: *ofTenant
     post:

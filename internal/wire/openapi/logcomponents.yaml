@@ -8,7 +8,7 @@ components:
   responses:
     BadRequest: {description: The request is malformed or out of range. Nothing has changed., content: *errorBody}
     Unauthorized: {description: The token is missing or wrong., content: *errorBody}
-    Forbidden: {description: "The log is disabled, or does not take this request from this client.", content: *errorBody}
+    Forbidden: {description: "The log is disabled, or does not take this request from this client, or this trail with this token.", content: *errorBody}
     NotFound: {description: "There is no such tenant or thing, or administration is off.", content: *errorBody}
     Timeout: {description: The body did not arrive in time., content: *errorBody}
     TooLarge: {description: The body is too large., content: *errorBody}
@@ -48,7 +48,20 @@ components:
     Proof:
       type: object
       required: [inclusion, treeHead, checkpoint]
-      properties: {<<: *headMembers, inclusion: &inclusion {$ref: "#/components/schemas/Inclusion"}}
+      properties:
+        <<: *headMembers
+        inclusion: &inclusion {$ref: "#/components/schemas/Inclusion"}
+        position: {type: integer, format: int64, minimum: 1, description: "The leaf's position in its trail, for an append that has one."}
+    Trail:
+      description: "The id of an issuer key's trail: the SHA-256 of `receiptlog trail v1`, a line feed and the raw public key."
+      type: string
+      pattern: "^[0-9a-f]{64}$"
+    IssuerKeys:
+      description: The Ed25519 public keys, in PEM, to whose trails a token is bound. The first takes the entries that name no trail.
+      type: array
+      minItems: 1
+      maxItems: 100
+      items: *string
     AppendRequest:
       description: Send `leafHash` or `leaf`, in a body of up to 65,536 characters.
       type: object
@@ -56,18 +69,23 @@ components:
         leafHash: *hash
         leaf: {type: string, minLength: 1, description: It is hashed and forgotten. A log with --hash-only refuses it.}
         slot: *hash
+        trail: &trail {$ref: "#/components/schemas/Trail"}
         witnessed: &witnessed {type: boolean, description: "Wait for the quorum's cosignatures. After 5 seconds the answer is 503, and the leaves stay logged."}
     BatchRequest:
       type: object
       required: [leaves]
       properties:
-        leaves: {type: array, minItems: 1, maxItems: 10000, items: {type: object, required: [leafHash], properties: {leafHash: *hash, slot: *hash}}}
+        leaves: {type: array, minItems: 1, maxItems: 10000, items: {type: object, required: [leafHash], properties: {leafHash: *hash, slot: *hash, trail: *trail}}}
         proofs: {type: boolean, description: Add `inclusions` to the answer.}
         witnessed: *witnessed
     Batch:
       type: object
       required: [indexes, treeHead, checkpoint]
-      properties: {<<: *headMembers, indexes: {type: array, items: *size}, inclusions: {type: array, items: *inclusion}}
+      properties:
+        <<: *headMembers
+        indexes: {type: array, items: *size}
+        positions: {type: array, items: *size, description: "Each entry's position in its trail, or 0. It is left out if no entry has a trail."}
+        inclusions: {type: array, items: *inclusion}
     Lookup:
       description: An index is a hash's first occurrence, or null. `signature` covers the question, the answer and the head.
       type: object
@@ -120,7 +138,7 @@ components:
       additionalProperties: false
       properties: &planMembers {plan: &planName {$ref: "#/components/schemas/PlanName"}, quota: *size, rate: {type: number, minimum: 0}}
     Usage:
-      description: "`appends` counts the month's new leaves, slots included."
+      description: "`appends` counts the month's new leaves, slots included and markers not. `totalLeaves` is the size of the tree."
       type: object
       required: [month, appends, totalLeaves, liveTokens, plan, quota]
       properties: &usageMembers
@@ -150,7 +168,7 @@ components:
     Token:
       type: object
       required: [tenantId, label, tokenHash, createdAt, revokedAt]
-      properties: {tenantId: *string, label: *string, tokenHash: *hash, createdAt: *time, revokedAt: *timeOrNull}
+      properties: {tenantId: *string, label: *string, tokenHash: *hash, createdAt: *time, revokedAt: *timeOrNull, issuerKeys: &issuerKeys {$ref: "#/components/schemas/IssuerKeys"}}
     AuditEntry:
       type: object
       required: [id, at, actor, action, tenantId, detail]
@@ -160,5 +178,5 @@ components:
         actor: *string
         action: {type: string, example: token.add}
         tenantId: *string
-        detail: {type: object, properties: {<<: *planMembers, logId: *string, label: *string, tokenHash: *hash}}
+        detail: {type: object, properties: {<<: *planMembers, logId: *string, label: *string, tokenHash: *hash, issuerKeys: *issuerKeys}}
 
