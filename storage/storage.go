@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -37,7 +38,8 @@ type Store interface {
 	// Update calls change as the log's only writer, with the current state or
 	// nil if there is no log yet. change may call the store's read methods, one at
 	// a time, with the context that it is given. What it returns is applied
-	// atomically; nil writes nothing.
+	// atomically; nil writes nothing. If change is called again, what it returned
+	// before was not applied.
 	//
 	// When Update succeeds, the change is on stable storage. When it fails with
 	// an error other than change's own, the change may or may not have been
@@ -80,6 +82,9 @@ type State struct {
 	Free uint64 `json:"free,omitempty"`
 }
 
+// Counted returns how many of the log's leaves have cost quota.
+func (s State) Counted() uint64 { return s.Tree.Size - min(s.Free, s.Tree.Size) }
+
 // DecodeState reads a state as a store keeps it. For nil it returns nil.
 func DecodeState(encoded []byte) (*State, error) {
 	if encoded == nil {
@@ -102,6 +107,10 @@ type Change struct {
 	// Records replace any with the same kind and key.
 	Records []Record
 }
+
+// HasMarker reports whether the change adds a marker of a trail. A store that takes one must
+// from then on be refused by releases that know no trails, since those let clients forge markers.
+func (c *Change) HasMarker() bool { return slices.ContainsFunc(c.Leaves, checkpoint.Hash.IsMarker) }
 
 // TileID names a hash tile of c2sp.org/tlog-tiles. Level 0 holds the leaves.
 type TileID struct {

@@ -327,7 +327,7 @@ func (l *Log) openState(ctx context.Context, state *storage.State, have *keyring
 	if err != nil {
 		return nil, err
 	}
-	t.free = state.Free
+	t.free = t.Size - state.Counted()
 	signed := checkpoint.SignedHead{Head: head, TreeHead: state.TreeHead, Checkpoint: state.Checkpoint}
 	return &View{SignedHead: signed, log: l, tree: t, keys: keys}, nil
 }

@@ -86,7 +86,7 @@ func (s *Snapshot) Records(ctx context.Context, each func(storage.Record) error)
 
 func (s *Snapshot) includes(record storage.Record) bool {
 	switch record.Kind {
-	case probeKind:
+	case probeKind, lateKind:
 		return false
 	case keptKind:
 		return record.Key <= s.tree.Size
@@ -94,7 +94,7 @@ func (s *Snapshot) includes(record storage.Record) bool {
 		return record.Key < uint64(len(s.Handovers))
 	case monthKind:
 		start, err := sizeBeforeMonth(record)
-		return err != nil || start <= s.tree.Size
+		return err != nil || start <= s.State.Counted()
 	}
 	return true
 }
@@ -111,16 +111,22 @@ func eachRecord(ctx context.Context, store storage.Store, kind string, each func
 	}
 }
 
-// AddLeaves returns the change that adds leaves to a stored tree just as they are
-// given, repeats included. Of its state only Tree is set: nothing is signed.
-// Call it within [storage.Store.Update].
-func AddLeaves(ctx context.Context, store storage.Store, onto checkpoint.Tree, leaves []checkpoint.Hash) (*storage.Change, error) {
-	t, err := loadTree(ctx, store, onto)
+// AddLeaves returns the change that adds leaves to a stored tree just as they are given, repeats
+// included, with the records that follow from them. Of its state, and of onto, only Tree and
+// Free count: nothing is signed. Call it within [storage.Store.Update].
+func AddLeaves(ctx context.Context, store storage.Store, onto storage.State, leaves []checkpoint.Hash) (*storage.Change, error) {
+	t, err := loadTree(ctx, store, onto.Tree)
+	if err != nil {
+		return nil, err
+	}
+	placed, err := replay(ctx, t, leaves)
 	if err != nil {
 		return nil, err
 	}
 	grown, err := t.extend(ctx, leaves)
-	return &storage.Change{State: storage.State{Tree: grown.Tree}, Leaves: leaves, Tiles: grown.changed}, err
+	// Markers that clients forged, before there were trails, can overlap.
+	state := storage.State{Tree: grown.Tree, Free: min(onto.Free+placed.free, grown.Size)}
+	return &storage.Change{State: state, Leaves: leaves, Tiles: grown.changed, Records: placed.late.records()}, err
 }
 
 // PastRecords returns the records in which a log keeps heads, and all its handovers, oldest first.

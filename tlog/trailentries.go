@@ -162,3 +162,48 @@ func (p *placement) account(entry checkpoint.TrailEntry, anchor checkpoint.Hash,
 		p.free += entry.Index - entry.MarkerIndex()
 	}
 }
+
+// replay accounts for the entries that end in leaves, as the commits that first wrote them did.
+func replay(ctx context.Context, t *tree, leaves []checkpoint.Hash) (*placement, error) {
+	read := placement{stored: t.reader(ctx), added: leaves}
+	var entries []checkpoint.TrailEntry
+	var hashes []checkpoint.Hash // each entry's anchor and leaf
+	for index := t.Size; index < read.size(); index++ {
+		entry, ok, err := read.entryAt(index)
+		if ok && err == nil {
+			var anchor checkpoint.Hash
+			anchor, err = read.leaf(entry.MarkerIndex() + 1)
+			entries, hashes = append(entries, entry), append(hashes, anchor, entry.Leaf)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if entries == nil {
+		return &read, nil
+	}
+	p, err := newPlacement(ctx, t, hashes)
+	if err != nil {
+		return nil, err
+	}
+	for _, leaf := range leaves {
+		p.add(leaf)
+	}
+	var keys []uint64
+	for _, entry := range entries {
+		if p.first[entry.Leaf] < entry.Index {
+			keys = p.appendLateKeys(keys, entry.Leaf, entry.Trail)
+		}
+	}
+	if err := p.late.load(ctx, t.store, keys); err != nil {
+		return nil, err
+	}
+	for i, entry := range entries {
+		_, entered, err := p.position(entry.Leaf, entry.Trail)
+		if err != nil {
+			return nil, err
+		}
+		p.account(entry, hashes[2*i], entered)
+	}
+	return p, nil
+}

@@ -348,7 +348,7 @@ func (h *Host) Usage(ctx context.Context, t *tenant.Tenant, month time.Time) (ad
 			return cmp.Or(err, errors.New("its store is missing: put it back"))
 		}
 		size = state.Tree.Size
-		added, err = tlog.AddedIn(ctx, store, size, month)
+		added, err = tlog.AddedIn(ctx, store, state.Counted(), month)
 		return err
 	})
 	return added, size, err

@@ -26,7 +26,7 @@ type readOnly struct {
 // Its Update and Find fail. It cannot be opened while a writer has it.
 func OpenReadOnly(dir string) (store storage.Store, closeStore func() error, err error) {
 	path := filepath.Join(dir, FileName)
-	file, err := boltfile.OpenReadOnly(path, format)
+	file, err := boltfile.OpenReadOnly(path, format, trailsFormat)
 	if err != nil {
 		return nil, nil, err
 	}

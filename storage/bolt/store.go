@@ -31,7 +31,11 @@ import (
 // FileName is the database's name in a log's directory.
 const FileName = "log.db"
 
-const format = "receiptlog log 1"
+const (
+	format = "receiptlog log 1"
+	// trailsFormat is that of a log which has a marker.
+	trailsFormat = "receiptlog log 2"
+)
 
 // What every commit rewrites has a bucket to itself, so that it dirties few pages.
 var (
@@ -66,7 +70,7 @@ func Open(dir string, logger *slog.Logger) (*Store, error) {
 		var salt hashindex.Salt
 		_, _ = rand.Read(salt[:]) // never fails
 		return boltfile.Put(tx, edgeBucket, saltKey, salt[:])
-	})
+	}, trailsFormat)
 	if err != nil {
 		return nil, errors.Join(err, unlock())
 	}
@@ -203,6 +207,11 @@ func write(tx *bbolt.Tx, c *storage.Change) error {
 	}
 	if err := boltfile.Put(tx, headBucket, stateKey, state); err != nil {
 		return err
+	}
+	if c.HasMarker() {
+		if err := boltfile.SetFormat(tx, trailsFormat); err != nil {
+			return err
+		}
 	}
 	for _, tile := range c.Tiles {
 		if err := writeTile(tx, tile); err != nil {

@@ -77,11 +77,11 @@ func TestOnlyOneOpenerOfANewDirectoryWins(t *testing.T) {
 
 func TestLaterFormatIsNotCalledDamage(t *testing.T) {
 	dir := t.TempDir()
-	file, err := boltfile.Open(filepath.Join(dir, bolt.FileName), "receiptlog log 2", func(*bbolt.Tx) error { return nil })
+	file, err := boltfile.Open(filepath.Join(dir, bolt.FileName), "receiptlog log 3", func(*bbolt.Tx) error { return nil })
 	must(t, err)
 	must(t, file.Close())
 	_, err = bolt.Open(dir, nil)
-	if err == nil || errors.Is(err, storage.ErrDamaged) || !strings.Contains(err.Error(), `"receiptlog log 2"`) {
+	if err == nil || errors.Is(err, storage.ErrDamaged) || !strings.Contains(err.Error(), `"receiptlog log 3"`) {
 		t.Fatalf("got %v", err)
 	}
 }

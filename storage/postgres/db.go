@@ -135,6 +135,7 @@ func (db *DB) Logs(ctx context.Context) (names []string, err error) {
 var schema1 string
 
 // migrations[n] takes the schema from version n to n+1. A released one never changes.
+// The step to [trailsVersion] changes no table, and waits for the first marker.
 var migrations = []string{schema1}
 
 // migrationLock is the key of an advisory lock: "rcptlog" in ASCII.
@@ -153,7 +154,7 @@ func (db *DB) migrate(ctx context.Context, mustExist bool) error {
 		if err := refuseNewer(version); err != nil {
 			return err
 		}
-		for _, script := range migrations[version:] {
+		for _, script := range migrations[min(version, len(migrations)):] {
 			bounded, cancel := context.WithTimeout(ctx, c.timeout)
 			_, err := c.Exec(bounded, script)
 			cancel()
@@ -190,8 +191,8 @@ func lockSchema(ctx context.Context, c conn) (version int, err error) {
 }
 
 func refuseNewer(version int) error {
-	if version > len(migrations) {
-		return refusal(fmt.Sprintf("its schema has version %d, and this release knows only %d: upgrade this program", version, len(migrations)))
+	if version > trailsVersion {
+		return refusal(fmt.Sprintf("its schema has version %d, and this release knows only %d: upgrade this program", version, trailsVersion))
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -221,6 +222,13 @@ func (s *store) Update(ctx context.Context, change func(context.Context, *storag
 		return err
 	}
 	defer done()
+	if err := s.update(ctx, change); !errors.Is(err, errRaised) {
+		return err
+	}
+	return s.update(ctx, change)
+}
+
+func (s *store) update(ctx context.Context, change func(context.Context, *storage.State) (*storage.Change, error)) error {
 	return s.db.withConn(ctx, func(c conn) error {
 		encoded, found, err := s.lock(ctx, c)
 		if sqlState(err) == codeLockTimeout {
@@ -243,11 +251,14 @@ func (s *store) Update(ctx context.Context, change func(context.Context, *storag
 		if err != nil {
 			return err
 		}
-		if next != nil {
-			err = s.write(ctx, c, next)
-		} else {
+		switch {
+		case next == nil:
 			c.rollback(ctx)
 			err = s.awaitStandbys(ctx, c, found, encoded)
+		case found.version < trailsVersion && next.HasMarker():
+			err = cmp.Or(raiseVersion(ctx, c), errRaised)
+		default:
+			err = s.write(ctx, c, next)
 		}
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -27,11 +28,11 @@ var (
 	formatKey    = []byte("format")
 )
 
-// Open opens the file at path, which must be of the given format. In a new
-// file it records the format and calls initialize. A file that it refuses is
-// left as it was.
-func Open(path, format string, initialize func(*bbolt.Tx) error) (*File, error) {
-	f, err := openForWriting(path, format, initialize)
+// Open opens the file at path, which must be of the given format or a later one
+// that is listed. In a new file it records format and calls initialize. A file that it
+// refuses is left as it was.
+func Open(path, format string, initialize func(*bbolt.Tx) error, later ...string) (*File, error) {
+	f, err := openForWriting(path, append([]string{format}, later...), initialize)
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, disk.InUse(path)
 	}
@@ -57,7 +58,7 @@ func create(path, format string, initialize func(*bbolt.Tx) error) error {
 		return err
 	}
 	err = db.Update(func(tx *bbolt.Tx) error {
-		return cmp.Or(Put(tx, formatBucket, formatKey, []byte(format)), initialize(tx))
+		return cmp.Or(SetFormat(tx, format), initialize(tx))
 	})
 	if err := cmp.Or(err, db.Close()); err != nil {
 		return err
@@ -74,7 +75,7 @@ func create(path, format string, initialize func(*bbolt.Tx) error) error {
 
 // openChecked opens the file read-only, where bbolt trusts no page but the meta
 // pages, and checks its format and its structure.
-func openChecked(path, format string, leavesRead int) (*File, error) {
+func openChecked(path string, formats []string, leavesRead int) (*File, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
 		return nil, damage("the file is empty")
 	}
@@ -83,7 +84,7 @@ func openChecked(path, format string, leavesRead int) (*File, error) {
 		return nil, err
 	}
 	if err = checkStructure(f.pages, leavesRead); err == nil {
-		err = f.View(func(tx *bbolt.Tx) error { return checkFormat(tx, format) })
+		err = f.View(func(tx *bbolt.Tx) error { return checkFormat(tx, formats) })
 	}
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
@@ -91,26 +92,34 @@ func openChecked(path, format string, leavesRead int) (*File, error) {
 	return f, nil
 }
 
-func checkFormat(tx *bbolt.Tx, format string) error {
+// SetFormat records the file's format, unless it has that one.
+func SetFormat(tx *bbolt.Tx, format string) error {
+	if have, err := Get(tx, formatBucket, formatKey); err != nil || string(have) == format {
+		return err
+	}
+	return Put(tx, formatBucket, formatKey, []byte(format))
+}
+
+func checkFormat(tx *bbolt.Tx, formats []string) error {
 	have, err := Get(tx, formatBucket, formatKey)
 	if err == nil && have == nil {
 		return damage("it does not say what format it has")
 	}
-	if err == nil && string(have) != format {
-		return fmt.Errorf("its format is %.60q and this program reads %q: use the release that wrote it, or a later one", have, format)
+	if err == nil && !slices.Contains(formats, string(have)) {
+		return fmt.Errorf("its format is %.60q and this program reads %q: use the release that wrote it, or a later one", have, formats[len(formats)-1])
 	}
 	return err
 }
 
-func openForWriting(path, format string, initialize func(*bbolt.Tx) error) (*File, error) {
+func openForWriting(path string, formats []string, initialize func(*bbolt.Tx) error) (*File, error) {
 	_, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = create(path, format, initialize)
+		err = create(path, formats[0], initialize)
 	}
 	if err != nil {
 		return nil, err
 	}
-	checked, err := openChecked(path, format, leavesRead)
+	checked, err := openChecked(path, formats, leavesRead)
 	if err != nil {
 		return nil, err
 	}
@@ -161,11 +170,11 @@ var ErrInUse = errors.New("in use by another process")
 
 // OpenReadOnly is [Open] for a file that must exist and is never written. It
 // checks the structure of every page, and keeps writers out until it is closed.
-func OpenReadOnly(path, format string) (*File, error) {
+func OpenReadOnly(path string, formats ...string) (*File, error) {
 	if _, err := os.Stat(path); err != nil {
 		return nil, err
 	}
-	f, err := openChecked(path, format, math.MaxInt)
+	f, err := openChecked(path, formats, math.MaxInt)
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("%s is %w", path, ErrInUse)
 	}

@@ -27,6 +27,8 @@ const (
 
 	formatName = "receiptlog backup "
 	firstLine  = formatName + "1\n"
+	// trailsLine begins a stream in which a log has markers. An older release would copy that into a store that it may append to.
+	trailsLine = formatName + "2\n"
 
 	headerBytes   = 5
 	maxFrameBytes = 16 << 20
@@ -64,7 +66,10 @@ type Source interface {
 }
 
 // writer keeps its first error, as its buffer does.
-type writer struct{ *bufio.Writer }
+type writer struct {
+	*bufio.Writer
+	trails bool
+}
 
 func (w writer) frame(kind byte, payload []byte) error {
 	if len(payload) > maxFrameBytes {
@@ -87,8 +92,12 @@ func (w writer) json(kind byte, value any) error {
 // no lock while it waits for out. A failure is also sent, if out still works.
 func Write(ctx context.Context, db Source, out io.Writer) error {
 	sum := sha256.New()
-	w := writer{bufio.NewWriterSize(io.MultiWriter(out, sum), bufferBytes)}
-	_, _ = w.WriteString(firstLine)
+	w := writer{bufio.NewWriterSize(io.MultiWriter(out, sum), bufferBytes), hasTrails(ctx, db)}
+	line := firstLine
+	if w.trails {
+		line = trailsLine
+	}
+	_, _ = w.WriteString(line)
 	err := w.logs(ctx, db)
 	switch {
 	case errors.Is(err, storage.ErrDamaged):
@@ -102,6 +111,18 @@ func Write(ctx context.Context, db Source, out io.Writer) error {
 		return flushErr
 	}
 	return err
+}
+
+// hasTrails leaves failures to the writing, which meets them too.
+func hasTrails(ctx context.Context, db Source) (found bool) {
+	names, _ := db.Logs(ctx)
+	for i := 0; i < len(names) && !found && ctx.Err() == nil; i++ {
+		_ = db.Read(ctx, names[i], func(_ storage.Store, state storage.State) error {
+			found = state.Free > 0
+			return nil
+		})
+	}
+	return found
 }
 
 // logs lists the tenants after their register has been sent, so that none with a tree is left out.
@@ -123,6 +144,9 @@ func (w writer) log(ctx context.Context, db Source, name string) error {
 	err := db.Read(ctx, name, func(store storage.Store, state storage.State) error {
 		if state.Stop != nil && state.TreeHead.Payload == "" {
 			return fmt.Errorf("it has no signed head: %s", state.Stop.Reason)
+		}
+		if state.Free > 0 && !w.trails {
+			return errors.New("its first trail began during the backup: take it again")
 		}
 		snapshot, err := tlog.ReadSnapshot(ctx, store, state)
 		if err != nil {
@@ -172,7 +196,7 @@ func Read(in io.Reader, each func(log Log, readInto func(Sink) error) error) err
 		return err
 	case !bytes.HasPrefix(line, []byte(formatName)):
 		return errors.New("what was sent is not a backup: give the URL of logd itself, with no /t/TENANT")
-	case string(line) != firstLine:
+	case string(line) != firstLine && string(line) != trailsLine:
 		return errors.New("the backup is of a later format: use a logctl as new as the logd")
 	}
 	if err := r.nextFrame(); err != nil {

@@ -73,6 +73,7 @@ func (t *agentCustodyImport) run(f *filler) (err error) {
 			return err
 		}
 	}
+	t.remarks = append(t.remarks, t.old.leaves.tagged.remarks()...)
 	if err := t.takeLeaves(t.old.leaves); err != nil {
 		return err
 	}

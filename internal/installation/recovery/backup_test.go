@@ -149,7 +149,7 @@ func TestNoCutOrChangedStreamIsWhole(t *testing.T) {
 		}
 	}
 	wantError(t, backup.Read(io.MultiReader(bytes.NewReader(stream), bytes.NewReader(stream)), discardLog), "changed")
-	wantError(t, backup.Read(bytes.NewReader(bytes.Replace(stream, []byte("backup 1"), []byte("backup 2"), 1)), discardLog), "later format")
+	wantError(t, backup.Read(bytes.NewReader(bytes.Replace(stream, []byte("backup 1"), []byte("backup 3"), 1)), discardLog), "later format")
 	wantError(t, backup.Read(bytes.NewReader(bytes.Replace(stream, []byte(`"acme"`), []byte(`"../a"`), 1)), discardLog), "start of a log")
 }
 

@@ -135,7 +135,11 @@ func (c *copier) log(name string, end func(*filler) error) error {
 			if err != nil {
 				return err
 			}
-			c.results = append(c.results, resultOf(name, f.goal))
+			result := resultOf(name, f.goal)
+			if result.Remarks, err = taggedRemarks(c.ctx, snapshot); err != nil {
+				return err
+			}
+			c.results = append(c.results, result)
 			if err := f.takeLeaves(snapshot); err != nil {
 				return err
 			}

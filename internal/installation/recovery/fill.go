@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -186,11 +187,13 @@ func (f *filler) commit(stateFor func(grown checkpoint.Tree) (storage.State, err
 		if !sameState(current, f.stored) {
 			return nil, errors.New("the log changed during the import: stop every logd and any other import, and run it again")
 		}
-		if change, err = tlog.AddLeaves(ctx, f.store, treeOf(current), f.leaves); err != nil {
+		onto := cmp.Or(current, &storage.State{Tree: checkpoint.EmptyTree()})
+		if change, err = tlog.AddLeaves(ctx, f.store, *onto, f.leaves); err != nil {
 			return nil, err
 		}
-		change.Records = f.records
-		change.State, err = stateFor(change.State.Tree)
+		grown := change.State
+		change.State, err = stateFor(grown.Tree)
+		change.State.Free, change.Records = grown.Free, append(change.Records, f.records...)
 		return change, err
 	})
 	if err == nil {
@@ -218,7 +221,8 @@ type fileLeaves struct {
 	scan scanner
 	tree checkpoint.Tree
 	// roots has the root at the end of each commit, and at the sizes that were asked for.
-	roots map[uint64]checkpoint.Hash
+	roots  map[uint64]checkpoint.Hash
+	tagged tagCount
 }
 
 // scanLeaves reads all the leaves. It makes Covers quick for the given sizes.
@@ -230,6 +234,7 @@ func scanLeaves(ctx context.Context, scan scanner, sizes ...uint64) (*fileLeaves
 	}
 	var read checkpoint.TreeBuilder
 	err := scan(func(leaves []checkpoint.Hash) error {
+		s.tagged.add(leaves)
 		for _, leaf := range leaves {
 			if read.Add(leaf); read.Size()%commitLeaves == 0 || wanted[read.Size()] {
 				s.roots[read.Size()] = read.Tree().Root

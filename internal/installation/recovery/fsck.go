@@ -129,7 +129,11 @@ func checkStore(ctx context.Context, store storage.Store, state storage.State, a
 	if err != nil {
 		return nil, err
 	}
-	if faults, err = checkIndex(ctx, store, snapshot); err != nil || last == nil {
+	if faults, err = checkIndex(ctx, store, snapshot); err != nil {
+		return faults, err
+	}
+	broken, err := checkTrails(ctx, snapshot)
+	if faults = append(faults, broken...); err != nil || last == nil {
 		return faults, err
 	}
 	covered, err := snapshot.Covers(ctx, last.Tree)

@@ -1,0 +1,64 @@
+package recovery
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/tlog"
+)
+
+const maxTrailFaults = 20
+
+// checkTrails requires that each trail's positions run 1, 2, 3.
+func checkTrails(ctx context.Context, from leafSource) (faults []string, err error) {
+	var scanner trust.TrailScanner
+	err = from.Leaves(ctx, 0, func(leaves []checkpoint.Hash) error {
+		scanner.Add(leaves, nil)
+		return ctx.Err()
+	})
+	breaks := scanner.Breaks()
+	for _, broken := range breaks[:min(len(breaks), maxTrailFaults)] {
+		faults = append(faults, broken.Error()+". Verifiers fail that trail from there on, and no other: its issuer must go on under a new key")
+	}
+	if more := len(breaks) - maxTrailFaults; more > 0 {
+		faults = append(faults, fmt.Sprintf("the number of broken trails is %d", len(breaks)))
+	}
+	return faults, err
+}
+
+// tagCount counts a log's leaves that have the tag of a marker.
+type tagCount struct{ read, first, count uint64 }
+
+func (c *tagCount) add(leaves []checkpoint.Hash) {
+	for _, leaf := range leaves {
+		if leaf.IsMarker() {
+			if c.count++; c.count == 1 {
+				c.first = c.read
+			}
+		}
+		c.read++
+	}
+}
+
+// remarks are for a log that wrote no markers itself, and so let its clients append leaves that look like them.
+func (c *tagCount) remarks() []string {
+	if c.count == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("the tag of a trail's marker begins %d of its leaves, first leaf %d. A client appended each, and it now counts as a marker, "+
+		"which adds a stray entry to a trail or breaks it: `logctl fsck` names the broken ones", c.count, c.first)}
+}
+
+func taggedRemarks(ctx context.Context, from *tlog.Snapshot) ([]string, error) {
+	if from.State.Free > 0 {
+		return nil, nil
+	}
+	var tagged tagCount
+	err := from.Leaves(ctx, 0, func(leaves []checkpoint.Hash) error {
+		tagged.add(leaves)
+		return ctx.Err()
+	})
+	return tagged.remarks(), err
+}
