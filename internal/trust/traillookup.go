@@ -54,6 +54,9 @@ func (s *lengthSearch) positions() (positions []uint64) {
 
 // advance takes the last position that was found, not the first that was not, so that reading the entries meets a gap.
 func (s *lengthSearch) advance(found map[checkpoint.Hash]uint64) {
+	if s.done {
+		return
+	}
 	before := s.known
 	for _, position := range s.positions() {
 		if entries := entriesAt(s.Trail, position, found); len(entries) > 0 && entries[0].Index < s.Size {
