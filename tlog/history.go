@@ -31,7 +31,7 @@ type history struct {
 
 	mu    sync.Mutex
 	month uint64
-	// monthStart is the log's size before its first append of that month.
+	// monthStart is what that month's record holds.
 	monthStart uint64
 	// recent are the largest kept trees, smallest first.
 	recent []recentTree

@@ -9,7 +9,7 @@ import (
 	"github.com/receiptlog/receiptlog/storage"
 )
 
-// monthKind records are keyed by monthKey, and hold the log's size before its first append of that month.
+// monthKind records are keyed by monthKey, and hold the log's [storage.State.Counted] before its first append of that month.
 const monthKind = "month"
 
 func monthKey(t time.Time) uint64 { return uint64(t.UTC().Year()*100 + int(t.UTC().Month())) }
@@ -18,13 +18,13 @@ func monthRecord(month, sizeBefore uint64) storage.Record {
 	return storage.Record{Kind: monthKind, Key: month, Value: binary.BigEndian.AppendUint64(nil, sizeBefore)}
 }
 
-// AddedIn returns how many leaves the log gained in the UTC month of t.
+// AddedIn returns how many leaves the log gained in the UTC month of t, apart from the free ones.
 func (v *View) AddedIn(ctx context.Context, t time.Time) (uint64, error) {
 	added, err := AddedIn(ctx, v.log.store, v.counted(), t)
 	return added, v.log.haltIfDamaged(err)
 }
 
-// AddedIn is [View.AddedIn] for a log of that size, which need not be open.
+// AddedIn is [View.AddedIn] for a log with that many counted leaves, which need not be open.
 func AddedIn(ctx context.Context, store storage.Store, size uint64, t time.Time) (uint64, error) {
 	month := monthKey(t)
 	records, err := store.Records(ctx, monthKind, month, 2)
