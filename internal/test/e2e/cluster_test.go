@@ -137,8 +137,8 @@ func (c *cluster) poll(what string, done func() bool) {
 	})
 }
 
-// load runs two issuers and a reader of heads for each node, until stop. An issuer
-// sends each leaf again to the next node, whether or not it was answered.
+// load runs two plain issuers, one with trails and a reader of heads for each node, until stop.
+// An issuer sends each leaf again to the next node, whether or not it was answered.
 func (c *cluster) load() (stop func()) {
 	ctx, cancel := context.WithTimeout(c.t.Context(), 3*patience)
 	var clients sync.WaitGroup
@@ -157,6 +157,11 @@ func (c *cluster) load() (stop func()) {
 		})
 	}
 	for i := range clusterSize {
+		repeat(func() {
+			leaf := c.newLeaf()
+			_ = enterLeaf(c.node(i).url, leaf, c.promises)
+			_ = enterLeaf(c.node(i+1).url, leaf, c.promises)
+		})
 		repeat(func() {
 			if signed, err := fetchJSON[wire.Head](c.node(i).url+"/head", ""); err == nil {
 				head, _ := signed.TreeHead.UnverifiedHead()

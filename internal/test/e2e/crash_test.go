@@ -46,7 +46,12 @@ func (w *workspace) judgeLog(promises *judge.Judge) (logged int) {
 
 func TestFaultOfKill9LosesNothingAcknowledged(t *testing.T) {
 	w := newWorkspace(t)
-	w.judgeLog(endUnderLoad(w, newIssuers(16), judge.Scale(40, 1000), judge.Scale(200, 60), (*process).kill))
+	issuers := newIssuers(16)
+	for _, issuer := range issuers[8:] {
+		issuer.trails = true
+	}
+	w.judgeLog(endUnderLoad(w, issuers, judge.Scale(40, 1000), judge.Scale(200, 60), (*process).kill))
+	w.run("logctl fsck --data d", 0)
 }
 
 // Only the long form has leaves enough for the index to write and merge files.

@@ -17,6 +17,8 @@ type issuer struct {
 	first, next, last int
 	// batch is how many leaves go into one append-batch, or 0 for single appends.
 	batch int
+	// trails makes it use [enterLeaf].
+	trails bool
 }
 
 func newIssuers(count int) (issuers []*issuer) {
@@ -29,7 +31,13 @@ func newIssuers(count int) (issuers []*issuer) {
 func (i *issuer) appendUntilRefused(url string, promises *judge.Judge) error {
 	step := max(i.batch, 1)
 	for i.next = max(i.first, i.next-1); i.last == 0 || i.next < i.last; i.next += step {
-		if err := appendLeaves(url, naivetree.Range(i.next, i.next+step), promises); err != nil {
+		var err error
+		if i.trails {
+			err = enterLeaf(url, naivetree.Leaf(i.next), promises)
+		} else {
+			err = appendLeaves(url, naivetree.Range(i.next, i.next+step), promises)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -60,6 +68,29 @@ func appendLeaves(url string, leaves naivetree.Leaves, promises *judge.Judge) (e
 	promises.Signed(head.Tree)
 	for i, leaf := range leaves {
 		promises.Acknowledged(leaf, answer.Indexes[i])
+	}
+	return nil
+}
+
+// enterLeaf enters a leaf in one of three trails that all issuers share. By its hash, it may
+// have a slot, be logged without a trail first, or go into a second trail too.
+func enterLeaf(url string, leaf checkpoint.Hash, promises *judge.Judge) error {
+	entry := wire.Entry{LeafHash: leaf}
+	if leaf[0]%2 == 0 {
+		entry.Slot = new(checkpoint.LeafHash(leaf[:]))
+	}
+	trail, another := new(checkpoint.Hash{leaf[1] % 3}), new(checkpoint.Hash{(leaf[1]%3 + 1) % 3})
+	for _, entry.Trail = range [][]*checkpoint.Hash{{trail}, {trail}, {nil, trail}, {trail, another}}[leaf[2]%4] {
+		body, _ := json.Marshal(entry)
+		proof, err := fetchJSON[wire.Proof](url+"/append", string(body))
+		if err != nil {
+			return err
+		}
+		head, _ := proof.TreeHead.UnverifiedHead()
+		promises.Signed(head.Tree)
+		if promises.Acknowledged(leaf, proof.Inclusion.LeafIndex); entry.Trail != nil {
+			promises.Entered(*entry.Trail, leaf, proof.Position)
+		}
 	}
 	return nil
 }

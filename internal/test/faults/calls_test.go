@@ -62,7 +62,9 @@ func (s faultyStore) LastRecord(ctx context.Context, kind string) (*storage.Reco
 	return read(s, func() (*storage.Record, error) { return s.Store.LastRecord(ctx, kind) })
 }
 
-// life is a log's creation, appends that fill a tile, a slot, a restart, reads and a rotation.
+var trailID = naivetree.Leaf(-3)
+
+// life is a log's creation, appends that fill a tile, a slot, a trail, a restart, reads and a rotation.
 func (s *subject) life() []func() error {
 	ctx, slot, next := s.t.Context(), naivetree.Leaf(-1), checkpoint.GenerateKey()
 	open := func() error {
@@ -73,12 +75,19 @@ func (s *subject) life() []func() error {
 		}
 		return err
 	}
+	// One leaf is new to the log, and two only to the trail.
+	enter := func() error {
+		return s.appendEntries(tlog.Entry{Leaf: naivetree.Leaf(-4), Trail: &trailID}, tlog.Entry{Leaf: naivetree.Leaf(0), Trail: &trailID},
+			tlog.Entry{Leaf: naivetree.Leaf(-2), Slot: &slot, Trail: &trailID})
+	}
 	return []func() error{
 		open,
 		func() error { return s.append(naivetree.Range(0, 3)...) },
 		func() error { return s.appendEntries(tlog.Entry{Leaf: naivetree.Leaf(-2), Slot: &slot}) },
 		func() error { return s.append(naivetree.Range(2, 260)...) },
+		enter,
 		open,
+		enter,
 		func() error { return s.appendEntries(tlog.Entry{Leaf: naivetree.Leaf(-2), Slot: &slot}) },
 		func() error { return s.lookup(naivetree.Range(258, 262)...) },
 		func() error {
@@ -126,7 +135,7 @@ func (s *subject) live(restart bool) error {
 				}
 			}
 			// Whatever these fail to do, the step's next try or the judge shows.
-			_ = s.append(naivetree.Leaf(1000*i + try + 1000))
+			_ = s.appendEntries(tlog.Entry{Leaf: naivetree.Leaf(1000*i + try + 1000), Trail: &trailID})
 			_ = s.lookup(naivetree.Range(0, 263)...)
 		}
 		time.Sleep(2 * time.Second) // so that a time that goes back differs from the last

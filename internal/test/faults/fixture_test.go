@@ -78,13 +78,15 @@ func (s *subject) append(leaves ...checkpoint.Hash) error {
 }
 
 func (s *subject) appendEntries(entries ...tlog.Entry) error {
-	indexes, view, err := s.log.Append(s.t.Context(), entries...)
+	placed, err := s.log.Place(s.t.Context(), entries...)
 	if err != nil {
 		return err
 	}
-	s.promises.Signed(view.Tree)
-	for i, index := range indexes {
-		s.promises.Acknowledged(entries[i].Leaf, index)
+	s.promises.Signed(placed.View.Tree)
+	for i, e := range entries {
+		if s.promises.Acknowledged(e.Leaf, placed.Indexes[i]); e.Trail != nil {
+			s.promises.Entered(*e.Trail, e.Leaf, placed.Positions[i])
+		}
 	}
 	return nil
 }

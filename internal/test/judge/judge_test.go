@@ -44,6 +44,36 @@ func TestEachBrokenPromiseIsCaught(t *testing.T) {
 	}
 }
 
+func TestEachBrokenTrailIsCaught(t *testing.T) {
+	id, a, b := naivetree.Leaf(9), naivetree.Leaf(1), naivetree.Leaf(2)
+	at := func(position uint64) checkpoint.Hash {
+		return checkpoint.Marker{Trail: checkpoint.TrailOf(id), Position: position}.Hash()
+	}
+	j := judge.New()
+	j.Entered(id, a, 1)
+	if err := j.Verdict(naivetree.Leaves{b, at(1), a, at(2), b}); err != nil {
+		t.Fatal(err)
+	}
+	for want, leaves := range map[string]naivetree.Leaves{
+		"position 3, where 2": {at(1), a, at(3), b},
+		"position 1, where 2": {at(1), a, at(1), b},
+		"2 is cut short":      {at(1), a, at(2)},
+		"1 is cut short":      {at(1), at(2), a},
+		"entered again":       {at(1), a, at(2), a},
+		"logged again":        {at(1), a, a},
+		"1, and has 2":        {at(1), b, at(2), a},
+		"1, and has 0":        {a},
+	} {
+		if err := j.Verdict(leaves); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	j.Entered(id, a, 2)
+	if err := j.Verdict(naivetree.Leaves{at(1), b, at(2), a}); err == nil || !strings.Contains(err.Error(), "position 1 and then 2") {
+		t.Errorf("a position that changed: %v", err)
+	}
+}
+
 func TestAPlanFailsOnlyItsCalls(t *testing.T) {
 	faults := &judge.Injector{Plan: judge.Plan{{Call: 1}, {Call: 2, Applied: true}, {Call: 4}}}
 	for call, want := range []struct{ applied, failed bool }{{true, false}, {false, true}, {true, true}, {true, false}} {
