@@ -49,9 +49,9 @@ func (h *harness) postgres(ctx context.Context) error {
 }
 
 func (h *harness) compareNodes(ctx context.Context, nodes []*logd) error {
-	through := func(nodes []*logd) func(context.Context) (workload, error) {
+	through := func(nodes []*logd, work func(*logd) workload) func(context.Context) (workload, error) {
 		return onRunning(func() workload {
-			w := nodes[0].appends()
+			w := work(nodes[0])
 			for _, node := range nodes[1:] {
 				w.servers = append(w.servers, node.server)
 			}
@@ -59,19 +59,25 @@ func (h *harness) compareNodes(ctx context.Context, nodes []*logd) error {
 		})
 	}
 	var all []outcome
-	ratios := [][]string{{"Connections", "One node, share of the data directory's rate", "Three nodes, share of one's"}}
+	ratios := [][]string{{"Connections", "One node, share of the data directory's rate", "Three nodes, share of one's",
+		"With a trail, share of that without: one node", "Three nodes"}}
 	// With fewer connections than nodes, a node would have none.
 	for _, n := range []int{nodeCount, max(h.busy, nodeCount)} {
 		outcomes, err := h.alternate(ctx,
 			contender{"data directory", n, h.onNewLog((*logd).appends)},
-			contender{"PostgreSQL, one node", n, through(nodes[:1])},
-			contender{"PostgreSQL, three nodes", n, through(nodes)})
+			contender{"PostgreSQL, one node", n, through(nodes[:1], (*logd).appends)},
+			contender{"PostgreSQL, three nodes", n, through(nodes, (*logd).appends)},
+			contender{"PostgreSQL, one node, with a trail", n, through(nodes[:1], (*logd).trailAppends)},
+			contender{"PostgreSQL, three nodes, with a trail", n, through(nodes, (*logd).trailAppends)})
 		if err != nil {
 			return err
 		}
 		all = append(all, outcomes...)
 		local, one, three := outcomes[0].rate, outcomes[1].rate, outcomes[2].rate
-		ratios = append(ratios, []string{report.Count(n), one.Over(local).Times(100).Text("%"), three.Over(one).Times(100).Text("%")})
+		ratios = append(ratios, []string{
+			report.Count(n), one.Over(local).Times(100).Text("%"), three.Over(one).Times(100).Text("%"),
+			outcomes[3].rate.Over(one).Times(100).Text("%"), outcomes[4].rate.Over(three).Times(100).Text("%"),
+		})
 	}
 	h.outcomeTable("Appends", all)
 	h.section.Table(ratios)

@@ -31,6 +31,7 @@ type section struct {
 var sections = []section{
 	{"appends", (*harness).appends},
 	{"batch", (*harness).batch},
+	{"trails", (*harness).trails},
 	{"witnessed", (*harness).witnessed},
 	{"large", (*harness).large},
 	{"postgres", (*harness).postgres},
