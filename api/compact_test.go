@@ -14,7 +14,10 @@ import (
 // FuzzCompact holds the quick reader to the JSON decoder's answers.
 func FuzzCompact(f *testing.F) {
 	plain, slotted := wire.Entry{LeafHash: naivetree.Leaf(0)}, wire.Entry{LeafHash: naivetree.Leaf(1), Slot: new(naivetree.Leaf(2))}
+	inTrail, inAnother := slotted, plain
+	inTrail.Trail, inAnother.Trail = new(naivetree.Leaf(3)), new(naivetree.Leaf(4))
 	for _, sent := range []any{
+		wire.AppendRequest{Entry: inTrail}, wire.BatchRequest{Leaves: []wire.Entry{inTrail, inTrail, plain, inAnother}},
 		wire.AppendRequest{Entry: plain}, wire.AppendRequest{Entry: slotted, Witnessed: true},
 		wire.BatchRequest{Leaves: []wire.Entry{plain}}, wire.BatchRequest{Leaves: []wire.Entry{slotted, plain}, Proofs: true, Witnessed: true},
 	} {

@@ -49,6 +49,44 @@ func Example() {
 	// never sent: true
 }
 
+func ExampleClient_TrailEntries() {
+	url, stop := runLog()
+	defer stop()
+	ctx, issuer := context.Background(), checkpoint.GenerateKey().Public()
+
+	c, err := client.New(client.Config{URL: url})
+	if err != nil {
+		panic(err)
+	}
+	for _, receipt := range []string{"one receipt", "another", "one receipt"} {
+		proof, err := c.Append(ctx, client.Entry{Leaf: checkpoint.LeafHash([]byte(receipt)), Trail: new(issuer.TrailID())})
+		if err != nil {
+			panic(err)
+		}
+		fmt.Println("entered at position", proof.Position)
+	}
+
+	// Anyone who has the issuer's public key can list what is logged under it.
+	length, err := c.TrailLength(ctx, issuer.Trail())
+	if err != nil {
+		panic(err)
+	}
+	for entries, err := range c.TrailEntries(ctx, issuer.Trail(), 1, length) {
+		if err != nil {
+			panic(err)
+		}
+		for _, entry := range entries {
+			fmt.Println("position", entry.Position, "of", length, "is leaf", entry.Index)
+		}
+	}
+	// Output:
+	// entered at position 1
+	// entered at position 2
+	// entered at position 1
+	// position 1 of 2 is leaf 1
+	// position 2 of 2 is leaf 3
+}
+
 // runLog stands in for logd.
 func runLog() (url string, stop func()) {
 	ctx, logger := context.Background(), slog.New(slog.DiscardHandler)

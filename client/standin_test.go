@@ -135,6 +135,8 @@ func TestWhatAMinimalLogLacksIsUnsupported(t *testing.T) {
 	leaves := naivetree.Range(0, 9)
 	for name, err := range map[string]error{
 		"slot":        errOf(c.Append(ctx, client.Entry{Leaf: leaves[0], Slot: &leaves[1]})),
+		"trail":       errOf(c.Append(ctx, inTrail(entry(0)))),
+		"its length":  errOf(c.TrailLength(ctx, issuerKey.Trail())),
 		"batch":       errOf(c.AppendBatch(ctx, entries(leaves))),
 		"proof":       errOf(c.Proof(ctx, leaves[0])),
 		"few proofs":  errOf(c.Proofs(ctx, leaves[:2])),

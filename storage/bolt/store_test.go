@@ -11,6 +11,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/storetest"
@@ -45,6 +46,23 @@ func TestContract(t *testing.T) {
 			return s
 		}
 	})
+}
+
+func TestTheFirstMarkerRaisesTheFormat(t *testing.T) {
+	dir := t.TempDir()
+	var m storetest.Model
+	for i, leaf := range []checkpoint.Hash{naivetree.Leaf(0), checkpoint.Marker{Position: 1}.Hash(), naivetree.Leaf(1)} {
+		s, err := bolt.Open(dir, nil)
+		must(t, err)
+		must(t, errors.Join(m.Append(t, s, naivetree.Leaves{leaf}), s.Close()))
+		older, err := boltfile.OpenReadOnly(filepath.Join(dir, bolt.FileName), "receiptlog log 1")
+		if (err == nil) != (i == 0) {
+			t.Fatalf("after %d leaves, a release that knows no trails gets %v", i+1, err)
+		}
+		if err == nil {
+			must(t, older.Close())
+		}
+	}
 }
 
 func TestOnlyOneOpenerOfANewDirectoryWins(t *testing.T) {

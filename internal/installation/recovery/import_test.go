@@ -15,6 +15,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/storage"
+	"github.com/receiptlog/receiptlog/tlog"
 )
 
 func TestAnInterruptedMoveNeverLeavesTwoSigners(t *testing.T) {
@@ -97,8 +98,12 @@ func TestOneLostTenantIsRestoredBesideTheOthers(t *testing.T) {
 }
 
 func mirrorOf(t *testing.T, key *checkpoint.PrivateKey, logID string, leaves naivetree.Leaves) Location {
+	return mirrorOfEntries(t, key, logID, entries(leaves))
+}
+
+func mirrorOfEntries(t *testing.T, key *checkpoint.PrivateKey, logID string, entries []tlog.Entry) Location {
 	log, dir := logtest.Start(t, logtest.Options{Key: key, LogID: logID}), t.TempDir()
-	_, _, err := log.Log.Append(t.Context(), entries(leaves)...)
+	_, _, err := log.Log.Append(t.Context(), entries...)
 	must(t, err)
 	m, err := monitor.Open(t.Context(), monitor.Config{Log: client.Config{URL: log.URL, StateDir: t.TempDir()}, MirrorDir: dir})
 	must(t, err)

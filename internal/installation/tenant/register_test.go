@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/storage"
 )
 
@@ -22,6 +24,14 @@ func TestAJournalThatIsNotUnderstoodIsRefused(t *testing.T) {
 		if err := c.read(storage.Record{Key: 2, Value: []byte(second)}); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%s gave %v", second, err)
 		}
+	}
+}
+
+// Earlier releases refuse any version but 1, and ignore the members that they do not know.
+func TestOnlyABoundTokenNeedsALaterRelease(t *testing.T) {
+	bound := wire.AuditEntry{Detail: wire.AuditDetail{IssuerKeys: []checkpoint.PublicKey{{1}}}}
+	if versionFor(wire.AuditEntry{Action: actionAddToken}) != 1 || versionFor(bound) == 1 {
+		t.Error("an earlier release would refuse a plain token, or take a bound one for one")
 	}
 }
 
