@@ -19,7 +19,7 @@ func plant(store storage.Store, options Options) error {
 		now = options.Now()
 	}
 	return store.Update(context.Background(), func(ctx context.Context, _ *storage.State) (*storage.Change, error) {
-		change, err := tlog.AddLeaves(ctx, store, checkpoint.EmptyTree(), options.Leaves)
+		change, err := tlog.AddLeaves(ctx, store, storage.State{Tree: checkpoint.EmptyTree()}, options.Leaves)
 		if err != nil {
 			return nil, err
 		}
