@@ -63,3 +63,25 @@ func TestAHeadOfTheOverlapOpensWithEitherKey(t *testing.T) {
 		}
 	}
 }
+
+func TestCopiesOfACheckpointMergeByWitness(t *testing.T) {
+	logKey, witness := checkpoint.GenerateKey(), checkpoint.GenerateKey()
+	signed, other := headOfSize(t, logKey, 3).Checkpoint, headOfSize(t, logKey, 4).Checkpoint
+	by := func(name string, on checkpoint.Note, second int64) checkpoint.Note {
+		cosignature, _ := witness.Cosign(name, on, time.Unix(second, 0))
+		return checkpoint.Note(cosignature.Line)
+	}
+	a1, a2, b1, b2, c3 := by("a", signed, 1), by("a", signed, 2), by("b", signed, 1), by("b", signed, 2), by("c", signed, 3)
+	had, underNextKey := signed+a1+b2, headOfSize(t, checkpoint.GenerateKey(), 3).Checkpoint+c3+b1+a2
+	for name, test := range map[string][2]checkpoint.Note{
+		"earliest":           {had.WithEarliest(underNextKey), signed + a1 + b1 + c3},
+		"latest":             {had.WithLatest(underNextKey), signed + a2 + b2 + c3},
+		"another checkpoint": {had.WithLatest(other + by("a", other, 9)), had},
+		"no checkpoint":      {had.WithLatest("text"), had},
+		"without":            {had.WithoutCosignatures(), signed},
+	} {
+		if test[0] != test[1] {
+			t.Errorf("%s: got\n%s\nwant\n%s", name, test[0], test[1])
+		}
+	}
+}

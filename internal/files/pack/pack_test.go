@@ -219,3 +219,15 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestHeadsThatWouldNotFitAreThinned(t *testing.T) {
+	for _, test := range []struct{ heads, bytes, want int }{{5, 1, 5}, {maxHeads + 1, 1, maxHeads/2 + 1}, {130, 1 << 20, 65}} {
+		heads, note := make([]checkpoint.SignedHead, test.heads), checkpoint.Note(strings.Repeat("x", test.bytes))
+		for i := range heads {
+			heads[i].Tree.Size, heads[i].Checkpoint = uint64(i+1), note
+		}
+		if thin := Thin(heads); len(thin) != test.want || thin[len(thin)-1].Tree.Size != uint64(test.heads) {
+			t.Errorf("%+v: %d are left", test, len(thin))
+		}
+	}
+}
