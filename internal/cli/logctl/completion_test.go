@@ -33,7 +33,7 @@ func TestCompletions(t *testing.T) {
 		"resume ":                       noFiles,
 		"resume --last-signed ":         directories,
 		"pack a ":                       files,
-		"monitor ":                      noFiles,
+		"monitor ":                      files,
 		"backup ":                       noFiles,
 		"backup --out ":                 directories,
 		"admin plan ":                   noFiles,

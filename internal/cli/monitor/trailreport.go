@@ -84,8 +84,8 @@ func (t Trails) finding(once bool) *finding {
 	switch {
 	case len(overdue) > 0:
 	case once && len(t.Unexplained) > 0:
-		failing, innocent = t.Unexplained, fmt.Sprintf("its receipt is still being written, since it was logged less than %v ago", t.Grace)
-		remedy = "Run again later, or accept a known stray with"
+		failing = t.Unexplained
+		remedy = fmt.Sprintf("It was logged less than %v ago, so perhaps the receipt is still being written. Run again later, or accept a known stray with", t.Grace)
 	default:
 		return nil
 	}
