@@ -27,6 +27,17 @@ func TestTheMonitorExplainsAllThatSubmitEnters(t *testing.T) {
 	}
 }
 
+func TestTheMonitorSaysThatAReceiptWasAltered(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	log, key, dir := logtest.Start(t, logtest.Options{}), chaintest.NewKey(), t.TempDir()
+	chain := chaintest.New("demo", key).Add(3).Receipts
+	args := []string{write(t, dir, "chain.jsonl", chaintest.JSONL(chain...)), "--log-url", log.URL, "--issuer-key", key.Write(t, dir, "key.pub")}
+	wantExit(t, exitOK, "logged", append([]string{"submit"}, args...)...)
+	chain[1] = chain[1].With(chaintest.Set("credentialSubject.outcome.status", "failure"))
+	write(t, dir, "chain.jsonl", chaintest.JSONL(chain...))
+	wantExit(t, exitFailed, "holds on 1 given receipt:", append([]string{"monitor", "--once"}, args...)...)
+}
+
 func TestAGapEndsAMonitorThatHasNoKeys(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	log := logtest.Start(t, logtest.Options{LogID: "acme", Leaves: []checkpoint.Hash{checkpoint.Marker{Position: 2}.Hash(), naivetree.Leaf(0)}})

@@ -42,6 +42,8 @@ type watcher struct {
 	issuers  *receipt.Issuers
 	receipts *follow.Changes
 	trails   []watchedTrail
+	// unsigned has the leaves of the given receipts that no watched key has signed.
+	unsigned map[checkpoint.Hash]bool
 	// early is how many leaves are known to have been logged before Since.
 	early uint64
 	// waiting has, by index, the entries that the last pass found unexplained.
@@ -57,7 +59,7 @@ type watchedTrail struct {
 type wait struct{ loggedBy, deadline time.Time }
 
 func newWatcher(watch Watch) (*watcher, error) {
-	w := &watcher{Watch: watch, issuers: receipt.NewIssuers(watch.Issuers)}
+	w := &watcher{Watch: watch, issuers: receipt.NewIssuers(watch.Issuers), unsigned: map[checkpoint.Hash]bool{}}
 	for _, path := range watch.Paths { // a slip here would accuse the issuer of every entry
 		if info, err := os.Stat(path); err != nil {
 			return nil, fmt.Errorf("reading the receipts: %w", err)
@@ -69,10 +71,21 @@ func newWatcher(watch Watch) (*watcher, error) {
 	return w, nil
 }
 
+func (w *watcher) add(item receipt.Item) {
+	w.issuers.Add(item)
+	for _, leaf := range item.Leaves {
+		if w.issuers.SignerOf(leaf.Hash) != nil {
+			delete(w.unsigned, leaf.Hash)
+		} else if leaf.Role == receipt.Own && item.Format != receipt.Plain {
+			w.unsigned[leaf.Hash] = true
+		}
+	}
+}
+
 // refresh reads new receipts, and has the trail of every key, also one that they rotate to, reach as far as the leaves that were read.
 func (m *Monitor) refresh(ctx context.Context, log *client.Client, tree checkpoint.Tree) error {
 	w := m.watcher
-	if err := w.receipts.Read(ctx, w.issuers.Add); err != nil {
+	if err := w.receipts.Read(ctx, w.add); err != nil {
 		return err
 	}
 	w.trails = nil
@@ -102,7 +115,7 @@ func (m *Monitor) judgeTrails(ctx context.Context, log *client.Client, identity 
 	if err := m.placeSince(ctx, log, identity); err != nil {
 		return Trails{}, err
 	}
-	result := Trails{Judged: len(w.Paths) > 0, Since: w.Since, Grace: w.Grace, Unreadable: w.receipts.Faults()}
+	result := Trails{Judged: len(w.Paths) > 0, Since: w.Since, Grace: w.Grace, Unreadable: w.receipts.Faults(), Unsigned: len(w.unsigned)}
 	result.Breaks = slices.DeleteFunc(m.mirror.Breaks(), func(b *trust.TrailBreak) bool {
 		excepted := slices.Contains(w.Except, b.Index)
 		if excepted {

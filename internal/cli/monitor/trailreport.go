@@ -32,6 +32,8 @@ type Trails struct {
 	Excepted []uint64
 	// Unreadable says what is wrong with each file of receipts that could not be read in full.
 	Unreadable []string
+	// Unsigned counts the given receipts that no watched key has signed.
+	Unsigned int
 	// Breaks are those of any trail, watched or not.
 	Breaks []*trust.TrailBreak
 }
@@ -91,6 +93,9 @@ func (t Trails) finding(once bool) *finding {
 	}
 	if len(t.Unreadable) > 0 {
 		innocent += ", or it is in a file that could not be read"
+	}
+	if t.Unsigned > 0 {
+		innocent += fmt.Sprintf(". No watched key's signature holds on %s: a receipt that was altered explains nothing", printable.Count(t.Unsigned, "given receipt", "given receipts"))
 	}
 	first := failing[0]
 	what := fmt.Sprintf("entry %d of %s, logged by %s", first.Position, t.owner(first.Issuer, first.Key), stamp(first.LoggedBy))

@@ -246,7 +246,7 @@ func TestOnlyTheIssuersOwnReceiptExplainsAnEntry(t *testing.T) {
 	for range 2 {
 		report := w.run()
 		wantEntries(t, report.Trails.Unexplained, "ci3 ci4 ci5 ci6")
-		wantFinding(t, report, "RESULT: NOT EXPLAINED", "entry 3 of ci", "4 entries", "someone else logged it", "not among those given", "--except 5")
+		wantFinding(t, report, "RESULT: NOT EXPLAINED", "entry 3 of ci", "4 entries", "someone else logged it", "not among those given", "holds on 1 given receipt:", "--except 5")
 	}
 	withheld.Write(t, dir)
 	wantEntries(t, w.run().Trails.Unexplained, "ci4 ci5 ci6")
