@@ -50,7 +50,7 @@ func newAuthor(t *testing.T) *author {
 		return time.Now()
 	}})
 	a.write("laptop.pub", a.key.Public().PEM())
-	a.job.run(with{"github-token": ""}) // builds logctl
+	a.run(with{"github-token": ""}) // builds logctl
 	must(t, os.MkdirAll(filepath.Join(a.workspace, filepath.Dir(trustFile)), 0o700))
 	a.logctl("trust", "--log-url", a.log.URL, "--issuer", "laptop-7=laptop.pub", "--out", trustFile)
 	return a
