@@ -45,7 +45,7 @@ func (r Report) Problem() string {
 	case r.Verdict == PartlyChecked:
 		return "not checked: " + names(receipt.NotChecked)
 	case r.Format == "" && r.Err != nil:
-		return printable.Line(r.Err.Error())
+		return printable.Line(strings.TrimPrefix(r.Err.Error(), r.Path+": "))
 	}
 	return "could not be checked"
 }
@@ -58,14 +58,13 @@ type calls struct {
 	signers []string
 	// asOf is the moment of the tree in which they were looked for, or zero.
 	asOf Moment
+	// askedAt is zero unless the log answered.
+	askedAt time.Time
 }
 
 func callsOf(t *trusted, q *question, tree *treeView, it *item, r Report) (c calls) {
-	switch {
-	case q.To != nil:
-		c.asOf = Moment{Size: *q.To}
-	case tree != nil && !tree.asOf.Time.IsZero():
-		c.asOf = tree.asOf
+	if c.asOf = seenAsOf(q, tree); tree != nil && tree.isAsked(q) {
+		c.askedAt = q.now
 	}
 	if it.Format == receipt.Plain {
 		return c

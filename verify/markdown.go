@@ -59,10 +59,13 @@ func (m *Markdown) Add(r Report) {
 func (m *Markdown) Render(summary Summary, err error) string {
 	parts := []string{MarkdownMarker + "\n## agent-custody receipts", headline(summary, err)}
 	if summary.Total() > 0 || summary.Completeness != nil || len(summary.PassedOver) > 0 {
-		parts = append(parts, m.list(summary))
-	}
-	if summary.Total() > 0 {
-		parts = append(parts, m.rows.String())
+		parts = append(parts, bullets(m.findings(summary)))
+		if summary.Total() > 0 {
+			parts = append(parts, m.rows.String())
+		} else {
+			parts = append(parts, "There are no calls to list.")
+		}
+		parts = append(parts, bullets(m.footer(summary)))
 	}
 	return strings.Join(parts, "\n\n") + "\n"
 }
@@ -73,7 +76,8 @@ var asMarkdown = style{
 	prose: prose,
 	path:  func(path string) string { return code(filepath.Base(path), maxCell) },
 
-	nothing: "No receipt bundles found", // in agent-custody's words
+	nothing:   "No receipt bundles found", // in agent-custody's words
+	maxTrails: maxListed,
 }
 
 // headline has, as agent-custody's does, one heading for a failure and for no verdict.
@@ -92,25 +96,29 @@ func headline(s Summary, err error) string {
 	return fmt.Sprintf("**%s.** %s", heading, sentence)
 }
 
-func (m *Markdown) list(s Summary) string {
-	var lines []string
-	add := func(facts []fact) {
-		for _, f := range facts {
-			lines = append(lines, fmt.Sprintf("**%s:** %s.", f.label, f.text))
-		}
-	}
+// findings has what failed or was not checked, what the result rests on, and as of when.
+func (m *Markdown) findings(s Summary) (lines []string) {
 	if len(s.failures.entries) > 1 { // the headline names a lone one
 		lines = tallyLines("Failed", s.failures, s)
 	}
 	lines = slices.Concat(lines, tallyLines("No verdict", m.open, s), tallyLines("Not checked", m.unchecked, s), []string{completenessLine(s)})
-	if m.chains.all > 0 {
+	if m.chains.all > 0 && (s.Period == nil || s.Period.Since.IsZero()) { // no chain need be whole in a period
 		lines = append(lines, m.chains.String())
 	}
-	lines = append(lines, passedOverLines(s)...)
-	add(slices.Concat(s.facts(asMarkdown), s.timing(asMarkdown), s.extent(asMarkdown)))
-	lines = append(lines, tallyLines("Note", m.notes, s)...)
-	add([]fact{{"Not shown", unprovable}})
-	return "- " + strings.Join(lines, "\n- ")
+	return slices.Concat(lines, passedOverLines(s), boldLines(s.facts(asMarkdown)...))
+}
+
+func (m *Markdown) footer(s Summary) []string {
+	return slices.Concat(boldLines(append(s.timing(asMarkdown), s.extent(asMarkdown)...)...), tallyLines("Note", m.notes, s), boldLines(fact{"Not shown", unprovable}))
+}
+
+func bullets(lines []string) string { return "- " + strings.Join(lines, "\n- ") }
+
+func boldLines(facts ...fact) (lines []string) {
+	for _, f := range facts {
+		lines = append(lines, fmt.Sprintf("**%s:** %s.", f.label, f.text))
+	}
+	return lines
 }
 
 func tallyLines(lead string, t tally, s Summary) (lines []string) {

@@ -28,7 +28,7 @@ type row struct {
 // add gives each call a row if an issuer signed it and nothing failed. Any other
 // report gets one row, with nothing of its content, so that a long chain hides no other failure.
 func (t *table) add(r Report) {
-	group, result := &t[slices.Index(worstFirst[:], r.Verdict)], resultCell(r)
+	group, result := &t[r.Verdict.rank()], resultCell(r)
 	if len(r.calls.signers) == 0 {
 		name := code(strings.TrimSuffix(filepath.Base(r.Path), bundleSuffix), maxCell)
 		if r.calls.count > 1 {

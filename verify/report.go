@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -27,6 +28,8 @@ const (
 
 // worstFirst puts failures first. A file with no verdict comes right after them.
 var worstFirst = [...]Verdict{NotVerified, "", PartlyChecked, Logged, Verified}
+
+func (v Verdict) rank() int { return slices.Index(worstFirst[:], v) }
 
 // OK reports whether every check was made and passed.
 func (v Verdict) OK() bool { return v == Verified || v == Logged }
@@ -158,7 +161,10 @@ type Summary struct {
 		path string
 		Timing
 	}
-	remarks tally
+	// signedRemarks has those of the remarks that quote no receipt which failed, or which nobody signed.
+	remarks, signedRemarks tally
+	// trailBases has the logs whose trails had to be complete.
+	trailBases []Basis
 	// amounts has what got each verdict, or none, and failures the checks that failed first.
 	amounts  [len(worstFirst)]amount
 	failures tally
@@ -168,6 +174,7 @@ type Summary struct {
 	later uint64
 	// wholeAsOf is the earliest moment at which a chain was whole, and seenAsOf that of any tree that was read.
 	wholeAsOf, seenAsOf Moment
+	askedAt             time.Time
 }
 
 // slowestIs says what slowest stands for.
@@ -213,10 +220,12 @@ func (s *Summary) add(r Report) {
 		s.Evidence = r.Evidence
 	}
 	for _, remark := range r.Remarks {
-		s.remarks.add(remark, r)
+		if s.remarks.add(remark, r); r.Verdict == Logged || len(r.calls.signers) > 0 {
+			s.signedRemarks.add(remark, r)
+		}
 	}
-	s.amounts[slices.Index(worstFirst[:], r.Verdict)].add(r.amount())
-	s.seenAsOf = earlier(s.seenAsOf, r.calls.asOf)
+	s.amounts[r.Verdict.rank()].add(r.amount())
+	s.seenAsOf, s.askedAt = earlier(s.seenAsOf, r.calls.asOf), trust.Earlier(s.askedAt, r.calls.askedAt)
 	switch r.Verdict {
 	case Verified:
 		s.Verified++
@@ -255,9 +264,39 @@ func (s *Summary) add(r Report) {
 	}
 }
 
+// addTrails records when a log's trails were read, and on whose word they are complete, since no report may tell.
+func (s *Summary) addTrails(t *trusted, q *question, e *evidence) {
+	if e.tree == nil || e.fault != nil {
+		return
+	}
+	s.seenAsOf = earlier(s.seenAsOf, seenAsOf(q, e.tree))
+	if !q.Issuers {
+		return
+	}
+	basis := Basis{LogID: t.settled.LogID, LogKeyID: e.tree.signer.ID(), KeySource: t.settled.Source, Asked: e.tree.isAsked(q)}
+	if e.tree.fromPack {
+		basis.Pack = e.tree.asOf
+	}
+	if cosigned := e.tree.dates.all().cosigned; t.needsWitnesses() && t.quorum.Met(cosigned) {
+		basis.Witnesses, basis.ForkNeeds = t.quorum.Count(cosigned), t.policy.ForkNeeds()
+	}
+	s.trailBases = append(s.trailBases, basis)
+}
+
+// seenAsOf returns the moment of a view of the log, or zero if it has none.
+func seenAsOf(q *question, tree *treeView) Moment {
+	switch {
+	case q.To != nil:
+		return Moment{Size: *q.To}
+	case tree == nil || tree.asOf.Time.IsZero():
+		return Moment{}
+	}
+	return tree.asOf
+}
+
 // earlier takes the zero moment for none.
 func earlier(a, b Moment) Moment {
-	if a == (Moment{}) || b != (Moment{}) && b.Size < a.Size {
+	if a == (Moment{}) || b != (Moment{}) && cmp.Or(b.Time.Compare(a.Time), cmp.Compare(b.Size, a.Size)) < 0 {
 		return b
 	}
 	return a

@@ -133,8 +133,7 @@ func (r *run) verifyBatch(ctx context.Context, in *inputs, ids seenIDs, items []
 }
 
 func (v Verdict) isWorseThan(other Verdict) bool {
-	worstFirst := []Verdict{NotVerified, "", PartlyChecked, Logged, Verified}
-	return slices.Index(worstFirst, v) < slices.Index(worstFirst, other)
+	return v.rank() < other.rank()
 }
 
 func (r *run) verifyRange(ctx context.Context) error {
@@ -164,6 +163,7 @@ func (r *run) verifyTrails(ctx context.Context) (err error) {
 			return err
 		}
 		logs[i], newFault = logEvidence{log.trust, e}, newFault || e.fault != known
+		r.summary.addTrails(log.trust, q, e)
 		if t, period := log.trust, r.summary.Period; period != nil && e.tree != nil {
 			period.Logs = append(period.Logs, LogBounds{t.settled.LogID, boundOf(t, e.tree.bounds.since), boundOf(t, e.tree.bounds.until)})
 		}

@@ -46,7 +46,7 @@ type Text struct {
 // Add takes a report that [Paths] gave.
 func (t *Text) Add(r Report) {
 	if !t.OmitPassing || !r.Verdict.OK() {
-		t.entries[slices.Index(worstFirst[:], r.Verdict)].Add(r.Brief())
+		t.entries[r.Verdict.rank()].Add(r.Brief())
 	}
 }
 
@@ -82,14 +82,17 @@ func (s Summary) ownLines() (open, passed, harmless string) {
 	if c != nil && !c.Issuers {
 		passed += fmt.Sprintf("RANGE: %v\n", *c)
 	}
+	if !s.timeMatters() {
+		passed += factLines(s.timing(asText))
+	}
 	return open + doubts.String(), passed + factLines(s.extent(asText)), others.String()
 }
 
 // Outline returns the result and what it rests on, safe to print, for a reader who gets
-// the calls in a list. Unlike a [Text], it has no note, since those quote receipts that may have failed.
+// the calls in a list. Unlike a [Text], it quotes no receipt that failed or that nobody signed.
 func (s Summary) Outline(err error) string {
 	open, _, harmless := s.ownLines()
-	return paragraphs(s.Result(err)+"\n", open+harmless, evidenceLines(s.Evidence)+factLines(s.facts(asText))+factLines(s.bounds(asText)))
+	return paragraphs(s.Result(err)+"\n", open+harmless, evidenceLines(s.Evidence)+factLines(append(s.facts(asText), s.bounds(asText)...))+s.noteLines(s.signedRemarks))
 }
 
 // String returns the [Text] of the run without the entries of its files.
@@ -140,9 +143,26 @@ func (s Single) String() string {
 
 // grounds has how much the result covers, what it rests on, as of when, and the notes.
 func (s Summary) grounds() string {
+	facts := s.facts(asText)
+	if s.timeMatters() {
+		facts = append(facts, s.timing(asText)...)
+	}
+	text := evidenceLines(s.Evidence) + factLines(facts) + s.noteLines(s.remarks)
+	if s.Verdict() == Verified {
+		text += "NOT SHOWN: " + unprovable + "\n"
+	}
+	return text
+}
+
+// timeMatters is false for a set in which even the longest delay is short.
+func (s Summary) timeMatters() bool {
+	delay, known := s.slowest.delay()
+	return s.Total() == 1 || !known || delay > notableDelay
+}
+
+func (s Summary) noteLines(notes tally) string {
 	var text strings.Builder
-	text.WriteString(evidenceLines(s.Evidence) + factLines(append(s.facts(asText), s.timing(asText)...)))
-	for _, remark := range s.remarks.entries {
+	for _, remark := range notes.entries {
 		switch {
 		case remark.reports == s.Total():
 			fmt.Fprintf(&text, "NOTE  %s\n", remark.text)
@@ -152,11 +172,8 @@ func (s Summary) grounds() string {
 			fmt.Fprintf(&text, "NOTE  %s  (%v)\n", remark.text, remark.amount)
 		}
 	}
-	if s.remarks.more {
+	if notes.more {
 		text.WriteString("NOTE  there are more notes: the JSON output has them all\n")
-	}
-	if s.Verdict() == Verified {
-		fmt.Fprintf(&text, "NOT SHOWN: %s\n", unprovable)
 	}
 	return text.String()
 }
@@ -241,6 +258,9 @@ func (r AuditReport) sentence() string {
 	return "The file shows neither that the log is at fault nor that it is sound."
 }
 
+// notableDelay is the longest delay that is not pointed out.
+const notableDelay = time.Hour
+
 // String gives both times and whose word each is, or "" if there is neither.
 func (t Timing) String() string {
 	var parts []string
@@ -255,7 +275,7 @@ func (t Timing) String() string {
 	if (t.Position > 0 || t.OfCall) && parts != nil {
 		parts[0] = t.receipt() + ", " + parts[0]
 	}
-	if delay, known := t.delay(); known && delay > time.Hour {
+	if delay, known := t.delay(); known && delay > notableDelay {
 		parts[1] += ", " + span(t.ExistedBy.Truncate(time.Second), t.Stated.Truncate(time.Second)) + " later"
 	}
 	return strings.Join(parts, "; ")

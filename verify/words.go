@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ import (
 const (
 	maxNamed  = 3
 	maxBases  = 5
+	maxCovers = 10
 	maxListed = 20
 
 	unprovable = "that what a receipt says is true, or that every call has a receipt"
@@ -31,7 +33,8 @@ type style struct {
 	prose func(string) string
 	path  func(string) string
 	// nothing says that no file was found.
-	nothing string
+	nothing   string
+	maxTrails int
 }
 
 var asText = style{
@@ -40,7 +43,8 @@ var asText = style{
 	prose: func(text string) string { return text },
 	path:  printable.Line,
 
-	nothing: "No receipts were found",
+	nothing:   "No receipts were found",
+	maxTrails: math.MaxInt, // they come below all that is read at a glance
 }
 
 // sentence says the result in words. It quotes no file's name, and nothing that a file says.
@@ -151,34 +155,81 @@ type fact struct{ label, text string }
 
 // facts say how much the result covers, what it rests on, and as of when.
 func (s Summary) facts(in style) []fact {
-	var covers, bases []string
-	// Those with something missing come first, since the list may be cut.
-	for _, c := range slices.SortedStableFunc(slices.Values(s.Coverage), func(a, b Coverage) int { return cmp.Compare(b.gaps(), a.gaps()) }) {
-		covers = append(covers, in.prose(c.String()))
+	facts := slices.Concat(s.covers(in), s.restsOn(in))
+	var until time.Time
+	if s.Period != nil {
+		if until = s.Period.Until; !s.Period.Since.IsZero() {
+			facts = append(facts, fact{"Period", in.prose(s.Period.String())})
+		}
 	}
-	facts := labelled("Covers", covers, maxListed, "issuer")
-	if s.later > 0 {
-		facts = append(facts, fact{"Later", fmt.Sprintf("the log holds %s of the chains given, which %s not shown",
-			printable.Count(s.later, "later receipt", "later receipts"), agree(s.later, "was", "were"))})
+	switch moment := s.asOf(); {
+	case s.Verdict() == "":
+	case !until.IsZero() && (moment.Time.IsZero() || !moment.Time.Before(until)):
+		facts = append(facts, fact{"As of", longTime(until) + ", as chosen"})
+	case moment != Moment{}:
+		facts = append(facts, fact{"As of", moment.inWords()})
+	case !s.askedAt.IsZero():
+		facts = append(facts, fact{"As of", longTime(s.askedAt) + ", when the log was asked"})
 	}
-	for _, basis := range s.Bases {
+	return facts
+}
+
+// covers puts first the issuers of which most is lacking, and sums up those that it has no room for.
+func (s Summary) covers(in style) (facts []fact) {
+	var rest Coverage
+	var laterSaid uint64
+	order := func(a, b Coverage) int {
+		return cmp.Or(cmp.Compare(b.gaps(), a.gaps()), cmp.Compare(min(b.Logged, 1), min(a.Logged, 1)))
+	}
+	for i, c := range slices.SortedStableFunc(slices.Values(s.Coverage), order) {
+		if i < maxCovers {
+			facts, laterSaid = append(facts, fact{"Covers", in.prose(c.String())}), laterSaid+c.Later
+			continue
+		}
+		rest.Given, rest.Logged, rest.Outside, rest.Later = rest.Given+c.Given, rest.Logged+c.Logged, rest.Outside+c.Outside, rest.Later+c.Later
+	}
+	if more := len(s.Coverage) - maxCovers; more > 0 {
+		text := fmt.Sprintf("%d of the %s of %s, which the JSON output names",
+			rest.Given, printable.Count(rest.Logged, "logged receipt", "logged receipts"), printable.Count(more, "more issuer", "more issuers"))
+		if rest.Outside > 0 {
+			text += fmt.Sprintf("; %s outside their trails", printable.Count(rest.Outside, "more is", "more are"))
+		}
+		if laterSaid += rest.Later; rest.Later > 0 {
+			text += "; " + laterNotShown(rest.Later)
+		}
+		facts = append(facts, fact{"Covers", text})
+	}
+	if s.later > laterSaid { // as in a log with no trails
+		facts = append(facts, fact{"Chains go on", laterNotShown(s.later)})
+	}
+	return facts
+}
+
+func laterNotShown(count uint64) string {
+	return printable.Count(count, "later receipt was", "later receipts were") + " not shown"
+}
+
+func (s Summary) restsOn(in style) []fact {
+	var lines []string
+	add := func(lead string, basis Basis) {
 		if basis.LogID != "" {
 			basis.LogID = in.name(basis.LogID)
 		}
+		lines = append(lines, lead+basis.String())
+	}
+	for _, basis := range s.Bases {
 		if s.NotVerified+s.Unchecked > 0 {
-			bases = append(bases, "for what did not fail, "+basis.String())
+			add("for what did not fail, ", basis)
 		} else {
-			bases = append(bases, basis.String())
+			add("", basis)
 		}
 	}
-	facts = append(facts, labelled("Rests on", bases, maxBases, "log key")...)
-	if s.Period != nil {
-		facts = append(facts, fact{"Period", in.prose(s.Period.String())})
+	for _, basis := range s.trailBases {
+		if s.Completeness != nil && !slices.ContainsFunc(s.Bases, func(b Basis) bool { return b.LogID == basis.LogID }) {
+			add("", basis)
+		}
 	}
-	if moment := s.asOf(); moment != (Moment{}) && s.Verdict() != "" {
-		facts = append(facts, fact{"As of", moment.inWords()})
-	}
-	return facts
+	return labelled("Rests on", lines, maxBases, printable.Count(len(lines)-maxBases, "more log or key", "more logs or keys"))
 }
 
 // timing has the receipt with the longest delay.
@@ -209,18 +260,24 @@ func (s Summary) extent(in style) []fact {
 			trails = append(trails, in.prose(trail.String()))
 		}
 	}
-	return append(s.bounds(in), labelled("Trail", trails, maxListed, "key")...)
+	return append(s.bounds(in), labelled("Trail", trails, in.maxTrails, fmt.Sprint(len(trails)-in.maxTrails, " more, which the JSON output has"))...)
 }
 
-func (c Coverage) gaps() uint64 { return c.Logged - min(c.Given, c.Logged) + c.Outside }
-
-// labelled gives at most limit texts a line each, and counts the rest.
-func labelled(label string, texts []string, limit int, noun string) (facts []fact) {
-	for _, text := range texts[:min(len(texts), limit)] {
-		facts = append(facts, fact{label, text})
+// gaps counts what the set is known to lack. A broken trail could hide any number.
+func (c Coverage) gaps() uint64 {
+	if c.Broken {
+		return math.MaxUint64
 	}
-	if more := len(texts) - limit; more > 0 {
-		facts = append(facts, fact{label, printable.Count(more, "more "+noun, "more "+noun+"s") + ", which the JSON output has"})
+	return c.Logged - min(c.Given, c.Logged) + c.Outside
+}
+
+// labelled gives at most limit texts a line each, and then one for the rest.
+func labelled(label string, texts []string, limit int, rest string) (facts []fact) {
+	if len(texts) > limit {
+		texts = append(texts[:limit:limit], rest)
+	}
+	for _, text := range texts {
+		facts = append(facts, fact{label, text})
 	}
 	return facts
 }

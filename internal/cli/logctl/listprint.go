@@ -38,10 +38,11 @@ type listedReport struct {
 	path, id, problem string
 	verdict           verify.Verdict
 	isChain           bool
+	notes             []string
 }
 
 func (l *callList) report(r verify.Report) error {
-	of := &listedReport{r.Path, r.ID, r.Problem(), cmp.Or(r.Verdict, "NO VERDICT"), r.Chain != nil}
+	of := &listedReport{r.Path, r.ID, r.Problem(), cmp.Or(r.Verdict, "NO VERDICT"), r.Chain != nil, r.Remarks}
 	before := len(l.rows)
 	for call := range r.Calls() {
 		l.rows = append(l.rows, callRow{call, of})
@@ -71,17 +72,18 @@ func (l *callList) finish(summary verify.Summary, runErr error) error {
 
 // callRecord is a row of CSV or JSON.
 type callRecord struct {
-	Time       string `json:"time,omitempty"`
-	TimeLogged string `json:"timeLogged,omitempty"`
-	Signer     string `json:"signer,omitempty"`
-	Chain      string `json:"chain,omitempty"`
-	Tool       string `json:"tool,omitempty"`
-	Outcome    string `json:"outcome,omitempty"`
-	Verdict    string `json:"verdict"`
-	File       string `json:"file"`
-	Sequence   uint64 `json:"sequence,omitempty"`
-	ID         string `json:"id,omitempty"`
-	Problem    string `json:"problem,omitempty"`
+	Time       string   `json:"time,omitempty"`
+	TimeLogged string   `json:"timeLogged,omitempty"`
+	Signer     string   `json:"signer,omitempty"`
+	Chain      string   `json:"chain,omitempty"`
+	Tool       string   `json:"tool,omitempty"`
+	Outcome    string   `json:"outcome,omitempty"`
+	Verdict    string   `json:"verdict"`
+	File       string   `json:"file"`
+	Sequence   uint64   `json:"sequence,omitempty"`
+	ID         string   `json:"id,omitempty"`
+	Problem    string   `json:"problem,omitempty"`
+	Notes      []string `json:"notes,omitempty"`
 }
 
 func (r callRow) record(layout string) callRecord {
@@ -96,11 +98,11 @@ func (r callRow) record(layout string) callRecord {
 		Verdict: string(r.of.verdict), File: r.of.path, Sequence: r.Position, Problem: r.of.problem,
 	}
 	switch {
-	case r.Signer == "": // an id is the file's claim, like the rest
+	case r.Signer == "": // an id is the file's claim like the rest, and notes quote it
 	case r.of.isChain:
-		record.Chain = r.of.id
+		record.Chain, record.Notes = r.of.id, r.of.notes
 	default:
-		record.ID = r.of.id
+		record.ID, record.Notes = r.of.id, r.of.notes
 	}
 	return record
 }

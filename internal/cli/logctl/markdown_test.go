@@ -75,8 +75,6 @@ func TestMarkdownReport(t *testing.T) {
 - **Not checked** (1 receipt): ~delegation binds principal and agent: no principal key was given~
 - **Completeness:** not checked, so receipts may have been left out.
 - **Rests on:** for what did not fail, the issuer's key alone, whose holder could have rewritten, dropped or backdated receipts.
-- **Time:** the oldest is ~x~: dated x by its issuer; nobody else vouches for a time.
-- **Not shown:** that what a receipt says is true, or that every call has a receipt.
 
 | Receipt | Time (UTC) | Signer | Tool | Outcome | Result |
 | --- | --- | --- | --- | --- | --- |
@@ -87,6 +85,9 @@ func TestMarkdownReport(t *testing.T) {
 | ~cut~ | - | - | - | - | ~not a JSON file~ |
 | ~`+granted.ID+`~ | TIME | ~`+signer+`~ | ~orders.refund~ | executed | partly checked, without ~delegation signature (principal key)~; ~delegation binds principal and agent~ |
 | ~`+good.ID+`~ | TIME | ~`+signer+`~ | ~orders.refund~ | executed | verified |
+
+- **Time:** the oldest is ~x~: dated x by its issuer; nobody else vouches for a time.
+- **Not shown:** that what a receipt says is true, or that every call has a receipt.
 `, "~", "`")
 	report = regexp.MustCompile(`\| \d{4}-\d\d-\d\d \d\d:\d\d:\d\d \|`).ReplaceAllString(report, "| TIME |")
 	if report = regexp.MustCompile(`oldest is \S+ dated \S+`).ReplaceAllString(report, "oldest is `x`: dated x"); report != want {
