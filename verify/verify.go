@@ -95,7 +95,7 @@ func (c Config) withDefaults() Config {
 }
 
 // ValidateForPack returns the error with which [Paths] would refuse these settings for any pack.
-func (c Config) ValidateForPack() error { return c.validate(true) }
+func (c Config) ValidateForPack() error { return c.withDefaults().validate(true) }
 
 // validate refuses settings that would check less than they seem to.
 func (c Config) validate(packed bool) error {

@@ -31,7 +31,7 @@ type Job struct {
 	Policy *checkpoint.Policy
 	// Since and Until, unless zero, limit the pack to the receipts that were logged between them.
 	Since, Until time.Time
-	// Issuers says that the pack must answer for all of the trusted issuers' trails in that time.
+	// Issuers says that the pack must answer for the whole of the trusted issuers' trails. Since implies it.
 	Issuers bool
 	// Skipped, if not nil, is told of what is passed over in a directory.
 	Skipped intake.SkipFunc
