@@ -3,7 +3,6 @@ package logctl
 import (
 	"crypto/sha256"
 	"net/http"
-	"net/http/httptest"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -65,14 +64,10 @@ func (s *submitScene) submit(path string, code int, size uint64, words ...string
 // race has a rival's file submitted just before the next append.
 func (s *submitScene) race(rival string) {
 	var once sync.Once
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasSuffix(r.URL.Path, "append-batch") {
-			once.Do(func() { logctl(s.t, "submit", rival, s.keyFlag, "--log-url", s.log.URL) })
-		}
-		s.log.Handler.ServeHTTP(w, r)
-	}))
-	s.t.Cleanup(front.Close)
-	s.url = front.URL
+	s.front(func(http.ResponseWriter, *http.Request) bool {
+		once.Do(func() { logctl(s.t, "submit", rival, s.keyFlag, "--log-url", s.log.URL) })
+		return false
+	})
 }
 
 // custodyIssuer makes the scene's key that of a new agent-custody issuer.
