@@ -41,7 +41,7 @@ func (s *logServer) bindTrails(w http.ResponseWriter, r *http.Request, entries [
 		case trail == nil && binding != nil:
 			entries[i].Trail = &binding.TrailIDs[0]
 		case trail != nil && (allowed == nil || *trail != *allowed):
-			if err := checkTrail(t, binding, checkpoint.TrailOf(*trail)); err != nil {
+			if err := checkTrail(t, binding, *trail); err != nil {
 				return err
 			}
 			allowed = trail
@@ -52,8 +52,9 @@ func (s *logServer) bindTrails(w http.ResponseWriter, r *http.Request, entries [
 
 func namesTrail(e tlog.Entry) bool { return e.Trail != nil }
 
-func checkTrail(t *tenant.Tenant, binding *tenant.Binding, trail checkpoint.Trail) error {
+func checkTrail(t *tenant.Tenant, binding *tenant.Binding, id checkpoint.Hash) error {
 	var why string
+	trail := checkpoint.TrailOf(id)
 	switch {
 	case binding != nil && !binding.Has(trail):
 		why = "this token is bound to other issuer keys than that of trail %s"
@@ -62,6 +63,8 @@ func checkTrail(t *tenant.Tenant, binding *tenant.Binding, trail checkpoint.Trai
 	default:
 		return nil
 	}
-	return refuse(http.StatusForbidden, why+", so nothing was appended: use such a key's token, "+
+	forbidden := refuse(http.StatusForbidden, why+", so nothing was appended: use such a key's token, "+
 		"which the log's operator makes with `logctl admin mint %s --issuer-key FILE`", printable.Short(trail.String()), t.Name)
+	forbidden.body.Trail = &id
+	return forbidden
 }

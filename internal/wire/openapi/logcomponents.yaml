@@ -35,6 +35,7 @@ components:
           type: object
           required: [entry, slot, holds]
           properties: {entry: *size, slot: *hash, holds: *hash}
+        trail: {type: string, pattern: "^[0-9a-f]{64}$", description: "With a 403, the trail to which this token may not add."}
     Head:
       description: One tree in two signed forms.
       type: object
