@@ -145,5 +145,14 @@ func TestSubmitWaitsForWitnessesOfALateEntry(t *testing.T) {
 	if err := s.witnesses[0].Close(); err != nil {
 		t.Fatal(err)
 	}
-	s.run(2, "1 now entered|not witnessed", "submit", s.file("c.jsonl", chaintest.JSONL(demo.Receipts...)), s.issuerFlag, policy, "--log-url", s.log.URL)
+	// The wait is an append too. A token that is bound to several keys would choose a trail if it named none.
+	proxy := &submitScene{t: t, log: s.log}
+	proxy.front(func(_ http.ResponseWriter, r *http.Request) bool {
+		body := errtest.Must(io.ReadAll(r.Body))
+		if r.Body = io.NopCloser(bytes.NewReader(body)); !trailMember.Match(body) {
+			t.Errorf("%s names no trail", body)
+		}
+		return false
+	})
+	s.run(2, "1 now entered|not witnessed", "submit", s.file("c.jsonl", chaintest.JSONL(demo.Receipts...)), s.issuerFlag, policy, "--log-url", proxy.url)
 }

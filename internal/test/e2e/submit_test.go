@@ -11,7 +11,6 @@ import (
 )
 
 func TestSubmitGoesOnPastATrailThatItsTokenMayNotAddTo(t *testing.T) {
-	t.Parallel()
 	n := newTenancy(newWorkspace(t), "")
 	n.enrol("team")
 	mint := func(variable, flags string) {
@@ -49,7 +48,6 @@ func TestSubmitGoesOnPastATrailThatItsTokenMayNotAddTo(t *testing.T) {
 }
 
 func TestSubmitGoesOnWithAChainWhoseEarlierReceiptsItMayNotEnter(t *testing.T) {
-	t.Parallel()
 	n := newTenancy(newWorkspace(t), "")
 	token, old, next := n.enrol("team"), chaintest.NewKey(), chaintest.NewKey()
 	chain := chaintest.New("ci", old).Rotate(next).Add(1)
@@ -61,5 +59,8 @@ func TestSubmitGoesOnWithAChainWhoseEarlierReceiptsItMayNotEnter(t *testing.T) {
 	n.env = append(n.env, "CI="+words[len(words)-1])
 	submit := "logctl submit ci.jsonl --issuer-key ci.pub --log-url " + n.log.url + "/t/team --token-env "
 	n.run(submit+"CI", 1, "sequence 1 to 2, 1 new)", "sequence 1: the receipt is logged, but the log does not let", "but its rotation is not: the log does not let")
-	n.run(submit+"team", 0, "sequence 1 to 2, 1 now entered")
+	follower := n.spawn("%s", submit+"team --follow")
+	follower.await("already .*sequence 1 to 2, 1 now entered")
+	follower.await("following")
+	follower.terminate(0)
 }
