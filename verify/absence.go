@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/trust"
 )
@@ -87,11 +88,11 @@ func newestMoment(q *question, tree *treeView) (Moment, error) {
 
 func chosenSize(t *trusted, size uint64, tree *treeView) (Moment, error) {
 	if size > tree.searched {
-		return Moment{}, fmt.Errorf("%w is %d, but the log shows only %d leaves", remedy.To, size, tree.searched)
+		return Moment{}, fmt.Errorf("%w is %d, but the log shows only %s", remedy.To, size, printable.Count(tree.searched, "leaf", "leaves"))
 	}
 	// Leaves that no quorum has cosigned may be another history's, made up to fill the range.
 	if t.needsWitnesses() && size > 0 && !t.quorum.Met(tree.dates.of(size-1).cosigned) {
-		return Moment{}, fmt.Errorf("no quorum of witnesses has cosigned the log's first %d leaves%s", size, tree.whyUnanswered())
+		return Moment{}, fmt.Errorf("no quorum of witnesses has cosigned the log's first %s%s", printable.Count(size, "leaf", "leaves"), tree.whyUnanswered())
 	}
 	return Moment{Size: size}, nil
 }

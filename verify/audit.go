@@ -14,6 +14,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/receipt"
@@ -174,8 +175,8 @@ func (r *AuditReport) comparePair(signers trust.Identity) (joinable bool) {
 	}
 	var misordered error
 	if r.Older.Tree.Size > r.Newer.Tree.Size {
-		misordered = fmt.Errorf("the older has %d leaves and the newer %d: they are the wrong way round, or the log has shrunk",
-			r.Older.Tree.Size, r.Newer.Tree.Size)
+		misordered = fmt.Errorf("the older has %s and the newer %d: they are the wrong way round, or the log has shrunk",
+			printable.Count(r.Older.Tree.Size, "leaf", "leaves"), r.Newer.Tree.Size)
 	}
 	return r.add("older is not larger than newer", fmt.Sprintf("%d <= %d", r.Older.Tree.Size, r.Newer.Tree.Size), misordered)
 }

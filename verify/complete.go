@@ -66,7 +66,7 @@ func judgeRange(t *trusted, q *question, e *evidence) (*Completeness, error) {
 	}
 	// A stale view still shows a leaf that was left out, unless there is no range to look at.
 	if q.From > asOf.Size || (stale != nil && asOf == Moment{}) {
-		return nil, cmp.Or(stale, fmt.Errorf("%w is %d, but the log shows only %d leaves", remedy.From, q.From, asOf.Size))
+		return nil, cmp.Or(stale, fmt.Errorf("%w is %d, but the log shows only %s", remedy.From, q.From, printable.Count(asOf.Size, "leaf", "leaves")))
 	}
 	if q.From == asOf.Size {
 		return nil, cmp.Or(stale, errEmptyRange(q.From))
@@ -82,8 +82,8 @@ func judgeRange(t *trusted, q *question, e *evidence) (*Completeness, error) {
 		c.Check = newCheck(checkComplete, receipt.Fail, unexplainedWords(found.missing)+". A receipt or a whole chain was left out, or signed again under another name")
 	case found.unsigned > 0 && len(t.receipts.IssuerKeys) > 0:
 		c.Unexplained = found.unsigned
-		c.Check = newCheck(checkComplete, receipt.Fail, fmt.Sprintf("%d leaves belong only to files that no issuer key signed. Anyone could write "+
-			"such a file in place of a missing receipt, so keep them in a range or a log of their own", found.unsigned))
+		c.Check = newCheck(checkComplete, receipt.Fail, fmt.Sprintf("%s only to files that no issuer key signed. Anyone could write "+
+			"such a file in place of a missing receipt, so keep them in a range or a log of their own", printable.Count(found.unsigned, "leaf belongs", "leaves belong")))
 	case stale != nil:
 		return nil, stale
 	case found.margin.count > 0:

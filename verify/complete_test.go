@@ -97,7 +97,7 @@ func TestTwoRootsForOneSizeFailOffline(t *testing.T) {
 	c := newChainStage(t, one)
 	c.config.Log = client.Config{Keys: []checkpoint.PublicKey{one.key.Public()}, LogID: stageID}
 	c.check(Scope{}, []string{second}, Verified)
-	c.check(Scope{}, []string{first, second}, NotVerified, "two different trees of 1 leaves", first, second)
+	c.check(Scope{}, []string{first, second}, NotVerified, "two different trees of size 1,", first, second)
 }
 
 func TestContradictoryScopesAreRefused(t *testing.T) {

@@ -164,7 +164,7 @@ func (f *findings) checkStoredProofs(e *evidence) {
 		}
 	}
 	if numbered > 0 {
-		f.pass(checkStored, fmt.Sprintf("%d leaves, %s", numbered, log))
+		f.pass(checkStored, fmt.Sprintf("%s, %s", printable.Count(numbered, "leaf", "leaves"), log))
 	}
 	if absent == 1 {
 		f.remark("no proof is stored in %s", e.proofsDir)

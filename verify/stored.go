@@ -126,7 +126,7 @@ func (s *storedProofs) compareRoots(items []*item) error {
 			if first, known := s.roots[key]; !known {
 				s.roots[key] = provedRoot{head.Tree.Root, it.path}
 			} else if first.root != head.Tree.Root {
-				return &fault{check: checkHistory, cause: fmt.Errorf("the log signed two different trees of %d leaves, one for %s and one for %s, "+
+				return &fault{check: checkHistory, cause: fmt.Errorf("the log signed two different trees of size %d, one for %s and one for %s, "+
 					"so it has shown two histories. Keep both files and their proofs", key.size, first.path, it.path)}
 			}
 		}

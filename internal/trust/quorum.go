@@ -243,7 +243,7 @@ func (q *Quorum) Merge(signed, other checkpoint.Note) checkpoint.Note {
 func (q *Quorum) Describe(c Cosignatures) string {
 	text := "cosigned by none of the policy's witnesses"
 	if n := q.Count(c); n > 0 {
-		text = fmt.Sprintf("cosigned by %d of %d witnesses: %s", n, len(c), q.names(func(i int) bool { return q.Counts(c, i) }))
+		text = fmt.Sprintf("cosigned by %d of %s: %s", n, printable.Count(len(c), "witness", "witnesses"), q.names(func(i int) bool { return q.Counts(c, i) }))
 	}
 	if early := q.names(func(i int) bool { return c != nil && !c[i].IsZero() && !q.excluded[i] && !q.Counts(c, i) }); early != "" {
 		text += "; a cosignature from the future does not count, so check this machine's clock and that of " + early

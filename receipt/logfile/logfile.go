@@ -18,6 +18,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/receipt/internal/jsjson"
 )
 
@@ -101,7 +102,7 @@ func (l *Log) holds(size uint64) error {
 	if l.unterminated {
 		cause = "its last line has no line end, so it counts as cut short; if it is whole, end it with a newline"
 	}
-	return fmt.Errorf("the log file has %d leaves, but the tree head covers %d: %s", l.size, size, cause)
+	return fmt.Errorf("the log file has %s, but the tree head covers %d: %s", printable.Count(l.size, "leaf", "leaves"), size, cause)
 }
 
 // storedHashes holds the tree in tlog's storage order, in pages so that growing

@@ -46,7 +46,7 @@ func Cell(text string) string {
 func Short(hex string) string { return hex[:min(len(hex), 12)] }
 
 // Count returns a number with the right form of its noun.
-func Count[N int | uint64](n N, one, many string) string {
+func Count[N int | int64 | uint64](n N, one, many string) string {
 	if n == 1 {
 		return "1 " + one
 	}
