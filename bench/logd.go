@@ -73,7 +73,7 @@ func (l *logd) batches(size uint64, proofs bool) workload {
 
 func (l *logd) batchesOf(list leaves, size, total uint64, proofs bool) workload {
 	return workload{
-		servers: []server{l.server}, request: list.batchRequests(size, total, fmt.Sprint(`,"proofs":`, proofs)),
+		servers: []server{l.server}, request: list.batchRequests(size, total, fmt.Sprint(`,"proofs":`, proofs), ""),
 		check: func(ctx context.Context, answer load.Answer) error {
 			first := answer.N * size
 			return l.checkBatch(ctx, answer.Body, list, first, min(size, total-first), proofs)

@@ -55,14 +55,14 @@ func (l leaves) appendRequests(members string) load.Request {
 	return func(dst []byte, n uint64) []byte { return append(l.appendHex(append(dst, start...), n), end...) }
 }
 
-// batchRequests sends the first total leaves, size in each request.
-func (l leaves) batchRequests(size, total uint64, members string) load.Request {
-	start, end := `{"leaves":[`, "]"+members+"}"
+// batchRequests sends the first total leaves, size in each request. The members are the body's and each entry's.
+func (l leaves) batchRequests(size, total uint64, members, entryMembers string) load.Request {
+	start, entryEnd, end := `{"leaves":[`, `"`+entryMembers+"},", "]"+members+"}"
 	return func(dst []byte, n uint64) []byte {
 		count := min(size, total-n*size)
-		dst = append(postHeaders(dst, "/append-batch", len(start)+int(count)*(entryBytes+1)-1+len(end)), start...)
+		dst = append(postHeaders(dst, "/append-batch", len(start)+int(count)*(entryBytes+len(entryMembers)+1)-1+len(end)), start...)
 		for i := range count {
-			dst = append(l.appendHex(append(dst, entryStart...), n*size+i), `"},`...)
+			dst = append(l.appendHex(append(dst, entryStart...), n*size+i), entryEnd...)
 		}
 		return append(dst[:len(dst)-1], end...)
 	}

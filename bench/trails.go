@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math"
 
 	"github.com/receiptlog/receiptlog/bench/internal/load"
 	"github.com/receiptlog/receiptlog/bench/internal/report"
@@ -11,6 +12,7 @@ import (
 const (
 	// trailCount is how many issuers take turns.
 	trailCount       = 50
+	trailBatch       = 1000
 	goalShareInTrail = 85
 )
 
@@ -31,15 +33,32 @@ func (h *harness) trails(ctx context.Context) error {
 		})
 	}
 	h.outcomeTable("Appends", all)
-	h.section.Note("The appends take turns among %d trails, and each adds a marker and its leaf to the tree.", trailCount)
+	batches, err := h.alternate(ctx,
+		contender{"batches without a trail", batchConnections, h.onNewLog(func(l *logd) workload { return l.batches(trailBatch, false) })},
+		contender{"batches with a trail", batchConnections, h.onNewLog((*logd).trailBatches)})
+	if err != nil {
+		return err
+	}
+	h.section.Note("The appends take turns among %d trails. Batches of %s reach %s of their rate without a trail: "+
+		"most of their work is on the tree, and each entry adds a marker to it as well as its leaf.",
+		trailCount, report.Count(trailBatch), batches[1].rate.Over(batches[0].rate).Times(100).Text("%"))
 	return nil
+}
+
+func trailMember(id checkpoint.Hash) string { return `,"trail":"` + id.String() + `"` }
+
+func (l *logd) trailBatches() workload {
+	list := newLeaves()
+	w := l.batchesOf(list, trailBatch, math.MaxUint64, false)
+	w.request = list.batchRequests(trailBatch, math.MaxUint64, "", trailMember(newLeaves().at(0)))
+	return w
 }
 
 func (l *logd) trailAppends() workload {
 	list, ids := newLeaves(), newLeaves()
 	requests := make([]load.Request, trailCount)
 	for i := range requests {
-		requests[i] = list.appendRequests(`,"trail":"` + ids.at(uint64(i)).String() + `"`)
+		requests[i] = list.appendRequests(trailMember(ids.at(uint64(i))))
 	}
 	return workload{
 		servers: []server{l.server},
