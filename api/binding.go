@@ -24,7 +24,7 @@ func (s *logServer) bindTrails(w http.ResponseWriter, r *http.Request, entries [
 	binding := t.BindingOf(token)
 	// Another node may just have bound a trail or, if no token had to be checked, minted this one.
 	if binding == nil && s.log.Shared() && (token != "" && !s.needsToken(t) || slices.ContainsFunc(entries, namesTrail)) {
-		if err := s.register.Sync(r.Context()); err != nil {
+		if err := s.register.SyncBindings(r.Context()); err != nil {
 			return err
 		}
 		if t, err = s.findTenant(r.Context(), s.name); err != nil {

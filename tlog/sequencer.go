@@ -104,7 +104,7 @@ func (l *Log) grow(ctx context.Context, base *View, requests []*request) (propos
 		return proposal{}, err
 	}
 	grown.free = base.tree.free + placed.free
-	l.trails.grew(grown.Tree, placed.lengths)
+	l.trails.keep(grown.Tree, placed.lengths)
 	p, err := l.propose(grown.tree, base.keys, l.beginCommit(base.Time))
 	if err != nil {
 		return p, err

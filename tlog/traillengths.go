@@ -38,10 +38,14 @@ func (k *trailLengths) fill(ctx context.Context, t *tree, lengths map[checkpoint
 		}
 	}
 	found, err := trust.TrailLookup{Find: t.findLogged}.Lengths(ctx, unknown...)
+	if err != nil {
+		return err
+	}
 	for i, length := range found {
 		lengths[unknown[i].Trail] = length
 	}
-	return err
+	k.keep(t.Tree, lengths)
+	return nil
 }
 
 // catchUp makes what is known true of t.
@@ -73,8 +77,8 @@ func (k *trailLengths) catchUp(ctx context.Context, t *tree) (err error) {
 	return err
 }
 
-// grew takes in a proposed tree, after a fill with the same map for the tree that it extends.
-func (k *trailLengths) grew(to checkpoint.Tree, lengths map[checkpoint.Trail]uint64) {
+// keep takes in a tree that extends the last one filled for, in which only the trails in lengths have grown.
+func (k *trailLengths) keep(to checkpoint.Tree, lengths map[checkpoint.Trail]uint64) {
 	if len(lengths) == 0 {
 		return
 	}

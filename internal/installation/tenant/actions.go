@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/wire"
@@ -145,6 +146,9 @@ func (r *Register) Mint(ctx context.Context, actor, name, label string, issuerKe
 		}
 		return []wire.AuditEntry{{Action: actionAddToken, Detail: wire.AuditDetail{Label: label, TokenHash: &hash, IssuerKeys: issuerKeys}}}, nil
 	})
+	if err == nil && len(issuerKeys) > 0 && r.store.Shared() {
+		time.Sleep(bindingLease * 5 / 4) // clocks do not run at quite the same rate
+	}
 	return token, hash, err
 }
 

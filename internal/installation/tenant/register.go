@@ -25,6 +25,9 @@ const (
 	journalPage = 1000
 	// maxStale is how long a node that cannot read the journal goes on trusting its tokens.
 	maxStale = 3 * SyncInterval
+	// bindingLease is how long a node takes a trail to be unbound without asking again. Minting
+	// a bound token waits that out, which spares each append a query.
+	bindingLease = 200 * time.Millisecond
 
 	// SyncInterval is how often a node should call [Register.Sync], and so how soon another node's revocation holds there.
 	SyncInterval = time.Second
@@ -132,8 +135,13 @@ func (r *Register) Sync(ctx context.Context) error {
 
 // SyncIfStale is [Register.Sync] if none has succeeded of late. Call it before trusting
 // a token, which another node may have revoked.
-func (r *Register) SyncIfStale(ctx context.Context) error {
-	if at := r.syncedAt.Load(); !r.store.Shared() || at != nil && time.Since(*at) < maxStale {
+func (r *Register) SyncIfStale(ctx context.Context) error { return r.syncIfOlder(ctx, maxStale) }
+
+// SyncBindings takes in every binding for which [Register.Mint] has returned, on any node.
+func (r *Register) SyncBindings(ctx context.Context) error { return r.syncIfOlder(ctx, bindingLease) }
+
+func (r *Register) syncIfOlder(ctx context.Context, age time.Duration) error {
+	if at := r.syncedAt.Load(); !r.store.Shared() || at != nil && time.Since(*at) < age {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxStale)

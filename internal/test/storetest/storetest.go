@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -26,6 +27,7 @@ func Run(t *testing.T, newLog func(*testing.T) Opener) {
 		"empty":               empty,
 		"tile boundaries":     tileBoundaries,
 		"first occurrence":    firstOccurrence,
+		"markers":             markers,
 		"records":             records,
 		"refused change":      refusedChange,
 		"stop":                stop,
@@ -64,6 +66,23 @@ func tileBoundaries(t *testing.T, open Opener) {
 		s = open()
 		must(t, m.Compare(t, s))
 	}
+}
+
+// markers differ only in their last bytes, which must not matter to an index.
+func markers(t *testing.T, open Opener) {
+	var m Model
+	var leaves, absent []checkpoint.Hash
+	for n := range uint64(3000) {
+		marker := checkpoint.Marker{Trail: checkpoint.Trail{17: byte(n % 3)}, Position: 1 + n/3}
+		leaves = append(leaves, marker.Hash())
+		marker.Slotted = true
+		absent = append(absent, marker.Hash())
+	}
+	must(t, m.Append(t, open(), leaves))
+	s := open()
+	must(t, m.Compare(t, s))
+	found, err := s.Find(t.Context(), absent)
+	must(t, same("the least index of markers that were not written", slices.Min(found), storage.Absent, err))
 }
 
 func firstOccurrence(t *testing.T, open Opener) {
