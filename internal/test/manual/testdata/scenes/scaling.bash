@@ -1,6 +1,7 @@
 # Tenants
 next
 next
+next
 stop
 
 # PostgreSQL
