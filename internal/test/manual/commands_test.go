@@ -100,6 +100,10 @@ func runPage(t *testing.T, p page, blocks []block, scene string) {
 		standIns = append(standIns, "postgres://receiptlog:PASSWORD@db.example.com/receiptlog?sslmode=verify-full", server.URL())
 	}
 	ours := []string{"http://" + log, "http://" + witness, "postgres://" + pgtest.User + "@"}
+	for _, anotherWitness := range []string{"127.0.0.1:8789", "127.0.0.1:8790"} {
+		free := freeAddress(t)
+		standIns, ours = append(standIns, anotherWitness, free), append(ours, "http://"+free)
+	}
 	for i, b := range blocks {
 		text := strings.NewReplacer(standIns...).Replace(b.text)
 		foreign := slices.ContainsFunc(address.FindAllString(text, -1), func(url string) bool { return !slices.Contains(ours, url) })

@@ -1,5 +1,5 @@
 # Runs one page's sh blocks in order, in one shell, in a directory that holds only examples/. Any command that fails,
-# fails the page. The test has put free ports in place of 8787 and 8788, and "start" before each command that keeps running.
+# fails the page. The test has put free ports in place of 8787 to 8790, and "start" before each command that keeps running.
 #
 # A page's scene, in scenes/, does what its prose asks of the reader, and calls "next" to run a block in between. The blocks
 # that it leaves run after it. A text block right after an sh block has lines that it must print.

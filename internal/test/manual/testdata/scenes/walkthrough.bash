@@ -1,0 +1,17 @@
+next
+# A reader takes longer to type than the witnesses take to find the log.
+all_cosigned() { curl "$LOG_URL/witnesses" | jq -e 'all(.witnesses[]; .cosignedAt)'; }
+await all_cosigned
+next
+next
+next '2 logged' '1 logged'
+next
+
+# The auditor has no network, and remembers nothing.
+stop
+rm -r "$HOME/.local/state"
+next 'RESULT: VERIFIED'
+next 'ci' 'laptop-7'
+
+start logd --data team-log $(awk '$1 == "witness" { print "--witness", "http://" $2 }' team.trust)
+next_exits 1 'laptop-7'
