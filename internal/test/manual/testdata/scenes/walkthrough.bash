@@ -11,7 +11,8 @@ next
 stop
 rm -r "$HOME/.local/state"
 next 'RESULT: VERIFIED'
-next 'ci' 'laptop-7'
+next 'orders.refund' 'read_file'
 
 start logd --data team-log $(awk '$1 == "witness" { print "--witness", "http://" $2 }' team.trust)
-next_exits 1 'laptop-7'
+next_exits 1
+logctl verify examples/agent-custody/receipts --trust team.trust --since 2026-01-01 --issuer ci
