@@ -3,6 +3,7 @@ package verify
 import (
 	"cmp"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -69,38 +70,24 @@ func callsOf(t *trusted, q *question, tree *treeView, it *item, r Report) (c cal
 	if it.Format == receipt.Plain {
 		return c
 	}
-	shown := r.SignatureVerified && r.Verdict != NotVerified && r.Verdict != ""
 	logged := r.Basis.LogKeyID != ""
-	names := map[checkpoint.PublicKey]string{}
-	var previous checkpoint.PublicKey
 	for _, leaf := range it.Leaves {
-		if leaf.Role != receipt.Own {
-			continue
-		}
-		if c.count++; !shown || leaf.Signer == nil {
-			continue
-		}
-		key := *leaf.Signer
-		if names[key] == "" {
-			names[key] = receipt.SignerName(t.receipts, key)
-			// A key that is trusted only through a chain's rotation is still that issuer's.
-			if it.Chain != nil && t.receipts.IssuerNames[previous] != "" && !slices.Contains(t.receipts.IssuerKeys, key) {
-				names[key] = names[previous]
-			} else {
-				previous = key
-			}
-			if !slices.Contains(c.signers, names[key]) {
-				c.signers = append(c.signers, names[key])
-			}
+		if leaf.Role == receipt.Own {
+			c.count++
 		}
 	}
+	var names map[checkpoint.PublicKey]string // stays nil for a report of which nothing may be shown
+	if r.SignatureVerified && r.Verdict != NotVerified && r.Verdict != "" {
+		names = signerNames(t.receipts, it)
+	}
+	c.signers = slices.Compact(slices.Sorted(maps.Values(names)))
 	c.each = func(yield func(Call) bool) {
 		for i, leaf := range it.Leaves {
 			if leaf.Role != receipt.Own {
 				continue
 			}
 			call := Call{Position: leaf.Position}
-			if shown && leaf.Signer != nil {
+			if names != nil && leaf.Signer != nil {
 				call.Signer, call.Time = names[*leaf.Signer], cmp.Or(leaf.ActionTime, leaf.Time, it.Time)
 				call.Tool, call.Outcome = leaf.Tool, leaf.Outcome
 				if logged && it.places[i].found {
@@ -113,4 +100,22 @@ func callsOf(t *trusted, q *question, tree *treeView, it *item, r Report) (c cal
 		}
 	}
 	return c
+}
+
+// signerNames names the keys that signed an item's receipts. One that is trusted
+// only because its chain rotated to it has the name of the key before it.
+func signerNames(options receipt.Options, it *item) map[checkpoint.PublicKey]string {
+	names := map[checkpoint.PublicKey]string{}
+	var given checkpoint.PublicKey
+	for _, leaf := range it.Leaves {
+		if leaf.Role != receipt.Own || leaf.Signer == nil || names[*leaf.Signer] != "" {
+			continue
+		}
+		key := *leaf.Signer
+		if options.IssuerNames[given] == "" || slices.Contains(options.IssuerKeys, key) {
+			given = key
+		}
+		names[key] = receipt.SignerName(options, given)
+	}
+	return names
 }

@@ -165,7 +165,7 @@ func (s Summary) facts(in style) []fact {
 	switch moment := s.asOf(); {
 	case s.Verdict() == "":
 	case !until.IsZero() && (moment.Time.IsZero() || !moment.Time.Before(until)):
-		facts = append(facts, fact{"As of", longTime(until) + ", as chosen"})
+		facts = append(facts, fact{"As of", exactTime(until) + ", as chosen"})
 	case moment != Moment{}:
 		facts = append(facts, fact{"As of", moment.inWords()})
 	case !s.askedAt.IsZero():
@@ -299,7 +299,7 @@ func (m Moment) inWords() string {
 	return fmt.Sprintf("%s, by the %s (size %d)", longTime(m.Time), Timing{ExistedBy: m.Time, Witnessed: m.Witnessed}.attester(), m.Size)
 }
 
-func longTime(t time.Time) string { return t.UTC().Format("2 January 2006 at 15:04:05 UTC") }
+func longTime(t time.Time) string { return exactTime(t.Truncate(time.Second)) }
 
 // series joins items as in "a, b and c", or "a, b, c and 4 more" past the limit.
 func series(items []string, limit int) string {
