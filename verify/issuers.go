@@ -28,10 +28,11 @@ type trailFindings struct {
 	missing []string
 	strays  leafSet
 
-	names         []string
-	shown         uint64
-	anyTrail      bool
-	authorization bool
+	names    []string
+	shown    uint64
+	anyTrail bool
+	// authorization says that one may be among the missing, and fromPack that only a pack's heads date them.
+	authorization, fromPack bool
 }
 
 // judgeTrails is [judge] for the set as a whole, from the trusted issuers' trails in each log.
@@ -93,16 +94,14 @@ func (f *trailFindings) examineIssuer(t *trusted, q *question, tree *treeView, i
 	}
 	f.shown, f.Excepted = f.shown+issuer.shown, append(f.Excepted, issuer.excepted...)
 	f.anyTrail = f.anyTrail || slices.ContainsFunc(issuer.keys, func(trail keyTrail) bool { return trail.through > 0 })
-	lacks := func(set leafSet) string {
-		when := loggedWhen(loggedBy(t, q, tree, set.first[0]), loggedBy(t, q, tree, set.last), q.now)
-		return fmt.Sprintf("%s missing, %s", receiptsOf(set.count, issuer.Name), when)
-	}
 	switch missing := issuer.missing; {
 	case missing.count == 0:
 	case q.cameMeanwhile(tree, missing.first[0]):
 		f.undecided = cmp.Or(f.undecided, tree.errGrew("the log showed receipts of "+issuer.Name+" that were not given"))
 	default:
-		f.missing, f.Unexplained = append(f.missing, lacks(missing)), f.Unexplained+missing.count
+		when := loggedWhen(loggedBy(t, q, tree, missing.first[0]), loggedBy(t, q, tree, missing.last), q.now)
+		f.missing = append(f.missing, fmt.Sprintf("%s missing, %s", receiptsOf(missing.count, issuer.Name), when))
+		f.Unexplained, f.fromPack = f.Unexplained+missing.count, tree.fromPack
 		for _, index := range missing.first {
 			f.strays.add(index)
 		}
@@ -111,7 +110,7 @@ func (f *trailFindings) examineIssuer(t *trusted, q *question, tree *treeView, i
 		f.failures = append(f.failures, fmt.Errorf("the log has numbered the receipts of %s wrongly, so it could be hiding some. Its %w", issuer.Name, issuer.broken))
 	}
 	if issuer.margin.count > 0 {
-		f.doubts = append(f.doubts, fmt.Errorf("%s, %s. Ask for those too", lacks(issuer.margin), marginCause))
+		f.doubts = append(f.doubts, fmt.Errorf("%s missing, logged %s. %s", receiptsOf(issuer.margin.count, issuer.Name), marginCause, tree.marginRemedy()))
 	}
 	if issuer.outside > 0 {
 		f.doubts = append(f.doubts, fmt.Errorf("%s outside its trail, so others may be too. "+
@@ -135,6 +134,9 @@ func (f *trailFindings) whyMissing() error {
 	counting := ""
 	if f.authorization {
 		counting = "An authorization counts as one. "
+	}
+	if f.fromPack {
+		counting += "A pack that was made for another question may show later times. "
 	}
 	f.strays.count = f.Unexplained
 	return fmt.Errorf("%s. %sEither the set is not all of it, or somebody else has logged under that key. To accept strays that you know, %w %s",
@@ -177,10 +179,8 @@ func loggedBy(t *trusted, q *question, tree *treeView, index uint64) time.Time {
 // toDate returns the leaves whose times a verdict on the trails gives.
 func toDate(issuers []*issuerTrails) (indexes []uint64) {
 	for _, issuer := range issuers {
-		for _, set := range []leafSet{issuer.missing, issuer.margin} {
-			if set.count > 0 {
-				indexes = append(indexes, set.first[0], set.last)
-			}
+		if missing := issuer.missing; missing.count > 0 {
+			indexes = append(indexes, missing.first[0], missing.last)
 		}
 		for _, trail := range issuer.keys {
 			if trail.last.Position > 0 {

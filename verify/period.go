@@ -45,6 +45,13 @@ func (e extent) holds(index uint64) bool { return e.sureFrom <= index && index <
 
 const marginCause = "so close to an end of the period that the signed heads do not show on which side"
 
+func (v *treeView) marginRemedy() string {
+	if v.fromPack {
+		return "Ask for a pack that is made for this period"
+	}
+	return "Ask for those too, or choose times that are whole minutes"
+}
+
 // Period is the time that a question is about, and the signed heads that bound it.
 type Period struct {
 	// Since and Until are zero where the verifier left the period open.
