@@ -29,6 +29,8 @@ type Options struct {
 	// Policy names the witnesses to ask. They should know the log already.
 	Policy *checkpoint.Policy
 	Now    func() time.Time
+	// TakesAnyTime has the log keep cosignatures from its future too, as one that lies about the time would.
+	TakesAnyTime bool
 	// Leaves, for a new log with a LogID, are put in its store as they are. So it can begin with markers that no honest log writes.
 	Leaves []checkpoint.Hash
 }
@@ -89,7 +91,11 @@ func start(t testing.TB, options Options) (*Log, error) {
 		return errors.Join(log.Close(context.Background()), store.Close())
 	}
 	if options.Policy != nil {
-		if witnesses, err = collect.Start(context.Background(), collect.Config{Log: log, Policy: options.Policy, Logger: logger, Now: options.Now}); err != nil {
+		now := options.Now
+		if options.TakesAnyTime {
+			now = func() time.Time { return time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC) }
+		}
+		if witnesses, err = collect.Start(context.Background(), collect.Config{Log: log, Policy: options.Policy, Logger: logger, Now: now}); err != nil {
 			return nil, errors.Join(err, release())
 		}
 	}
