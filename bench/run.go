@@ -34,6 +34,7 @@ var sections = []section{
 	{"trails", (*harness).trails},
 	{"witnessed", (*harness).witnessed},
 	{"large", (*harness).large},
+	{"period", (*harness).period},
 	{"postgres", (*harness).postgres},
 	{"tenants", (*harness).tenantsOnDisk},
 	{"postgres-tenants", (*harness).tenantsOnPostgres},
