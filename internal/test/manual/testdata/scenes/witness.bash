@@ -21,3 +21,9 @@ logctl submit examples/receipt.json --log-url "$LOG_URL"
 next
 stop
 printed 'holds 1 leaf'
+
+# An issuer's receipts explain what is logged under its key.
+cp -r examples/agent-custody/receipts receipts
+logctl trust --log-url "$LOG_URL" --issuer ci=examples/agent-custody/issuer.pub --out team.trust
+logctl submit receipts --trust team.trust
+next 'new: ci, position 2'
