@@ -39,12 +39,15 @@ type Source func(ctx context.Context, tile tlog.Tile) ([]byte, error)
 type Reader struct {
 	source Source
 	cache  *lru.Cache[tlog.Tile, []byte]
+	// known has the tiles of leaves that LeavesAt has checked, which it need not hash again.
+	known *lru.Cache[tlog.Tile, []byte]
 }
 
 // NewReader returns a reader that remembers the tiles which it has checked.
 func NewReader(source Source) *Reader {
 	cache, _ := lru.New[tlog.Tile, []byte](cachedTiles) // fails only for a size below 1
-	return &Reader{source: source, cache: cache}
+	known, _ := lru.New[tlog.Tile, []byte](cachedTiles)
+	return &Reader{source: source, cache: cache, known: known}
 }
 
 // Leaves yields the leaves of tree from index from on, in runs of up to 65,536. An error comes last.
@@ -88,21 +91,35 @@ func (r *Reader) wholeTiles(ctx context.Context, tree checkpoint.Tree, first, en
 }
 
 // LeavesAt returns the leaves at indexes. An index beyond tree is left out.
+// The trees of all its calls must have been shown to be of one history.
 func (r *Reader) LeavesAt(ctx context.Context, tree checkpoint.Tree, indexes []uint64) (map[uint64]checkpoint.Hash, error) {
-	leaves := make(map[uint64]checkpoint.Hash, len(indexes))
-	for some := range slices.Chunk(slices.Sorted(slices.Values(indexes)), perRead) {
-		var ids []compact.NodeID
-		for _, index := range some {
-			if index < tree.Size {
-				ids = append(ids, compact.NewNodeID(0, index))
-			}
+	unread, leaves := map[tlog.Tile][]uint64{}, make(map[uint64]checkpoint.Hash, len(indexes))
+	for _, index := range indexes {
+		if index < tree.Size {
+			tile := tlog.Tile{H: wire.TileHeight, N: int64(index / Width), W: int(min(tree.Size-index/Width*Width, Width))}
+			unread[tile] = append(unread[tile], index)
 		}
-		nodes, err := r.nodes(ctx, tree, ids)
-		if err != nil {
+	}
+	take := func(tile tlog.Tile, data []byte) {
+		if len(unread[tile]) > 0 {
+			r.known.Add(tile, data)
+		}
+		for _, index := range unread[tile] {
+			leaves[index] = checkpoint.Hash(data[index%Width*tlog.HashSize:])
+		}
+	}
+	var firsts []int64
+	for tile := range unread {
+		if data, ok := r.known.Get(tile); ok {
+			take(tile, data)
+		} else {
+			firsts = append(firsts, tlog.StoredHashIndex(0, tile.N*Width))
+		}
+	}
+	slices.Sort(firsts)
+	for some := range slices.Chunk(firsts, perRead) {
+		if _, err := (&call{Reader: r, ctx: ctx, checked: take}).read(tree, some); err != nil {
 			return nil, err
-		}
-		for id, leaf := range nodes {
-			leaves[id.Index] = leaf
 		}
 	}
 	return leaves, nil

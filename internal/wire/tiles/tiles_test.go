@@ -86,6 +86,11 @@ func TestAWrongTileFailsACheckAndAMissingOneDoesNot(t *testing.T) {
 					t.Errorf("%s tile %d of level %d: leaves were returned", name, bad.N, bad.L)
 				}
 			}
+			for range 2 { // a tile that failed is not remembered
+				if _, err := reader.LeavesAt(t.Context(), leaves.Tree(), []uint64{0, 256, 512}); !errors.Is(err, test.want) {
+					t.Errorf("%s tile %d of level %d: single leaves gave %v", name, bad.N, bad.L, err)
+				}
+			}
 			if !errors.Is(got, test.want) || errors.Is(got, trust.ErrCheckFailed) == (name == "missing") {
 				t.Errorf("%s tile %d of level %d: got %v", name, bad.N, bad.L, got)
 			}
