@@ -99,6 +99,19 @@ func TestAReceiptInTheMarginIsNeitherPassedNorFailed(t *testing.T) {
 	m.expect(m.handOver("deploy 6-6"), "--since=2026-03-05T10:00:30Z", verify.PartlyChecked, "do not show on which side")
 }
 
+func TestARangeCanEndAtATime(t *testing.T) {
+	m := newTeam(t)
+	m.at(4, "09:00:05").calls("deploy", 2)
+	m.bundle("refund")
+	m.at(5, "10:00:05").calls("deploy", 1)
+	m.at(5, "10:00:20").calls("deploy", 1)
+	m.at(5, "10:00:40").bundle("late")
+	m.at(5, "10:05:00")
+	m.expect(m.handOver("late", "deploy 1-2"), "--complete --until=2026-03-05", verify.Verified)
+	m.expect(m.handOver("late", "refund"), "--complete --until=2026-03-05", verify.NotVerified, "2 leaves belong to no given receipt")
+	m.expect(m.handOver("late"), "--complete --until=2026-03-05T10:00:30Z", verify.PartlyChecked, "do not show on which side")
+}
+
 func TestAStaleHeadBoundsNoPeriod(t *testing.T) {
 	m := newTeam(t)
 	m.at(4, "09:00:00").calls("deploy", 1)

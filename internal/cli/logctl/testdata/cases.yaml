@@ -322,3 +322,24 @@
 - {name: a plain file, logged: [&text {name: notes.txt, text: "one\ntwo\n"}], trust: ' ', verdict: LOGGED}
 - {name: that file with other line ends, logged: [*text], files: [{name: notes.txt, text: "one\r\ntwo\r\n"}], trust: ' ', verdict: NOT VERIFIED, says: [other line ends]}
 - {name: the same with stored proofs, logged: [*text], files: [{name: notes.txt, text: "one\r\ntwo\r\n"}], trust: ' ', evidence: --proofs=$PROOFS --log-key=$PEM, verdict: NOT VERIFIED, says: [other line ends]}
+
+# All that an issuer logged. Periods need a clock, and are in trails_test.go.
+- name: two issuers' receipts among others' files
+  log: witnessed
+  logged: [*demo, *text, {chain: second issuer, key: other}, *good]
+  files: [*demo, *good]
+  question: --complete=issuer
+  verdict: VERIFIED
+  says: ['22']
+- {name: a deleted chain passes by default, logged: [*demo, {chain: earlier}], files: [*demo], verdict: VERIFIED, says: ['22', '24']}
+- {name: but not as all of its issuer's, logged: [*demo, {chain: earlier}], files: [*demo], question: --complete=issuer, verdict: NOT VERIFIED, says: [2 receipts of key]}
+- {name: a withheld bundle, logged: [*good, {bundle: later}], files: [*good], question: --complete=issuer, verdict: NOT VERIFIED, says: [1 receipt of key]}
+- {name: an issuer of whom nothing is given, logged: [*demo, *good], files: [*demo], question: --complete=issuer, verdict: NOT VERIFIED, says: [1 receipt of key]}
+- {name: that receipt excepted, logged: [*demo, *good], files: [*demo], question: --complete=issuer --except=68, verdict: VERIFIED, says: ['68']}
+- {name: a stray excepted from a range with its marker and slot, logged: [*demo, *good], files: [*demo], question: --complete --except=68, verdict: VERIFIED, says: ['68']}
+- {name: another leaf excepted, logged: [*demo, *text, *good], files: [*demo], question: --complete --except=66, verdict: NOT VERIFIED}
+- {name: receipts in no trail, logged: [{chain: demo, into: its slots}], question: --complete=issuer, verdict: PARTLY CHECKED, says: [no trusted key had a trail]}
+- {name: receipts that were entered later, logged: [{chain: demo, into: its slots}, *demo], files: [*demo], question: --complete=issuer, verdict: PARTLY CHECKED, says: [only since a later time]}
+- {name: both keys of a rotation, logged: *rotated, trust: --issuer-key=$KEYS/rotated.pub, question: --complete=issuer, verdict: VERIFIED}
+- {name: a chain under the retired key left out, logged: *rotated, files: [*rotating], trust: --issuer-key=$KEYS/rotated.pub, question: --complete=issuer, verdict: NOT VERIFIED}
+- {name: stored proofs show no trail, logged: [*demo], evidence: --complete=issuer --proofs=$PROOFS --log-key=$PEM, verdict: NONE}
