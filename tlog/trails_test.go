@@ -100,7 +100,7 @@ func TestARefusalUsesNoPositionAndMarkersNoQuota(t *testing.T) {
 	f.mustOpen()
 	filling := must(f.Place(t.Context(), trailEntry(5, 0, 1), trailEntry(6, 0, 1)))(t)
 	late := must(f.Place(t.Context(), trailEntry(3, 0, 1)))(t)
-	if got := append(filling.Positions, late.Positions...); !slices.Equal(got, []uint64{2, 3, 4}) {
+	if got := slices.Concat(filling.Positions, late.Positions); !slices.Equal(got, []uint64{2, 3, 4}) {
 		t.Errorf("got the positions %v", got)
 	}
 	if _, err := f.Place(t.Context(), trailEntry(3, 0, 2)); !errors.Is(err, tlog.ErrQuota) {

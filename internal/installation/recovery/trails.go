@@ -42,13 +42,13 @@ func (c *tagCount) add(leaves []checkpoint.Hash) {
 	}
 }
 
-// remarks are for a log that wrote no markers itself, and so let its clients append leaves that look like them.
+// remarks are for a log that is not known to keep trails, and so may have let its clients forge markers.
 func (c *tagCount) remarks() []string {
 	if c.count == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("the tag of a trail's marker begins %d of its leaves, first leaf %d. A client appended each, and it now counts as a marker, "+
-		"which adds a stray entry to a trail or breaks it: `logctl fsck` names the broken ones", c.count, c.first)}
+	return []string{fmt.Sprintf("the tag of a trail's marker begins %d of its leaves, first leaf %d. Each counts as a marker here. "+
+		"Unless the source kept trails, a client forged it, which adds a stray entry to a trail or breaks it: `logctl fsck` names the broken ones", c.count, c.first)}
 }
 
 func taggedRemarks(ctx context.Context, from *tlog.Snapshot) ([]string, error) {
