@@ -30,6 +30,7 @@ func withWitnesses(t testing.TB, count int) (logtest.Options, []*witnesstest.Wit
 
 func TestOnlyWhatHasItsQuorumIsServedAsWitnessed(t *testing.T) {
 	options, witnesses := withWitnesses(t, 1)
+	options.Now = clocktest.At(time.Now()).Now // or a minute may end, and its last tree be published
 	s := start(t, options)
 	leaves := naivetree.Range(0, 3)
 	witnessed := func(leaf checkpoint.Hash) string {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
@@ -47,7 +48,8 @@ type fixture struct {
 // newFixture returns a log and three witnesses, of which two are a quorum.
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	f := &fixture{t: t, log: logtest.Start(t, logtest.Options{})}
+	// The log's clock stands still, so that no minute ends and has another tree kept.
+	f := &fixture{t: t, log: logtest.Start(t, logtest.Options{Now: clocktest.At(time.Now()).Now})}
 	var members []checkpoint.PolicyWitness
 	for i := range 3 {
 		w := &proxied{Witness: witnesstest.Start(t, witnesstest.Options{LogVKeys: []string{f.log.Key.Public().VerifierKey(f.log.LogID)}})}
