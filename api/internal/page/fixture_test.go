@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
@@ -58,6 +59,7 @@ func newSite(t *testing.T, witnessNames ...string) *site {
 	if members != nil {
 		options.Policy = checkpoint.MajorityOf(members...)
 	}
+	options.Now = clocktest.At(time.Now()).Now // so that no minute ends, and has another head kept
 	s.Log = logtest.Start(t, options)
 	s.url = servePrefixed(t, s)
 	return s

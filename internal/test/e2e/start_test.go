@@ -104,6 +104,7 @@ func TestNothingIsAcknowledgedIntoADatabaseThatWasSwapped(t *testing.T) {
 			log.mustFetch("/append", `{"leaf":"a"}`)
 			older := w.read("d/log.db")
 			log.mustFetch("/append", `{"leaf":"b"}`)
+			log.mustFetch("/heads?at=2026-01-01T00:00:00Z&above=1", "") // the tree is kept now, and not during the swap
 			swap(w, older)
 			w.run("logd --data d"+anyPort, 1, "in use by another process")
 			log.wantRefusal("/append", `{"leaf":"c"}`, 503, "while it was in use")
