@@ -15,7 +15,7 @@ import (
 var flagLine = regexp.MustCompile(`^(\w+(?: \w+)*) (-\S+)(?: (\S+))?\n$`)
 
 func TestEveryCommandAndFlagIsAccepted(t *testing.T) {
-	values := map[string]string{"DURATION": "1s", "FORMAT": "text"}
+	values := map[string]string{"DURATION": "1s", "FORMAT": "text", "TIME": "2026-10-01"}
 	eachRelease(t, "", func(w *workspace) {
 		list, err := os.ReadFile(filepath.Join(w.release, "flags.txt"))
 		w.check(err)
