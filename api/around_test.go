@@ -40,11 +40,11 @@ func TestHeadsAroundATime(t *testing.T) {
 	expect("at=2026-03-04T09:00:25Z&above=4", "", " 00:00=1 00:20=3")
 
 	for query, words := range map[string]string{
-		"":                                        "at must be a time",
-		"at=2026-03-04":                           "at must be a time",
-		"at=2026-03-04T10:00:00+01:00":            "%2B",
-		"at=2026-03-04T09:00:00Z&limit=257":       "from 1 to 256",
-		"at=2026-03-04T09:00:00Z&below=-1":        "below must be",
+		"":                                  "at must be a time",
+		"at=2026-03-04":                     "at must be a time",
+		"at=2026-03-04T10:00:00+01:00":      "%2B",
+		"at=2026-03-04T09:00:00Z&limit=257": "from 1 to 256",
+		"at=2026-03-04T09:00:00Z&below=-1":  "below must be",
 		"at=2026-03-04T09:00:00Z&below=1&above=1": "not both",
 	} {
 		s.get("/heads?"+query).wantError(400, words)
