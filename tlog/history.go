@@ -199,7 +199,7 @@ func (h *history) due(base, next checkpoint.SignedHead, keep bool, now time.Time
 	grows, over := next.Tree != base.Tree, h.minuteIsOver(next.Time, now) || h.minuteIsOver(now, now)
 	// The empty tree is kept only to show until when the log was empty.
 	outgrown = grows && (kept || over || base.Tree.Size == 0)
-	if !outgrown && (!(over || keep) || base.Tree.Size <= h.lastKept().size()) {
+	if first := (over || keep) && base.Tree.Size > h.lastKept().size(); !first && !outgrown {
 		return trees, false
 	}
 	// A busy log's last tree of a minute is cosigned too late to show what came before the next.
