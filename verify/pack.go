@@ -278,7 +278,12 @@ func (p *packedLog) date(heads []checkpoint.SignedHead) {
 	}
 	if t.needsWitnesses() {
 		size := v.dates.largestCosigned(t.quorum)
-		v.asOf = Moment{Size: size, Time: t.quorum.LastMet(heads, size, math.MaxUint64), Witnessed: true}
+		met := t.quorum.LastMet(heads, size, math.MaxUint64)
+		// A witness that is catching up cosigns a tree which is no longer the current one.
+		if !met.IsZero() {
+			met = trust.Earlier(met, v.asOf.Time)
+		}
+		v.asOf = Moment{Size: size, Time: met, Witnessed: true}
 	}
 }
 

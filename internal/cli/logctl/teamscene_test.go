@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
 	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/servetest"
 	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
 	"github.com/receiptlog/receiptlog/verify"
 )
@@ -33,7 +35,9 @@ type team struct {
 	clock *clocktest.Clock
 	// logSkew and witnessSkew are how far the log's clock, and the third witness's, are from the true one.
 	logSkew, witnessSkew atomic.Int64
-	log                  *logtest.Log
+	// away has each witness answer nobody.
+	away [3]atomic.Bool
+	log  *logtest.Log
 
 	ci      *chaintest.Key
 	gateway *custodytest.Issuer
@@ -67,7 +71,14 @@ func newTeamOn(t *testing.T, planted func(*team) []checkpoint.Hash) *team {
 	var witnesses string
 	for i, now := range []func() time.Time{m.clock.Now, m.clock.Now, skewed(&m.witnessSkew)} {
 		w := witnesstest.Start(t, witnesstest.Options{LogVKeys: []string{vkey}, Now: now})
-		witnesses += fmt.Sprintf("witness w%d %v %s\n", i+1, w.WitnessKey, w.URL)
+		url, stop := servetest.Start(t, http.HandlerFunc(func(answer http.ResponseWriter, r *http.Request) {
+			if m.away[i].Load() {
+				panic(http.ErrAbortHandler)
+			}
+			w.Handler.ServeHTTP(answer, r)
+		}))
+		t.Cleanup(stop)
+		witnesses += fmt.Sprintf("witness w%d %v %s\n", i+1, w.WitnessKey, url)
 	}
 	quorum := witnesses + "group two 2 w1 w2 w3\nquorum two\n"
 	// The log waits for all three, so that no test depends on which two were the quicker.
@@ -108,7 +119,7 @@ func (m *team) logctl(args ...string) (code int, stdout, stderr string) {
 	return code, out.String(), errs.String()
 }
 
-// submit returns once all the witnesses have cosigned.
+// submit returns once all the witnesses have cosigned, unless one is away.
 func (m *team) submit(name string, content []byte, flags ...string) {
 	m.t.Helper()
 	args := slices.Concat([]string{"submit", write(m.t, m.t.TempDir(), name, content)}, flags)
@@ -119,6 +130,9 @@ func (m *team) submit(name string, content []byte, flags ...string) {
 }
 
 func (m *team) awaitWitnesses() {
+	if m.away[0].Load() || m.away[1].Load() || m.away[2].Load() {
+		return
+	}
 	ctx, cancel := context.WithTimeout(m.t.Context(), patience)
 	defer cancel()
 	errtest.Must(m.log.Witnesses.Await(ctx, m.log.Log.View().Tree.Size))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
+	"github.com/receiptlog/receiptlog/internal/test/packtest"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/receipt"
 	"github.com/receiptlog/receiptlog/verify"
@@ -125,6 +127,38 @@ func TestAStaleHeadBoundsNoPeriod(t *testing.T) {
 		m.expectOf(m.handOver(), "--trust="+trust+" --since=2026-03-04 --until=2026-03-06", noVerdict, "has not come yet")
 		m.expectOf(m.handOver("secret"), "--trust="+trust+" --since=2026-03-04 --until=2026-03-06", verify.NotVerified, "2 receipts of ci are missing")
 	}
+}
+
+func TestWitnessesThatCatchUpMakeNoOldPackRecent(t *testing.T) {
+	m := newTeam(t)
+	m.at(4, "09:00:00").calls("deploy", 1)
+	early := packtest.Unpack(t, errtest.Must(os.ReadFile(m.pack(m.handOver(), "--trust="+m.trust))))
+	setAway := func(away bool) {
+		for i := range m.away {
+			m.away[i].Store(away)
+		}
+	}
+	setAway(true)
+	m.at(4, "12:00:00").calls("secret", 2)
+	m.at(4, "17:00:00")
+	setAway(false)
+	m.awaitWitnesses()
+
+	// The log has offered them the old tree first, and anybody can fetch what they signed.
+	var kept wire.Heads
+	answer := httptest.NewRecorder()
+	m.log.Handler.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/heads?at=2026-03-04T10:00:00Z&limit=1", nil))
+	errtest.Must(0, json.Unmarshal(answer.Body.Bytes(), &kept))
+	heads := early.Get("heads.jsonl")
+	for _, head := range kept.Heads {
+		if head.Size == 3 {
+			heads = fmt.Appendf(heads, "%s\n", errtest.Must(json.Marshal(wire.Head{Checkpoint: head.Checkpoint})))
+		}
+	}
+	altered := write(t, t.TempDir(), "altered.pack", early.With("heads.jsonl", heads).Pack(t))
+	m.expectOf(altered, "--trust="+m.trust+" --complete=issuer", noVerdict, "which its maker chose")
+	m.expectOf(altered, "--trust="+m.trust+" --complete=issuer --max-age=1h", verify.NotVerified, "pack is recent enough")
+	m.expectOf(altered, "--trust="+m.trust+" --since=2026-03-04T11:00:00Z --max-age=24h", noVerdict, "before --since")
 }
 
 func TestASupersededHeadBoundsNoPeriod(t *testing.T) {
