@@ -63,7 +63,7 @@ type calls struct {
 	askedAt time.Time
 }
 
-func callsOf(t *trusted, q *question, tree *treeView, it *item, r Report) (c calls) {
+func callsOf(t *trusted, q *question, tree *treeView, holders *receipt.Issuers, it *item, r Report) (c calls) {
 	if c.asOf = seenAsOf(q, tree); tree != nil && tree.isAsked(q) {
 		c.askedAt = q.now
 	}
@@ -78,7 +78,7 @@ func callsOf(t *trusted, q *question, tree *treeView, it *item, r Report) (c cal
 	}
 	var names map[checkpoint.PublicKey]string // stays nil for a report of which nothing may be shown
 	if r.SignatureVerified && r.Verdict != NotVerified && r.Verdict != "" {
-		names = signerNames(t.receipts, it)
+		names = signerNames(t.receipts, holders, it)
 	}
 	c.signers = slices.Compact(slices.Sorted(maps.Values(names)))
 	c.each = func(yield func(Call) bool) {
@@ -102,9 +102,20 @@ func callsOf(t *trusted, q *question, tree *treeView, it *item, r Report) (c cal
 	return c
 }
 
-// signerNames names the keys that signed an item's receipts. One that is trusted
-// only because its chain rotated to it has the name of the key before it.
-func signerNames(options receipt.Options, it *item) map[checkpoint.PublicKey]string {
+// keyHolders knows whose the keys are that the items' chains rotate to.
+func keyHolders(options receipt.Options, items []*item) *receipt.Issuers {
+	holders := receipt.NewIssuers(options)
+	for _, it := range items {
+		if it.Chain != nil && len(it.Chain.Rotations) > 0 {
+			holders.Add(it.Item)
+		}
+	}
+	return holders
+}
+
+// signerNames names the keys that signed an item's receipts. One that is trusted only
+// because this chain, or else another, rotated to it has the name of the key before it.
+func signerNames(options receipt.Options, holders *receipt.Issuers, it *item) map[checkpoint.PublicKey]string {
 	names := map[checkpoint.PublicKey]string{}
 	var given checkpoint.PublicKey
 	for _, leaf := range it.Leaves {
@@ -112,7 +123,13 @@ func signerNames(options receipt.Options, it *item) map[checkpoint.PublicKey]str
 			continue
 		}
 		key := *leaf.Signer
-		if options.IssuerNames[given] == "" || slices.Contains(options.IssuerKeys, key) {
+		switch holder := holders.Of(key); {
+		case slices.Contains(options.IssuerKeys, key):
+			given = key
+		case options.IssuerNames[given] != "":
+		case holder != nil && options.IssuerNames[holder.Keys[0]] != "":
+			given = holder.Keys[0]
+		default:
 			given = key
 		}
 		names[key] = receipt.SignerName(options, given)

@@ -40,7 +40,7 @@ const (
 // none of its arguments, and does not know which source the evidence came from.
 func judge(t *trusted, q *question, e *evidence) []Report {
 	fault := cmp.Or(e.fault, checkPackMoment(t, q, e.tree))
-	reports := make([]Report, len(e.items))
+	reports, holders := make([]Report, len(e.items)), keyHolders(t.receipts, e.items)
 	for i, it := range e.items {
 		f := examine(t, q, e, it, fault)
 		if q.takesAsLone(it) && (f.failed() || f.Chain.First > 1) {
@@ -52,7 +52,7 @@ func judge(t *trusted, q *question, e *evidence) []Report {
 			}
 		}
 		reports[i] = f.conclude(q)
-		reports[i].calls = callsOf(t, q, e.tree, it, reports[i])
+		reports[i].calls = callsOf(t, q, e.tree, holders, it, reports[i])
 	}
 	return reports
 }

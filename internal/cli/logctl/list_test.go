@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -125,6 +126,17 @@ func TestListKeepsTextAsText(t *testing.T) {
 	}
 	text, _ = m.shown(exitOK, "list", "=c.jsonl", "")
 	if _, table, _ := strings.Cut(text, "TIME (UTC)"); strings.Count(table, "\n") != 7 || strings.ContainsAny(text, "\x1b\t") || !strings.Contains(table, "longl...  success") {
+		t.Errorf("got:\n%s", text)
+	}
+}
+
+func TestListNamesTheIssuerOfAKeyThatAnotherChainRotatedTo(t *testing.T) {
+	m, next := newTeam(t), chaintest.NewKey()
+	m.files["monday.jsonl"] = chaintest.JSONL(chaintest.New("monday", m.ci).Rotate(next).Receipts...)
+	m.files["later.jsonl"] = chaintest.JSONL(chaintest.New("later", next).Add(2).Receipts...)
+	m.submit("all.jsonl", slices.Concat(m.files["monday.jsonl"], m.files["later.jsonl"]), "--trust", m.logsWord)
+	text, _ := m.shown(exitOK, "list", m.handOver(), "")
+	if !strings.Contains(text, "3 receipts, signed by ci, are in") || strings.Count(text, "  ci      later ") != 2 {
 		t.Errorf("got:\n%s", text)
 	}
 }
