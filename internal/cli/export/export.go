@@ -104,7 +104,10 @@ func (j Job) judge(ctx context.Context, dir string, all []*candidate) (again boo
 			return errors.New(strings.ReplaceAll(r.Err.Error(), dir+string(filepath.Separator), ""))
 		}
 		if c := staged[filepath.Base(r.Path)]; c.staged() {
-			c.Outcome, c.Why = j.decide(c, r)
+			// Only a complete set needs an authorization, and its call may be the one that runs this export.
+			if c.Outcome, c.Why = j.decide(c, r); c.Outcome == Refused && r.Format == receipt.CustodyAuthorization {
+				c.Outcome, c.Why = Skipped, c.Why+". A complete set needs it"
+			}
 			seen[c.Name] = true
 		}
 		return nil

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/receipt"
@@ -95,7 +96,13 @@ func newFile(file intake.File) *candidate {
 	case file.Items[0].Format == receipt.Plain:
 		c.Outcome, c.Why = Refused, intake.NoReceipt+" of a known format"
 	case file.Items[0].Format == receipt.CustodyAuthorization:
-		c.Outcome, c.Why = Skipped, "it is an authorization, not a receipt"
+		// A receipt holds its own authorization. One with no receipt has a leaf that nothing else explains.
+		id := file.Items[0].ID
+		if c.Name != id+".authorization.json" || disk.Exists(filepath.Join(filepath.Dir(file.Path), id+".json")) {
+			c.Outcome, c.Why = Skipped, "it is an authorization, not a receipt"
+		} else {
+			c.What = "an authorization whose call has no receipt"
+		}
 	case file.Items[0].Format == receipt.Liyagent:
 		c.What = "a Liyagent bundle"
 	case file.Items[0].Format == receipt.Agentics:

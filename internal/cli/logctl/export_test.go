@@ -54,7 +54,7 @@ func TestExportCopiesOnlyWhatVerifiesAndIsPrivate(t *testing.T) {
 	write(t, r.dir, "log.jsonl", nil)
 	r.ok(os.Mkdir(filepath.Join(r.dir, "salts"), 0o700))
 	write(t, r.dir, "salts/"+private.ID+".json", []byte("{}"))
-	r.requireText(r.export(0, out), "copied  "+private.ID+".json\n", "skipped "+granted.ID+".authorization.json: it is an authorization",
+	r.requireText(r.export(0, out), "copied  "+private.ID+".json\n", "skipped "+granted.ID+".authorization.json (an authorization whose call has no receipt): it is only partly",
 		"skipped log.jsonl: it is no receipt\n", "skipped salts: ", "1 copied, 0 refused, 3 skipped\n")
 
 	forged := custodytest.NewIssuer().SDKReceipt()
@@ -70,7 +70,8 @@ func TestExportCopiesOnlyWhatVerifiesAndIsPrivate(t *testing.T) {
 		"refused "+granted.ID+".json: it is only partly checked: delegation signature",
 		"refused "+forged.ID+".json: it does not verify: receipt signature",
 		"refused copy.json: the file name does not match", "refused cut.json: this agent-custody receipt is damaged",
-		`refused a\nb.json: it is no receipt`, "skipped link.json", "1 copied, 6 refused, 4 skipped\n")
+		`refused a\nb.json: it is no receipt`, "skipped link.json", "skipped "+granted.ID+".authorization.json: it is an authorization, not a receipt\n",
+		"1 copied, 6 refused, 4 skipped\n")
 	r.requireFiles(out, map[string][]byte{private.ID: saved})
 	r.export(1, out, "--allow-clear")
 	r.requireFiles(out, map[string][]byte{private.ID: saved, open.ID: open.JSON()})
@@ -137,4 +138,27 @@ func TestExportCopiesTheBytesThatItVerified(t *testing.T) {
 	out = t.TempDir()
 	r.export(2, out, "--log-url", log.URL)
 	r.requireFiles(out, nil)
+}
+
+func TestExportTakesAnAuthorizationWhoseCallLeftNoReceipt(t *testing.T) {
+	m, out := newTeam(t), t.TempDir()
+	m.gateway.Now = m.clock.Now()
+	answered, itsAuthorization := m.gateway.GatewayReceipt()
+	lost, authorization := m.gateway.GatewayReceipt()
+	m.files[answered.ID+".json"], m.files[answered.ID+".authorization.json"] = answered.JSON(), itsAuthorization.JSON()
+	m.files[lost.ID+".authorization.json"] = authorization.JSON()
+	for name, content := range m.files {
+		m.submit(name, content, "--trust", m.logsWord)
+	}
+	principal := "--principal-key=" + write(t, m.keys, "principal.pub", m.gateway.Principal.Public().PEM())
+	args := []string{"export", "--receipts", m.handOver(), "--out", out, "--trust", m.trust, principal}
+
+	if _, stdout, _ := m.logctl(args...); !strings.Contains(stdout, "--allow-clear. A complete set needs it\n") || !strings.Contains(stdout, "0 copied") {
+		t.Errorf("with its arguments in clear:\n%s", stdout)
+	}
+	if code, stdout, stderr := m.logctl(append(args, "--allow-clear")...); code != exitOK || !strings.HasSuffix(stdout, "2 copied, 0 refused, 1 skipped\n") {
+		t.Fatalf("exit code %d:\n%s%s", code, stdout, stderr)
+	}
+	m.shown(exitOK, "verify", out, "--repository --complete=issuer "+principal)
+	m.shown(exitOK, "verify", out, "--repository "+principal)
 }
