@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/clock"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/cli/completion"
 	"github.com/receiptlog/receiptlog/internal/cli/flagvalues"
@@ -108,6 +110,10 @@ func usageError(cmd *cobra.Command, err error) error {
 func needPaths(cmd *cobra.Command, paths []string) error {
 	if len(paths) == 0 {
 		return usageError(cmd, errors.New("name at least one file or directory"))
+	}
+	// The flag may stand alone, so a word after it is a path, and the question another one.
+	if cmd.Flags().Changed("complete") && slices.Contains(paths, "issuer") && !disk.Exists("issuer") {
+		return usageError(cmd, errors.New("there is no path called issuer: write --complete=issuer, with the equals sign"))
 	}
 	return nil
 }
