@@ -53,7 +53,7 @@ func (t *Text) Add(r Report) {
 // Render writes the text, which is safe to print, given what [Paths] returned. Call it once.
 func (t *Text) Render(w io.Writer, s Summary, err error) error {
 	open, passed, others := s.ownLines()
-	upper, lower := []io.Reader{strings.NewReader(open)}, []io.Reader{strings.NewReader(passed)}
+	upper, lower := []io.Reader{strings.NewReader(s.causeLine(err) + open)}, []io.Reader{strings.NewReader(passed)}
 	for i, verdict := range worstFirst {
 		if verdict.OK() {
 			lower = append(lower, t.entries[i].Reader())
@@ -63,6 +63,14 @@ func (t *Text) Render(w io.Writer, s Summary, err error) error {
 	}
 	return writeParagraphs(w, strings.NewReader(s.Result(err)+"\n"), io.MultiReader(upper...), strings.NewReader(s.grounds()),
 		io.MultiReader(append(lower, strings.NewReader(others))...))
+}
+
+// causeLine says why a run was not finished, if there is more to read before a caller's own message.
+func (s Summary) causeLine(err error) string {
+	if err == nil || s.foundNothing(err) || s.Total()+len(s.Coverage) == 0 {
+		return ""
+	}
+	return Report{Err: err}.Brief()
 }
 
 // ownLines has the lines that are of no report: those that keep the set from passing, those that pass, and the harmless paths.
@@ -92,7 +100,7 @@ func (s Summary) ownLines() (open, passed, harmless string) {
 // the calls in a list. Unlike a [Text], it quotes no receipt that failed or that nobody signed.
 func (s Summary) Outline(err error) string {
 	open, _, harmless := s.ownLines()
-	return paragraphs(s.Result(err)+"\n", open+harmless, evidenceLines(s.Evidence)+factLines(append(s.facts(asText), s.bounds(asText)...))+s.noteLines(s.signedRemarks))
+	return paragraphs(s.Result(err)+"\n", s.causeLine(err)+open+harmless, evidenceLines(s.Evidence)+factLines(append(s.facts(asText), s.bounds(asText)...))+s.noteLines(s.signedRemarks))
 }
 
 // String returns the [Text] of the run without the entries of its files.

@@ -140,3 +140,14 @@ func TestListNamesTheIssuerOfAKeyThatAnotherChainRotatedTo(t *testing.T) {
 		t.Errorf("got:\n%s", text)
 	}
 }
+
+func TestWhyThereIsNoVerdictComesBeforeWhatPassed(t *testing.T) {
+	m := newTeam(t)
+	m.calls("build", 1)
+	for _, command := range []string{"verify", "list"} {
+		text, _ := m.shown(exitUnchecked, command, m.handOver(), "--since=2026-03-01 --until=2026-04-01")
+		if !strings.HasPrefix(text, "NO VERDICT. The check could not be finished.\n\nERROR           the set cannot be shown to be complete: --until, 1 April") {
+			t.Errorf("%s:\n%s", command, text)
+		}
+	}
+}

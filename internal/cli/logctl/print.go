@@ -10,7 +10,6 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/verify"
 )
 
@@ -139,9 +138,6 @@ func (p *markdownPrinter) report(r verify.Report) error {
 }
 
 func (p *markdownPrinter) finish(summary verify.Summary, runErr error) error {
-	if runErr != nil {
-		runErr = remedy.Reword(runErr, "%s", explain(runErr))
-	}
 	_, err := io.WriteString(p.stdout, p.markdown.Render(summary, runErr))
 	return err
 }

@@ -67,6 +67,14 @@ var remedies = []struct {
 	{remedy.RepackUnderPolicy, "ask for a pack made with `logctl pack --policy` or --trust, and your file"},
 }
 
+// explained returns an error that matches err and has its [explain] text, or nil.
+func explained(err error) error {
+	if err == nil {
+		return nil
+	}
+	return remedy.Reword(err, "%s", explain(err))
+}
+
 // explain returns the message of err with logctl's flags and commands in it.
 func explain(err error) string {
 	text := err.Error()

@@ -127,7 +127,7 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 		firstErr = cmp.Or(firstErr, r.Err)
 		return out.report(r)
 	})
-	if err = cmp.Or(err, out.finish(summary, err)); err == nil && summary.Verdict() == "" {
+	if err = cmp.Or(err, out.finish(summary, explained(err))); err == nil && summary.Verdict() == "" {
 		err = fmt.Errorf("something could not be checked, so there is no verdict. The first cause: %w", firstErr)
 	}
 	if err != nil {
