@@ -196,8 +196,11 @@ func (t *chainTally) add(r Report) {
 }
 
 func (t chainTally) String() string {
-	if t.whole == 0 {
+	switch {
+	case t.whole == 0:
 		return "**Chains:** none is shown to be whole, so a tail may have been cut."
+	case t.all == 1:
+		return "**Chains:** the chain is shown to be whole."
 	}
 	return fmt.Sprintf("**Chains:** %d of %d %s shown to be whole.", t.whole, t.all, agree(t.whole, "is", "are"))
 }

@@ -105,8 +105,10 @@ func resultCell(r Report) string {
 		return "`not a JSON file`"
 	case r.Format == "", slices.Contains(failed, checkIsReceipt):
 		return "`not a receipt bundle`"
-	case r.Verdict == NotVerified:
+	case r.Verdict == NotVerified && r.Format == receipt.Custody: // as in agent-custody's own table
 		return listNames(failed)
+	case r.Verdict == NotVerified: // by itself, "chain is whole" would read as a pass
+		return "failed: " + listNames(failed)
 	}
 	return "`could not be checked`"
 }

@@ -22,7 +22,7 @@ func TestMarkdownOfAChain(t *testing.T) {
 		t.Fatal(stdout, stderr)
 	}
 	report, _ = r.markdown(0, log)
-	r.requireText(report, "**Verified.** 5 receipts, signed by `key ", "**Chains:** 1 of 1 is shown to be whole.", "UTC, by the log (size ")
+	r.requireText(report, "**Verified.** 5 receipts, signed by `key ", "**Chains:** the chain is shown to be whole.", "UTC, by the log (size ")
 	rows := regexp.MustCompile(`(?m)^\| .demo., sequence (\d) \| \d{4}-\S+ \S+ \| .key `+key.Public().ID()[:12]+`. \| .read_file. \| success \| verified \|$`).FindAllStringSubmatch(report, -1)
 	if len(rows) != 5 || rows[0][1] != "1" || rows[4][1] != "5" {
 		t.Errorf("want a row for each of 5 calls:\n%s", report)
@@ -32,7 +32,7 @@ func TestMarkdownOfAChain(t *testing.T) {
 	write(t, r.dir, "receipts.jsonl", receipts[0])
 	for _, r.dir = range []string{r.dir, path} {
 		report, stderr := r.markdown(1, log)
-		r.requireText(report, "1 chain lacks receipts that the log holds.", "| `receipts.jsonl` | - | - | - | - | `chain is whole` |")
+		r.requireText(report, "1 chain lacks receipts that the log holds.", "| `receipts.jsonl` | - | - | - | - | failed: `chain is whole` |")
 		if r.requireText(stderr, "chain demo ends at 1 here; the log holds 5"); strings.Contains(report, "demo") {
 			t.Errorf("the file's content is in:\n%s", report)
 		}
