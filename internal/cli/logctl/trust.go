@@ -112,6 +112,7 @@ func (f *trustWriter) ask(ctx context.Context, stderr io.Writer) (policy *checkp
 		if err != nil {
 			return nil, err
 		}
+		nameByKeys(told.Witnesses)
 		if policy = cmp.Or(policy, told); policy.Text() != told.Text() {
 			return nil, fmt.Errorf("%s and %s have different witnesses, and a trust file has one quorum: write a file for each, or give --policy", logs[0].URL, line.URL)
 		}
@@ -155,6 +156,15 @@ func witnessesOf(ctx context.Context, log *client.Client, url string, stderr io.
 	}
 	fmt.Fprintf(stderr, "warning: %s lists no witnesses, but over plain HTTP anyone on the way could have removed them\n", printable.Line(url))
 	return policy, nil
+}
+
+// nameByKeys gives its own name to each witness that the log calls by its address, which would read as its URL.
+func nameByKeys(witnesses []checkpoint.PolicyWitness) {
+	for i, witness := range witnesses {
+		if strings.ContainsAny(witness.Name, ":./") {
+			witnesses[i].Name, _, _ = strings.Cut(witness.Key.String(), "+")
+		}
+	}
 }
 
 func addWitnessURLs(ctx context.Context, policy *checkpoint.Policy, urls []string) error {

@@ -53,3 +53,16 @@ func TestATrustFileForAgentCustodysOwnLog(t *testing.T) {
 		}
 	}
 }
+
+func TestAWitnessIsNotNamedByItsAddress(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	key := checkpoint.GenerateKey()
+	w := witnesstest.Start(t, witnesstest.Options{LogVKeys: []string{key.Public().VerifierKey("acme")}})
+	policy := checkpoint.MajorityOf(checkpoint.PolicyWitness{Name: strings.TrimPrefix(w.URL, "http://"), Key: w.WitnessKey, URL: w.URL})
+	log := logtest.Start(t, logtest.Options{Key: key, LogID: "acme", Policy: policy})
+	name, _, _ := strings.Cut(w.WitnessKey.String(), "+")
+	code, stdout, stderr := logctl(t, "trust", "--log-url", log.URL, "--out", filepath.Join(t.TempDir(), "team.trust"))
+	if code != exitOK || !strings.Contains(stdout, "witness "+name+" "+name+"+") {
+		t.Errorf("exit code %d:\n%s%s", code, stdout, stderr)
+	}
+}
