@@ -179,6 +179,18 @@ func TestADeletedChainIsCaughtForTheIssuer(t *testing.T) {
 	a.expectNoGrace(with{"since": "2026-03-04T09:00:00Z"}, 1, "1 receipt of laptop-7")
 }
 
+func TestAnIssuersFirstMinutesAreJudgedAsOfNow(t *testing.T) {
+	a := newAuthor(t)
+	a.write("notes.txt", []byte("the log is older than the trail"))
+	a.logctl("submit", "notes.txt", "--log-url", a.log.URL)
+	chain := chaintest.New("2026-03-04", a.key)
+	a.calls("09:00:10", chain, 2)
+	a.export()
+	a.pushes("09:02:00")
+	a.expectNoGrace(with{"complete": "issuer"}, 0, "**Verified.**")
+	a.expectNoGrace(with{"since": "2026-03-04"}, 0, "**Verified.**")
+}
+
 func TestOnlyTheInputsSayWhomToTrust(t *testing.T) {
 	a := newAuthor(t)
 	a.calls("09:00:10", chaintest.New("2026-03-04", a.key), 1)

@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/cli/prcomment"
 	"github.com/receiptlog/receiptlog/internal/trust"
@@ -38,25 +40,54 @@ func judgeAsOfEvent(ctx context.Context, config *verify.Config) string {
 	if until.After(now) || !until.After(scope.Since) || scope.Complete && !rangeBeganBefore(ctx, *config, until) {
 		return ""
 	}
+	// Before its issuers had trails, no set is complete.
+	if (scope.Issuers || !scope.Since.IsZero()) && !trailsBeganBefore(ctx, *config, until) {
+		return ""
+	}
 	scope.Until = until
 	return fmt.Sprintf("Judged as of %s UTC, a grace of %d minutes before %s. Receipts that were logged later may be left out.",
 		until.Format("2 January 2006, 15:04"), graceMinutes, before)
 }
 
-// rangeBeganBefore takes the log's word, and remembers nothing. A lie or an error can only have the
-// set judged as of now, by a run that reports it.
+// rangeBeganBefore and trailsBeganBefore take the log's word, and remember nothing. A lie or an
+// error can only have the set judged as of now, by a run that reports it.
 func rangeBeganBefore(ctx context.Context, config verify.Config, at time.Time) bool {
+	_, size := logAt(ctx, config, at)
+	return size > config.Scope.From
+}
+
+func trailsBeganBefore(ctx context.Context, config verify.Config, at time.Time) bool {
+	if config.Log.URL == "" { // all the policy's logs are asked
+		return slices.ContainsFunc(config.Policy.Logs, func(log checkpoint.PolicyLog) bool {
+			config.Log.URL, config.Log.LogID = log.URL, log.ID
+			return log.URL != "" && trailsBeganBefore(ctx, config, at)
+		})
+	}
+	log, size := logAt(ctx, config, at)
+	return size > 0 && slices.ContainsFunc(slices.Concat(config.Receipts.IssuerKeys, config.Receipts.EarlierIssuerKeys), func(key checkpoint.PublicKey) bool {
+		for entries, err := range log.TrailEntries(ctx, key.Trail(), 1, 1) {
+			return err == nil && entries[0].Index < size // an empty trail is an error
+		}
+		return false
+	})
+}
+
+// logAt returns the log and a size that it had reached by then, which is 0 after an error.
+func logAt(ctx context.Context, config verify.Config, at time.Time) (_ *client.Client, size uint64) {
 	config.Log.StateDir = ""
 	named, err := config.Log.ForPolicy(ctx, config.Policy)
 	if err != nil {
-		return false
+		return nil, 0
 	}
 	log, err := client.New(named)
 	if err != nil {
-		return false
+		return nil, 0
 	}
 	heads, err := log.HeadsAround(ctx, at, nil, nil)
-	return err == nil && trust.BoundOf(at, heads, nil, config.Clock.Now()).Before > config.Scope.From
+	if err != nil {
+		return nil, 0
+	}
+	return log, trust.BoundOf(at, heads, nil, config.Clock.Now()).Before
 }
 
 // tell adds a sentence, if there is one, below the report.
