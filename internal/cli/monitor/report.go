@@ -72,7 +72,7 @@ func (r Report) String() string {
 		lines = append(lines, fmt.Sprintf("  mirror: %s holds %s", r.Mirror, printable.Count(r.Head.Tree.Size, "leaf", "leaves")))
 	}
 	if lines = append(lines, r.Trails.lines()...); r.finding != nil {
-		lines = append(lines, "RESULT: "+r.finding.verdict)
+		lines = slices.Insert(lines, 0, "RESULT: "+r.finding.verdict)
 	}
 	for i := range lines {
 		lines[i] = printable.Line(lines[i])
