@@ -187,10 +187,14 @@ func (s Summary) covers(in style) (facts []fact) {
 			continue
 		}
 		rest.Given, rest.Logged, rest.Outside, rest.Later = rest.Given+c.Given, rest.Logged+c.Logged, rest.Outside+c.Outside, rest.Later+c.Later
+		rest.Broken = rest.Broken || c.Broken
 	}
 	if more := len(s.Coverage) - maxCovers; more > 0 {
 		text := fmt.Sprintf("%d of the %s of %s, which the JSON output names",
 			rest.Given, printable.Count(rest.Logged, "logged receipt", "logged receipts"), printable.Count(more, "more issuer", "more issuers"))
+		if rest.Logged+rest.Outside == 0 && !rest.Broken {
+			text = printable.Count(more, "more issuer has", "more issuers have") + " logged nothing" + s.Coverage[0].when
+		}
 		if rest.Outside > 0 {
 			text += fmt.Sprintf("; %s outside their trails", printable.Count(rest.Outside, "more is", "more are"))
 		}

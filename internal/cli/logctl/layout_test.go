@@ -108,6 +108,9 @@ func TestTheResultOfFiftyIssuersStaysShort(t *testing.T) {
 	// A key that a chain rotated to is under its issuer's name.
 	requireLayout(t, text, "RESULT: VERIFIED. 150 receipts, signed by dev-00, dev-01, dev-02 and 47 more, are in log example.org/team.",
 		"COVERS: 120 of the 120 logged receipts of 40 more issuers")
+	text, _ = m.at(3, "10:00:00").shown(exitOK, "verify", dir, "--since=2026-03-03T09:30:00Z")
+	requireLayout(t, text, "RESULT: VERIFIED. 150 receipts, signed by dev-00, dev-01, dev-02 and 47 more, are in log example.org/team. "+
+		"No receipt was logged by the 52 trusted issuers since 3 March 2026 09:30 UTC.", "COVERS: 42 more issuers have logged nothing since 3 March 2026 09:30 UTC")
 
 	if err := os.Remove(dir + "/day-44.jsonl"); err != nil {
 		t.Fatal(err)
