@@ -53,11 +53,16 @@ type Issuers struct {
 	all     []*Issuer
 	of      map[checkpoint.PublicKey]*Issuer
 	signers map[checkpoint.Hash]*checkpoint.PublicKey
+	// fingerprints has those of all the keys.
+	fingerprints map[checkpoint.Hash]bool
 }
 
 // NewIssuers starts from the IssuerKeys, IssuerLineages and IssuerNames of options.
 func NewIssuers(options Options) *Issuers {
-	s := &Issuers{options: options, of: map[checkpoint.PublicKey]*Issuer{}, signers: map[checkpoint.Hash]*checkpoint.PublicKey{}}
+	s := &Issuers{
+		options: options, of: map[checkpoint.PublicKey]*Issuer{},
+		signers: map[checkpoint.Hash]*checkpoint.PublicKey{}, fingerprints: map[checkpoint.Hash]bool{},
+	}
 	for _, key := range options.IssuerKeys {
 		s.holder(key)
 	}
@@ -91,7 +96,7 @@ func (s *Issuers) Add(item Item) {
 func (s *Issuers) holder(key checkpoint.PublicKey) *Issuer {
 	if s.of[key] == nil {
 		s.of[key] = &Issuer{Name: SignerName(s.options, key), Keys: []checkpoint.PublicKey{key}}
-		s.all = append(s.all, s.of[key])
+		s.all, s.fingerprints[key.Fingerprint()] = append(s.all, s.of[key]), true
 	}
 	return s.of[key]
 }
@@ -140,12 +145,11 @@ func (s *Issuers) Signed() iter.Seq2[checkpoint.Hash, *Issuer] {
 	}
 }
 
-// Explains reports whether an entry of one of issuer's trails is what one of its keys signed, or the record of a rotation.
+// Explains reports whether an entry of one of issuer's trails is what one of its keys signed, or the record
+// of a rotation. That may be to a key which the verifier has given another name.
 func (s *Issuers) Explains(issuer *Issuer, leaf checkpoint.Hash) bool {
-	return s.SignerOf(leaf) == issuer || issuer.HasKey(leaf)
+	return s.SignerOf(leaf) == issuer || s.HasKey(leaf)
 }
 
-// HasKey reports whether one of the issuer's keys has that fingerprint, which is the leaf of a rotation's record.
-func (i *Issuer) HasKey(fingerprint checkpoint.Hash) bool {
-	return slices.ContainsFunc(i.Keys, func(key checkpoint.PublicKey) bool { return key.Fingerprint() == fingerprint })
-}
+// HasKey reports whether any issuer's key has that fingerprint, which is the leaf of a rotation's record.
+func (s *Issuers) HasKey(fingerprint checkpoint.Hash) bool { return s.fingerprints[fingerprint] }

@@ -233,6 +233,6 @@ func (i *issuerTrails) coverage(t *trusted, q *question, tree *treeView, precomm
 			c.Trails = append(c.Trails, Trail{Issuer: i.Name, KeyID: trail.key.ID(), First: end(trail.first), Last: end(trail.last)})
 		}
 	}
-	c.Later -= min(c.Later, i.shownLater)
+	c.Later -= min(c.Later, i.explainedLater)
 	return c
 }

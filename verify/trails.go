@@ -20,8 +20,8 @@ type issuerTrails struct {
 	keys []keyTrail
 	// shown counts the entries that are given receipts, and records those of rotations.
 	shown, records uint64
-	// shownLater counts the given receipts that were entered after the extent.
-	shownLater uint64
+	// explainedLater counts both kinds of entries after the extent.
+	explainedLater uint64
 	// outside counts the given receipts that were logged in the extent and are in no entry of it.
 	// late counts those that have an entry, but had been logged before it.
 	outside, late uint64
@@ -47,8 +47,14 @@ func (i *issuerTrails) entries() (count uint64) {
 	return count
 }
 
-func (i *issuerTrails) owns(trail checkpoint.Trail) bool {
-	return slices.ContainsFunc(i.keys, func(own keyTrail) bool { return own.key.Trail() == trail })
+func (i *issuerTrails) hasTrail() bool {
+	return slices.ContainsFunc(i.keys, func(trail keyTrail) bool { return trail.length > 0 })
+}
+
+// ownedTrail is a trail with whose it is.
+type ownedTrail struct {
+	keyTrail
+	issuer *issuerTrails
 }
 
 // trailsRead is the work of one call of [search.readTrails].
@@ -58,6 +64,7 @@ type trailsRead struct {
 	extent extent
 	given  *receipt.Issuers
 	of     map[*receipt.Issuer]*issuerTrails
+	trails map[checkpoint.Trail]ownedTrail
 	// astray has where each given receipt was first logged, unless that was as an entry of its issuer's.
 	astray map[checkpoint.Hash]uint64
 }
@@ -118,11 +125,13 @@ func (r *trailsRead) measure(ctx context.Context, issuers []*issuerTrails, size 
 	if err != nil {
 		return err
 	}
+	r.trails = map[checkpoint.Trail]ownedTrail{}
 	for _, issuer := range issuers {
 		for _, key := range issuer.Keys {
 			// Only a log that numbers wrongly makes a trail shorter later on.
 			at := func(size uint64) uint64 { return slices.Max(lengths[:slices.Index(sizes, size)+1]) }
-			issuer.keys = append(issuer.keys, keyTrail{key: key, before: at(r.extent.from), through: at(r.extent.to), length: at(size)})
+			trail := keyTrail{key: key, before: at(r.extent.from), through: at(r.extent.to), length: at(size)}
+			issuer.keys, r.trails[key.Trail()] = append(issuer.keys, trail), ownedTrail{trail, issuer}
 			lengths = lengths[len(sizes):]
 			if broken := r.scanned.Break(key.Trail()); broken != nil && broken.Index < r.extent.to {
 				issuer.broken = broken
@@ -142,28 +151,27 @@ func (r *trailsRead) placeGiven(ctx context.Context, leaves []checkpoint.Hash, s
 	r.astray = map[checkpoint.Hash]uint64{}
 	for leaf, index := range first {
 		issuer := r.of[r.given.SignerOf(leaf)]
-		switch marker, marked := markers[index]; {
-		case !marked || !issuer.owns(marker.Trail):
+		marker := markers[index]
+		switch trail := r.trails[marker.Trail]; {
+		case trail.issuer != issuer:
 			if r.astray[leaf] = index; r.extent.mayHold(index) {
 				issuer.outside++
 			}
 		case r.extent.mayHold(index):
 			issuer.shown++
-			issuer.checkCounted(marker, index)
+			trail.checkCounted(marker, index)
 		case r.extent.to <= index && index < size:
-			issuer.shownLater++
+			issuer.explainedLater++
 		}
 	}
 	return err
 }
 
 // checkCounted finds the gap that a search by lookups has stopped at, if a given receipt lies beyond it.
-func (i *issuerTrails) checkCounted(marker checkpoint.Marker, index uint64) {
-	for _, trail := range i.keys {
-		if i.broken == nil && marker.Position > trail.through && trail.key.Trail() == marker.Trail {
-			entry := checkpoint.TrailEntry{Marker: marker, Index: index}
-			i.broken = &trust.TrailBreak{Trail: marker.Trail, Index: entry.MarkerIndex(), Due: trail.through + 1, Found: marker.Position}
-		}
+func (t ownedTrail) checkCounted(marker checkpoint.Marker, index uint64) {
+	if t.issuer.broken == nil && marker.Position > t.through {
+		entry := checkpoint.TrailEntry{Marker: marker, Index: index}
+		t.issuer.broken = &trust.TrailBreak{Trail: marker.Trail, Index: entry.MarkerIndex(), Due: t.through + 1, Found: marker.Position}
 	}
 }
 
@@ -185,21 +193,16 @@ func (r *trailsRead) markersOf(ctx context.Context, indexes []uint64) (map[uint6
 
 // readRecords finds the records of rotations. Only one in the issuer's own trail counts, since anyone can fill such a slot.
 func (r *trailsRead) readRecords(ctx context.Context, tree *treeView) error {
-	type record struct {
-		issuer      *issuerTrails
-		ofSuccessor bool
+	if !r.scope.Issuers && !slices.ContainsFunc(tree.trails, (*issuerTrails).hasTrail) {
+		return nil
 	}
-	records := map[checkpoint.Hash]record{}
-	for _, issuer := range tree.trails {
-		for _, trail := range issuer.keys {
-			if key := trail.key.Fingerprint(); trail.through > 0 {
-				records[receipt.PredecessorSlot(key)], records[receipt.SuccessorSlot(key)] = record{issuer, false}, record{issuer, true}
-			} else if len(issuer.keys) > 1 {
-				records[receipt.PredecessorSlot(key)] = record{issuer, false}
-			}
+	var slots []checkpoint.Hash
+	for _, issuer := range r.given.All() {
+		for _, key := range fingerprints(issuer.Keys) {
+			slots = append(slots, receipt.PredecessorSlot(key), receipt.SuccessorSlot(key))
 		}
 	}
-	if _, err := r.readSlots(ctx, slices.Collect(maps.Keys(records)), tree); err != nil {
+	if _, err := r.readSlots(ctx, slots, tree); err != nil {
 		return err
 	}
 	var indexes []uint64
@@ -207,15 +210,23 @@ func (r *trailsRead) readRecords(ctx context.Context, tree *treeView) error {
 		indexes = append(indexes, slot.index+1)
 	}
 	markers, err := r.markersOf(ctx, indexes)
-	for hash, record := range records {
-		slot, issuer := tree.slots[hash], record.issuer
+	for _, slot := range tree.slots {
 		index := slot.index + 1
-		switch marker, marked := markers[index]; {
-		case slot.content == nil || !marked || !issuer.owns(marker.Trail) || index >= r.extent.to:
-		case issuer.HasKey(*slot.content) && index >= r.extent.from:
+		switch issuer := r.trails[markers[index].Trail].issuer; {
+		case issuer == nil || slot.content == nil || !r.given.HasKey(*slot.content):
+		case r.extent.mayHold(index):
 			issuer.records++
-		case record.ofSuccessor && !slices.ContainsFunc(r.given.All(), func(known *receipt.Issuer) bool { return known.HasKey(*slot.content) }):
-			if !issuer.accept(r.scope, index-2, index) {
+		case r.extent.to <= index && index < tree.searched:
+			issuer.explainedLater++
+		}
+	}
+	for _, issuer := range tree.trails {
+		for _, trail := range issuer.keys {
+			slot := tree.slots[receipt.SuccessorSlot(trail.key.Fingerprint())]
+			index := slot.index + 1
+			switch {
+			case slot.content == nil || index >= r.extent.to || r.given.HasKey(*slot.content):
+			case r.trails[markers[index].Trail].issuer == issuer && !issuer.accept(r.scope, index-2, index):
 				issuer.successor = index
 			}
 		}

@@ -315,6 +315,20 @@ func TestTheKeyThatAnIssuerRotatedToIsAskedAbout(t *testing.T) {
 	m.expect(m.handOver(), "--complete=issuer", verify.NotVerified, "2 receipts of ci are missing")
 }
 
+func TestARotationsRecordsAreNoReceipts(t *testing.T) {
+	m, next := newTeam(t), chaintest.NewKey()
+	m.calls("build", 2)
+	m.at(4, "09:00:00").chains["build"].Rotate(next)
+	m.calls("build", 1)
+	m.at(5, "08:00:00")
+	m.expectOf(m.handOver(), "--trust="+m.trust+" --until=2026-03-04", verify.Verified, "2 of the 2 receipts that ci has logged until 4 March 2026 00:00 UTC\n")
+
+	m.trust = write(t, m.keys, "apart.trust", fmt.Appendf(errtest.Must(os.ReadFile(m.trust)), "issuer ci-new %x\n", next.Public()))
+	for _, question := range []string{"", "--complete=issuer"} {
+		m.expect(m.handOver(), question, verify.Verified, "3 of the 3 receipts that ci has logged", "the 1 receipt that ci-new has logged")
+	}
+}
+
 func TestAStrangerCannotSpoilATrailsVerdict(t *testing.T) {
 	m := newBusyTeam(t)
 	log := errtest.Must(client.New(client.Config{URL: m.log.URL}))
