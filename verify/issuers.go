@@ -124,6 +124,11 @@ func (f *trailFindings) examineIssuer(t *trusted, q *question, tree *treeView, i
 		f.doubts = append(f.doubts, fmt.Errorf("%s has rotated to a key that is not at hand, whose trail could not be read. "+
 			"Give the receipt of that rotation, or %w", issuer.Name, remedy.NameIssuerKeys))
 	}
+	if issuer.claimedSuccessor > 0 {
+		f.doubts = append(f.doubts, fmt.Errorf("%s may have rotated to a key that is not at hand, by a record outside its trail. "+
+			"Either that is from before trails: then give the receipt of that rotation, or %w. Or somebody else made it: if you know all its keys, %w %d",
+			issuer.Name, remedy.NameIssuerKeys, remedy.Except, issuer.claimedSuccessor))
+	}
 }
 
 func (f *trailFindings) whyMissing() error {

@@ -28,8 +28,9 @@ type issuerTrails struct {
 	// lacking is filled in only if the entries were read.
 	lacking
 	broken *trust.TrailBreak
-	// successor, if not 0, is the leaf of its own record of a rotation to a key that is not at hand.
-	successor uint64
+	// successor, if not 0, is the leaf of its own record of a rotation to a key that
+	// is not at hand. claimedSuccessor is that of one which anybody could have made.
+	successor, claimedSuccessor uint64
 }
 
 // keyTrail is one key's trail.
@@ -191,7 +192,7 @@ func (r *trailsRead) markersOf(ctx context.Context, indexes []uint64) (map[uint6
 	return markers, err
 }
 
-// readRecords finds the records of rotations. Only one in the issuer's own trail counts, since anyone can fill such a slot.
+// readRecords finds the records of rotations.
 func (r *trailsRead) readRecords(ctx context.Context, tree *treeView) error {
 	if !r.scope.Issuers && !slices.ContainsFunc(tree.trails, (*issuerTrails).hasTrail) {
 		return nil
@@ -223,15 +224,25 @@ func (r *trailsRead) readRecords(ctx context.Context, tree *treeView) error {
 	for _, issuer := range tree.trails {
 		for _, trail := range issuer.keys {
 			slot := tree.slots[receipt.SuccessorSlot(trail.key.Fingerprint())]
-			index := slot.index + 1
-			switch {
-			case slot.content == nil || index >= r.extent.to || r.given.HasKey(*slot.content):
-			case r.trails[markers[index].Trail].issuer == issuer && !issuer.accept(r.scope, index-2, index):
-				issuer.successor = index
-			}
+			r.checkSuccessor(ownedTrail{trail, issuer}, slot, r.trails[markers[slot.index+1].Trail].issuer == issuer)
 		}
 	}
 	return err
+}
+
+// checkSuccessor notes a record that a trail's key was rotated to an unknown one. Anyone can make one that
+// is no entry of the issuer's. But so is a true one from before trails, and a false one takes the true one's slot.
+func (r *trailsRead) checkSuccessor(trail ownedTrail, slot filledSlot, entered bool) {
+	switch issuer, index := trail.issuer, slot.index+1; {
+	case slot.content == nil || index >= r.extent.to || r.given.HasKey(*slot.content):
+	case entered:
+		if !issuer.accept(r.scope, index-2, index) {
+			issuer.successor = index
+		}
+	case trail.through > 0 && index >= r.extent.sureFrom: // the receipt of a rotation would be among the entries that are read
+	case !issuer.accept(r.scope, slot.index, index):
+		issuer.claimedSuccessor = index
+	}
 }
 
 // readEntries counts again, from every entry in the extent.

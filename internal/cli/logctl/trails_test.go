@@ -329,6 +329,30 @@ func TestARotationsRecordsAreNoReceipts(t *testing.T) {
 	}
 }
 
+func TestARotationThatIsRecordedOutsideTheTrail(t *testing.T) {
+	for _, beforeTrails := range []bool{true, false} {
+		m, next := newTeam(t), chaintest.NewKey()
+		m.bundle("tuesday")
+		m.chains["build"] = chaintest.New("build", m.ci).Add(1).Rotate(next)
+		record := client.Entry{Leaf: checkpoint.Hash{1}, Slot: new(receipt.SuccessorSlot(m.ci.Public().Fingerprint()))}
+		if beforeTrails { // and otherwise a stranger has taken its slot
+			record.Leaf = next.Public().Fingerprint()
+		}
+		index := errtest.Must(errtest.Must(client.New(client.Config{URL: m.log.URL})).Append(t.Context(), record)).Inclusion.LeafIndex
+		m.awaitWitnesses()
+		except := fmt.Sprint("--except ", index)
+		m.expect(m.handOver(), "--complete=issuer", verify.PartlyChecked, "ci may have rotated to a key that is not at hand", except)
+		m.calls("build", 1)
+		m.at(4, "09:00:00").calls("build", 2)
+		m.at(5, "08:00:00")
+		m.expect(t.TempDir(), fourthOfMarch, verify.PartlyChecked, "ci may have rotated to a key that is not at hand", except)
+		m.expect(t.TempDir(), fourthOfMarch+" "+except, verify.Verified)
+		if beforeTrails {
+			m.expect(m.handOver(), fourthOfMarch, verify.Verified, "2 of the 2 receipts that ci has logged")
+		}
+	}
+}
+
 func TestAStrangerCannotSpoilATrailsVerdict(t *testing.T) {
 	m := newBusyTeam(t)
 	log := errtest.Must(client.New(client.Config{URL: m.log.URL}))
