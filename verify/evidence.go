@@ -50,6 +50,8 @@ type treeView struct {
 	presence presence
 	// fromPack says that the view was made earlier, so no later try can show more.
 	fromPack bool
+	// undated says that times which only a retired key signed were set aside.
+	undated bool
 
 	// The first searched leaves were looked through. asOf is when they were the
 	// whole log, as far as the trust can tell; its Time is zero if no quorum says so.

@@ -110,7 +110,7 @@ func (f *trailFindings) examineIssuer(t *trusted, q *question, tree *treeView, i
 		f.failures = append(f.failures, fmt.Errorf("the log has numbered the receipts of %s wrongly, so it could be hiding some. Its %w", issuer.Name, issuer.broken))
 	}
 	if issuer.margin.count > 0 {
-		f.doubts = append(f.doubts, fmt.Errorf("%s missing, logged %s. %s", receiptsOf(issuer.margin.count, issuer.Name), marginCause, tree.marginRemedy()))
+		f.doubts = append(f.doubts, fmt.Errorf("%s missing, logged %s. For a sure answer, %w", receiptsOf(issuer.margin.count, issuer.Name), marginCause, tree.marginRemedy()))
 	}
 	if issuer.outside > 0 {
 		f.doubts = append(f.doubts, fmt.Errorf("%s outside its trail, so others may be too. "+

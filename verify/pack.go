@@ -226,14 +226,13 @@ func (p *packedLog) openPastHeads(ctx context.Context) ([]checkpoint.SignedHead,
 	if err != nil {
 		return nil, fmt.Errorf("a head in heads.jsonl: %w", err)
 	}
-	undated := false
 	for i, signer := range signers {
-		// Here it is not the log that brings the head, and a thief could choose its time.
-		if _, retired := p.known.Retired(signer); retired && !p.trust.named(signer) {
-			heads[i].Time, undated = time.Time{}, undated || !heads[i].Time.IsZero()
+		// Here it is not the log that brings the head, and a thief could choose its time. Under a policy, that alone shows nothing.
+		if _, retired := p.known.Retired(signer); retired && !p.trust.named(signer) && !p.trust.needsWitnesses() {
+			heads[i].Time, p.view.undated = time.Time{}, p.view.undated || !heads[i].Time.IsZero()
 		}
 	}
-	if undated && !p.trust.needsWitnesses() {
+	if p.view.undated {
 		p.view.remarks = append(p.view.remarks, fmt.Errorf("times that only a retired key signed are not used, so its receipts date from its handover: "+
 			"to take that key's word, %w", remedy.NameRetiredKey))
 	}

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
@@ -45,11 +47,14 @@ func (e extent) holds(index uint64) bool { return e.sureFrom <= index && index <
 
 const marginCause = "so close to an end of the period that the signed heads do not show on which side"
 
-func (v *treeView) marginRemedy() string {
-	if v.fromPack {
-		return "Ask for a pack that is made for this period"
+func (v *treeView) marginRemedy() error {
+	switch {
+	case v.undated:
+		return fmt.Errorf("take the word of the key that the log has retired since: %w", remedy.NameRetiredKey)
+	case v.fromPack:
+		return errors.New("ask for a pack that is made for this period")
 	}
-	return "Ask for those too, or choose times that are whole minutes"
+	return errors.New("ask for those too, or choose times that are whole minutes")
 }
 
 // Period is the time that a question is about, and the signed heads that bound it.

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -351,6 +352,24 @@ func TestARotationThatIsRecordedOutsideTheTrail(t *testing.T) {
 			m.expect(m.handOver(), fourthOfMarch, verify.Verified, "2 of the 2 receipts that ci has logged")
 		}
 	}
+}
+
+func TestAPeriodFromBeforeTheLogChangedItsKey(t *testing.T) {
+	m, next := newBusyTeam(t), checkpoint.GenerateKey()
+	m.calls("deploy", 1)
+	m.at(6, "08:00:00")
+	errtest.Must(0, m.log.Log.Overlap(t.Context(), next))
+	errtest.Must(0, m.log.Log.HandOver(t.Context()))
+	m.at(6, "08:00:30").expect(m.handOver(), fourthOfMarch, verify.Verified)
+	for _, file := range []string{m.trust, m.logsWord} {
+		text := strings.ReplaceAll(string(errtest.Must(os.ReadFile(file))), m.log.Key.Public().VerifierKey(m.log.LogID), next.Public().VerifierKey(m.log.LogID))
+		write(t, m.keys, filepath.Base(file), []byte(text))
+	}
+	m.expect(m.handOver(), fourthOfMarch, verify.Verified)
+	m.expect(m.handOver("refund"), fourthOfMarch, verify.NotVerified, "1 receipt of gateway is missing")
+	question := "--trust=" + m.logsWord + " " + fourthOfMarch
+	m.expectOf(m.handOver(), question, verify.Verified)
+	m.expectOf(m.pack(m.handOver(), question), question, verify.PartlyChecked, "the key that the log has retired since: give it with --log-key")
 }
 
 func TestAStrangerCannotSpoilATrailsVerdict(t *testing.T) {
