@@ -67,16 +67,23 @@ func (f *findings) checkIDInLog(tree *treeView) {
 		f.remark("proofs show only that a receipt is logged, %s: %w", unknown, remedy.AskLogOrPack)
 		return
 	}
-	own := tree.slots[*leaf.Slot]
+	own, index := tree.slots[*leaf.Slot], f.item.places[len(f.item.places)-1].index
 	cameFirst := func(slot checkpoint.Hash) bool {
 		other := tree.slots[slot]
 		return other.holdsAnother(leaf.Hash) && (own.content == nil || other.index < own.index)
 	}
+	rivals := slices.DeleteFunc(slices.Clone(f.item.otherIDSlots), func(slot checkpoint.Hash) bool { return !cameFirst(slot) })
+	if own.holdsAnother(leaf.Hash) {
+		rivals = append(rivals, *leaf.Slot)
+	}
+	end := tree.bounds.until.After // 0 if no time was chosen
 	switch {
-	case own.holdsAnother(leaf.Hash) && f.item.places[len(f.item.places)-1].index < own.index:
+	case len(rivals) > 0 && tree.unscanned == nil && index < end && !slices.ContainsFunc(rivals, func(slot checkpoint.Hash) bool { return tree.slots[slot].index < end }):
+		f.remark("after the chosen time, another receipt has taken its id. Either the issuer signed the id again, or someone who may append has spoilt the slot")
+	case own.holdsAnother(leaf.Hash) && index < own.index:
 		f.fail(checkIDSlot, "this receipt was logged without the slot of its id, and another has taken that since. Either the issuer "+
 			"signed the id again, or someone who may append has spoilt the slot")
-	case own.holdsAnother(leaf.Hash), slices.ContainsFunc(f.item.otherIDSlots, cameFirst):
+	case len(rivals) > 0:
 		f.fail(checkIDSlot, "the log holds another receipt for this id. Either the issuer signed two receipts with one id, "+
 			"or someone who may append has spoilt the slot")
 	case tree.unscanned != nil:

@@ -80,6 +80,24 @@ func TestAPeriodsVerdictStaysAsTheLogGrows(t *testing.T) {
 	m.expect(m.handOver("deploy 1-2"), "--until=2026-03-05", verify.NotVerified, "chain deploy ends at 2 here; the log holds 3")
 }
 
+func TestAnIDThatIsTakenLaterChangesNoPeriodsVerdict(t *testing.T) {
+	m := newTeam(t)
+	m.gateway.Now = m.at(4, "09:00:00").clock.Now()
+	m.files["refund.json"] = m.gateway.SDKReceipt().JSON()
+	var slot *checkpoint.Hash
+	m.appendRaw("refund.json", func(leaf receipt.Leaf) client.Entry { // as its issuer does with a bound token
+		slot = leaf.Slot
+		return client.Entry{Leaf: leaf.Hash, Trail: new(leaf.Signer.TrailID())}
+	})
+	m.at(5, "08:00:00").expect(m.handOver(), fourthOfMarch, verify.Verified)
+	errtest.Must(errtest.Must(client.New(client.Config{URL: m.log.URL})).Append(t.Context(), client.Entry{Leaf: checkpoint.Hash{1}, Slot: slot}))
+	m.awaitWitnesses()
+	m.at(6, "08:00:00").expect(m.handOver(), fourthOfMarch, verify.Verified, "after the chosen time, another receipt has taken its id")
+	for _, question := range []string{"", "--until=2026-03-06", "--until=2026-03-04"} {
+		m.expectOf(m.handOver(), "--trust="+m.trust+" "+question, verify.NotVerified, "another has taken that since")
+	}
+}
+
 func TestAnIdleNightWithNoReaderLeavesNoMargin(t *testing.T) {
 	m := newBusyTeam(t)
 	whole := m.handOver()
