@@ -96,34 +96,30 @@ func (v *View) HeadsBelow(ctx context.Context, size uint64, limit int) ([]checkp
 	if err == nil {
 		trees, err = decodeAllKept(records)
 	}
-	return v.log.history.formsOf(trees), v.log.haltIfDamaged(err)
+	return v.log.history.copy().formsOf(trees), v.log.haltIfDamaged(err)
 }
 
 // HeadsFrom is [View.HeadsBelow] for the smallest limit kept trees of that size or more. Where
 // those end it adds the largest tree that has a quorum, and the view's own.
 func (v *View) HeadsFrom(ctx context.Context, size uint64, limit int) ([]checkpoint.SignedHead, error) {
 	trees, err := readKept(ctx, v.log.store, size, v.Tree.Size, limit)
+	known := v.log.history.copy()
 	if err != nil || len(trees) == limit || size > v.Tree.Size {
-		return v.log.history.formsOf(trees), v.log.haltIfDamaged(err)
+		return known.formsOf(trees), v.log.haltIfDamaged(err)
 	}
 	if len(trees) > 0 {
 		size = trees[len(trees)-1].size() + 1
 	}
-	h := &v.log.history
-	h.mu.Lock()
-	if witnessed := h.witnessed.size(); max(size, 1) <= witnessed && witnessed < v.Tree.Size {
-		trees = append(trees, h.witnessed)
+	if witnessed := known.witnessed.size(); max(size, 1) <= witnessed && witnessed < v.Tree.Size {
+		trees = append(trees, known.witnessed)
 	}
-	h.mu.Unlock()
-	return h.formsOf(append(trees, keptTree{first: v.SignedHead, last: v.SignedHead})), nil
+	return known.formsOf(append(trees, keptTree{first: v.SignedHead, last: v.SignedHead})), nil
 }
 
 // formsOf adds the cosignatures that have yet to be written.
-func (h *history) formsOf(trees []keptTree) (heads []checkpoint.SignedHead) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (k *knownTrees) formsOf(trees []keptTree) (heads []checkpoint.SignedHead) {
 	for _, tree := range trees {
-		heads = append(heads, h.known(tree).forms()...)
+		heads = append(heads, k.known(tree).forms()...)
 	}
 	return heads
 }

@@ -33,6 +33,11 @@ type history struct {
 	month uint64
 	// monthStart is what that month's record holds.
 	monthStart uint64
+	trees      knownTrees
+}
+
+// knownTrees is what a node knows of the last few trees. It has only durable ones, since they are served.
+type knownTrees struct {
 	// recent are the largest kept trees, smallest first.
 	recent []recentTree
 	// newest is the newest tree, and seenAt the clock's time when this node first saw it.
@@ -50,36 +55,43 @@ type recentTree struct {
 
 func (r recentTree) amended() bool { return !r.same(r.stored) }
 
-// catchUp takes in what other nodes have kept, up to a head of the given time. A month's record never changes.
-func (h *history) catchUp(ctx context.Context, store storage.Store, headTime time.Time) error {
+// copy returns the known trees. Merging cosignatures is slow, so readers do it on a copy, where no commit waits for them.
+func (h *history) copy() *knownTrees {
 	h.mu.Lock()
-	from, monthKnown := h.lastKept().size(), h.month >= monthKey(headTime)
-	h.mu.Unlock()
-	records, err := store.Records(ctx, keptKind, from, recentKept)
-	if err == nil {
-		err = h.remember(records...)
-	}
-	if err == nil && len(records) == recentKept {
-		err = h.load(ctx, store, keptKind)
-	}
-	if err == nil && !monthKnown {
-		err = h.load(ctx, store, monthKind)
-	}
-	return err
+	defer h.mu.Unlock()
+	trees := h.trees
+	trees.recent = slices.Clone(trees.recent)
+	return &trees
 }
 
-// load reads the newest record of each kind.
-func (h *history) load(ctx context.Context, store storage.Store, kinds ...string) error {
-	for _, kind := range kinds {
-		last, err := store.LastRecord(ctx, kind)
-		if err == nil && last != nil {
-			err = h.remember(*last)
-		}
-		if err != nil {
-			return err
-		}
+// load reads the last kept tree and month of a log that has size leaves.
+func (h *history) load(ctx context.Context, store storage.Store, size uint64) error {
+	last, err := store.LastRecord(ctx, keptKind)
+	if err == nil && last != nil && last.Key <= size {
+		err = h.remember(keptAsOf(size, *last))
 	}
-	return nil
+	if err != nil {
+		return err
+	}
+	return h.loadMonth(ctx, store)
+}
+
+// missed returns the last few kept trees of a log that another node, or a failed commit, has brought to size leaves.
+func (h *history) missed(ctx context.Context, store storage.Store, size uint64) ([]storage.Record, error) {
+	records, err := lastKeptRecords(ctx, store, h.copy().lastKept().size(), size+1, recentKept)
+	for i := range records {
+		records[i] = keptAsOf(size, records[i])
+	}
+	return records, err
+}
+
+// catchUp takes in the kept trees that this node has missed, up to a durable tree of size leaves.
+func (h *history) catchUp(ctx context.Context, store storage.Store, size uint64) error {
+	records, err := h.missed(ctx, store, size)
+	if err != nil {
+		return err
+	}
+	return h.remember(records...)
 }
 
 // remember takes account of records that are in the store.
@@ -87,89 +99,97 @@ func (h *history) remember(records ...storage.Record) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, record := range records {
-		switch {
-		case record.Kind == monthKind && record.Key >= h.month:
+		if record.Kind == monthKind && record.Key >= h.month {
 			start, err := sizeBeforeMonth(record)
 			if err != nil {
 				return err
 			}
 			h.month, h.monthStart = record.Key, start
-		case record.Kind == keptKind:
+		}
+	}
+	return h.trees.remember(records)
+}
+
+func (k *knownTrees) remember(records []storage.Record) error {
+	for _, record := range records {
+		if record.Kind == keptKind {
 			stored, err := decodeKept(record)
 			if err != nil {
 				return err
 			}
-			h.rememberKept(stored)
+			k.rememberKept(stored)
 		}
 	}
 	return nil
 }
 
-func (h *history) rememberKept(stored keptTree) {
-	i, known := h.find(stored.size())
-	if known && h.recent[i].stored.same(stored) {
+func (k *knownTrees) rememberKept(stored keptTree) {
+	i, known := k.find(stored.size())
+	if known && k.recent[i].stored.same(stored) {
 		return
 	}
-	tree := recentTree{keptTree: h.known(stored), stored: stored}
+	tree := recentTree{keptTree: k.known(stored), stored: stored}
 	if known {
-		h.recent[i] = tree
+		k.recent[i] = tree
 		return
 	}
-	h.recent = slices.Insert(h.recent, i, tree)
-	h.recent = slices.Delete(h.recent, 0, max(0, len(h.recent)-recentKept))
+	k.recent = slices.Insert(k.recent, i, tree)
+	k.recent = slices.Delete(k.recent, 0, max(0, len(k.recent)-recentKept))
 }
 
-// The callers of find, lastKept, known and minuteIsOver hold mu.
-
-func (h *history) find(size uint64) (i int, kept bool) {
-	return slices.BinarySearchFunc(h.recent, size, func(r recentTree, size uint64) int { return cmp.Compare(r.size(), size) })
+func (k *knownTrees) find(size uint64) (i int, kept bool) {
+	return slices.BinarySearchFunc(k.recent, size, func(r recentTree, size uint64) int { return cmp.Compare(r.size(), size) })
 }
 
-func (h *history) lastKept() keptTree {
-	if len(h.recent) == 0 {
+func (k *knownTrees) lastKept() keptTree {
+	if len(k.recent) == 0 {
 		return keptTree{}
 	}
-	return h.recent[len(h.recent)-1].keptTree
+	return k.recent[len(k.recent)-1].keptTree
 }
 
 // known returns tree with all that this node knows of it.
-func (h *history) known(tree keptTree) keptTree {
-	if i, kept := h.find(tree.size()); kept {
-		tree = tree.merge(h.recent[i].keptTree)
+func (k *knownTrees) known(tree keptTree) keptTree {
+	if i, kept := k.find(tree.size()); kept {
+		tree = tree.merge(k.recent[i].keptTree)
 	}
-	return tree.merge(h.newest).merge(h.witnessed)
+	return tree.merge(k.newest).merge(k.witnessed)
 }
 
 // minuteIsOver reports whether at is in a later minute than the newest tree. Signed times stand
 // still while the clock is behind them, so the clock's own minutes count too.
-func (h *history) minuteIsOver(at, now time.Time) bool {
-	return at.Truncate(keepInterval).After(h.newest.first.Time) || !now.Truncate(keepInterval).Equal(h.seenAt.Truncate(keepInterval))
+func (k *knownTrees) minuteIsOver(at, now time.Time) bool {
+	return at.Truncate(keepInterval).After(k.newest.first.Time) || !now.Truncate(keepInterval).Equal(k.seenAt.Truncate(keepInterval))
 }
 
 func (h *history) grewTo(head checkpoint.SignedHead, now time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if head.Tree != h.newest.first.Tree && head.Tree.Size >= h.newest.size() {
-		h.newest, h.seenAt = keptTree{first: head}, now
+	h.trees.grewTo(head, now)
+}
+
+func (k *knownTrees) grewTo(head checkpoint.SignedHead, now time.Time) {
+	if head.Tree != k.newest.first.Tree && head.Tree.Size >= k.newest.size() {
+		k.newest, k.seenAt = keptTree{first: head}, now
 	}
 }
 
 // Cosigned offers the history a head whose checkpoint has cosignatures, and says whether they
 // make a quorum. A kept tree keeps each witness's earliest and its latest.
 func (l *Log) Cosigned(head checkpoint.SignedHead, quorum bool) {
-	h := &l.history
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if quorum && head.Tree.Size > h.witnessed.size() {
-		h.witnessed = keptTree{first: head}
-	} else if head.Tree == h.witnessed.first.Tree {
-		h.witnessed = h.witnessed.cosigned(head.Checkpoint)
+	l.history.mu.Lock()
+	defer l.history.mu.Unlock()
+	k := &l.history.trees
+	if quorum && head.Tree.Size > k.witnessed.size() {
+		k.witnessed = keptTree{first: head}
+	} else if head.Tree == k.witnessed.first.Tree {
+		k.witnessed = k.witnessed.cosigned(head.Checkpoint)
 	}
-	if head.Tree == h.newest.first.Tree {
-		h.newest = h.newest.cosigned(head.Checkpoint)
+	if head.Tree == k.newest.first.Tree {
+		k.newest = k.newest.cosigned(head.Checkpoint)
 	}
-	if i, kept := h.find(head.Tree.Size); kept {
-		if h.recent[i].keptTree = h.recent[i].cosigned(head.Checkpoint); h.recent[i].amended() {
+	if i, kept := k.find(head.Tree.Size); kept {
+		if k.recent[i].keptTree = k.recent[i].cosigned(head.Checkpoint); k.recent[i].amended() {
 			l.queue.wake()
 		}
 	}
@@ -177,36 +197,33 @@ func (l *Log) Cosigned(head checkpoint.SignedHead, quorum bool) {
 
 // nextDue returns how long until there is something to write though the log does not grow, if there will be.
 func (h *history) nextDue(now time.Time) (wait time.Duration, due bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	unkept := h.newest.size() > h.lastKept().size()
-	if slices.ContainsFunc(h.recent, recentTree.amended) || (unkept && h.minuteIsOver(now, now)) {
+	k := h.copy()
+	unkept := k.newest.size() > k.lastKept().size()
+	if slices.ContainsFunc(k.recent, recentTree.amended) || (unkept && k.minuteIsOver(now, now)) {
 		return 0, true
 	}
 	return now.Truncate(keepInterval).Add(keepInterval).Sub(now), unkept
 }
 
 // due returns the trees that a commit must write, and whether it must sign its base once more.
-func (h *history) due(base, next checkpoint.SignedHead, keep bool, now time.Time) (trees []keptTree, outgrown bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, tree := range h.recent {
+func (k *knownTrees) due(base, next checkpoint.SignedHead, keep bool, now time.Time) (trees []keptTree, outgrown bool) {
+	for _, tree := range k.recent {
 		if tree.amended() {
 			trees = append(trees, tree.keptTree)
 		}
 	}
-	_, kept := h.find(base.Tree.Size)
-	grows, over := next.Tree != base.Tree, h.minuteIsOver(next.Time, now) || h.minuteIsOver(now, now)
+	_, kept := k.find(base.Tree.Size)
+	grows, over := next.Tree != base.Tree, k.minuteIsOver(next.Time, now) || k.minuteIsOver(now, now)
 	// The empty tree is kept only to show until when the log was empty.
 	outgrown = grows && (kept || over || base.Tree.Size == 0)
-	if first := (over || keep) && base.Tree.Size > h.lastKept().size(); !first && !outgrown {
+	if first := (over || keep) && base.Tree.Size > k.lastKept().size(); !first && !outgrown {
 		return trees, false
 	}
 	// A busy log's last tree of a minute is cosigned too late to show what came before the next.
-	if size := h.witnessed.size(); over && h.lastKept().size() < size && size < base.Tree.Size {
-		trees = append(trees, h.witnessed)
+	if size := k.witnessed.size(); over && k.lastKept().size() < size && size < base.Tree.Size {
+		trees = append(trees, k.witnessed)
 	}
-	tree := h.known(keptTree{first: base})
+	tree := k.known(keptTree{first: base})
 	trees = append(slices.DeleteFunc(trees, func(amended keptTree) bool { return amended.size() == tree.size() }), tree)
 	if grows && (base.Tree.Size == 0 || next.Time.Sub(tree.first.Time) >= keepInterval) {
 		trees = append(trees, keptTree{first: next})
@@ -216,10 +233,21 @@ func (h *history) due(base, next checkpoint.SignedHead, keep bool, now time.Time
 
 // historyRecords returns the records that go into the commit of next. Every commit asks, since
 // any may replace the stored head, which is all that a crash leaves of the newest tree's age.
-func (l *Log) historyRecords(ctx context.Context, base *View, next proposal) (records []storage.Record, err error) {
+func (l *Log) historyRecords(ctx context.Context, base *View, next *proposal) (records []storage.Record, err error) {
 	h, now := &l.history, l.now()
-	h.grewTo(base.SignedHead, now)
-	trees, outgrown := h.due(base.SignedHead, next.view.SignedHead, next.keep, now)
+	// A base that this node has not published may be from a failed commit, and may yet be lost.
+	if published := l.View(); base.Tree != published.Tree || base.Time.After(published.Time) {
+		if next.missed, err = h.missed(ctx, l.store, base.Tree.Size); err != nil {
+			return nil, err
+		}
+	}
+	known := h.copy()
+	if err := known.remember(next.missed); err != nil {
+		return nil, err
+	}
+	next.base = base.SignedHead
+	known.grewTo(next.base, now)
+	trees, outgrown := known.due(base.SignedHead, next.view.SignedHead, next.keep, now)
 	for _, tree := range trees {
 		if outgrown && tree.size() == base.Tree.Size {
 			// With any later time, the two heads would prove that the log had lost leaves.
@@ -263,18 +291,14 @@ func (l *Log) KeepNewest(ctx context.Context) bool {
 func (l *Log) LastKept() (checkpoint.SignedHead, bool) {
 	l.signMu.Lock() // a commit's kept head and its view are published together
 	defer l.signMu.Unlock()
-	l.history.mu.Lock()
-	defer l.history.mu.Unlock()
-	kept := l.history.lastKept()
+	kept := l.history.copy().lastKept()
 	return kept.first, kept.size() > 0
 }
 
 // Outgrown returns, of the last few kept trees, those of from up to but not including
 // to leaves. Each is as last signed, without cosignatures.
 func (l *Log) Outgrown(from, to uint64) (heads []checkpoint.SignedHead) {
-	l.history.mu.Lock()
-	defer l.history.mu.Unlock()
-	for _, tree := range l.history.recent {
+	for _, tree := range l.history.copy().recent {
 		if from <= tree.size() && tree.size() < to && tree.hasLast() {
 			tree.last.Checkpoint = tree.last.Checkpoint.WithoutCosignatures()
 			heads = append(heads, tree.last)

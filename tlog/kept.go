@@ -108,8 +108,11 @@ func decodeHead(stored wire.Head) (checkpoint.SignedHead, error) {
 	return checkpoint.SignedHead{Head: head, TreeHead: stored.TreeHead, Checkpoint: stored.Checkpoint}, err
 }
 
-// withoutLast returns a kept tree's record as it was before the log outgrew that tree.
-func withoutLast(record storage.Record) storage.Record {
+// keptAsOf returns a kept tree's record without what was signed when the log outgrew size leaves.
+func keptAsOf(size uint64, record storage.Record) storage.Record {
+	if record.Key < size {
+		return record
+	}
 	if kept, err := decodeKept(record); err == nil && kept.hasLast() {
 		return keptTree{first: kept.first}.record()
 	}

@@ -253,7 +253,7 @@ func (l *Log) load(ctx context.Context, config Config) error {
 			return err
 		}
 	}
-	if err := l.history.load(ctx, l.store, keptKind, monthKind); err != nil {
+	if err := l.history.load(ctx, l.store, view.Tree.Size); err != nil {
 		return err
 	}
 	view.tree.cache = l.cache

@@ -18,6 +18,25 @@ func monthRecord(month, sizeBefore uint64) storage.Record {
 	return storage.Record{Kind: monthKind, Key: month, Value: binary.BigEndian.AppendUint64(nil, sizeBefore)}
 }
 
+func (h *history) loadMonth(ctx context.Context, store storage.Store) error {
+	last, err := store.LastRecord(ctx, monthKind)
+	if err != nil || last == nil {
+		return err
+	}
+	return h.remember(*last)
+}
+
+// catchUpMonth is loadMonth for a store whose head has the given time. A month's record never changes.
+func (h *history) catchUpMonth(ctx context.Context, store storage.Store, headTime time.Time) error {
+	h.mu.Lock()
+	known := h.month >= monthKey(headTime)
+	h.mu.Unlock()
+	if known {
+		return nil
+	}
+	return h.loadMonth(ctx, store)
+}
+
 // AddedIn returns how many leaves the log gained in the UTC month of t, apart from the free ones.
 func (v *View) AddedIn(ctx context.Context, t time.Time) (uint64, error) {
 	added, err := AddedIn(ctx, v.log.store, v.counted(), t)

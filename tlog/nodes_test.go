@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -44,6 +45,9 @@ type hookedStore struct {
 	storage.Store
 	beforeCommit, beforeFind func()
 	promoted                 atomic.Pointer[sharedStore]
+	// unconfirmed has each commit applied and then fail, as when no standby answers.
+	unconfirmed atomic.Bool
+	updates     atomic.Int64
 }
 
 func (s *hookedStore) server() storage.Store {
@@ -54,13 +58,24 @@ func (s *hookedStore) server() storage.Store {
 }
 
 func (s *hookedStore) Update(ctx context.Context, change func(context.Context, *storage.State) (*storage.Change, error)) error {
-	return s.server().Update(ctx, func(ctx context.Context, state *storage.State) (*storage.Change, error) {
+	if s.updates.Add(1) > 1000 {
+		return errInjected // a log that spins would keep a stopped clock from moving
+	}
+	err := s.server().Update(ctx, func(ctx context.Context, state *storage.State) (*storage.Change, error) {
 		next, err := change(ctx, state)
 		if next != nil && len(next.Leaves) > 0 && s.beforeCommit != nil {
 			s.beforeCommit()
 		}
 		return next, err
 	})
+	if err == nil && s.unconfirmed.Load() {
+		return errInjected
+	}
+	return err
+}
+
+func (s *hookedStore) Records(ctx context.Context, kind string, from uint64, limit int) ([]storage.Record, error) {
+	return s.server().Records(ctx, kind, from, limit)
 }
 
 func (s *hookedStore) State(ctx context.Context) (*storage.State, error) {
@@ -117,6 +132,42 @@ func TestALookupThatAFailoverOvertakesCallsNothingAbsent(t *testing.T) {
 	store.beforeFind = func() { store.promoted.Store(&replica) }
 	if found, err := node.Lookup(t.Context(), leaves); !errors.Is(err, tlog.ErrStopped) {
 		t.Fatalf("got %v, %v", found.Indexes, err)
+	}
+}
+
+func TestACommitThatAFailoverLosesLeavesNoTraceInTheHistory(t *testing.T) {
+	t.Parallel()
+	// After a pause, the lost commit also keeps its tree.
+	for _, pause := range []time.Duration{0, time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			key, replica, store := checkpoint.GenerateKey(), newSharedStore(t), &hookedStore{Store: newSharedStore(t)}
+			node, replicator := openNode(t, tlog.Config{Store: store, Key: key}), openNode(t, tlog.Config{Store: replica, Key: key})
+			acknowledged := appendAt(t, node, naivetree.Leaf(0)).Tree
+			appendAt(t, replicator, naivetree.Leaf(0))
+			succeed(t, replicator.Close(t.Context()))
+			wantKept := func(when string, want checkpoint.Tree) {
+				synctest.Wait()
+				if kept, _ := node.LastKept(); kept.Tree != want {
+					t.Fatalf("%s, with a pause of %v, the log publishes %v, want %v", when, pause, kept.Tree, want)
+				}
+			}
+			time.Sleep(pause)
+			store.unconfirmed.Store(true)
+			for range 2 { // the retry builds on the first attempt
+				_, _, err := node.Append(t.Context(), entriesOf(naivetree.Range(1, 9)...)...)
+				wantError(t, err, errInjected.Error())
+			}
+			wantKept("before the commit is durable", acknowledged)
+
+			store.promoted.Store(&replica)
+			store.unconfirmed.Store(false)
+			grown := appendAt(t, node, naivetree.Leaf(9)).Tree
+			store.updates.Store(0)
+			time.Sleep(time.Hour)
+			if wantKept("after the failover", grown); store.updates.Load() > 1 {
+				t.Errorf("an idle hour took %d commits", store.updates.Load())
+			}
+		})
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/storage"
 )
@@ -89,6 +90,9 @@ type proposal struct {
 	filled map[storage.TileID]*tile
 	// keep has the history keep the tree now, and not only when its minute is over.
 	keep bool
+	// The history takes in base, and the kept trees that led to it, once the commit is durable.
+	base   checkpoint.SignedHead
+	missed []storage.Record
 	// refusal is the caller's mistake, which is no fault of the store.
 	refusal error
 }
@@ -129,7 +133,7 @@ func (l *Log) commit(step step) (*View, error) {
 		if next, err = step(ctx, base); err != nil {
 			return nil, err
 		}
-		records, err := l.historyRecords(ctx, base, next)
+		records, err := l.historyRecords(ctx, base, &next)
 		if err != nil {
 			return nil, err
 		}
@@ -241,6 +245,9 @@ func (l *Log) refresh() error {
 	if err == nil {
 		stored, err = l.storedView(l.ctx, state, current)
 	}
+	if err == nil && stored != current {
+		err = l.history.catchUp(l.ctx, l.store, stored.Tree.Size)
+	}
 	if errors.Is(l.haltIfDamaged(err), storage.ErrDamaged) {
 		return nil // a stopped log serves what it can
 	}
@@ -280,7 +287,7 @@ func (l *Log) storedView(ctx context.Context, state *storage.State, current *Vie
 		if err != nil || !head.Time.After(current.Time) {
 			return current, err
 		}
-		return current.signedAt(head.Time), l.history.catchUp(ctx, l.store, current.Time)
+		return current.signedAt(head.Time), nil
 	}
 	if _, retired := trust.Retirement(current.keys.Handovers, state.Key); retired {
 		stop = storage.Stricter(stop, l.contradictedStop("its store is from before a rotation of its key"))
@@ -296,5 +303,5 @@ func (l *Log) storedView(ctx context.Context, state *storage.State, current *Vie
 		return current, err
 	}
 	stored.tree.cache = l.cache
-	return stored, l.history.catchUp(ctx, l.store, stored.Time)
+	return stored, l.history.catchUpMonth(ctx, l.store, stored.Time)
 }

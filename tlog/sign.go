@@ -50,6 +50,8 @@ func (l *Log) endCommit(durable *proposal) {
 	if durable == nil {
 		return
 	}
+	l.history.grewTo(durable.base, l.now())
+	_ = l.history.remember(durable.missed...) // these were just decoded
 	if durable.change != nil {
 		_ = l.history.remember(durable.change.Records...) // these were just encoded
 	}

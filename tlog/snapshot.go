@@ -75,8 +75,8 @@ func (s *Snapshot) Records(ctx context.Context, each func(storage.Record) error)
 			if !s.includes(record) {
 				return nil
 			}
-			if record.Kind == keptKind && record.Key == s.tree.Size {
-				record = withoutLast(record) // which is from after the snapshot, perhaps by a later key
+			if record.Kind == keptKind {
+				record = keptAsOf(s.tree.Size, record) // the rest may be by a later key
 			}
 			return each(record)
 		})
