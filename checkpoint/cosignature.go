@@ -144,6 +144,9 @@ func (n Note) WithEarliest(other Note) Note { return n.withCosignatures(other, t
 func (n Note) WithLatest(other Note) Note { return n.withCosignatures(other, time.Time.After) }
 
 func (n Note) withCosignatures(other Note, replaces func(offered, had time.Time) bool) Note {
+	if n == other {
+		return n
+	}
 	own, ownErr := n.parse()
 	offered, err := other.parse()
 	if ownErr != nil || err != nil || own.Text != offered.Text {

@@ -179,17 +179,13 @@ func (k *knownTrees) grewTo(head checkpoint.SignedHead, now time.Time) {
 func (l *Log) Cosigned(head checkpoint.SignedHead, quorum bool) {
 	l.history.mu.Lock()
 	defer l.history.mu.Unlock()
-	k := &l.history.trees
+	k, offered := &l.history.trees, keptTree{first: head}
 	if quorum && head.Tree.Size > k.witnessed.size() {
-		k.witnessed = keptTree{first: head}
-	} else if head.Tree == k.witnessed.first.Tree {
-		k.witnessed = k.witnessed.cosigned(head.Checkpoint)
+		k.witnessed = offered
 	}
-	if head.Tree == k.newest.first.Tree {
-		k.newest = k.newest.cosigned(head.Checkpoint)
-	}
+	k.witnessed, k.newest = k.witnessed.merge(offered), k.newest.merge(offered)
 	if i, kept := k.find(head.Tree.Size); kept {
-		if k.recent[i].keptTree = k.recent[i].cosigned(head.Checkpoint); k.recent[i].amended() {
+		if k.recent[i].keptTree = k.recent[i].merge(offered); k.recent[i].amended() {
 			l.queue.wake()
 		}
 	}

@@ -1,6 +1,7 @@
 package tlog
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -52,32 +53,22 @@ func (k keptTree) merge(other keptTree) keptTree {
 	if other.first.Tree != k.first.Tree {
 		return k
 	}
-	notes := []checkpoint.Note{k.first.Checkpoint, k.last.Checkpoint, k.latest, other.first.Checkpoint, other.last.Checkpoint, other.latest}
+	k.latest = k.withLatest().WithLatest(other.withLatest())
 	if other.first.Time.Before(k.first.Time) {
-		k.first = other.first
+		k.first, other.first = other.first, k.first
 	}
+	k.first.Checkpoint = k.first.Checkpoint.WithEarliest(other.first.Checkpoint)
 	if other.hasLast() && (!k.hasLast() || other.last.Time.After(k.last.Time)) {
 		k.last = other.last
 	}
-	for _, note := range notes {
-		k = k.cosigned(note)
+	if k.hasLast() {
+		k.last.Checkpoint = k.last.Checkpoint.WithLatest(k.latest)
 	}
 	return k
 }
 
-// cosigned takes in the cosignatures on a checkpoint of the tree.
-func (k keptTree) cosigned(note checkpoint.Note) keptTree {
-	if note == "" {
-		return k
-	}
-	if k.latest == "" {
-		k.latest = k.first.Checkpoint
-	}
-	k.first.Checkpoint, k.latest = k.first.Checkpoint.WithEarliest(note), k.latest.WithLatest(note)
-	if k.hasLast() {
-		k.last.Checkpoint = k.last.Checkpoint.WithLatest(note)
-	}
-	return k
+func (k keptTree) withLatest() checkpoint.Note {
+	return cmp.Or(k.latest, k.last.Checkpoint, k.first.Checkpoint)
 }
 
 func (k keptTree) record() storage.Record {
