@@ -80,6 +80,8 @@ type State struct {
 	Stop       *Stop                `json:"stop,omitempty"`
 	// Free counts the leaves that cost no quota: the markers of trails, and some copies that follow them.
 	Free uint64 `json:"free,omitempty"`
+	// LateSum is a checksum of the records of trails' late entries, by which the loss of one shows.
+	LateSum uint64 `json:"lateSum,omitempty"`
 }
 
 // Counted returns how many of the log's leaves have cost quota.

@@ -296,7 +296,10 @@ func (l *Log) create(config Config, last *checkpoint.Head) (*View, *storage.Chan
 
 // state has no stop: a commit is made only on a state that has none.
 func (v *View) state() storage.State {
-	return storage.State{Key: v.keys.Current, KeySince: v.keys.Since, Tree: v.Tree, Free: v.tree.free, TreeHead: v.TreeHead, Checkpoint: v.Checkpoint}
+	return storage.State{
+		Key: v.keys.Current, KeySince: v.keys.Since, Tree: v.Tree, TreeHead: v.TreeHead, Checkpoint: v.Checkpoint,
+		Free: v.tree.free, LateSum: v.tree.lateSum,
+	}
 }
 
 // openState checks that a stored head is this log's, bears its signatures, and
@@ -327,7 +330,7 @@ func (l *Log) openState(ctx context.Context, state *storage.State, have *keyring
 	if err != nil {
 		return nil, err
 	}
-	t.free = t.Size - state.Counted()
+	t.free, t.lateSum = t.Size-state.Counted(), state.LateSum
 	signed := checkpoint.SignedHead{Head: head, TreeHead: state.TreeHead, Checkpoint: state.Checkpoint}
 	return &View{SignedHead: signed, log: l, tree: t, keys: keys}, nil
 }

@@ -107,7 +107,7 @@ func (l *Log) grow(ctx context.Context, base *View, requests []*request) (propos
 	if err != nil {
 		return proposal{}, err
 	}
-	grown.free = base.tree.free + placed.free
+	grown.free, grown.lateSum = base.tree.free+placed.free, base.tree.lateSum+placed.late.sum
 	l.trails.keep(grown.Tree, placed.lengths)
 	p, err := l.propose(grown.tree, base.keys, l.beginCommit(base.Time))
 	if err != nil {

@@ -112,8 +112,8 @@ func eachRecord(ctx context.Context, store storage.Store, kind string, each func
 }
 
 // AddLeaves returns the change that adds leaves to a stored tree just as they are given, repeats
-// included, with the records that follow from them. Of its state, and of onto, only Tree and
-// Free count: nothing is signed. Call it within [storage.Store.Update].
+// included, with the records that follow from them. Of its state, and of onto, only Tree,
+// Free and LateSum count: nothing is signed. Call it within [storage.Store.Update].
 func AddLeaves(ctx context.Context, store storage.Store, onto storage.State, leaves []checkpoint.Hash) (*storage.Change, error) {
 	t, err := loadTree(ctx, store, onto.Tree)
 	if err != nil {
@@ -125,7 +125,7 @@ func AddLeaves(ctx context.Context, store storage.Store, onto storage.State, lea
 	}
 	grown, err := t.extend(ctx, leaves)
 	// Markers that clients forged, before there were trails, can overlap.
-	state := storage.State{Tree: grown.Tree, Free: min(onto.Free+placed.free, grown.Size)}
+	state := storage.State{Tree: grown.Tree, Free: min(onto.Free+placed.free, grown.Size), LateSum: onto.LateSum + placed.late.sum}
 	return &storage.Change{State: state, Leaves: leaves, Tiles: grown.changed, Records: placed.late.records()}, err
 }
 

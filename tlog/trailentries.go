@@ -28,6 +28,31 @@ type lateEntries struct {
 	indexes map[uint64][]uint64
 	// added has the key of each index that the commit adds, in order.
 	added []uint64
+	// sum is what they add to [storage.State.LateSum]: each index, and its key.
+	sum uint64
+}
+
+func decodeLate(record storage.Record) ([]uint64, error) {
+	indexes := make([]uint64, len(record.Value)/8)
+	if read, _ := binary.Decode(record.Value, binary.BigEndian, indexes); read != len(record.Value) {
+		return nil, fmt.Errorf("%w: record %d of the trails' late entries is not a list of numbers", storage.ErrDamaged, record.Key)
+	}
+	return indexes, nil
+}
+
+// HasLateEntries reports whether the store still has the records of the snapshot's late entries as they were written.
+func (s *Snapshot) HasLateEntries(ctx context.Context) (bool, error) {
+	var sum uint64
+	err := eachRecord(ctx, s.tree.store, lateKind, func(record storage.Record) error {
+		indexes, err := decodeLate(record)
+		for _, index := range indexes {
+			if index < s.tree.Size {
+				sum += record.Key + index
+			}
+		}
+		return err
+	})
+	return sum == s.State.LateSum, err
 }
 
 // load reads the records that have keys. Neighbours share a query.
@@ -40,11 +65,9 @@ func (l *lateEntries) load(ctx context.Context, store storage.Store, keys []uint
 			return err
 		}
 		for _, record := range records {
-			indexes := make([]uint64, len(record.Value)/8)
-			if read, _ := binary.Decode(record.Value, binary.BigEndian, indexes); read != len(record.Value) {
-				return fmt.Errorf("%w: record %d of the trails' late entries is not a list of numbers", storage.ErrDamaged, record.Key)
+			if l.indexes[record.Key], err = decodeLate(record); err != nil {
+				return err
 			}
-			l.indexes[record.Key] = indexes
 		}
 		if len(records) < limit {
 			break
@@ -57,6 +80,7 @@ func (l *lateEntries) load(ctx context.Context, store storage.Store, keys []uint
 
 func (l *lateEntries) add(key, index uint64) {
 	l.indexes[key], l.added = append(l.indexes[key], index), append(l.added, key)
+	l.sum += key + index
 }
 
 // truncate takes back what was added from the index size on.
@@ -66,6 +90,7 @@ func (l *lateEntries) truncate(size uint64) {
 		if indexes[len(indexes)-1] < size {
 			return
 		}
+		l.sum -= key + indexes[len(indexes)-1]
 		l.indexes[key], l.added = indexes[:len(indexes)-1], l.added[:len(l.added)-1]
 	}
 }

@@ -159,6 +159,11 @@ func rebuilt(t *testing.T, from storage.Store, leaves []checkpoint.Hash, atOnce 
 	if grown.Free != head.Free {
 		t.Fatalf("%d leaves are free in the copy, and %d in the log", grown.Free, head.Free)
 	}
+	for _, store := range []storage.Store{from, store} {
+		if !must(must(tlog.ReadSnapshot(t.Context(), store, *head))(t).HasLateEntries(t.Context()))(t) || grown.LateSum != head.LateSum {
+			t.Fatal("the records of late entries do not have their checksum")
+		}
+	}
 	return store
 }
 

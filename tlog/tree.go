@@ -61,7 +61,8 @@ type tree struct {
 	edge  []*tile
 	store storage.Store
 	cache *tileCache // nil while the tree is not yet known to be ours
-	free  uint64     // see [storage.State.Free]
+	// See [storage.State] for these.
+	free, lateSum uint64
 }
 
 // hashesAt returns how many hashes the tiles of a level hold.

@@ -193,7 +193,8 @@ func (f *filler) commit(stateFor func(grown checkpoint.Tree) (storage.State, err
 		}
 		grown := change.State
 		change.State, err = stateFor(grown.Tree)
-		change.State.Free, change.Records = grown.Free, append(change.Records, f.records...)
+		change.State.Free, change.State.LateSum = grown.Free, grown.LateSum
+		change.Records = append(change.Records, f.records...)
 		return change, err
 	})
 	if err == nil {

@@ -11,8 +11,16 @@ import (
 
 const maxTrailFaults = 20
 
-// checkTrails requires that each trail's positions run 1, 2, 3.
-func checkTrails(ctx context.Context, from leafSource) (faults []string, err error) {
+// checkTrails requires that each trail's positions run 1, 2, 3, and that the log can find each entry again.
+func checkTrails(ctx context.Context, from *tlog.Snapshot) (faults []string, err error) {
+	whole, err := from.HasLateEntries(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !whole {
+		faults = append(faults, `a record of kind "late-entry" is lost or changed, so a repeated append may get a second position in its trail. `+
+			"Take a backup now and restore it, or move the installation: either makes these records again")
+	}
 	var scanner trust.TrailScanner
 	err = from.Leaves(ctx, 0, func(leaves []checkpoint.Hash) error {
 		scanner.Add(leaves, nil)

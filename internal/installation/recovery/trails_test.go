@@ -76,6 +76,34 @@ func TestEveryKindOfCopyGoesOnWithItsTrails(t *testing.T) {
 	}
 }
 
+func TestFsckFindsTheRecordOfALateEntryLostAndACopyHasItAgain(t *testing.T) {
+	t.Parallel()
+	server, one, another := pgtest.Start(t), &checkpoint.Hash{1}, &checkpoint.Hash{2}
+	all := []tlog.Entry{{Leaf: naivetree.Leaf(0)}, {Leaf: naivetree.Leaf(0), Trail: one}, {Leaf: naivetree.Leaf(0), Trail: another}}
+	directory, database := newLocation(t), Location{PostgresURL: server.URL()}
+	for data, lose := range map[Location]func(){
+		directory: func() {
+			rewrite(t, directory, func(c *storage.Change) { c.Records = []storage.Record{{Kind: "late-entry"}} })
+		},
+		database: func() { server.Exec(`DELETE FROM receiptlog.records WHERE kind = 'late-entry' AND key > 0`) },
+	} {
+		place(t, data, all[:2]...)
+		want, _ := place(t, data, all...)
+		wantSound(t, data)
+		lose()
+		wantError(t, errors.New(faultsOf(t, data)), `"late-entry" is lost`)
+
+		copied := newLocation(t)
+		_, err := Backup(t.Context(), data, copied.Dir)
+		must(t, err)
+		wantSound(t, copied)
+		must(t, resume(t, copied, "", want.View.Tree))
+		if got, _ := place(t, copied, all...); got.View.Tree != want.View.Tree {
+			t.Errorf("in the copy, a repeat gives the positions %v, want %v", got.Positions, want.Positions)
+		}
+	}
+}
+
 func TestOnlyABackupWithMarkersIsOfTheLaterFormat(t *testing.T) {
 	t.Parallel()
 	data := newLocation(t)
