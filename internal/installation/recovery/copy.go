@@ -31,11 +31,12 @@ type copier struct {
 	id string
 	// fencing is set for the last pass of a move.
 	fencing bool
+	tagged  map[string]tagCount
 	results []Result
 }
 
 func (j Import) copyLogs(ctx context.Context) ([]Result, error) {
-	c := &copier{ctx: ctx, fromDir: j.From.Dir}
+	c := &copier{ctx: ctx, fromDir: j.From.Dir, tagged: map[string]tagCount{}}
 	access, whenInUse := installation.Read, stopLogd+", or import a backup of it"
 	if j.Move {
 		access, whenInUse = installation.Write, stopLogd
@@ -136,7 +137,7 @@ func (c *copier) log(name string, end func(*filler) error) error {
 				return err
 			}
 			result := resultOf(name, f.goal)
-			if result.Remarks, err = taggedRemarks(c.ctx, snapshot); err != nil {
+			if result.Remarks, err = c.taggedRemarks(name, snapshot); err != nil {
 				return err
 			}
 			c.results = append(c.results, result)

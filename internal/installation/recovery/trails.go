@@ -59,14 +59,16 @@ func (c *tagCount) remarks() []string {
 		"Unless the source kept trails, a client forged it, which adds a stray entry to a trail or breaks it: `logctl fsck` names the broken ones", c.count, c.first)}
 }
 
-func taggedRemarks(ctx context.Context, from *tlog.Snapshot) ([]string, error) {
+// taggedRemarks goes on from an earlier pass, since nothing signs during a move's last.
+func (c *copier) taggedRemarks(name string, from *tlog.Snapshot) ([]string, error) {
 	if from.State.Free > 0 {
 		return nil, nil
 	}
-	var tagged tagCount
-	err := from.Leaves(ctx, 0, func(leaves []checkpoint.Hash) error {
+	tagged := c.tagged[name]
+	err := from.Leaves(c.ctx, tagged.read, func(leaves []checkpoint.Hash) error {
 		tagged.add(leaves)
-		return ctx.Err()
+		return c.ctx.Err()
 	})
+	c.tagged[name] = tagged
 	return tagged.remarks(), err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/backup"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 	"github.com/receiptlog/receiptlog/internal/test/pgtest"
 	"github.com/receiptlog/receiptlog/storage"
@@ -133,4 +135,30 @@ func TestImportReportsTaggedLeavesAndFsckTheTrailThatTheyBreak(t *testing.T) {
 	// One broken trail must not cost the log its backups.
 	_, err = Backup(t.Context(), job.To, newLocation(t).Dir)
 	must(t, err)
+}
+
+func TestAMoveReportsTaggedLeavesWithoutReadingAllAgainWhileNothingSigns(t *testing.T) {
+	t.Parallel()
+	const tiles = 40
+	server, leaves := pgtest.Start(t), naivetree.Range(0, tiles*storage.TileWidth)
+	leaves[2] = checkpoint.Marker{Position: 1}.Hash()
+	source := Location{PostgresURL: server.URL()}
+	_, err := Import{From: writeHashes(t, filepath.Join(t.TempDir(), "log.jsonl"), leaves), To: source, Key: testKey}.Run(t.Context())
+	must(t, err)
+	rewrite(t, source, func(c *storage.Change) { c.State.Free = 0 }) // as a release without trails leaves it
+	tilesRead := func() int {
+		server.Await(`SELECT count(*) = 0 FROM pg_stat_activity WHERE usename = '` + pgtest.User + `'`) // a session's counts show once it ends
+		return errtest.Must(strconv.Atoi(server.Query(`SELECT seq_scan + idx_scan FROM pg_stat_user_tables WHERE relname = 'tiles'`)))
+	}
+	cost := map[bool]int{}
+	for _, move := range []bool{false, true} {
+		before := tilesRead()
+		results, err := Import{From: source, To: newLocation(t), Move: move}.Run(t.Context())
+		must(t, err)
+		wantError(t, errors.New(strings.Join(results[0].Remarks, "\n")), "begins 1 of its leaves, first leaf 2")
+		cost[move] = tilesRead() - before
+	}
+	if cost[true] >= cost[false]+tiles/2 {
+		t.Errorf("a copy reads %d tiles, and a move %d", cost[false], cost[true])
+	}
 }
