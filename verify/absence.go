@@ -56,11 +56,15 @@ func chosenTime(t *trusted, q *question, tree *treeView) (Moment, error) {
 	case until.After != trust.Unbounded:
 		return boundOf(t, until).After, nil
 	case q.Until.After(q.now):
-		return tree.asOf, fmt.Errorf("%w, %s, has not come yet, so more may be logged before it. To judge as of now, leave it out", remedy.Until, exactTime(q.Until))
+		return tree.asOf, errNotYet(q.Until)
 	case t.needsWitnesses():
 		return tree.asOf, fmt.Errorf("no quorum of witnesses shows how large the log was after %w, %s%s", remedy.Until, exactTime(q.Until), tree.whyUnanswered())
 	}
 	return tree.asOf, fmt.Errorf("no head shows how large the log was after %w, %s: an older one would hide whatever was logged since", remedy.Until, exactTime(q.Until))
+}
+
+func errNotYet(until time.Time) error {
+	return fmt.Errorf("%w, %s, has not come yet, so more may be logged before it. To judge as of now, leave it out", remedy.Until, exactTime(until))
 }
 
 func newestMoment(q *question, tree *treeView) (Moment, error) {

@@ -51,7 +51,10 @@ func (it *item) suggestSlice(options receipt.Options, q *question) {
 	}
 	it.own.Checks = slices.Clone(it.own.Checks)
 	check := &it.own.Checks[slices.IndexFunc(it.own.Checks, func(c receipt.Check) bool { return c.Status == receipt.Fail })]
-	check.Detail += ". If these are meant to be only some of its receipts, such as the newest, " + q.explain(remedy.AskSlice)
+	if !q.asksAll() {
+		check.Detail += ". If these are meant to be only some of its receipts, such as the newest, " + q.explain(remedy.AskSlice)
+	}
+	check.Detail += ". If they are those of a period, " + q.explain(remedy.ChooseSince)
 }
 
 // claimedLogID is the log that the item's heads name, its own first. They must then all be of that log.

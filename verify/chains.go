@@ -73,7 +73,7 @@ func (f *findings) checkStartedOnce(slots map[checkpoint.Hash]filledSlot) bool {
 			f.fail(checkSlots, "the log holds an earlier %s that starts under another key of this issuer. Either this one was signed "+
 				"again from the start, or the chain id was used again after a rotation: then have the issuer use a new one", f.chainName())
 			return false
-		case !other.given:
+		case !other.accounted:
 			stranger = true
 		}
 	}

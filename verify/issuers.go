@@ -15,8 +15,11 @@ import (
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-// issuersNamed is how many issuers one sentence names.
-const issuersNamed = 5
+const (
+	// issuersNamed is how many issuers one sentence names, and issuersInResult how many with their missing receipts the first does.
+	issuersNamed    = 5
+	issuersInResult = 2
+)
 
 // trailFindings is the answer to whether these are all the issuers' receipts, in the making.
 type trailFindings struct {
@@ -46,7 +49,7 @@ func judgeTrails(q *question, logs []logEvidence, given *givenLeaves) (*Complete
 	}
 	if !f.anyTrail {
 		f.doubts = slices.Insert(f.doubts, 0, fmt.Errorf("no trusted key had a trail in the log by then, so it cannot show what they logged. "+
-			"Either the log is from before trails, or receipts were logged without the issuer's key: %w with it", remedy.Submit))
+			"Either they had logged nothing yet, or their receipts were logged before trails or without the issuer's key: then %w with it", remedy.Submit))
 	}
 	if len(f.missing) > 0 {
 		f.failures = slices.Insert(f.failures, 0, f.whyMissing())
@@ -116,9 +119,10 @@ func (f *trailFindings) examineIssuer(t *trusted, q *question, tree *treeView, i
 		f.doubts = append(f.doubts, fmt.Errorf("%s outside its trail, so others may be too. "+
 			"A token that is bound to its key prevents that", receiptsOf(issuer.outside, issuer.Name)))
 	}
-	if issuer.late > 0 {
+	if late := issuer.late; late.count > 0 {
+		next := loggedBy(t, q, tree, late.last).Truncate(time.Minute).Add(time.Minute).UTC().Format(time.RFC3339)
 		f.doubts = append(f.doubts, fmt.Errorf("%s in its trail only since a later time than their first logging, as in a log from before trails, "+
-			"so others may never have been entered. To ask only about the time since then, %w", receiptsOf(issuer.late, issuer.Name), remedy.ChooseSince))
+			"so others may never have been entered. To ask only about the time since then, %w %s", receiptsOf(late.count, issuer.Name), remedy.ChooseSince, next))
 	}
 	if issuer.successor > 0 {
 		f.doubts = append(f.doubts, fmt.Errorf("%s has rotated to a key that is not at hand, whose trail could not be read. "+
@@ -132,20 +136,21 @@ func (f *trailFindings) examineIssuer(t *trusted, q *question, tree *treeView, i
 }
 
 func (f *trailFindings) whyMissing() error {
-	clauses := f.missing[:min(len(f.missing), issuersNamed)]
-	if more := len(f.missing) - len(clauses); more > 0 {
-		clauses = append(slices.Clip(clauses), "and so are some of "+printable.Count(more, "more issuer", "more issuers"))
+	text := strings.Join(f.missing[:min(len(f.missing), issuersNamed)], "; ")
+	if len(f.missing) > issuersInResult {
+		text = fmt.Sprintf("%d receipts of %d issuers are missing. Among them, %s", f.Unexplained, len(f.missing), text)
 	}
-	counting := ""
 	if f.authorization {
-		counting = "An authorization counts as one. "
+		text += ". An authorization counts as one"
 	}
 	if f.fromPack {
-		counting += "A pack that was made for another question may show later times. "
+		text += ". A pack that was made for another question may show later times"
 	}
-	f.strays.count = f.Unexplained
-	return fmt.Errorf("%s. %sEither the set is not all of it, or somebody else has logged under that key. To accept strays that you know, %w %s",
-		strings.Join(clauses, "; "), counting, remedy.Except, f.strays.list(","))
+	text += ". Either the set is not all of it, or somebody else has logged under that key"
+	if f.Unexplained > lackingShown {
+		return errors.New(text)
+	}
+	return fmt.Errorf("%s. To accept strays that you know, %w %s", text, remedy.Except, f.strays.list(","))
 }
 
 func receiptsOf(count uint64, issuer string) string {
@@ -184,8 +189,10 @@ func loggedBy(t *trusted, q *question, tree *treeView, index uint64) time.Time {
 // toDate returns the leaves whose times a verdict on the trails gives.
 func toDate(issuers []*issuerTrails) (indexes []uint64) {
 	for _, issuer := range issuers {
-		if missing := issuer.missing; missing.count > 0 {
-			indexes = append(indexes, missing.first[0], missing.last)
+		for _, set := range []leafSet{issuer.missing, issuer.late} {
+			if set.count > 0 {
+				indexes = append(indexes, set.first[0], set.last)
+			}
 		}
 		for _, trail := range issuer.keys {
 			if trail.last.Position > 0 {

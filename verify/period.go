@@ -143,6 +143,9 @@ func (b Bound) String() string {
 	if b.Before.Witnessed || b.After.Witnessed {
 		whose = "witnesses"
 	}
+	if !b.Before.Time.IsZero() && !b.After.Time.IsZero() && b.Before.Size == b.After.Size {
+		return fmt.Sprintf("at size %d, signed at %s and again at %s by the %s", b.After.Size, stamp(b.Before.Time), stamp(b.After.Time), whose)
+	}
 	return fmt.Sprintf("between %s and %s, by the %s", before, after, whose)
 }
 

@@ -60,7 +60,7 @@ func (s Scope) validate(hasTree bool) error {
 	case !s.Until.IsZero() && !s.Since.Before(s.Until):
 		return fmt.Errorf("the period is empty, so any set would be complete: %w must lie before %w, and a date means the start of its day", remedy.Since, remedy.Until)
 	case len(s.Except) > 0 && !s.asksAll():
-		return fmt.Errorf("a stray is excepted only from a complete set: %w", remedy.AskComplete)
+		return fmt.Errorf("a stray is excepted only from a complete set: %w", remedy.AskAll)
 	case s.From > 0 && !s.Complete:
 		return fmt.Errorf("%w is used only for a complete set: %w", remedy.From, remedy.AskComplete)
 	case s.To != nil && s.From > *s.To:

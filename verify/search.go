@@ -27,7 +27,9 @@ type search struct {
 	// named are the fingerprints of the issuers' keys, and lineages the keys that the verifier knows to be one issuer's.
 	named    []checkpoint.Hash
 	lineages [][]checkpoint.PublicKey
-	log      leafReader
+	// names are the verifier's for keys, by their fingerprints.
+	names map[checkpoint.Hash]string
+	log   leafReader
 	// lookup returns where hashes first occur, and a head that holds none of the others.
 	lookup func(context.Context, []checkpoint.Hash) (client.Found, error)
 	locate locator
@@ -54,8 +56,12 @@ func firstOf(quick, thorough locator) locator {
 
 // scanning returns a search that reads every leaf, and takes nobody's word for where one is.
 func scanning(config Config, index *scan) *search {
+	names := map[checkpoint.Hash]string{}
+	for key, name := range config.Receipts.IssuerNames {
+		names[key.Fingerprint()] = name
+	}
 	return &search{
-		scope: config.Scope, named: fingerprints(config.Receipts.IssuerKeys), lineages: config.Receipts.IssuerLineages,
+		scope: config.Scope, named: fingerprints(config.Receipts.IssuerKeys), lineages: config.Receipts.IssuerLineages, names: names,
 		log: index.log, lookup: index.lookup, locate: index.locate, scanned: &index.trails,
 	}
 }

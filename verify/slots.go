@@ -31,8 +31,8 @@ type start struct {
 	slot func(position uint64) checkpoint.Hash
 	// sameIssuer says that the key is known to be one of the chain's issuer's.
 	sameIssuer bool
-	// given says that a chain among the files begins there.
-	given bool
+	// accounted says that a chain among the files begins there, or that the verifier has named the key as another issuer's.
+	accounted bool
 }
 
 // chainSlots is what the log's slots show of a chain, beyond the places of its receipts.
@@ -161,7 +161,8 @@ func (s *search) startsOf(it *item, known lineages, given map[checkpoint.Hash]bo
 	issuer := known.of(it.Chain.Key)
 	for i, key := range slices.Concat(issuer, slices.DeleteFunc(slices.Clone(s.named), func(key checkpoint.Hash) bool { return slices.Contains(issuer, key) })) {
 		slot := receipt.ChainSlots(key, it.ID)
-		starts = append(starts, start{slot: slot, sameIssuer: i < len(issuer), given: given[slot(1)]})
+		apart := s.names[key] != "" && slices.ContainsFunc(issuer, func(own checkpoint.Hash) bool { return s.names[own] != "" })
+		starts = append(starts, start{slot: slot, sameIssuer: i < len(issuer), accounted: apart || given[slot(1)]})
 	}
 	return starts
 }

@@ -3,6 +3,7 @@ package verify
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/receiptlog/receiptlog/internal/base/printable"
@@ -36,7 +37,7 @@ func (c Coverage) String() string {
 	text := fmt.Sprintf("%d of the %d receipts that %s has logged%s%s", c.Given, c.Logged, c.Issuer, c.where, c.when)
 	switch {
 	case c.Logged == 0 && c.Outside > 0:
-		return fmt.Sprintf("an unknown share of what %s has logged%s%s, since %s outside its trail", c.Issuer, c.where, c.when,
+		return fmt.Sprintf("an unknown share of what %s has logged%s%s: %s outside its trail", c.Issuer, c.where, c.when,
 			printable.Count(c.Outside, "receipt is", "receipts are"))
 	case c.Logged == 0:
 		text = fmt.Sprintf("%s has logged nothing%s%s", c.Issuer, c.where, c.when)
@@ -80,7 +81,11 @@ type TrailEnd struct {
 // String names the key and its first and last entry, in words that are safe to print.
 func (t Trail) String() string {
 	name := "key " + printable.Short(t.KeyID)
-	if name != t.Issuer {
+	switch {
+	case name == t.Issuer:
+	case strings.HasPrefix(t.Issuer, "key "): // a name has no space
+		name = fmt.Sprintf("%s, of the holder of %s", name, t.Issuer)
+	default:
 		name = fmt.Sprintf("%s (%s)", t.Issuer, name)
 	}
 	switch t.Last.Position {

@@ -23,8 +23,9 @@ type issuerTrails struct {
 	// explainedLater counts both kinds of entries after the extent.
 	explainedLater uint64
 	// outside counts the given receipts that were logged in the extent and are in no entry of it.
-	// late counts those that have an entry, but had been logged before it.
-	outside, late uint64
+	outside uint64
+	// late has the entries of those that had been logged before they were entered.
+	late leafSet
 	// lacking is filled in only if the entries were read.
 	lacking
 	broken *trust.TrailBreak
@@ -280,7 +281,7 @@ func (r *trailsRead) count(issuer *issuerTrails, entry checkpoint.TrailEntry) {
 		issuer.shown++
 		if first, astray := r.astray[entry.Leaf]; astray {
 			delete(r.astray, entry.Leaf)
-			if issuer.late++; r.extent.mayHold(first) {
+			if issuer.late.add(entry.Index); r.extent.mayHold(first) {
 				issuer.outside--
 			}
 		}

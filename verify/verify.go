@@ -94,8 +94,13 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-// ValidateForPack returns the error with which [Paths] would refuse these settings for any pack.
-func (c Config) ValidateForPack() error { return c.withDefaults().validate(true) }
+// ValidateForPack says why no pack that is made now could pass under these settings, if none could.
+func (c Config) ValidateForPack() error {
+	if c = c.withDefaults(); c.Scope.Until.After(c.Clock.Now()) {
+		return errNotYet(c.Scope.Until)
+	}
+	return c.validate(true)
+}
 
 // validate refuses settings that would check less than they seem to.
 func (c Config) validate(packed bool) error {

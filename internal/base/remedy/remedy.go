@@ -55,6 +55,7 @@ const (
 	AskSlice       Remedy = "ask about a slice"
 	AskComplete    Remedy = "ask that the set is complete"
 	AskOneQuestion Remedy = "ask either about a slice, or about a complete set, a size or a time"
+	AskAll         Remedy = "ask for all that the issuers logged, or all of a range"
 	AskIssuers     Remedy = "ask about one of them"
 	ChooseSince    Remedy = "choose when the period starts"
 	// Except is followed by the leaves.

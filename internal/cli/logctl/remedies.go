@@ -53,6 +53,7 @@ var remedies = []struct {
 	{remedy.AskSlice, "give --slice"},
 	{remedy.AskComplete, "give --complete"},
 	{remedy.AskOneQuestion, "leave out --slice, or --complete, --since, --until and --to"},
+	{remedy.AskAll, "give --complete=issuer, --since or --complete"},
 	{remedy.AskIssuers, "with --since, give --complete=issuer or no --complete"},
 	{remedy.ChooseSince, "give --since"},
 	{remedy.Except, "give --except"},

@@ -14,6 +14,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/errtest"
@@ -50,6 +51,8 @@ func TestAPeriodNeedsOnlyItsOwnReceipts(t *testing.T) {
 	m.expect(only, "--complete=issuer", verify.NotVerified, "3 receipts of ci are missing, logged on 3 March at 09:00")
 	m.expect(m.handOver("build 5-5"), fourthOfMarch, verify.NotVerified, "1 receipt of ci is missing")
 	m.expect(m.handOver("build 1-4"), fourthOfMarch, verify.NotVerified, "1 receipt of ci is missing")
+
+	m.expectOf(m.pack(only, "--trust="+m.trust+" "+fourthOfMarch), "--trust="+m.trust, verify.NotVerified, "If they are those of a period, give --since")
 
 	// The same time in other spellings, and a period in which nothing happened.
 	m.expectOf(only, "--trust="+m.trust+" --since=2026-03-04t01:00:00+01:00 --until=2026/3/5", verify.Verified, "from 4 March 2026 00:00 until 5 March 2026 00:00 UTC")
@@ -276,7 +279,8 @@ func TestALogFromBeforeTrails(t *testing.T) {
 	m.at(4, "09:00:00").calls("new", 2)
 	m.at(5, "08:00:00")
 	m.expect(m.handOver(), "", verify.Verified, "6 of the 6 receipts that ci has logged")
-	m.expect(m.handOver(), "--complete=issuer", verify.PartlyChecked, "3 receipts of ci are in its trail only since a later time")
+	m.expect(m.handOver(), "--complete=issuer", verify.PartlyChecked, "3 receipts of ci are in its trail only since a later time", "give --since 2026-03-03T18:01:00Z")
+	m.expect(m.handOver(), "--since=2026-03-03T18:01:00Z", verify.Verified)
 	m.expect(m.handOver("old"), "--complete=issuer", verify.NotVerified, "4 receipts of ci are missing")
 	m.expect(m.handOver(), fourthOfMarch, verify.Verified)
 	m.expect(t.TempDir(), "--since=2026-03-03 --until=2026-03-03T12:00:00Z", verify.PartlyChecked, "no trusted key had a trail")
@@ -486,6 +490,38 @@ func TestTenantsOfOneTrustFileAreAllAsked(t *testing.T) {
 	m.expectOf(files, trust, verify.NotVerified, "chain second ends at 2 here; the log holds 4")
 	write(t, files, "second.jsonl", chaintest.JSONL(chaintest.New("unlogged", keys[1]).Add(1).Receipts...))
 	m.expectOf(files, trust, verify.NotVerified, "the log does not hold")
+}
+
+func TestManyIssuersWithOneChainID(t *testing.T) {
+	m := newTeam(t)
+	lines, unnamed := string(errtest.Must(os.ReadFile(m.logsWord))), "--log-url="+m.log.URL
+	for i := range 3 {
+		key := chaintest.NewKey()
+		named := fmt.Sprintf("--issuer-key=%x", key.Public())
+		m.files["today.jsonl"] = chaintest.JSONL(chaintest.New("2026-03-03", key).Add(3).Receipts...)
+		m.submit("today.jsonl", m.files["today.jsonl"], "--log-url", m.log.URL, named)
+		lines, unnamed = lines+fmt.Sprintf("issuer dev%d %x\n", i, key.Public()), unnamed+" "+named
+	}
+	const suspicion = "an earlier chain with the same id"
+	m.expectOf(m.handOver(), unnamed, verify.Verified, suspicion)
+	trust := "--trust=" + write(t, m.keys, "many.trust", []byte(lines))
+	if text := m.expectOf(m.handOver(), trust, verify.Verified); strings.Contains(text, suspicion) {
+		t.Errorf("issuers that are named apart are suspected:\n%s", text)
+	}
+	text := m.expectOf(t.TempDir(), trust+" --complete=issuer", verify.NotVerified, "NOT VERIFIED. 9 receipts of 3 issuers are missing.", "3 receipts of dev2 are missing")
+	if strings.Contains(text, "--except") {
+		t.Errorf("more strays are offered than are listed:\n%s", text)
+	}
+}
+
+func TestNoPackIsMadeOfAPeriodThatHasNotEnded(t *testing.T) {
+	m := newTeam(t)
+	m.calls("build", 1)
+	out := filepath.Join(t.TempDir(), "audit.pack")
+	code, _, stderr := m.logctl("pack", m.handOver(), "--trust", m.trust, "--since=2026-03-01", "--until=2026-04-01", "--out", out)
+	if code != exitUnchecked || !strings.Contains(stderr, "has not come yet") || disk.Exists(out) {
+		t.Errorf("exit code %d: %s", code, stderr)
+	}
 }
 
 func TestQuestionsThatContradictThemselves(t *testing.T) {
