@@ -181,14 +181,14 @@ func (f *findings) checkWhole(t *trusted, q *question, tree *treeView, asOf Mome
 	switch doubt := cmp.Or(tree.unscanned, t.whyAnyHistory(f.item.log)); {
 	case filled && q.cameMeanwhile(tree, next.index):
 		f.Err = tree.errGrew(fmt.Sprintf("%s ends at %d here, and the log showed a later receipt", f.chainName(), f.Chain.Last))
-	case filled && next.index < extent.sureTo:
+	case filled && next.index < extent.SureTo:
 		f.failOutgrown(next.index)
 	case uint64(f.Chain.Receipts) < f.Chain.Last: // its own checks name the gap
 	case stale != nil:
 		f.Err = fmt.Errorf("%s cannot be shown to be whole: %w", f.chainName(), stale)
 	case doubt != nil:
 		f.leaveUnchecked(checkWhole, "%w", doubt)
-	case filled && next.index < extent.to:
+	case filled && next.index < extent.To:
 		f.leaveUnchecked(checkWhole, "%s ends at %d here, and its next receipt was logged %s", f.chainName(), f.Chain.Last, marginCause)
 	default:
 		f.Chain.WholeAsOf, f.Chain.Later = &asOf, f.item.slots.loggedTo-f.Chain.Last
@@ -209,10 +209,10 @@ func (f *findings) checkWithinPeriod(q *question, tree *treeView) {
 	for _, position := range f.item.neighbours() {
 		slot, filled := tree.slots[own.slot(position)]
 		switch lacks := fmt.Sprintf("%s lacks sequence %d", f.chainName(), position); {
-		case !filled || !extent.mayHold(slot.index):
+		case !filled || !extent.MayHold(slot.index):
 		case q.cameMeanwhile(tree, slot.index):
 			f.Err = tree.errGrew(lacks + ", which the log showed")
-		case extent.holds(slot.index):
+		case extent.Holds(slot.index):
 			f.fail(checkWhole, "%s, which was logged in the period. It was cut, or this copy is out of date", lacks)
 			return
 		default:

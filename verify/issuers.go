@@ -76,7 +76,7 @@ func (f *trailFindings) examineLog(t *trusted, q *question, tree *treeView, give
 		f.undecided = cmp.Or(f.undecided, fmt.Errorf("the set cannot be shown to be complete: %w", stale))
 	}
 	if f.AsOf == (Moment{}) || asOf.Time.Before(f.AsOf.Time) {
-		f.From, f.To, f.AsOf = min(q.extent(tree.bounds).from, asOf.Size), asOf.Size, asOf
+		f.From, f.To, f.AsOf = min(q.extent(tree.bounds).From, asOf.Size), asOf.Size, asOf
 		f.Outside = max(tree.searched, asOf.Size) - (f.To - f.From)
 	}
 	for _, issuer := range tree.trails {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
 // lackingShown is how many of the leaves that a set lacks are named.
@@ -17,8 +19,8 @@ type lacking struct {
 	excepted []uint64
 }
 
-func (l *lacking) add(e extent, index uint64) {
-	if e.holds(index) {
+func (l *lacking) add(e trust.Extent, index uint64) {
+	if e.Holds(index) {
 		l.missing.add(index)
 	} else {
 		l.margin.add(index)

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -27,23 +26,10 @@ func (s Scope) boundsBy(t *trusted, heads []checkpoint.SignedHead) (b bounds) {
 	return b
 }
 
-// extent is the leaves that a question is about: surely those from sureFrom up to sureTo, and perhaps those from from up to to.
-type extent struct{ from, sureFrom, sureTo, to uint64 }
-
-func (s Scope) extent(b bounds) extent {
-	e := extent{s.From, s.From, s.size(math.MaxUint64), s.size(math.MaxUint64)}
-	if !s.Since.IsZero() {
-		e.from, e.sureFrom = b.since.Before, b.since.After
-	}
-	if !s.Until.IsZero() {
-		e.sureTo, e.to = b.until.Before, b.until.After
-	}
-	return e
+func (s Scope) extent(b bounds) trust.Extent {
+	end := s.size(trust.Unbounded)
+	return trust.Extent{From: s.From, SureFrom: s.From, SureTo: end, To: end}.Within(b.since, b.until)
 }
-
-func (e extent) mayHold(index uint64) bool { return e.from <= index && index < e.to }
-
-func (e extent) holds(index uint64) bool { return e.sureFrom <= index && index < e.sureTo }
 
 const marginCause = "so close to an end of the period that the signed heads do not show on which side"
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -140,8 +139,8 @@ func (s *search) findOtherLineEnds(ctx context.Context, items []*item) error {
 // findUnexplained reads every leaf of the range, and counts those that no signed receipt explains.
 func (s *search) findUnexplained(ctx context.Context, tree *treeView, given *givenLeaves) error {
 	extent := s.scope.extent(tree.bounds)
-	index, end := extent.from, extent.to
-	if end == math.MaxUint64 {
+	index, end := extent.From, extent.To
+	if end == trust.Unbounded {
 		end = tree.asOf.Size
 	}
 	if index >= end || end > tree.head.Tree.Size || (tree.presence == stopped && !s.scope.namesEnd()) {

@@ -290,7 +290,7 @@ func (s *search) findHolesIn(ctx context.Context, batch []earlierSlot) error {
 
 // findEnds follows each chain that goes on in the log to its end, in ever longer strides.
 func (s *search) findEnds(ctx context.Context, chains []*item, tree *treeView) error {
-	size := s.scope.extent(tree.bounds).sureTo
+	size := s.scope.extent(tree.bounds).SureTo
 	for _, it := range chains {
 		if s.scope.wantsWhole(it) {
 			_, goesOn := tree.slots[it.nextSlot()]

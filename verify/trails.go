@@ -63,7 +63,7 @@ type ownedTrail struct {
 type trailsRead struct {
 	*search
 	trust.TrailLookup
-	extent extent
+	extent trust.Extent
 	given  *receipt.Issuers
 	of     map[*receipt.Issuer]*issuerTrails
 	trails map[checkpoint.Trail]ownedTrail
@@ -75,8 +75,8 @@ type trailsRead struct {
 func (s *search) readTrails(ctx context.Context, tree *treeView, given *receipt.Issuers) error {
 	r := &trailsRead{search: s, extent: s.scope.extent(tree.bounds), given: given, of: map[*receipt.Issuer]*issuerTrails{}}
 	r.TrailLookup = trust.TrailLookup{Find: s.firstIndexes, LeavesAt: s.log.LeavesAt}
-	r.extent.to = min(r.extent.to, tree.searched)
-	r.extent.from = min(r.extent.from, r.extent.to)
+	r.extent.To = min(r.extent.To, tree.searched)
+	r.extent.From = min(r.extent.From, r.extent.To)
 	var leaves []checkpoint.Hash
 	signers := map[*receipt.Issuer]bool{}
 	for leaf, issuer := range given.Signed() {
@@ -114,7 +114,7 @@ func (s *search) firstIndexes(ctx context.Context, hashes []checkpoint.Hash) (ma
 
 // measure finds how long each trail was at both ends of the extent, and is at size.
 func (r *trailsRead) measure(ctx context.Context, issuers []*issuerTrails, size uint64) error {
-	sizes := slices.Compact([]uint64{r.extent.from, r.extent.to, size})
+	sizes := slices.Compact([]uint64{r.extent.From, r.extent.To, size})
 	var asked []trust.TrailAt
 	for _, issuer := range issuers {
 		for _, key := range issuer.Keys {
@@ -132,10 +132,10 @@ func (r *trailsRead) measure(ctx context.Context, issuers []*issuerTrails, size 
 		for _, key := range issuer.Keys {
 			// Only a log that numbers wrongly makes a trail shorter later on.
 			at := func(size uint64) uint64 { return slices.Max(lengths[:slices.Index(sizes, size)+1]) }
-			trail := keyTrail{key: key, before: at(r.extent.from), through: at(r.extent.to), length: at(size)}
+			trail := keyTrail{key: key, before: at(r.extent.From), through: at(r.extent.To), length: at(size)}
 			issuer.keys, r.trails[key.Trail()] = append(issuer.keys, trail), ownedTrail{trail, issuer}
 			lengths = lengths[len(sizes):]
-			if broken := r.scanned.Break(key.Trail()); broken != nil && broken.Index < r.extent.to {
+			if broken := r.scanned.Break(key.Trail()); broken != nil && broken.Index < r.extent.To {
 				issuer.broken = broken
 			}
 		}
@@ -149,20 +149,20 @@ func (r *trailsRead) placeGiven(ctx context.Context, leaves []checkpoint.Hash, s
 	if err != nil {
 		return err
 	}
-	markers, err := r.markersOf(ctx, slices.Collect(maps.Values(first)))
+	markers, err := r.Markers(ctx, slices.Collect(maps.Values(first)))
 	r.astray = map[checkpoint.Hash]uint64{}
 	for leaf, index := range first {
 		issuer := r.of[r.given.SignerOf(leaf)]
 		marker := markers[index]
 		switch trail := r.trails[marker.Trail]; {
 		case trail.issuer != issuer:
-			if r.astray[leaf] = index; r.extent.mayHold(index) {
+			if r.astray[leaf] = index; r.extent.MayHold(index) {
 				issuer.outside++
 			}
-		case r.extent.mayHold(index):
+		case r.extent.MayHold(index):
 			issuer.shown++
 			trail.checkCounted(marker, index)
-		case r.extent.to <= index && index < size:
+		case r.extent.To <= index && index < size:
 			issuer.explainedLater++
 		}
 	}
@@ -175,22 +175,6 @@ func (t ownedTrail) checkCounted(marker checkpoint.Marker, index uint64) {
 		entry := checkpoint.TrailEntry{Marker: marker, Index: index}
 		t.issuer.broken = &trust.TrailBreak{Trail: marker.Trail, Index: entry.MarkerIndex(), Due: t.through + 1, Found: marker.Position}
 	}
-}
-
-// markersOf returns the marker of each leaf at indexes that is an entry's.
-func (r *trailsRead) markersOf(ctx context.Context, indexes []uint64) (map[uint64]checkpoint.Marker, error) {
-	before := make([]uint64, 0, 2*len(indexes))
-	for _, index := range indexes {
-		before = append(before, max(index, 2)-2, max(index, 1)-1)
-	}
-	leaves, err := r.LeavesAt(ctx, before)
-	markers := make(map[uint64]checkpoint.Marker, len(indexes))
-	for index, leaf := range leaves {
-		if marker, ok := checkpoint.ParseMarker(leaf); ok {
-			markers[marker.LeafIndex(index)] = marker
-		}
-	}
-	return markers, err
 }
 
 // readRecords finds the records of rotations.
@@ -211,14 +195,14 @@ func (r *trailsRead) readRecords(ctx context.Context, tree *treeView) error {
 	for _, slot := range tree.slots {
 		indexes = append(indexes, slot.index+1)
 	}
-	markers, err := r.markersOf(ctx, indexes)
+	markers, err := r.Markers(ctx, indexes)
 	for _, slot := range tree.slots {
 		index := slot.index + 1
 		switch issuer := r.trails[markers[index].Trail].issuer; {
 		case issuer == nil || slot.content == nil || !r.given.HasKey(*slot.content):
-		case r.extent.mayHold(index):
+		case r.extent.MayHold(index):
 			issuer.records++
-		case r.extent.to <= index && index < tree.searched:
+		case r.extent.To <= index && index < tree.searched:
 			issuer.explainedLater++
 		}
 	}
@@ -235,12 +219,12 @@ func (r *trailsRead) readRecords(ctx context.Context, tree *treeView) error {
 // is no entry of the issuer's. But so is a true one from before trails, and a false one takes the true one's slot.
 func (r *trailsRead) checkSuccessor(trail ownedTrail, slot filledSlot, entered bool) {
 	switch issuer, index := trail.issuer, slot.index+1; {
-	case slot.content == nil || index >= r.extent.to || r.given.HasKey(*slot.content):
+	case slot.content == nil || index >= r.extent.To || r.given.HasKey(*slot.content):
 	case entered:
 		if !issuer.accept(r.scope, index-2, index) {
 			issuer.successor = index
 		}
-	case trail.through > 0 && index >= r.extent.sureFrom: // the receipt of a rotation would be among the entries that are read
+	case trail.through > 0 && index >= r.extent.SureFrom: // the receipt of a rotation would be among the entries that are read
 	case !issuer.accept(r.scope, slot.index, index):
 		issuer.claimedSuccessor = index
 	}
@@ -281,7 +265,7 @@ func (r *trailsRead) count(issuer *issuerTrails, entry checkpoint.TrailEntry) {
 		issuer.shown++
 		if first, astray := r.astray[entry.Leaf]; astray {
 			delete(r.astray, entry.Leaf)
-			if issuer.late.add(entry.Index); r.extent.mayHold(first) {
+			if issuer.late.add(entry.Index); r.extent.MayHold(first) {
 				issuer.outside--
 			}
 		}

@@ -21,6 +21,26 @@ type Bound struct {
 	BeforeTime, AfterTime time.Time
 }
 
+// Extent is the leaves that a question is about: surely those from SureFrom up to SureTo, and perhaps those from From up to To.
+type Extent struct{ From, SureFrom, SureTo, To uint64 }
+
+// Within returns e with each end replaced by its bound, unless that is the zero value.
+func (e Extent) Within(since, until Bound) Extent {
+	if !since.Time.IsZero() {
+		e.From, e.SureFrom = since.Before, since.After
+	}
+	if !until.Time.IsZero() {
+		e.SureTo, e.To = until.Before, until.After
+	}
+	return e
+}
+
+// MayHold reports whether a leaf is in the extent or in its margin.
+func (e Extent) MayHold(index uint64) bool { return e.From <= index && index < e.To }
+
+// Holds reports whether a leaf is surely in the extent.
+func (e Extent) Holds(index uint64) bool { return e.SureFrom <= index && index < e.SureTo }
+
 // BoundOf places at by opened heads of one history. quorum may be nil, for the log's word.
 func BoundOf(at time.Time, heads []checkpoint.SignedHead, quorum *Quorum, now time.Time) Bound {
 	b := Bound{Time: at, After: Unbounded}

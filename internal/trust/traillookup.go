@@ -122,6 +122,22 @@ func (l TrailLookup) Entries(ctx context.Context, trail checkpoint.Trail, first,
 	}
 }
 
+// Markers returns, by index, the marker of each leaf at indexes that is an entry's.
+func (l TrailLookup) Markers(ctx context.Context, indexes []uint64) (map[uint64]checkpoint.Marker, error) {
+	before := make([]uint64, 0, 2*len(indexes))
+	for _, index := range indexes {
+		before = append(before, max(index, 2)-2, max(index, 1)-1) // a slot may lie between
+	}
+	leaves, err := l.LeavesAt(ctx, before)
+	markers := make(map[uint64]checkpoint.Marker, len(indexes))
+	for index, leaf := range leaves {
+		if marker, ok := checkpoint.ParseMarker(leaf); ok {
+			markers[marker.LeafIndex(index)] = marker
+		}
+	}
+	return markers, err
+}
+
 // readRun returns a break together with the entries before it.
 func (l TrailLookup) readRun(ctx context.Context, trail checkpoint.Trail, first, last uint64, previous checkpoint.TrailEntry) ([]checkpoint.TrailEntry, error) {
 	var markers []checkpoint.Hash

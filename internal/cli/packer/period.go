@@ -14,26 +14,22 @@ import (
 
 // period places a job's times among the log's leaves. An end that is open lies at that end of the log.
 type period struct {
-	since, until trust.Bound
+	trust.Extent
 	// heads show the bounds.
 	heads []checkpoint.SignedHead
 }
 
 func (j Job) hasPeriod() bool { return !j.Since.IsZero() || !j.Until.IsZero() }
 
-// mayHold reports whether a leaf is in the period or in its margin.
-func (p period) mayHold(index uint64) bool { return p.since.Before <= index && index < p.until.After }
-
-func (p period) holds(index uint64) bool { return p.since.After <= index && index < p.until.Before }
-
 func (r *recording) findPeriod(ctx context.Context, since, until time.Time) (err error) {
-	r.period.until = trust.Bound{Before: trust.Unbounded, After: trust.Unbounded}
+	var first, last trust.Bound
 	if !since.IsZero() {
-		r.period.since, err = r.bound(ctx, since)
+		first, err = r.bound(ctx, since)
 	}
 	if err == nil && !until.IsZero() {
-		r.period.until, err = r.bound(ctx, until)
+		last, err = r.bound(ctx, until)
 	}
+	r.period.Extent = trust.Extent{SureTo: trust.Unbounded, To: trust.Unbounded}.Within(first, last)
 	return err
 }
 
@@ -74,8 +70,8 @@ func (r *recording) eachEntry(ctx context.Context, issuers *receipt.Issuers, eac
 	var ends []trust.TrailAt
 	for _, issuer := range issuers.All() {
 		for _, key := range issuer.Keys {
-			ends = append(ends, trust.TrailAt{Trail: key.Trail(), Size: min(r.period.since.Before, size)},
-				trust.TrailAt{Trail: key.Trail(), Size: min(r.period.until.After, size)})
+			ends = append(ends, trust.TrailAt{Trail: key.Trail(), Size: min(r.period.From, size)},
+				trust.TrailAt{Trail: key.Trail(), Size: min(r.period.To, size)})
 		}
 	}
 	trails := trust.TrailLookup{Find: r.find, LeavesAt: r.log.LeavesAt}

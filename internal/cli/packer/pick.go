@@ -107,8 +107,8 @@ func (p *picker) hashes() (hashes []checkpoint.Hash) {
 }
 
 func (p *picker) choose(leaf checkpoint.Hash, index uint64) {
-	if p.period.mayHold(index) {
-		p.chosen[leaf] = p.chosen[leaf] || p.period.holds(index)
+	if p.period.MayHold(index) {
+		p.chosen[leaf] = p.chosen[leaf] || p.period.Holds(index)
 	}
 }
 

@@ -47,7 +47,7 @@ func (p *picker) tying(signers map[checkpoint.PublicKey]bool) (leaves []receipt.
 		left = len(rest)
 		rest = slices.DeleteFunc(rest, func(r rotation) bool {
 			index, logged := p.first[r.leaves[0].Hash]
-			inTime, toNamed := logged && index < p.period.until.After, slices.Contains(named, r.to)
+			inTime, toNamed := logged && index < p.period.To, slices.Contains(named, r.to)
 			switch isForward := slices.Contains(forward, r.from); {
 			case !isForward && signers[r.from]:
 				// An earlier key counts only if its successor signed a link to the rotation.

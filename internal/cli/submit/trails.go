@@ -164,25 +164,16 @@ func (s *Submitter) findMarkers(ctx context.Context, leaves []*loggedLeaf, index
 	if len(leaves) == 0 {
 		return nil, nil
 	}
-	const reach = 2 // a slot may lie between
-	indexes := make([]uint64, 0, reach*len(leaves))
-	for _, leaf := range leaves {
-		for index, at := indexOf(leaf), indexOf(leaf); at > 0 && index-at < reach; at-- {
-			indexes = append(indexes, at-1)
-		}
+	indexes := make([]uint64, len(leaves))
+	for i, leaf := range leaves {
+		indexes[i] = indexOf(leaf)
 	}
-	before, err := s.client.LeavesAt(ctx, indexes)
+	markers, err := s.trailLookup().Markers(ctx, indexes)
 	if err != nil {
 		return nil, err
 	}
-	entries := make(map[uint64]checkpoint.Trail, len(leaves))
-	for at, hash := range before {
-		if marker, ok := checkpoint.ParseMarker(hash); ok {
-			entries[marker.LeafIndex(at)] = marker.Trail
-		}
-	}
 	s.trails.note(leaves, func(leaf *loggedLeaf, trail checkpoint.Trail) uint64 {
-		if index := indexOf(leaf); entries[index] == trail {
+		if index := indexOf(leaf); markers[index].Trail == trail {
 			return index
 		}
 		return 0
