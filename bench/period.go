@@ -45,8 +45,8 @@ func (h *harness) period(ctx context.Context) error {
 		leaves, period uint64
 	}{
 		{report.Count(smallLog) + " leaves", smallLog, smallLog * 9 / 10},
-		{size + ", the same period at their end", large, smallLog * 9 / 10},
-		{size + ", the period spread over nine tenths of them", large, large / 10 * 9},
+		{size + " (at their end)", large, smallLog * 9 / 10},
+		{size + " (spread over nine tenths of them)", large, large / 10 * 9},
 	} {
 		l, err := h.startLogd(ctx, h.newDir(), nil)
 		if err != nil {
@@ -72,13 +72,13 @@ func (h *harness) period(ctx context.Context) error {
 	for i, log := range logs {
 		rows = append(rows, []string{log.name, looked[i].Text(" ms"), scanned[i].Text(" ms")})
 		if i > 0 {
-			measure := fmt.Sprintf("Verifying a period of %s receipts, over its cost in %s: %s", report.Count(periodReceipts), logs[0].name, log.name)
+			measure := fmt.Sprintf("Verifying a period of %s receipts in %s, over its cost in %s", report.Count(periodReceipts), log.name, logs[0].name)
 			h.target(report.Target{Measure: measure, Measured: looked[i].Over(looked[0]), Unit: "×", Goal: 3, AtMost: true})
 		}
 	}
 	h.section.Table(rows)
 	h.section.Note("Each figure is one run of `logctl verify --since --until` that remembers nothing, and must pass. " +
-		"Before the period, two thirds of the leaves are the same issuer's trail.")
+		"The period is the last %s leaves, or nine tenths of all. Before it, two thirds of the leaves are the same issuer's trail.", report.Count(smallLog*9/10))
 	return nil
 }
 
