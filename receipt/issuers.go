@@ -1,7 +1,6 @@
 package receipt
 
 import (
-	"iter"
 	"maps"
 	"slices"
 
@@ -129,20 +128,6 @@ func (s *Issuers) SignerOf(leaf checkpoint.Hash) *Issuer {
 		return s.of[*key]
 	}
 	return nil
-}
-
-// HasSigned reports whether any signed receipt or precommit is at hand.
-func (s *Issuers) HasSigned() bool { return len(s.signers) > 0 }
-
-// Signed yields the leaves of the signed receipts and precommits at hand, each with its signer, in no order.
-func (s *Issuers) Signed() iter.Seq2[checkpoint.Hash, *Issuer] {
-	return func(yield func(checkpoint.Hash, *Issuer) bool) {
-		for leaf, key := range s.signers {
-			if !yield(leaf, s.of[*key]) {
-				return
-			}
-		}
-	}
 }
 
 // Explains reports whether an entry of one of issuer's trails is what one of its keys signed, or the record

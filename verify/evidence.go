@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -24,7 +25,7 @@ type source interface {
 	// findUnexplained adds the leaves in the question's range that are not among those given.
 	findUnexplained(ctx context.Context, e *evidence, given *givenLeaves) error
 	// readTrails adds what the issuers' trails hold. It leaves e without a tree if it can show none.
-	readTrails(ctx context.Context, e *evidence, given *receipt.Issuers) error
+	readTrails(ctx context.Context, e *evidence, given *givenLeaves) error
 }
 
 // evidence is all that a verdict may rest on, for one batch of files.
@@ -195,6 +196,8 @@ func (it *item) missing() (receipt.Leaf, bool) {
 // givenLeaves are the leaves and slots of all the items in a run.
 type givenLeaves struct {
 	issuers *receipt.Issuers
+	// byIssuers has each leaf that an issuer signed.
+	byIssuers []signedLeaf
 	// precommits has the keys that signed one.
 	precommits map[checkpoint.PublicKey]bool
 
@@ -203,6 +206,12 @@ type givenLeaves struct {
 	hasChain bool
 	// unknownSlots counts the receipts that may have a slot for their id, under a key that was not given.
 	unknownSlots uint64
+}
+
+// signedLeaf has about where the log holds it, so that leaves which share tiles are read together.
+type signedLeaf struct {
+	hash checkpoint.Hash
+	near uint64
 }
 
 func newGivenLeaves(config Config) *givenLeaves {
@@ -219,12 +228,18 @@ func (g *givenLeaves) hasPrecommits(issuer *receipt.Issuer) bool {
 
 func (g *givenLeaves) add(items []*item) {
 	for _, it := range items {
-		g.issuers.Add(it.Item)
-		for _, leaf := range it.Leaves {
-			if leaf.Signer != nil && (leaf.Role == receipt.Precommit || it.Format == receipt.CustodyAuthorization) {
+		for i, leaf := range it.Leaves {
+			if leaf.Signer == nil {
+				continue
+			}
+			if g.issuers.SignerOf(leaf.Hash) == nil {
+				g.byIssuers = append(g.byIssuers, signedLeaf{leaf.Hash, cmp.Or(it.places[i].index, it.places[len(it.places)-1].index)})
+			}
+			if leaf.Role == receipt.Precommit || it.Format == receipt.CustodyAuthorization {
 				g.precommits[*leaf.Signer] = true
 			}
 		}
+		g.issuers.Add(it.Item)
 		if g.signed == nil {
 			continue
 		}

@@ -133,7 +133,7 @@ func (l *liveLog) showsAbsences() bool {
 	return l.log.presence == answered || l.log.presence == stopped && l.unscanned == nil
 }
 
-func (l *liveLog) readTrails(ctx context.Context, e *evidence, given *receipt.Issuers) (err error) {
+func (l *liveLog) readTrails(ctx context.Context, e *evidence, given *givenLeaves) (err error) {
 	defer func() { err = l.log.asFault(checkComplete, err) }()
 	if !l.search.scope.Issuers {
 		if !l.showsAbsences() {

@@ -17,7 +17,6 @@ import (
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire/tiles"
-	"github.com/receiptlog/receiptlog/receipt"
 )
 
 // packedLog is the source that reads a log from a pack.
@@ -308,7 +307,7 @@ func (p *packedLog) findUnexplained(ctx context.Context, e *evidence, given *giv
 	return packFault(checkComplete, p.search.findUnexplained(ctx, e.tree, given))
 }
 
-func (p *packedLog) readTrails(ctx context.Context, e *evidence, given *receipt.Issuers) error {
+func (p *packedLog) readTrails(ctx context.Context, e *evidence, given *givenLeaves) error {
 	e.tree = new(p.view)
 	return packFault(checkComplete, p.search.readTrails(ctx, e.tree, given))
 }

@@ -153,13 +153,13 @@ func (r *run) verifyRange(ctx context.Context) error {
 func (r *run) verifyTrails(ctx context.Context) (err error) {
 	q := r.question
 	r.summary.Period = q.period()
-	if !q.Issuers && q.period() == nil && !r.given.issuers.HasSigned() {
+	if !q.Issuers && q.period() == nil && len(r.given.byIssuers) == 0 {
 		return nil
 	}
 	logs, newFault := make([]logEvidence, len(r.logs)), false
 	for i, log := range r.logs {
 		e, known := &evidence{}, log.fault
-		if err := r.collect(ctx, log, e, func() error { return log.source.readTrails(ctx, e, r.given.issuers) }); err != nil {
+		if err := r.collect(ctx, log, e, func() error { return log.source.readTrails(ctx, e, r.given) }); err != nil {
 			return err
 		}
 		logs[i], newFault = logEvidence{log.trust, e}, newFault || e.fault != known

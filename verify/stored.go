@@ -11,7 +11,6 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/parallel"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
 	"github.com/receiptlog/receiptlog/internal/trust"
-	"github.com/receiptlog/receiptlog/receipt"
 )
 
 // storedProofs is the source when no log is asked: a directory of proofs, if
@@ -51,7 +50,7 @@ func (s *storedProofs) findUnexplained(context.Context, *evidence, *givenLeaves)
 	return fmt.Errorf("stored proofs do not list a log's leaves: %w", errors.ErrUnsupported)
 }
 
-func (s *storedProofs) readTrails(context.Context, *evidence, *receipt.Issuers) error { return nil }
+func (s *storedProofs) readTrails(context.Context, *evidence, *givenLeaves) error { return nil }
 
 // read looks for a proof of each leaf.
 func (s *storedProofs) read(e *evidence) {

@@ -1,6 +1,8 @@
 package verify
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -72,15 +75,16 @@ type trailsRead struct {
 }
 
 // readTrails adds to tree the trails of the issuers who signed given receipts or, if the question is about them, of all.
-func (s *search) readTrails(ctx context.Context, tree *treeView, given *receipt.Issuers) error {
+func (s *search) readTrails(ctx context.Context, tree *treeView, leaves *givenLeaves) error {
+	given := leaves.issuers
 	r := &trailsRead{search: s, extent: s.scope.extent(tree.bounds), given: given, of: map[*receipt.Issuer]*issuerTrails{}}
+	r.astray = map[checkpoint.Hash]uint64{}
 	r.TrailLookup = trust.TrailLookup{Find: s.firstIndexes, LeavesAt: s.log.LeavesAt}
 	r.extent.To = min(r.extent.To, tree.searched)
 	r.extent.From = min(r.extent.From, r.extent.To)
-	var leaves []checkpoint.Hash
 	signers := map[*receipt.Issuer]bool{}
-	for leaf, issuer := range given.Signed() {
-		leaves, signers[issuer] = append(leaves, leaf), true
+	for _, leaf := range leaves.byIssuers {
+		signers[given.SignerOf(leaf.hash)] = true
 	}
 	for _, issuer := range given.All() {
 		if s.scope.Issuers || signers[issuer] {
@@ -91,8 +95,13 @@ func (s *search) readTrails(ctx context.Context, tree *treeView, given *receipt.
 	if err := r.measure(ctx, tree.trails, tree.searched); err != nil {
 		return err
 	}
-	if err := r.placeGiven(ctx, leaves, tree.searched); err != nil {
-		return err
+	slices.SortFunc(leaves.byIssuers, func(a, b signedLeaf) int {
+		return cmp.Or(cmp.Compare(a.near, b.near), bytes.Compare(a.hash[:], b.hash[:]))
+	})
+	for some := range slices.Chunk(slices.Compact(leaves.byIssuers), wire.MaxAsked) {
+		if err := r.placeGiven(ctx, some, tree.searched); err != nil {
+			return err
+		}
 	}
 	if err := r.readRecords(ctx, tree); err != nil {
 		return err
@@ -144,13 +153,16 @@ func (r *trailsRead) measure(ctx context.Context, issuers []*issuerTrails, size 
 }
 
 // placeGiven counts the given receipts by what precedes their first occurrence, which needs no other entry.
-func (r *trailsRead) placeGiven(ctx context.Context, leaves []checkpoint.Hash, size uint64) error {
-	first, err := r.Find(ctx, leaves)
+func (r *trailsRead) placeGiven(ctx context.Context, leaves []signedLeaf, size uint64) error {
+	hashes := make([]checkpoint.Hash, len(leaves))
+	for i, leaf := range leaves {
+		hashes[i] = leaf.hash
+	}
+	first, err := r.Find(ctx, hashes)
 	if err != nil {
 		return err
 	}
 	markers, err := r.Markers(ctx, slices.Collect(maps.Values(first)))
-	r.astray = map[checkpoint.Hash]uint64{}
 	for leaf, index := range first {
 		issuer := r.of[r.given.SignerOf(leaf)]
 		marker := markers[index]
