@@ -21,7 +21,7 @@ const tiny = "-rounds 1 -warmup 0 -window 20ms -idle 10ms -connections 1 -busy 2
 
 // The subtests share one build of the servers.
 func TestHarness(t *testing.T) {
-	o, err := parseOptions(append(strings.Fields(tiny), "-only", "appends,trails,witnessed,large,tenants,limits", "-write", "-root", t.TempDir()), io.Discard)
+	o, err := parseOptions(append(strings.Fields(tiny), "-only", "appends,trails,witnessed,large,period,tenants,limits", "-write", "-root", t.TempDir()), io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -43,7 +43,7 @@ func testWrites(t *testing.T, h harness) {
 		t.Fatal(err)
 	}
 	for file, wanted := range map[string][]string{
-		targetsPage: {"Prose.", "at least 80×", "at least 85%", "at most 4×", "at most 70 B"},
+		targetsPage: {"Prose.", "at least 80×", "at least 85%", "at most 4×", "at most 70 B", "Verifying a period of 1,000 receipts"},
 		figuresPage: {"Prose.", "](performance.svg)", "| 1 | Tessera, checkpointed |", "First append to a closed tenant", "past its quota"},
 		plotFile:    {"<svg", "Tessera, sequenced"},
 	} {
