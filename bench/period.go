@@ -77,7 +77,7 @@ func (h *harness) period(ctx context.Context) error {
 		}
 	}
 	h.section.Table(rows)
-	h.section.Note("Each figure is one run of `logctl verify --since --until` that remembers nothing, and must pass. " +
+	h.section.Note("Each figure is one run of `logctl verify --since --until` that remembers nothing, and must pass. "+
 		"The period is the last %s leaves, or nine tenths of all. Before it, two thirds of the leaves are the same issuer's trail.", report.Count(smallLog*9/10))
 	return nil
 }

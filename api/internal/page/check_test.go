@@ -52,8 +52,8 @@ func TestEachFormatIsCheckedAndLogctlRepeatsTheCheck(t *testing.T) {
 		}
 		policy := filepath.Base(b.downloading(dir, "receiptlog-policy.txt", func() { b.click("#download-policy") }))
 		command := b.await("#command")
-		shell(t, dir, command, 0, c.verdict)
-		shell(t, dir, strings.Replace(command, "--log-url "+s.url, "--proofs . --policy "+policy, 1), 0, "1 witness")
+		shell(t, dir, command, c.verdict)
+		shell(t, dir, strings.Replace(command, "--log-url "+s.url, "--proofs . --policy "+policy, 1), "1 witness")
 	}
 }
 
@@ -63,10 +63,10 @@ func TestMarkersChangeNoAnswer(t *testing.T) {
 	chain.Key.Write(t, dir, "issuer.pub")
 	s.append(chain.Receipts[0].Leaf()) // it is entered later, so the log holds it twice
 	path := chaintest.Write(t, dir, "chain.jsonl", chaintest.JSONL(chain.Receipts...))
-	shell(t, dir, "logctl submit chain.jsonl --issuer-key issuer.pub --log-url "+s.url, 0, "sequence 1 to 90")
+	shell(t, dir, "logctl submit chain.jsonl --issuer-key issuer.pub --log-url "+s.url, "sequence 1 to 90")
 	b.open(s.url)
 	b.choose(path).want(logged, "All 90 receipts were", "271 entries")
-	shell(t, dir, b.await("#command"), 0, "PARTLY CHECKED")
+	shell(t, dir, b.await("#command"), "PARTLY CHECKED")
 	b.choose(chaintest.Write(t, dir, "longer.jsonl", chaintest.JSONL(chain.Add(1).Receipts[89:]...))).want("Not all logged", "1 of these 2 receipts is not in the log")
 }
 

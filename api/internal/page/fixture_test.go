@@ -201,8 +201,8 @@ func example(name string) []byte {
 	return must(os.ReadFile(filepath.Join("..", "..", "..", "examples", name)))
 }
 
-// shell runs a command line in dir, and checks its exit code and that it printed a phrase.
-func shell(t *testing.T, dir, line string, code int, phrase string) {
+// shell runs a command line in dir, and checks that it succeeds and prints a phrase.
+func shell(t *testing.T, dir, line, phrase string) {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), "sh", "-c", line)
 	command.Dir, command.Env = dir, append(os.Environ(), "XDG_STATE_HOME="+t.TempDir(), "GORACE=atexit_sleep_ms=0")
@@ -210,7 +210,7 @@ func shell(t *testing.T, dir, line string, code int, phrase string) {
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
 		t.Fatal(err)
 	}
-	if command.ProcessState.ExitCode() != code || !bytes.Contains(output, []byte(phrase)) {
-		t.Errorf("%s: %v, want exit %d and %q:\n%s", line, err, code, phrase, output)
+	if command.ProcessState.ExitCode() != 0 || !bytes.Contains(output, []byte(phrase)) {
+		t.Errorf("%s: %v, want exit 0 and %q:\n%s", line, err, phrase, output)
 	}
 }
