@@ -10,9 +10,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/receipt"
@@ -45,7 +47,8 @@ func failing(checks []receipt.Check) (names []string) {
 
 // issuerOn returns an issuer that appends to a new log, and a config that trusts both.
 func issuerOn(t *testing.T) (*custodytest.Issuer, *client.Client, Config) {
-	config := Config{Log: client.Config{URL: logtest.Start(t, logtest.Options{}).URL, StateDir: t.TempDir(), Attempts: 1}}
+	stopped := clocktest.At(time.Now()) // or the log would keep more heads when a minute ends
+	config := Config{Log: client.Config{URL: logtest.Start(t, logtest.Options{Now: stopped.Now}).URL, StateDir: t.TempDir(), Attempts: 1}, Clock: stopped}
 	issuer, log := custodytest.NewIssuer(), must(client.New(config.Log))
 	issuer.Append = func(leaf checkpoint.Hash) (checkpoint.Envelope, checkpoint.Inclusion) {
 		proof := must(log.Append(t.Context(), client.Entry{Leaf: leaf}))
