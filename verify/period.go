@@ -129,10 +129,13 @@ func (b Bound) String() string {
 	if b.Before.Witnessed || b.After.Witnessed {
 		whose = "witnesses"
 	}
-	if !b.Before.Time.IsZero() && !b.After.Time.IsZero() && b.Before.Size == b.After.Size {
-		return fmt.Sprintf("at size %d, signed at %s and again at %s by the %s", b.After.Size, stamp(b.Before.Time), stamp(b.After.Time), whose)
+	switch {
+	case b.After.Time.IsZero() || b.Before.Size != b.After.Size:
+		return fmt.Sprintf("between %s and %s, by the %s", before, after, whose)
+	case b.Before.Time.IsZero():
+		return fmt.Sprintf("at size 0, signed at %s by the %s", stamp(b.After.Time), whose)
 	}
-	return fmt.Sprintf("between %s and %s, by the %s", before, after, whose)
+	return fmt.Sprintf("at size %d, signed at %s and again at %s by the %s", b.After.Size, stamp(b.Before.Time), stamp(b.After.Time), whose)
 }
 
 // MarshalJSON writes {since, until, bounds}.

@@ -54,6 +54,9 @@ func TestAPeriodNeedsOnlyItsOwnReceipts(t *testing.T) {
 
 	m.expectOf(m.pack(only, "--trust="+m.trust+" "+fourthOfMarch), "--trust="+m.trust, verify.NotVerified, "If they are those of a period, give --since")
 
+	m.expect(m.handOver(), "--since=2026-03-01 --until=2026-03-05", verify.Verified, "it begins at size 0, signed at 2026-03-03T09:00:10.000Z by the witnesses",
+		"it ends at size 54, signed at 2026-03-04T14:30:00.000Z and again at 2026-03-05T08:00:30.000Z by the witnesses")
+
 	// The same time in other spellings, and a period in which nothing happened.
 	m.expectOf(only, "--trust="+m.trust+" --since=2026-03-04t01:00:00+01:00 --until=2026/3/5", verify.Verified, "from 4 March 2026 00:00 until 5 March 2026 00:00 UTC")
 	m.expect(t.TempDir(), "--since=2026-03-03T12:00:00Z --until=2026-03-04", verify.Verified, "no receipt was logged by ci or gateway")
