@@ -85,8 +85,7 @@ func (s *Issuers) Add(item Item) {
 		return
 	}
 	for _, rotation := range item.Chain.Rotations {
-		at := slices.IndexFunc(item.Leaves, func(leaf Leaf) bool { return leaf.Position == rotation.Position && leaf.Signer != nil })
-		if at >= 0 {
+		if at := item.SignedAt(rotation.Position); at >= 0 {
 			s.join(*item.Leaves[at].Signer, rotation.Key)
 		}
 	}

@@ -117,7 +117,7 @@ func (r *run) verifyBatch(ctx context.Context, in *inputs, ids seenIDs, items []
 			return nil, err
 		}
 		for i, report := range judge(log.trust, r.question, e) {
-			if kept := &reports[e.items[i].number]; *kept == nil || report.Verdict.isWorseThan((*kept).Verdict) {
+			if kept := &reports[e.items[i].number]; *kept == nil || report.Verdict.rank() < (*kept).Verdict.rank() {
 				*kept = &report
 			}
 		}
@@ -130,10 +130,6 @@ func (r *run) verifyBatch(ctx context.Context, in *inputs, ids seenIDs, items []
 		}
 	}
 	return all, nil
-}
-
-func (v Verdict) isWorseThan(other Verdict) bool {
-	return v.rank() < other.rank()
 }
 
 func (r *run) verifyRange(ctx context.Context) error {

@@ -53,7 +53,7 @@ func (c Coverage) String() string {
 		text += fmt.Sprintf("; %s outside its trail", printable.Count(c.Outside, "more is", "more are"))
 	}
 	if c.Later > 0 {
-		text += fmt.Sprintf("; %s not shown", printable.Count(c.Later, "later receipt was", "later receipts were"))
+		text += "; " + laterNotShown(c.Later)
 	}
 	if c.Broken {
 		text += "; the log has numbered its trail wrongly, so there may be more"

@@ -1,7 +1,6 @@
 package export
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -56,5 +55,5 @@ func (j Job) choose(chains []*candidate) {
 }
 
 func (j Job) namesKey(fingerprint checkpoint.Hash) bool {
-	return slices.ContainsFunc(j.Trust.Receipts.IssuerKeys, func(key checkpoint.PublicKey) bool { return sha256.Sum256(key[:]) == fingerprint })
+	return slices.ContainsFunc(j.Trust.Receipts.IssuerKeys, func(key checkpoint.PublicKey) bool { return key.Fingerprint() == fingerprint })
 }

@@ -53,6 +53,7 @@ func extends(c *candidate, path string) bool {
 	for _, leaf := range c.chain.Leaves {
 		leaves[leaf.Hash] = true
 	}
+	// A choice is asked about each form of a receipt, so only these two counts show one that the chain lacks.
 	held, err := receipt.WriteChosenJSONL(io.Discard, path, func(checkpoint.Hash) bool { return true })
 	shared, _ := receipt.WriteChosenJSONL(io.Discard, path, func(leaf checkpoint.Hash) bool { return leaves[leaf] }) // the error is the same
 	if err != nil || shared < held {

@@ -17,7 +17,7 @@ type rotation struct {
 func rotationsOf(chains []receipt.Item) (all []rotation) {
 	for _, chain := range chains {
 		for _, r := range chain.Chain.Rotations {
-			at := slices.IndexFunc(chain.Leaves, func(leaf receipt.Leaf) bool { return leaf.Position == r.Position && leaf.Signer != nil })
+			at := chain.SignedAt(r.Position)
 			if at < 0 {
 				continue
 			}

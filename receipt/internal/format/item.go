@@ -5,6 +5,7 @@ package format
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -39,6 +40,11 @@ type Item struct {
 
 // OwnLeaf is the leaf of the item itself, or of a chain's newest receipt.
 func (it Item) OwnLeaf() Leaf { return it.Leaves[len(it.Leaves)-1] }
+
+// SignedAt returns the index in Leaves of the receipt at a position that an issuer key signed, or -1.
+func (it Item) SignedAt(position uint64) int {
+	return slices.IndexFunc(it.Leaves, func(leaf Leaf) bool { return leaf.Position == position && leaf.Signer != nil })
+}
 
 // Chain describes an item whose leaves fill slots. Its ID is the chain's.
 type Chain struct {
