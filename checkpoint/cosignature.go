@@ -85,7 +85,7 @@ func (k *PrivateKey) Cosign(name string, n Note, at time.Time) (Cosignature, err
 	}
 	// The library's signer reads the clock itself, and a witness's time must never go back.
 	seconds := max(at.Unix(), 1)
-	signed, err := k.sign(fmt.Appendf(nil, "cosignature/v1\ntime %d\n%s", seconds, parsed.Text))
+	signed, err := k.SignBytes(fmt.Appendf(nil, "cosignature/v1\ntime %d\n%s", seconds, parsed.Text))
 	if err != nil {
 		return Cosignature{}, err
 	}

@@ -30,7 +30,7 @@ var errMalformedEnvelope = errors.New("malformed envelope")
 
 // SignEnvelope signs payload under the given type.
 func (k *PrivateKey) SignEnvelope(payloadType string, payload []byte) (Envelope, error) {
-	sig, err := k.sign(preAuthEncoding(payloadType, payload))
+	sig, err := k.SignBytes(preAuthEncoding(payloadType, payload))
 	if err != nil {
 		return Envelope{}, err
 	}

@@ -90,8 +90,8 @@ func GenerateKey() *PrivateKey {
 	return key
 }
 
-// sign makes every signature of this package.
-func (k *PrivateKey) sign(message []byte) ([]byte, error) {
+// SignBytes returns the plain Ed25519 signature of message, which must show by itself what kind of thing it is.
+func (k *PrivateKey) SignBytes(message []byte) ([]byte, error) {
 	signer := k.signer()
 	signature, err := signer.Sign(rand.Reader, message, crypto.Hash(0))
 	if err != nil {

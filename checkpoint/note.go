@@ -157,4 +157,4 @@ type noteSigner struct {
 	key *PrivateKey
 }
 
-func (s noteSigner) Sign(message []byte) ([]byte, error) { return s.key.sign(message) }
+func (s noteSigner) Sign(message []byte) ([]byte, error) { return s.key.SignBytes(message) }

@@ -85,7 +85,7 @@ Exit codes: 0 verified or done, 1 a check failed, 2 could not check.`,
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(adminCommand())
-	root.AddCommand(keygenCommand(), trustCommand(), submitCommand(), verifyCommand(), listCommand(), auditCommand(), monitorCommand(), forgetCommand())
+	root.AddCommand(keygenCommand(), trustCommand(), recordCommand(), submitCommand(), verifyCommand(), listCommand(), auditCommand(), monitorCommand(), forgetCommand())
 	root.AddCommand(packCommand(), exportCommand(), commentCommand())
 	root.AddCommand(backupCommand(), fsckCommand(), importCommand(), resumeCommand())
 	hideAllowHTTP(root)

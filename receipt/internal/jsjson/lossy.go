@@ -33,6 +33,12 @@ func (v Value) FirstRounded(spelled func(number Value) string) (found Value, pat
 	return Value{}, nil
 }
 
+// IsUnicode reports that no string or name in v has a lone surrogate, for which RFC 8785 has no form.
+func (v Value) IsUnicode() bool {
+	return utf8.ValidString(v.text) &&
+		!slices.ContainsFunc(v.children, func(m Member) bool { return !utf8.ValidString(m.Name) || !m.Value.IsUnicode() })
+}
+
 // changesAs reports a number that has another value once it is spelled so. An infinity is spelled as no number, and so does.
 func (v *Value) changesAs(spelled func(number Value) string) bool {
 	return v.kind == number && !isShortInteger(v.text) && v.Exact() != Value{kind: number, text: spelled(*v)}.Exact()
