@@ -20,22 +20,25 @@ import (
 const patience = 2 * time.Minute
 
 var (
-	// logdProgram is built once, from the main module.
-	logdProgram string
+	// The programs are built once, from the main module.
+	logdProgram, logctlProgram string
 
 	urlPattern         = regexp.MustCompile(`http://127\.0\.0\.1:\d+`)
 	verifierKeyPattern = regexp.MustCompile(`\S+\+[0-9a-f]{8}\+\S+`)
 )
 
 func TestMain(m *testing.M) {
+	if len(os.Args) == 4 && os.Args[1] == serverArgument {
+		os.Exit(serveTools(os.Args[2], os.Args[3]))
+	}
 	dir, err := os.MkdirTemp("", "receiptlog-interop-")
 	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(dir)
-	logdProgram = filepath.Join(dir, "logd")
-	if output, err := exec.Command("go", "build", "-C", "..", "-buildvcs=false", "-o", logdProgram, "./cmd/logd").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("building logd: %v\n%s", err, output))
+	logdProgram, logctlProgram = filepath.Join(dir, "logd"), filepath.Join(dir, "logctl")
+	if output, err := exec.Command("go", "build", "-C", "..", "-buildvcs=false", "-o", dir, "./cmd/logd", "./cmd/logctl").CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("building the programs: %v\n%s", err, output))
 	}
 	m.Run()
 }
@@ -92,5 +95,16 @@ func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// eventually waits for done. Any goroutine may call it.
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Errorf("gave up waiting until %s", what)
+			return
+		}
 	}
 }

@@ -98,11 +98,7 @@ func TestOurWitnessPollsTesserasFiles(t *testing.T) {
 	witness := startOurWitness(t, "--log-vkey", vkey, "--log-url", files.URL, "--poll", "20ms")
 	for _, size := range []int{3, 300, 301} {
 		growTessera(t, dir, options, from, size)
-		for deadline := time.Now().Add(patience); !witness.hasCosigned(t, size); time.Sleep(5 * time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatalf("size %d was not cosigned", size)
-			}
-		}
+		eventually(t, fmt.Sprint(size, " leaves are cosigned"), func() bool { return witness.hasCosigned(t, size) })
 		from = size
 	}
 }
