@@ -29,14 +29,15 @@ func (h *harness) say(format string, args ...any) {
 	fmt.Fprintf(h.progress, "%4.0fs  %s\n", time.Since(h.began).Seconds(), fmt.Sprintf(format, args...))
 }
 
-// build takes logd from its own module, so that it has the dependencies of a release.
+// build takes logd and logctl from their own module, so that they have the dependencies of a release.
 func (h *harness) build(ctx context.Context) error {
 	h.say("building the servers")
 	logd := []string{"build", "-C", "..", "-o", h.program("logd"), "./cmd/logd"}
 	if h.profiles != "" {
 		logd = []string{"build", "-o", h.program("logd"), "./servers/profiled"}
 	}
-	for _, args := range [][]string{logd, {"build", "-o", h.program("") + "/", "./servers/bare", "./servers/tessera"}} {
+	logctl := []string{"build", "-C", "..", "-o", h.program("logctl"), "./cmd/logctl"}
+	for _, args := range [][]string{logd, logctl, {"build", "-o", h.program("") + "/", "./servers/bare", "./servers/echo", "./servers/tessera"}} {
 		if said, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
 			return fmt.Errorf("go build, which must run in the bench directory: %w\n%s", err, said)
 		}

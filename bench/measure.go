@@ -24,6 +24,8 @@ type workload struct {
 	servers []server
 	request load.Request
 	check   func(context.Context, load.Answer) error
+	// call, if set, takes the requests in place of the servers.
+	call load.Call
 	// beside, if set, is other load that is not timed.
 	beside func(context.Context) error
 	// temporary servers are discarded after the run.
@@ -98,7 +100,7 @@ func (h *harness) measure(ctx context.Context, o *outcome) error {
 
 func (h *harness) loadConfig(w workload, connections int) load.Config {
 	config := load.Config{
-		Connections: connections, Request: w.request,
+		Connections: connections, Request: w.request, Call: w.call,
 		Warmup: h.warmup, Window: h.window, MaxRequests: h.maxRequests, Samples: samplesPerRun,
 	}
 	for _, s := range w.servers {

@@ -34,9 +34,6 @@ type audited struct {
 
 // period compares the cost of verifying one period in a small log and in large ones.
 func (h *harness) period(ctx context.Context) error {
-	if said, err := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", h.program("logctl"), "./cmd/logctl").CombinedOutput(); err != nil {
-		return fmt.Errorf("go build: %w\n%s", err, said)
-	}
 	large := max(h.leaves, smallLog)
 	size := report.Count(int(large)) + " leaves"
 	var logs []audited

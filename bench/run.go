@@ -33,6 +33,7 @@ var sections = []section{
 	{"batch", (*harness).batch},
 	{"trails", (*harness).trails},
 	{"witnessed", (*harness).witnessed},
+	{"record", (*harness).record},
 	{"large", (*harness).large},
 	{"period", (*harness).period},
 	{"postgres", (*harness).postgres},

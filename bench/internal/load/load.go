@@ -23,12 +23,19 @@ var ErrBroken = errors.New("a connection broke")
 // Request appends the whole HTTP request numbered n to dst. Numbers count from 0, and each is used once.
 type Request func(dst []byte, n uint64) []byte
 
+// Call takes a request to its answer by other means than HTTP. An error ends the run.
+type Call func(ctx context.Context, request []byte) (answer []byte, err error)
+
+type exchange func(request []byte) (status int, body []byte, err error)
+
 // Config describes one run. It ends with its window or its requests, whichever comes first.
 type Config struct {
 	// Addresses are loopback HOST:PORTs, which the connections take in turn.
 	Addresses   []string
 	Connections int
 	Request     Request
+	// Call, if set, takes the place of each connection.
+	Call Call
 	// Requests that start during Warmup are not timed; those that start in the Window after it are.
 	Warmup, Window time.Duration
 	MaxRequests    uint64
@@ -75,10 +82,10 @@ type tally struct {
 func Run(ctx context.Context, config Config) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, config.Warmup+config.Window+grace)
 	defer cancel()
-	connections := make([]*connection, config.Connections)
+	connections := make([]exchange, config.Connections)
 	for i := range connections {
 		var err error
-		if connections[i], err = dial(ctx, config.Addresses[i%len(config.Addresses)]); err != nil {
+		if connections[i], err = config.open(ctx, i); err != nil {
 			return Result{}, err
 		}
 	}
@@ -98,9 +105,23 @@ func Run(ctx context.Context, config Config) (Result, error) {
 	return result, err
 }
 
+func (c Config) open(ctx context.Context, i int) (exchange, error) {
+	if c.Call != nil {
+		return func(request []byte) (int, []byte, error) {
+			answer, err := c.Call(ctx, request)
+			return http.StatusOK, answer, err
+		}, nil
+	}
+	opened, err := dial(ctx, c.Addresses[i%len(c.Addresses)])
+	if err != nil {
+		return nil, err
+	}
+	return opened.exchange, nil
+}
+
 // drive keeps sending after its own window until every connection has left theirs,
 // so that the last timed requests meet the same load as the others.
-func (r *run) drive(c *connection) (t tally) {
+func (r *run) drive(send exchange) (t tally) {
 	var request []byte
 	leaveWindow := sync.OnceFunc(func() { r.timing.Add(-1) })
 	defer leaveWindow()
@@ -116,7 +137,7 @@ func (r *run) drive(c *connection) (t tally) {
 			return t
 		}
 		request = r.Request(request[:0], n)
-		status, body, err := c.exchange(request)
+		status, body, err := send(request)
 		if err != nil {
 			t.Failures++
 			t.err = fmt.Errorf("%w: %w", ErrBroken, err)

@@ -26,6 +26,15 @@ func (s Series) Over(other Series) Series {
 	return ratios
 }
 
+// Minus subtracts from each round the same round of other.
+func (s Series) Minus(other Series) Series {
+	differences := make(Series, len(s))
+	for i := range s {
+		differences[i] = s[i] - other[i]
+	}
+	return differences
+}
+
 // Times multiplies each round by factor.
 func (s Series) Times(factor float64) Series {
 	scaled := make(Series, len(s))
