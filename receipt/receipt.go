@@ -3,7 +3,7 @@
 //
 // A file that is nearly a known receipt (a byte order mark, CRLF, other spacing
 // or member order) is that receipt. A damaged one is an error. Any other file
-// is one item of format [Plain].
+// is one item of format [Plain], which has [Lines] too if it could be JSON Lines.
 //
 // To read an Agent Receipts database, a program must link a database/sql driver
 // named "sqlite", by importing modernc.org/sqlite.
@@ -20,6 +20,7 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/internal/agentreceipts"
 	"github.com/receiptlog/receiptlog/receipt/internal/custody"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
+	"github.com/receiptlog/receiptlog/receipt/internal/jsonl"
 	"github.com/receiptlog/receiptlog/receipt/internal/liyagent"
 	"github.com/receiptlog/receiptlog/receipt/logfile"
 )
@@ -39,6 +40,8 @@ const (
 	AgentReceipts = agentreceipts.Format
 	// Plain is any file that is no receipt. It has no checks.
 	Plain = format.Plain
+	// JSONLines is the chain that a plain file's [Lines] make. It has no checks either.
+	JSONLines = format.JSONLines
 )
 
 // Options holds the keys and demands that an item is checked against. A check
@@ -92,6 +95,8 @@ type (
 	Item = format.Item
 	// Chain describes an item whose leaves fill slots.
 	Chain = format.Chain
+	// Lines are a plain file's, each with a leaf and a slot.
+	Lines = format.Lines
 	// Rotation is an issuer's change of key.
 	Rotation = format.Rotation
 	// Leaf is one hash that a log holds for an item.
@@ -254,6 +259,8 @@ func Read(path string) ([]Item, error) {
 type Reader struct {
 	chains  *agentreceipts.Collector
 	bundles format.Reader
+	// lines is nil if an issuer is named, since none has signed a plain file's lines.
+	lines *jsonl.Files
 }
 
 // NewReader returns a reader that checks chained receipts' signatures as it reads,
@@ -261,7 +268,11 @@ type Reader struct {
 // the same keys: under others, its signatures are NotChecked. An agent-custody
 // receipt that one of the IssuerKeys signed gets a slot, from that key and its id.
 func NewReader(options Options) *Reader {
-	return &Reader{chains: agentreceipts.NewCollector(options, false), bundles: custody.Reader(slices.Clone(options.IssuerKeys))}
+	r := &Reader{chains: agentreceipts.NewCollector(options, false), bundles: custody.Reader(slices.Clone(options.IssuerKeys))}
+	if !NamesIssuer(options) {
+		r.lines = new(jsonl.Files)
+	}
+	return r
 }
 
 // Read returns a file's self-contained items. For a file of chained receipts it
@@ -270,23 +281,37 @@ func NewReader(options Options) *Reader {
 //
 // Reading such a file again adds only what is new, and repeats the error of
 // damage that is still there. A replaced file is read afresh, but receipts that were
-// read before are kept. Any other file is read whole each time.
+// read before are kept. Of a file that is logged by lines only the new part is read too,
+// and if it has been rotated, its item follows that of the file in its place.
+// Any other file is read whole each time.
 func (r *Reader) Read(path string) ([]Item, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	source := format.NewSource(path, file)
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-		source.File = file
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return r.ReadStream(path, file)
 	}
-	return r.read(source)
+	recognise := func(content io.Reader) ([]Item, error) {
+		source := format.NewSource(path, content)
+		source.File = file
+		return r.read(source)
+	}
+	if r.lines == nil {
+		return recognise(file)
+	}
+	return r.lines.Read(path, file, info, recognise)
 }
 
 // ReadStream is [Reader.Read] for content that has a name, but is no file.
 func (r *Reader) ReadStream(name string, content io.Reader) ([]Item, error) {
-	return r.read(format.NewSource(name, content))
+	recognise := func(content io.Reader) ([]Item, error) { return r.read(format.NewSource(name, content)) }
+	if r.lines == nil {
+		return recognise(content)
+	}
+	return jsonl.Read(name, content, recognise)
 }
 
 func (r *Reader) read(source *format.Source) (items []Item, err error) {

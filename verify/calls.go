@@ -67,7 +67,7 @@ func callsOf(t *trusted, q *question, tree *treeView, holders *receipt.Issuers, 
 	if c.asOf = seenAsOf(q, tree); tree != nil && tree.isAsked(q) {
 		c.askedAt = q.now
 	}
-	if it.Format == receipt.Plain {
+	if isPlain(it.Format) {
 		return c
 	}
 	logged := r.Basis.LogKeyID != ""

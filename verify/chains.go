@@ -21,16 +21,31 @@ type Chain struct {
 	WholeAsOf *Moment
 	// Later counts the receipts that the log holds after Last, and that came after the chosen time or size.
 	Later uint64
+
+	// lines says that it is a file's lines. First and Last then count those that are not blank.
+	lines bool
+}
+
+func (c *Chain) parts() string {
+	if c.lines {
+		return "lines"
+	}
+	return "receipts"
 }
 
 func chainOf(it *item) *Chain {
 	if it.Chain == nil {
 		return nil
 	}
-	return &Chain{First: it.Leaves[0].Position, Last: it.OwnLeaf().Position, Receipts: len(it.Leaves), Ending: it.Chain.Ending}
+	return &Chain{First: it.Leaves[0].Position, Last: it.OwnLeaf().Position, Receipts: len(it.Leaves), Ending: it.Chain.Ending, lines: it.isLines()}
 }
 
-func (f *findings) chainName() string { return "chain " + printable.Line(fmt.Sprintf("%.200s", f.ID)) }
+func (f *findings) chainName() string {
+	if f.item.isLines() {
+		return printable.Line(f.Path)
+	}
+	return "chain " + printable.Line(fmt.Sprintf("%.200s", f.ID))
+}
 
 // checkChain checks that each receipt is in its slot, and that the next slot is
 // empty. It reports whether the log vouches for the chain, or for all but its
@@ -178,6 +193,7 @@ func (f *findings) passSlots(q *question, tree *treeView) {
 func (f *findings) checkWhole(t *trusted, q *question, tree *treeView, asOf Moment, stale error) {
 	next, filled := tree.slots[f.item.nextSlot()]
 	extent := q.extent(tree.bounds)
+	_, check := f.item.chainChecks()
 	switch doubt := cmp.Or(tree.unscanned, t.whyAnyHistory(f.item.log)); {
 	case filled && q.cameMeanwhile(tree, next.index):
 		f.Err = tree.errGrew(fmt.Sprintf("%s ends at %d here, and the log showed a later receipt", f.chainName(), f.Chain.Last))
@@ -187,14 +203,14 @@ func (f *findings) checkWhole(t *trusted, q *question, tree *treeView, asOf Mome
 	case stale != nil:
 		f.Err = fmt.Errorf("%s cannot be shown to be whole: %w", f.chainName(), stale)
 	case doubt != nil:
-		f.leaveUnchecked(checkWhole, "%w", doubt)
+		f.leaveUnchecked(check, "%w", doubt)
 	case filled && next.index < extent.To:
-		f.leaveUnchecked(checkWhole, "%s ends at %d here, and its next receipt was logged %s", f.chainName(), f.Chain.Last, marginCause)
+		f.leaveUnchecked(check, "%s ends at %d here, and its next receipt was logged %s", f.chainName(), f.Chain.Last, marginCause)
 	default:
 		f.Chain.WholeAsOf, f.Chain.Later = &asOf, f.item.slots.loggedTo-f.Chain.Last
-		f.pass(checkWhole, fmt.Sprintf("the log holds none after sequence %d, as of %v", f.Chain.Last, asOf))
+		f.pass(check, fmt.Sprintf("the log holds none after %s, as of %v", f.item.at(f.Chain.Last), asOf))
 		if at := slices.IndexFunc(f.item.places, func(p place) bool { return p.index >= asOf.Size }); at >= 0 && q.To != nil {
-			f.remark("sequence %d was logged after the chosen size, so later receipts may be missing", f.item.Leaves[at].Position)
+			f.remark("%s was logged after the chosen size, so later %s may be missing", f.item.at(f.item.Leaves[at].Position), f.Chain.parts())
 		}
 	}
 }
@@ -224,11 +240,17 @@ func (f *findings) checkWithinPeriod(q *question, tree *treeView) {
 // failOutgrown is for a chain whose next receipt was logged at that index.
 func (f *findings) failOutgrown(index uint64) {
 	slots := f.item.slots
-	holds := fmt.Sprint(max(slots.dueTo, f.Chain.Last+1))
+	holds, atLeast := max(slots.dueTo, f.Chain.Last+1), ""
 	if slots.moreLogged && slots.dueTo == slots.loggedTo {
-		holds = "at least " + holds
+		atLeast = "at least "
 	}
-	ends := fmt.Sprintf("%s ends at %d here; the log holds %s", f.chainName(), f.Chain.Last, holds)
+	if f.item.isLines() {
+		f.fail(checkFileWhole, "the file ends at %s here; the log holds %s%s. Its tail was cut, or this copy is out of date, or two files begin alike: then "+
+			ownFirstLine+". It was whole as of size %d: to ask about that moment, %w %d",
+			f.item.at(f.Chain.Last), atLeast, printable.Count(holds-f.Chain.Last, "more line", "more lines"), index, remedy.ChooseSize, index)
+		return
+	}
+	ends := fmt.Sprintf("%s ends at %d here; the log holds %s%d", f.chainName(), f.Chain.Last, atLeast, holds)
 	if f.item.Chain.Damaged {
 		f.leaveUnchecked(checkWhole, "%s. The damaged part of its file may have held the rest", ends)
 		return

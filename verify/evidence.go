@@ -131,6 +131,7 @@ type item struct {
 	places []place
 	stored []storedProof
 	slots  chainSlots
+	form   form
 	// otherIDSlots are those of its id under the other keys that were named.
 	otherIDSlots []checkpoint.Hash
 	// loggedWithOtherLineEnds is set for a text file that the log holds only in that form.
@@ -252,7 +253,15 @@ func (g *givenLeaves) add(items []*item) {
 		if it.Format == receipt.Custody && it.own.Status() != receipt.Fail && !it.own.SignatureVerified {
 			g.unknownSlots++
 		}
-		if it.Chain == nil {
+		if it.isLines() {
+			explain(it.form.whole)
+		} else if it.form.slotted {
+			for position := range it.Lines.Count {
+				explain(it.Lines.Hash(position + 1))
+				explain(it.Lines.Slot(position + 1))
+			}
+		}
+		if it.Chain == nil || it.isLines() {
 			continue
 		}
 		g.hasChain = true

@@ -101,7 +101,7 @@ func (c Chain) MarshalJSON() ([]byte, error) {
 		Ending    string  `json:"ending"`
 		WholeAsOf *Moment `json:"wholeAsOf,omitempty"`
 		Later     uint64  `json:"later,omitempty"`
-	}(c))
+	}{c.First, c.Last, c.Receipts, c.Ending, c.WholeAsOf, c.Later})
 }
 
 // MarshalJSON writes {treeSize, time, attestedBy}, or the size alone.

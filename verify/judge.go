@@ -22,6 +22,9 @@ const (
 	checkIDSlot         = "receipt is in the slot of its id"
 	checkBeforeRotation = "logged before its key was retired"
 	checkWhole          = "chain is whole"
+	checkLineSlots      = "each line is in its slot"
+	checkFileWhole      = "file is whole"
+	checkLineLimits     = "lines are within the limits"
 	checkHeld           = "log holds the leaf"
 	checkHistory        = "log history is consistent"
 	checkQuorum         = "witness quorum"
@@ -74,6 +77,7 @@ func examine(t *trusted, q *question, e *evidence, it *item, fault *fault) *find
 		f.checkRetiredKeys(t, e.tree)
 		f.checkPlace(q, e.tree)
 		f.checkIDInLog(e.tree)
+		f.checkOrigin(q)
 		f.checkQuorumAndDate(t, q, e.tree)
 	}
 	f.checkDelay(q)
@@ -107,7 +111,7 @@ func (f *findings) conclude(q *question) Report {
 	switch status := f.Status(); {
 	case status == receipt.Fail:
 		f.Verdict, f.Err, f.Basis = NotVerified, nil, Basis{}
-		if c := f.Chain; c != nil && c.Last == 1 && !q.allowsPart() && !q.takesAsLone(&f.item) {
+		if c := f.Chain; c != nil && c.Last == 1 && !f.item.isLines() && !q.allowsPart() && !q.takesAsLone(&f.item) {
 			f.remark("this is a single receipt, judged as a whole chain. If it is one out of a longer chain, %w", remedy.AskSlice)
 		}
 		return f.Report
@@ -116,7 +120,7 @@ func (f *findings) conclude(q *question) Report {
 		return f.Report
 	case status != receipt.Pass:
 		f.Verdict = PartlyChecked
-	case f.Format == receipt.Plain:
+	case isPlain(f.Format):
 		f.Verdict = Logged
 	default:
 		f.Verdict = Verified
@@ -157,7 +161,7 @@ func (f *findings) checkStoredProofs(e *evidence) {
 		case leaf.Position == 0:
 			f.pass(storedCheckName(leaf), fmt.Sprintf("leaf %d of %d, %s", proof.index, proof.size, log))
 		case proof.err != nil:
-			f.fail(checkStored, "sequence %d: %w", leaf.Position, proof.err)
+			f.fail(checkStored, "%s: %w", f.item.at(leaf.Position), proof.err)
 			return
 		default:
 			numbered++
@@ -191,29 +195,33 @@ func (f *findings) checkLogged(t *trusted, q *question, tree *treeView) bool {
 	case missing && f.item.loggedWithOtherLineEnds:
 		f.fail(checkHeld, "the log does not hold this file, but it holds the same text with other line ends. "+
 			"A checkout or an editor may have changed them, as Git's core.autocrlf does: get the file as it was submitted")
+	case missing && f.item.ByLines() && f.item.Lines.Count == 0:
+		f.fail(checkHeld, "it has no lines: either it was emptied, or nothing has been written to it yet")
 	case tree == nil && missing:
-		f.fail(checkHeld, "no proof from the log is at hand for %s: %s. To look further, %w", describeLeaf(leaf), meaning, remedy.AskLogOrStored)
+		f.fail(checkHeld, "no proof from the log is at hand for %s: %s. To look further, %w", f.item.describe(leaf), meaning, remedy.AskLogOrStored)
 	case tree == nil:
 		return true
 	case tree.unsearchable != nil && (missing || f.Chain != nil):
 		f.Err = fmt.Errorf("%s carries no proof from the log, and none can be fetched: %w", f.Path, tree.unsearchable)
+	case f.item.isLines():
+		return f.checkLines(t, q, tree)
 	case f.Chain != nil:
 		return f.checkChain(t, q, tree)
 	case missing:
-		f.fail(checkHeld, "the log does not hold %s: %s", describeLeaf(leaf), meaning)
+		f.fail(checkHeld, "the log does not hold %s: %s", f.item.describe(leaf), meaning)
 	default:
 		return true
 	}
 	return false
 }
 
-func describeLeaf(leaf receipt.Leaf) string {
+func (it *item) describe(leaf receipt.Leaf) string {
 	text := fmt.Sprintf("leaf %v", leaf.Hash)
 	if leaf.Role == receipt.Held {
 		text = fmt.Sprintf("the %s as they are here (%s)", leaf.Role, text)
 	}
 	if leaf.Position > 0 {
-		text = fmt.Sprintf("sequence %d: %s", leaf.Position, text)
+		text = it.at(leaf.Position) + ": " + text
 	}
 	return text
 }
@@ -240,13 +248,14 @@ func (f *findings) restOnLog(t *trusted, q *question, tree *treeView) {
 func (f *findings) checkPlace(q *question, tree *treeView) {
 	if tree == nil {
 		switch {
-		case f.Chain == nil:
+		case f.Chain == nil, q.Slice && f.item.isLines():
 		case q.Slice:
 			f.remark("stored proofs show only that these receipts are logged, not that they are in their slots or that their chain is whole: %w", remedy.AskLogOrPack)
 		default:
-			const why = "stored proofs show only that receipts are logged: %w"
-			f.leaveUnchecked(checkSlots, why, remedy.AskLogOrPack)
-			f.leaveUnchecked(checkWhole, why, remedy.AskLogOrPack)
+			const why = "stored proofs show only that %s are logged: %w"
+			slots, whole := f.item.chainChecks()
+			f.leaveUnchecked(slots, why, f.Chain.parts(), remedy.AskLogOrPack)
+			f.leaveUnchecked(whole, why, f.Chain.parts(), remedy.AskLogOrPack)
 		}
 		return
 	}

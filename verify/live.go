@@ -74,12 +74,19 @@ func (l *liveLog) locateByProofs(ctx context.Context, leaves []checkpoint.Hash) 
 
 func (l *liveLog) gather(ctx context.Context, e *evidence) (err error) {
 	defer func() { err = l.log.asFault(checkHeld, err) }()
-	l.proofs.read(e)
-	if scope := l.search.scope; scope.Scan || scope.period() != nil || len(soughtChains(e.items)) > 0 {
+	if scope := l.search.scope; scope.Scan || scope.period() != nil || len(l.search.soughtChains(e.items))+len(withLines(e.items)) > 0 {
 		if err := l.prepareAbsence(ctx); err != nil {
 			return err
 		}
 	}
+	first := l.search.firstIndexes
+	if !l.showsAbsences() {
+		first = l.search.locate
+	}
+	if err := l.search.chooseForms(ctx, e.items, first); err != nil {
+		return err
+	}
+	l.proofs.read(e)
 	tree := &treeView{bounds: l.bounds}
 	searched, err := l.search.place(ctx, e.items, tree)
 	if err != nil {

@@ -190,7 +190,7 @@ func (t *chainTally) add(r Report) {
 	if r.Chain == nil {
 		return
 	}
-	if t.all++; r.Chain.WholeAsOf != nil && r.Verdict == Verified {
+	if t.all++; r.Chain.WholeAsOf != nil && r.Verdict.OK() {
 		t.whole++
 	}
 }

@@ -18,7 +18,7 @@ type Verdict string
 const (
 	// Verified means that a receipt's own checks hold and, if a log is named, so does its evidence.
 	Verified Verdict = "VERIFIED"
-	// Logged means that a plain file, which is no receipt, is in the log.
+	// Logged means that a plain file, which is no receipt, is in the log: whole, or line by line.
 	Logged Verdict = "LOGGED"
 	// PartlyChecked means that nothing failed, but something could not be checked.
 	PartlyChecked Verdict = "PARTLY CHECKED"

@@ -68,7 +68,7 @@ func scanning(config Config, index *scan) *search {
 // place finds the leaves that came without a proof, and the slots of chains. If
 // there are chains, it returns the head that lacks the slots which are empty.
 func (s *search) place(ctx context.Context, items []*item, tree *treeView) (asOf checkpoint.SignedHead, err error) {
-	if chains := soughtChains(items); len(chains) > 0 {
+	if chains := s.soughtChains(items); len(chains) > 0 {
 		asOf, err = s.placeChains(ctx, chains, tree)
 	}
 	if err == nil {
@@ -84,9 +84,10 @@ func (s *search) place(ctx context.Context, items []*item, tree *treeView) (asOf
 	return asOf, err
 }
 
-func soughtChains(items []*item) (chains []*item) {
+// soughtChains leaves out a slice of lines, which does not show their positions.
+func (s *search) soughtChains(items []*item) (chains []*item) {
 	for _, it := range items {
-		if it.sought && it.Chain != nil {
+		if it.sought && it.Chain != nil && (!it.isLines() || !s.scope.allowsPart()) {
 			chains = append(chains, it)
 		}
 	}
@@ -97,6 +98,9 @@ func (s *search) placeByLeaves(ctx context.Context, items []*item) error {
 	var hashes []checkpoint.Hash
 	var places []*place
 	for _, it := range items {
+		if it.isLines() && !s.scope.allowsPart() { // only their slots count
+			continue
+		}
 		for leaf, p := range it.required() {
 			if it.sought && !p.found {
 				hashes, places = append(hashes, leaf.Hash), append(places, p)

@@ -155,6 +155,9 @@ func (s *search) placeChains(ctx context.Context, chains []*item, tree *treeView
 
 // startsOf returns a start for each key of the chain's issuer, its own first, and then for the other named keys.
 func (s *search) startsOf(it *item, known lineages, given map[checkpoint.Hash]bool) (starts []start) {
+	if it.isLines() {
+		return []start{{slot: it.Lines.Slot}}
+	}
 	if it.Chain.Key == (checkpoint.Hash{}) {
 		return nil
 	}
@@ -234,7 +237,7 @@ type earlierSlot struct {
 func earlierSlots(chains []*item) iter.Seq[earlierSlot] {
 	return func(yield func(earlierSlot) bool) {
 		for _, it := range chains {
-			if it.own.Status() == receipt.Fail {
+			if it.own.Status() == receipt.Fail || it.isLines() { // lines have no gaps
 				continue
 			}
 			position := uint64(1)

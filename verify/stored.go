@@ -42,6 +42,7 @@ func openStoredProofs(config Config, t *trusted) (source, error) {
 }
 
 func (s *storedProofs) gather(_ context.Context, e *evidence) error {
+	s.chooseForms(e.items)
 	s.read(e)
 	return s.compareRoots(e.items)
 }
@@ -67,7 +68,10 @@ func (s *storedProofs) read(e *evidence) {
 func (s *storedProofs) readFor(it *item) {
 	if len(it.heads) == 0 && s.trust.settled == nil {
 		// No head in the file says which log it is of, so its own proof does.
-		own, _ := s.dir.Read(it.OwnLeaf().Hash) // what cannot be read fails below
+		own, err := s.dir.Read(it.OwnLeaf().Hash)
+		if err != nil && it.isLines() { // the last may be the one that was edited
+			own, _ = s.dir.Read(it.Leaves[0].Hash) // what cannot be read fails below
+		}
 		claimed, _ := own.Checkpoint.UnverifiedHead()
 		if it.log, it.keyFault = s.trust.logFor(claimed.LogID); it.keyFault != nil {
 			it.sought = false

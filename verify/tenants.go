@@ -49,7 +49,7 @@ func (r *run) share(ctx context.Context, items []*item) ([][]*item, error) {
 	}
 	signs := make([][]checkpoint.Hash, len(items))
 	for i, it := range items {
-		signs[i] = it.signs(r.given.issuers)
+		signs[i] = it.signs(r.question, r.given.issuers)
 	}
 	shares, shared := make([][]*item, len(r.logs)), make([]bool, len(items))
 	for n, log := range r.logs {
@@ -78,12 +78,17 @@ func (r *run) share(ctx context.Context, items []*item) ([][]*item, error) {
 }
 
 // signs returns hashes of which a log holds one if it has the item, or another under its id. Its own leaf is the first.
-func (it *item) signs(issuers *receipt.Issuers) []checkpoint.Hash {
+func (it *item) signs(q *question, issuers *receipt.Issuers) []checkpoint.Hash {
 	if it.unreadable != nil {
 		return nil
 	}
 	own := it.OwnLeaf()
 	signs := append([]checkpoint.Hash{own.Hash, it.Leaves[0].Hash}, it.OtherLineEnds...)
+	if it.Lines != nil && it.Lines.Count > 0 {
+		if signs = append(signs, it.Lines.Slot(1)); q.Slice {
+			signs = append(signs, it.Lines.Hash(1))
+		}
+	}
 	var keys []checkpoint.PublicKey
 	if own.Signer != nil {
 		if keys = []checkpoint.PublicKey{*own.Signer}; issuers.Of(*own.Signer) != nil {

@@ -131,7 +131,11 @@ func (s Single) String() string {
 		open, passed = "ERROR  "+printable.Line(r.Err.Error())+"\n", ""
 	}
 	if r.Chain != nil && r.Verdict != NotVerified && r.Err == nil {
-		passed += "CHAIN: " + r.describeChain() + "\n"
+		label := "CHAIN: "
+		if r.Chain.lines {
+			label = "FILE: "
+		}
+		passed += label + r.describeChain() + "\n"
 	}
 	passed += factLines(s.Summary.extent(asText))
 	var says strings.Builder
@@ -202,7 +206,9 @@ func (r Report) Brief() string {
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "%-14s  %s", r.Verdict, printable.Line(r.Path))
-	if r.Chain != nil {
+	if r.Format == receipt.JSONLines {
+		fmt.Fprintf(&text, "  (%s)", r.describeChain())
+	} else if r.Chain != nil {
 		fmt.Fprintf(&text, "  (chain %s)", r.describeChain())
 	} else if r.Format == receipt.Agentics {
 		fmt.Fprintf(&text, "  (receipt %s)", printable.Line(fmt.Sprintf("%.200s", r.ID)))
@@ -222,14 +228,16 @@ func (r Report) describeChain() string {
 	if c.Receipts == 1 {
 		text = fmt.Sprintf("%s: sequence %d", printable.Line(fmt.Sprintf("%.200s", r.ID)), c.First)
 	}
-	if r.Verdict != NotVerified {
+	if c.lines {
+		text = printable.Count(c.Receipts, "line", "lines")
+	} else if r.Verdict != NotVerified {
 		text += ", ending " + c.Ending
 	}
 	if r.Verdict != NotVerified && c.WholeAsOf != nil {
 		text += fmt.Sprintf(", whole as of %v", *c.WholeAsOf)
 	}
 	if r.Verdict != NotVerified && c.Later > 0 {
-		text += fmt.Sprintf(", with %s not shown", printable.Count(c.Later, "later receipt", "later receipts"))
+		text += fmt.Sprintf(", with %s not shown", printable.Count(c.Later, "later "+strings.TrimSuffix(c.parts(), "s"), "later "+c.parts()))
 	}
 	return text
 }

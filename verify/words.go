@@ -111,6 +111,8 @@ func (s Summary) whatFailed(in style, all amount) string {
 		return fmt.Sprintf("%s %s not shown to be in the log", subject, agree(count, "is", "are"))
 	case failures[0].text == checkWhole: // nothing is wrong with the receipts that are there
 		return printable.Count(s.NotVerified, "chain lacks", "chains lack") + " receipts that the log holds"
+	case failures[0].text == checkFileWhole:
+		return fmt.Sprintf("%s %s lines that the log holds", subject, agree(count, "lacks", "lack"))
 	case slices.Contains(checksOfTheLog, failures[0].text):
 		return fmt.Sprintf("The log's evidence fails the check %s, so %s %s not verify", in.check(failures[0].text), subject, agree(count, "does", "do"))
 	default:

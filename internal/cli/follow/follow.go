@@ -141,6 +141,8 @@ func (f *follower) isUnfinished(file intake.File) bool {
 		if e.content = faulty; e.keepsFault(file.Err, time.Now()) {
 			return false
 		}
+	case file.Items[0].ByLines():
+		return file.Items[0].Lines.Finished == 0
 	case file.Items[0].Format == receipt.Plain:
 		e.content = plainFile
 	default:

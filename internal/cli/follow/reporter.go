@@ -64,6 +64,8 @@ func (r *reporter) addChain(o submit.Outcome) {
 			held.since = time.Now()
 		}
 		r.gaps[o.Chain.ID] = gap{o, held.since}
+	case o.Err != nil && o.Chain.IsLines():
+		r.once(fault{name: o.Chain.ID, position: o.Chain.Stopped}, o)
 	case o.Err != nil:
 		// The reader never forgets a receipt, or deleting one would hide a second history.
 		o.Err = fmt.Errorf("%w. Nothing more of this chain is logged: start this command again once any stray file is removed, or if the issuer has a new key", o.Err)

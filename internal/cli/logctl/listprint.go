@@ -98,6 +98,8 @@ func (r callRow) record(layout string) callRecord {
 		Verdict: string(r.of.verdict), File: r.of.path, Sequence: r.Position, Problem: r.of.problem,
 	}
 	switch {
+	case r.of.verdict == verify.Logged: // its notes quote nothing
+		record.Notes = r.of.notes
 	case r.Signer == "": // an id is the file's claim like the rest, and notes quote it
 	case r.of.isChain:
 		record.Chain, record.Notes = r.of.id, r.of.notes

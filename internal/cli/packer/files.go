@@ -66,7 +66,19 @@ func (in input) add(w *pack.Writer, reader *receipt.Reader) ([]receipt.Item, err
 }
 
 func (in input) isPicked(item receipt.Item) bool {
-	return slices.ContainsFunc(item.Leaves, func(leaf receipt.Leaf) bool { return in.only(leaf.Hash) })
+	return slices.ContainsFunc(leavesOf(item), func(leaf receipt.Leaf) bool { return in.only(leaf.Hash) })
+}
+
+// leavesOf puts before a plain file's own leaf those of its lines, since it may have been logged either way.
+func leavesOf(item receipt.Item) []receipt.Leaf {
+	if item.Lines == nil || item.Lines.Count == 0 {
+		return item.Leaves
+	}
+	lines := item.Lines.Chain(0, item.Lines.Count).Leaves
+	for i := range lines {
+		lines[i].Role = receipt.Held
+	}
+	return append(lines, item.Leaves...)
 }
 
 // addLines packs the receipts of a database or a chained file as JSON Lines. With none picked, not even its name is packed.
@@ -112,7 +124,7 @@ type sought struct {
 
 func (r *recording) place(ctx context.Context, items []receipt.Item) error {
 	for _, item := range items {
-		for _, leaf := range item.Leaves {
+		for _, leaf := range leavesOf(item) {
 			if leaf.Proof != nil {
 				r.reach = max(r.reach, leaf.Proof.Inclusion.TreeSize)
 			}

@@ -84,7 +84,7 @@ func (p *picker) read(ctx context.Context, inputs []input) error {
 			return err
 		}
 		for _, item := range items {
-			for _, leaf := range item.Leaves {
+			for _, leaf := range leavesOf(item) {
 				p.files[i] = append(p.files[i], receipt.Leaf{Role: leaf.Role, Hash: leaf.Hash})
 			}
 		}

@@ -28,9 +28,15 @@ type Chain struct {
 	Entered int
 	// Stopped is the position from which the chain is refused, or zero.
 	Stopped uint64
+
+	// lines is nil unless the chain is a file's lines.
+	lines *receipt.Lines
 }
 
 func (c *Chain) String() string {
+	if c.IsLines() {
+		return c.describeLines()
+	}
 	text := fmt.Sprintf("%s, %s", c.name(), sequences(c.First, c.Last))
 	if c.Added > 0 && uint64(c.Added) <= c.Last-c.First {
 		text += fmt.Sprintf(", %d new", c.Added)

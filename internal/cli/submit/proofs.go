@@ -42,8 +42,8 @@ func (s *Submitter) keepProofs(ctx context.Context, leaves []loggedLeaf) error {
 	if err != nil || proofs == nil {
 		return err
 	}
-	if len(proofs) != len(wanted) {
-		return fmt.Errorf("%w: it now denies %d leaves that it had just proved", client.ErrCheckFailed, len(wanted)-len(proofs))
+	if denied := slices.DeleteFunc(slices.Clone(wanted), func(leaf loggedLeaf) bool { _, proved := proofs[leaf.hash]; return proved }); len(denied) > 0 {
+		return fmt.Errorf("%w: it now denies %d leaves that it had just proved", client.ErrCheckFailed, len(denied))
 	}
 	errs := make([]error, len(wanted))
 	parallel.OnAllCores(len(wanted), func(i int) {

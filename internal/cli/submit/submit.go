@@ -88,6 +88,8 @@ type Submitter struct {
 	records map[checkpoint.Hash]checkpoint.Hash
 	// ids are those of the receipts that were logged or found, other than in chains.
 	ids ids
+	// linesDone has the files that are logged by lines, by their readings.
+	linesDone map[uint64]linesDone
 }
 
 // New contacts the log.
@@ -96,6 +98,7 @@ func New(ctx context.Context, log *client.Client, config Config) (*Submitter, er
 		client: log, issuers: config.Issuers, proofs: config.Proofs, retry: config.Retry, clock: clock.OrSystem(config.Clock),
 		opener: proofdir.NewOpener(), reached: map[checkpoint.Hash]receipt.Leaf{}, conflicts: map[checkpoint.Hash]checkpoint.Hash{},
 		records: map[checkpoint.Hash]checkpoint.Hash{}, ids: ids{}, trails: newTrails(config.Issuers), note: config.Note,
+		linesDone: map[uint64]linesDone{},
 	}
 	if s.note == nil {
 		s.note = func(string) {}
@@ -139,7 +142,7 @@ func (s *Submitter) Log() client.Identity { return s.log }
 
 // Submit logs one batch. Even with an error, it returns the outcomes of what the log has.
 func (s *Submitter) Submit(ctx context.Context, batch []intake.File) ([]Outcome, error) {
-	var passed, singles, chains []Outcome
+	var passed, singles, chains, lines []Outcome
 	for _, file := range batch {
 		if file.IsStray() && receipt.NamesIssuer(s.issuers) && file.DoubtPlain() == "" {
 			passed = append(passed, Outcome{Path: file.Path, State: PassedOver})
@@ -151,6 +154,8 @@ func (s *Submitter) Submit(ctx context.Context, batch []intake.File) ([]Outcome,
 		for _, item := range file.Items {
 			if item.Chain != nil {
 				chains = append(chains, Outcome{Path: file.Path, item: item})
+			} else if item.ByLines() {
+				lines = append(lines, Outcome{Path: file.Path, item: item})
 			} else {
 				singles = append(singles, Outcome{Path: file.Path, item: item})
 			}
@@ -160,6 +165,10 @@ func (s *Submitter) Submit(ctx context.Context, batch []intake.File) ([]Outcome,
 	if err == nil {
 		chains, err = s.submitChains(ctx, chains)
 		outcomes = append(outcomes, chains...)
+	}
+	if err == nil {
+		lines, err = s.submitLines(ctx, lines)
+		outcomes = append(outcomes, lines...)
 	}
 	return append(passed, outcomes...), cmp.Or(err, s.client.Remember(context.WithoutCancel(ctx)))
 }

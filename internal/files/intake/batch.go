@@ -47,7 +47,7 @@ func Batches(files iter.Seq[File], reader *receipt.Reader, progress func(files i
 				progress(len(chunk))
 			}
 			for _, file := range chunk {
-				if len(file.Items) > 0 && file.Items[0].Format != receipt.Plain { // of a plain file only the hash is kept
+				if len(file.Items) > 0 && (file.Items[0].Format != receipt.Plain || file.Items[0].Lines != nil) { // of others only the hash is kept
 					held += file.size
 				}
 				if len(file.Items) > 0 || file.Err != nil {

@@ -1,7 +1,6 @@
 package agentreceipts
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"errors"
@@ -125,7 +124,7 @@ func (p *progress) readText(c *Collector, source *format.Source) error {
 	n, _ := source.File.ReadAt(start, 0) // the scan reports a file that cannot be read
 	isUTF16 := n > 0 && start[0] >= 0xFE
 	grown := p.state.info != nil && os.SameFile(p.state.info, info) && info.Size() > p.state.info.Size()
-	if isUTF16 || !same && !grown || p.lastRead != digestEnds(source.File, p.next.offset) {
+	if isUTF16 || !same && !grown || p.lastRead != format.DigestEnds(source.File, p.next.offset) {
 		p.rewind()
 	}
 	text := source.Stream()
@@ -133,21 +132,11 @@ func (p *progress) readText(c *Collector, source *format.Source) error {
 		text = io.NewSectionReader(source.File, p.next.offset, math.MaxInt64)
 	}
 	p.outcome = p.scan(c, source.Path, text)
-	p.state, p.lastRead = now, digestEnds(source.File, p.next.offset)
+	p.state, p.lastRead = now, format.DigestEnds(source.File, p.next.offset)
 	if errors.As(p.outcome, new(*fs.PathError)) {
 		p.state = fileState{} // the error may be temporary, so the next read starts again
 	}
 	return p.outcome
-}
-
-// digestEnds digests the start of a file and what comes just before end.
-func digestEnds(file io.ReaderAt, end int64) [sha256.Size]byte {
-	size := min(end, sniffBytes)
-	var text bytes.Buffer
-	for _, from := range []int64{0, end - size} {
-		_, _ = text.ReadFrom(io.NewSectionReader(file, from, size)) // a short read gives another digest
-	}
-	return sha256.Sum256(text.Bytes())
 }
 
 func (p *progress) scan(c *Collector, name string, text io.Reader) error {

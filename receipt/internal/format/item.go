@@ -31,6 +31,8 @@ type Item struct {
 	Leaves []Leaf
 	// Chain is nil unless the format fixes a key, a chain id and positions.
 	Chain *Chain
+	// Lines is nil unless a plain file could be JSON Lines, and a Reader that names no issuer read it.
+	Lines *Lines
 	// OtherLineEnds are the leaves that a plain text file would have with LF or with CRLF.
 	OtherLineEnds []checkpoint.Hash
 	// Check runs the item's own checks. It is never nil, reads no input again, and
@@ -40,6 +42,9 @@ type Item struct {
 
 // OwnLeaf is the leaf of the item itself, or of a chain's newest receipt.
 func (it Item) OwnLeaf() Leaf { return it.Leaves[len(it.Leaves)-1] }
+
+// ByLines reports a plain file that is to be logged line by line.
+func (it Item) ByLines() bool { return it.Lines != nil && it.Lines.Preferred }
 
 // SignedAt returns the index in Leaves of the receipt at a position that an issuer key signed, or -1.
 func (it Item) SignedAt(position uint64) int {

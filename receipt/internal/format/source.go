@@ -72,13 +72,24 @@ func ReadPlain(s *Source) ([]Item, error) {
 		return nil, err
 	}
 	digest := checkpoint.Hash(s.sum.Sum(nil))
-	return []Item{{
-		Format:        Plain,
-		ID:            DigestText(digest),
-		Leaves:        []Leaf{DigestLeaf(digest)},
-		OtherLineEnds: s.others.leaves(digest),
-		Check:         func(Options) Result { return Result{} },
-	}}, nil
+	item := PlainItem(digest)
+	item.OtherLineEnds = s.others.leaves(digest)
+	return []Item{item}, nil
+}
+
+// PlainItem is the plain file with that digest.
+func PlainItem(digest checkpoint.Hash) Item {
+	return Item{Format: Plain, ID: DigestText(digest), Leaves: []Leaf{DigestLeaf(digest)}, Check: func(Options) Result { return Result{} }}
+}
+
+// DigestEnds digests the start of a file and what comes just before end, to tell a file that grew from one that was replaced.
+func DigestEnds(file io.ReaderAt, end int64) [sha256.Size]byte {
+	size := min(end, 8<<10)
+	var text bytes.Buffer
+	for _, from := range []int64{0, end - size} {
+		_, _ = text.ReadFrom(io.NewSectionReader(file, from, size)) // a short read gives another digest
+	}
+	return sha256.Sum256(text.Bytes())
 }
 
 // maxTextBytes bounds the files that are hashed with other line ends too.

@@ -1,0 +1,122 @@
+package submit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/receipt"
+)
+
+var errNoLines = errors.New("it has no finished line yet, so there is nothing to log")
+
+// linesDone is how far one reading of a file has been logged. Lines have no links, so it holds for no other.
+type linesDone struct {
+	position uint64
+	leaf     checkpoint.Hash
+	// conflict is the position from which the lines have no slots, or zero.
+	conflict uint64
+}
+
+// submitLines logs files line by line, each as a chain.
+func (s *Submitter) submitLines(ctx context.Context, outcomes []Outcome) (told []Outcome, err error) {
+	for _, o := range outcomes {
+		lines := o.item.Lines
+		if lines.Finished == 0 {
+			told = append(told, Outcome{Path: o.Path, State: Unreadable, Err: fmt.Errorf("%s: %w", o.Path, errNoLines)})
+			continue
+		}
+		o.Chain = &Chain{ID: fmt.Sprint(o.Path, "\n", lines.Hash(1)), lines: lines}
+		done, err := s.logLines(ctx, &o)
+		switch {
+		case errors.Is(err, errors.ErrUnsupported):
+			return told, fmt.Errorf("%w, and no slots for the lines of %s: submit it to a log that logd serves", err, o.Path)
+		case done.conflict > 0:
+			o.Chain.Stopped = done.conflict
+			o.Err = fmt.Errorf("line %d: the log holds another line there, for a file with the same first line. Either this file was changed "+
+				"since it was logged, or two files begin alike: then put a line of its own, such as one with its name and date, at the top of this one, "+
+				"and submit it again. From there on its lines are logged without slots, so each can be proved, but not their order", lines.Number(done.conflict))
+		case o.Err == nil && lines.Limit != nil:
+			o.Chain.Stopped, o.Err = lines.Count+1, fmt.Errorf("%w, so it and the rest are not logged: move them to a new file", lines.Limit)
+		case lines.Finished < lines.Count:
+			o.Warning = fmt.Errorf("line %d is not logged, since it may be half written: it has no line end, and is not JSON", lines.Number(lines.Count))
+		}
+		switch {
+		case o.Err != nil:
+			o.State = Refused
+		case o.Chain.Added == 0:
+			o.State = Known
+		}
+		if o.Err != nil || o.Chain.Last > 0 {
+			told = append(told, o)
+		}
+		if err != nil {
+			return told, err
+		}
+	}
+	return told, nil
+}
+
+// logLines takes one request's worth at a time, so a file of any length needs little memory.
+func (s *Submitter) logLines(ctx context.Context, o *Outcome) (done linesDone, err error) {
+	lines := o.item.Lines
+	if done = s.linesDone[lines.Reading]; done.position > lines.Finished || done.position > 0 && lines.Hash(done.position) != done.leaf {
+		done = linesDone{} // a last line with no line end has gone on
+	}
+	for done.position < lines.Finished && o.Err == nil {
+		last := min(done.position+wire.MaxAsked, lines.Finished)
+		leaves := lines.Chain(done.position, last).Leaves
+		if done.conflict == 0 {
+			batch, _ := nextPlacements([]*chain{{Outcome: o, slot: lines.Slot, todo: leaves}})
+			if err := s.fillSlots(ctx, batch); err != nil {
+				return done, err
+			}
+			if errors.Is(o.Err, errSecondHistory) {
+				done.conflict, o.Err = o.Chain.Stopped, nil
+			}
+		}
+		if done.conflict > 0 {
+			if err := s.logLoose(ctx, o.Chain, slices.DeleteFunc(leaves, func(leaf receipt.Leaf) bool { return leaf.Position < done.conflict })); err != nil {
+				return done, err
+			}
+		}
+		if o.Err == nil {
+			done.position, done.leaf = last, lines.Hash(last)
+			s.linesDone[lines.Reading] = done
+		}
+	}
+	return done, nil
+}
+
+// logLoose logs lines without slots.
+func (s *Submitter) logLoose(ctx context.Context, c *Chain, leaves []receipt.Leaf) error {
+	for i := range leaves {
+		leaves[i].Slot = nil
+	}
+	outcomes, err := s.submitSingles(ctx, []Outcome{{item: receipt.Item{Leaves: leaves}}})
+	if err == nil && outcomes[0].Err == nil && outcomes[0].State == Logged {
+		if c.Last = leaves[len(leaves)-1].Position; c.First == 0 {
+			c.First = leaves[0].Position
+		}
+		c.Added += len(leaves)
+	}
+	return err
+}
+
+// describeLines is [Chain.String] for a file of lines.
+func (c *Chain) describeLines() string {
+	text := fmt.Sprintf("line %d", c.lines.Number(c.First))
+	if c.Last > c.First {
+		text = fmt.Sprintf("lines %d to %d", c.lines.Number(c.First), c.lines.Number(c.Last))
+	}
+	if c.Added > 0 && uint64(c.Added) <= c.Last-c.First {
+		text += fmt.Sprintf(", %d new", c.Added)
+	}
+	return text
+}
+
+// IsLines reports a file that is logged line by line, which goes on after any fault.
+func (c *Chain) IsLines() bool { return c.lines != nil }

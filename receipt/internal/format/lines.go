@@ -1,0 +1,41 @@
+package format
+
+import "github.com/receiptlog/receiptlog/checkpoint"
+
+// JSONLines is the format of a plain file that is taken line by line. It is part of every slot.
+const JSONLines = "jsonl"
+
+// Lines are those of a plain file that are not blank. Their positions run from 1.
+type Lines struct {
+	// Count includes a last line that may be half written, and Finished does not.
+	Count, Finished uint64
+	// Hash gives the leaf of a position, and Number its line's number in the file.
+	Hash   func(position uint64) checkpoint.Hash
+	Number func(position uint64) uint64
+	// Preferred says that the file is to be logged by its lines, and not whole. Only then may Count be 0.
+	Preferred bool
+	// Limit says why the rest of the file is not among them, if it is not.
+	Limit error
+	// Reading is the same for each read of a file that has only grown.
+	Reading uint64
+}
+
+// Slot is the slot of a position. It follows from the first line.
+func (l *Lines) Slot(position uint64) checkpoint.Hash {
+	return Slots(JSONLines, l.Hash(1), "")(position)
+}
+
+// Chain returns the lines after one position, up to and with another, as a chain.
+func (l *Lines) Chain(after, last uint64) Item {
+	leaves, slots := make([]Leaf, last-after), make([]checkpoint.Hash, last-after)
+	for i := range leaves {
+		position := after + 1 + uint64(i)
+		slots[i] = l.Slot(position)
+		leaves[i] = Leaf{Role: Own, Hash: l.Hash(position), Position: position, Slot: &slots[i]}
+	}
+	return Item{
+		Format: JSONLines, ID: l.Hash(1).String(), Leaves: leaves, Lines: l,
+		Chain: &Chain{Slots: []func(uint64) checkpoint.Hash{l.Slot}, Ending: "unknown"},
+		Check: func(Options) Result { return Result{ValidLeaves: len(leaves)} },
+	}
+}
