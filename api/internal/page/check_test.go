@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
@@ -186,4 +188,27 @@ func TestOutsideTextStaysText(t *testing.T) {
 	if n := evaluate[int](b, `document.querySelectorAll("img, main script").length`); n != 0 {
 		t.Errorf("%d elements came from outside text", n)
 	}
+}
+
+func TestAFileThatIsLoggedByLinesIsLeftToLogctl(t *testing.T) {
+	const byLines, first, rest = "Check it with logctl", "{\"n\":\"é\"}\n", "{\"n\":2}\n{\"n\":3}\n"
+	s, b, dir := newSite(t), newTab(t), t.TempDir()
+	b.open(s.url)
+	choose := func(name, content string) shown { return b.choose(chaintest.Write(t, dir, name, []byte(content))) }
+	choose("a.jsonl", first+rest).want(notLogged)
+	s.append(leavesOf([]byte(first + "{}\n"))...)
+	shell(t, dir, "logctl submit a.jsonl --log-url "+s.url, "lines 1 to 3")
+	choose("earlier.jsonl", first+"{}\n").want(logged)
+	choose("a.jsonl", first+rest).want(byLines, "one by one")
+	shell(t, dir, b.await("#command"), "RESULT: LOGGED")
+
+	utf16 := must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(first))
+	for name, content := range map[string]string{
+		"cut.jsonl": first, "cut.txt": "\ufeff \r\n" + strings.ReplaceAll(first, "\n", "\r\n"), "utf16.txt": utf16, "headless.NDJSON": rest, "edited.jsonl": "{}\n" + rest,
+	} {
+		choose(name, content).want(byLines)
+		s.append(leavesOf([]byte(content))...)
+		choose(name, content).want(byLines)
+	}
+	choose("emptied.jsonl", "").want("Could not check", "no lines")
 }

@@ -1,5 +1,5 @@
 // Turns what the reader brings into a subject: {format, noun, fileName, receipts}.
-// It may also have uncovered, the names of members that no leaf vouches for.
+// It may also have uncovered, the names of members that no leaf vouches for, or lines, which lines.js explains.
 //
 // Each receipt is {name, needs}. The log must hold one leaf hash from each list in
 // needs. The last list stands for the receipt's own hash.
@@ -40,12 +40,15 @@ async function readFile(file) {
   const found = await readReceipts(decodeSource(bytes));
   if (found) return { ...found, noun: "receipt", fileName: file.name };
   const digest = await hashBytes(bytes);
-  return { format: "file", noun: "file", fileName: file.name, empty: file.size === 0, receipts: [{ name: `sha256:${digest}`, needs: [[await digestLeaf(digest)]] }] };
+  const lines = await readLines(file.name, bytes);
+  return { format: "file", noun: "file", fileName: file.name, empty: file.size === 0, lines, receipts: [{ name: `sha256:${digest}`, needs: [[await digestLeaf(digest)]] }] };
 }
+
+const encodingOf = (bytes) => ({ fffe: "utf-16le", feff: "utf-16be" })[toHex(bytes.subarray(0, 2))] ?? "utf-8";
 
 // decodeSource honours a byte order mark, and keeps as much text as receipts may fill.
 function decodeSource(bytes) {
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[toHex(bytes.subarray(0, 2))] ?? "utf-8";
+  const encoding = encodingOf(bytes);
   const start = bytes.subarray(0, MAX_RECEIPT_BYTES);
   const source = { whole: start.length === bytes.length, wellFormed: true };
   try {

@@ -9,11 +9,13 @@ const KEPT_HEADS_TRIED = 16;
 async function check(subject, log, settings, onProgress) {
   // These come before the lookup, so that an honest lookup is never older than they are.
   const [health, witnessing] = await Promise.all([log.health(), askWitnesses(log, settings.witnessKeys)]);
-  const leaves = [...new Set(subject.receipts.flatMap((receipt) => receipt.needs.flat()))];
+  const ofLines = subject.lines ? [subject.lines.slot, ...subject.lines.leaves] : [];
+  const leaves = [...new Set([...subject.receipts.flatMap((receipt) => receipt.needs.flat()), ...ofLines])];
   const lookup = await (health.stopped ? log.lookUpStopped(leaves) : log.lookUp(leaves));
   const { head } = lookup;
 
   const claimed = new Map(leaves.map((leaf, i) => [leaf, lookup.indexes[i]]));
+  if (subject.lines && isLoggedByLines(subject, claimed)) return { subject, log, byLines: true };
   const placeOf = (choices) => choices.map((leaf) => ({ leaf, index: claimed.get(leaf) })).find(({ index }) => index !== null);
   const receipts = subject.receipts.map((receipt) => ({ ...receipt, places: receipt.needs.map(placeOf) }));
   const missing = receipts.filter((receipt) => !receipt.places.every(Boolean));

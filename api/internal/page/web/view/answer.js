@@ -5,6 +5,7 @@ const MISSING_SHOWN = 20;
 const UNCOVERED_SHOWN = 12;
 
 function answerNodes(findings) {
+  if (findings.byLines) return byLinesNodes(findings);
   const whole = findings.missing.length === 0;
   return [
     whole ? loggedVerdict(findings) : missingVerdict(findings),
@@ -17,6 +18,14 @@ function answerNodes(findings) {
       el("div", {}, el("h3", {}, "What it did not check"), points("quiet", unchecked(findings)))),
     whole && pathSection(findings),
     keepSection(findings, whole),
+  ];
+}
+
+function byLinesNodes(findings) {
+  return [
+    verdict("quiet", "Check it with logctl", "The log holds lines of this file one by one. This page cannot tell whether any were cut, changed or added.",
+      "This says nothing for or against the file.", subjectLine(findings.subject)),
+    keepSection(findings, false),
   ];
 }
 
