@@ -282,7 +282,7 @@ func NewReader(options Options) *Reader {
 // Reading such a file again adds only what is new, and repeats the error of
 // damage that is still there. A replaced file is read afresh, but receipts that were
 // read before are kept. Of a file that is logged by lines only the new part is read too,
-// and if it has been rotated, its item follows that of the file in its place.
+// and if it has been rotated, its item precedes that of the file in its place.
 // Any other file is read whole each time.
 func (r *Reader) Read(path string) ([]Item, error) {
 	file, err := os.Open(path)

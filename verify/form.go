@@ -35,9 +35,9 @@ func withLines(items []*item) []*item {
 	return slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.sought || it.Lines == nil || it.Lines.Count == 0 })
 }
 
-// sample returns the leaves of the first different lines. A file that is logged whole keeps all but one to itself.
+// sample returns the leaves of the first different lines. Of a file under another name, only one is asked about.
 func (it *item) sample() (leaves []checkpoint.Hash) {
-	if !it.ByLines() {
+	if !it.Lines.Named {
 		return []checkpoint.Hash{it.Lines.Hash(1)}
 	}
 	seen := map[checkpoint.Hash]bool{}
@@ -166,7 +166,7 @@ func (s *storedProofs) chooseForms(items []*item) {
 		}
 		_, firstCameFirst := indexes[it.Lines.Hash(1)]
 		switch {
-		case isWhole && it.ByLines() && (firstCameFirst || len(indexes)*2 >= len(it.sample())):
+		case isWhole && it.Lines.Named && (firstCameFirst || len(indexes)*2 >= len(it.sample())):
 			it.takeByLines()
 		case isWhole && (it.ByLines() || firstCameFirst):
 			it.form.caveat = fmt.Errorf("it was logged whole, and its proof does not show whether the log held the lines of a longer or a different file before: %w", remedy.AskLogOrPack)

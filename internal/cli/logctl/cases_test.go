@@ -84,6 +84,9 @@ func (c verdictCase) run(s *caseScene) {
 			paths = append(paths, filepath.Join(dir, path))
 		}
 	}
+	if c.Trust == "" && !slices.ContainsFunc(c.Logged, func(file caseFile) bool { return file.Lines == "" }) && c.Logged != nil {
+		c.Trust = " " // lines have no issuer
+	}
 	trust := s.flags(cmp.Or(c.Trust, "--issuer-key=$KEYS/issuer.pub --issuer-key=$KEYS/custody.pub --principal-key=$KEYS/principal.pub"))
 	packed, question := filepath.Join(s.t.TempDir(), "audit.pack"), s.flags(c.Question)
 	s.forgetLogs()

@@ -80,6 +80,7 @@ func newStock(t *testing.T) *stock {
 // caseFile is a file of a case.
 type caseFile struct {
 	Name, Chain, Bundle, Example, Text, Link string
+	Lines                                    string
 	As, SQL, Key, Into, After                string
 	From, To                                 int
 	Without                                  []int
@@ -229,6 +230,8 @@ func (s *caseScene) content(file caseFile) (content []byte, name string) {
 			content = bundle.Waiting()
 		}
 		return content, strings.ReplaceAll(cmp.Or(file.Name, "$ID.json"), "$ID", bundle.ID)
+	case file.Lines != "":
+		return jsonLines(file.Lines), cmp.Or(file.Name, "audit.jsonl")
 	case file.Example != "":
 		return errtest.Must(os.ReadFile("../../../examples/" + file.Example)), file.Example
 	}

@@ -12,8 +12,9 @@ type Lines struct {
 	// Hash gives the leaf of a position, and Number its line's number in the file.
 	Hash   func(position uint64) checkpoint.Hash
 	Number func(position uint64) uint64
-	// Preferred says that the file is to be logged by its lines, and not whole. Only then may Count be 0.
-	Preferred bool
+	// Named says that the file is named as JSON Lines are, and Preferred that it is also
+	// to be logged by its lines, and not whole. Only then may Count be 0.
+	Named, Preferred bool
 	// Limit says why the rest of the file is not among them, if it is not.
 	Limit error
 	// Reading is the same for each read of a file that has only grown.

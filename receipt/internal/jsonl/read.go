@@ -46,7 +46,7 @@ type progress struct {
 }
 
 // Read is [Read] for a regular file. Of one that is logged by lines and has grown, it reads only
-// the rest. If that one has been renamed meanwhile, its item comes too, after that of the new file.
+// the rest. If that one has been renamed meanwhile, its item comes too, before that of the new file.
 func (f *Files) Read(path string, file *os.File, info fs.FileInfo, recognise Recognise) ([]format.Item, error) {
 	fresh := &progress{scanner: newScanner(path), sum: sha256.New()}
 	if !fresh.named {
@@ -69,7 +69,7 @@ func (f *Files) Read(path string, file *os.File, info fs.FileInfo, recognise Rec
 		return items, err
 	}
 	if earlier != nil && !os.SameFile(earlier.info, info) {
-		items = append(items, earlier.readRotated(filepath.Dir(path))...)
+		items = append(earlier.readRotated(filepath.Dir(path)), items...)
 	}
 	fresh.info, fresh.ends = info, format.DigestEnds(file, fresh.size)
 	f.byPath.Store(path, fresh)

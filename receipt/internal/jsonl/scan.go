@@ -222,7 +222,7 @@ func (s scanner) lines() *format.Lines { //nolint:gocritic // the copy takes the
 		return nil
 	}
 	return &format.Lines{
-		Count: count, Finished: uint64(finished), Preferred: preferred, Limit: s.limit, Reading: s.reading,
+		Count: count, Finished: uint64(finished), Named: s.named, Preferred: preferred, Limit: s.limit, Reading: s.reading,
 		Hash: joined(hashes, s.hashes), Number: joined(numbers, s.numbers),
 	}
 }

@@ -3,13 +3,14 @@
 #
 #   logged    the files that are submitted, in order; since: those submitted after the pack was made
 #   files     the directory that is verified (default: logged); paths: what is named in it (default: itself)
-#   trust     the issuers' keys (default: issuer, custody and principal); question: the other flags
+#   trust     the issuers' keys (default: issuer, custody and principal, or none if only lines are logged); question: the other flags
 #   log       witnessed (a policy then applies), tenant, or one that lies
 #   evidence  flags in place of the live log, after which no pack is compared. With $REMEMBERED, the machine has seen the log
 #   later     how far the verifier's clock is ahead
 #   verdict   NONE stands for an error; says: phrases in every output; no pack: why none can be made
 #
-# A file is a chain (from, to, without; as: list, export, database or anchors), a bundle, an example, text or a link.
+# A file is a chain (from, to, without; as: list, export, database or anchors), a bundle, an example, text, a link
+# or lines: a JSON line for each word, and a blank one for a dash.
 # replace, after, sql and cut then edit it. To log it, key names its issuer's key, and into skips submit's checks.
 # The chains and bundles are synthetic, and casescene_test.go signs them.
 
@@ -343,3 +344,64 @@
 - {name: both keys of a rotation, logged: *rotated, trust: --issuer-key=$KEYS/rotated.pub, question: --complete=issuer, verdict: VERIFIED}
 - {name: a chain under the retired key left out, logged: *rotated, files: [*rotating], trust: --issuer-key=$KEYS/rotated.pub, question: --complete=issuer, verdict: NOT VERIFIED}
 - {name: stored proofs show no trail, logged: [*demo], evidence: --complete=issuer --proofs=$PROOFS --log-key=$PEM, verdict: NONE}
+
+# JSON Lines in no known format.
+- {name: a file of lines, logged: [&lines {lines: a b c b d}], verdict: LOGGED, says: [no signature was checked]}
+- {name: lines under a policy, log: witnessed, logged: [*lines], verdict: LOGGED}
+- {name: lines with other ends, logged: [*lines], files: [{lines: a - b c b d, name: A.NDJSON, after: "\uFEFF\r\n", replace: ["}\n", "}\r\n"], cut: 1}], verdict: LOGGED}
+- {name: lines that grew, logged: [{lines: a b}, *lines], files: [*lines], verdict: LOGGED}
+- {name: a cut tail, logged: [{lines: a b c}, *lines], files: [&cutlines {lines: a b c}], verdict: NOT VERIFIED, says: [ends at line 3, 2 more lines]}
+- {name: a cut tail as of its size, logged: [*lines], files: [*cutlines], question: --to=6, verdict: LOGGED}
+- {name: a cut that the log hides, log: "witnessed, denies the last leaves", logged: [*lines], files: [*cutlines], verdict: NOT VERIFIED}
+- {name: a cut inside a line, logged: [*lines], files: [{lines: a b c, cut: 4}], verdict: NOT VERIFIED, says: [line 3 is not]}
+- {name: an edited line, logged: [*lines], files: [&edited {lines: a - b x b d}], verdict: NOT VERIFIED, says: [line 4 is not, same first line]}
+- {name: a dropped line, logged: [*lines], files: [{lines: a c b d}], verdict: NOT VERIFIED, says: [line 2 is not]}
+- {name: swapped lines, logged: [*lines], files: [{lines: a b b c d}], verdict: NOT VERIFIED, says: [line 3 is not]}
+- {name: a repeated last line, logged: [*lines], files: [&longer {lines: a b c b d d}], verdict: NOT VERIFIED, says: [before line 6]}
+- {name: a dropped first line, logged: [*lines], files: [&headless {lines: b c b d}], verdict: NOT VERIFIED, says: [starts with line 1, edited or dropped]}
+- {name: an edited first line, logged: [*lines], files: [&reheaded {lines: x b c b d}], verdict: NOT VERIFIED, says: [starts with line 1]}
+- {name: a first line that is no longer JSON, logged: [*lines], files: [{lines: a b c b d, after: "{\n"}], verdict: NOT VERIFIED, says: [starts with line 1]}
+- {name: a dropped first line submitted again, logged: [*lines, *headless], files: [*headless], verdict: PARTLY CHECKED, says: [in the same order]}
+- {name: an edited first line submitted again, logged: [*lines, *reheaded], files: [*reheaded], verdict: LOGGED, says: [Either files share lines]}
+- {name: which only a complete set shows, logged: [*lines, *reheaded], files: [*reheaded], question: --complete, verdict: NOT VERIFIED}
+- {name: files that share lines, logged: [*lines, {lines: d b e, name: other.jsonl}], verdict: LOGGED}
+- {name: a half-written last line, logged: [{lines: a b c, cut: 4}], verdict: PARTLY CHECKED, says: [line 3 is not logged]}
+- {name: that line finished, logged: [{lines: a b c, cut: 4}, *lines], files: [*lines], verdict: LOGGED}
+- {name: a line that is not JSON, logged: [{lines: a b c, replace: ['"b"}', '"b']}], verdict: LOGGED}
+- {name: such a line last and without its line end, logged: [{lines: a b, replace: ['"b"}', '"b']}], files: [{lines: a b, replace: ['"b"}', '"b'], cut: 1}], verdict: LOGGED}
+- {name: an emptied file, logged: [*lines], files: [{name: audit.jsonl}], verdict: NOT VERIFIED, says: [it has no lines]}
+- {name: an emptied file when an empty one is logged, logged: [*lines, {name: empty}], files: [{name: audit.jsonl}], trust: ' ', verdict: PARTLY CHECKED}
+- {name: documents that are only named as lines, logged: [{name: a.jsonl, text: "{\n  \"a\": 1\n}"}, {name: b.jsonl, text: "{\n  \"b\": 1\n}\n"}], trust: ' ', verdict: LOGGED}
+- {name: one line, logged: [*lines], files: [&line {lines: c}], question: --slice, verdict: LOGGED, says: [not their order]}
+- {name: some lines under another name, logged: [*lines], files: [{lines: a d, name: lines.txt}], question: --slice, verdict: LOGGED}
+- {name: a slice with an edited line, logged: [*lines], files: [*edited], question: --slice, verdict: NOT VERIFIED, says: [line 4]}
+- {name: one line by its proof, logged: [*lines], files: [*line], evidence: --slice --proofs=$PROOFS --log-key=$PEM, verdict: LOGGED}
+- {name: repeated lines by their cosigned proofs, log: witnessed, logged: [*lines], evidence: --slice --proofs=$PROOFS --policy=$POLICY, verdict: LOGGED}
+- {name: proofs do not show a whole file, logged: [*lines], evidence: &offline --proofs=$PROOFS --log-key=$PEM, verdict: PARTLY CHECKED, says: [file is whole, no signature was checked]}
+- {name: but they show an edit, logged: [*lines], files: [*edited], evidence: *offline, verdict: NOT VERIFIED, says: [line 4]}
+- {name: lines and slots are explained, logged: [*lines], question: --complete, verdict: PARTLY CHECKED, says: [every leaf belongs to a given file]}
+
+# The order in the log settles whether a file's own leaf counts.
+- {name: lines that were logged whole, logged: [&whole {lines: a b c b d, into: one leaf}], verdict: LOGGED}
+- {name: whole and then by lines, logged: [*whole, *lines], files: [*lines], verdict: LOGGED}
+- {name: both are explained, logged: [*whole, *lines], files: [*lines], question: --complete, verdict: PARTLY CHECKED, says: [every leaf belongs]}
+- {name: in either order, logged: [*lines, *whole], files: [*lines], question: --complete, verdict: PARTLY CHECKED, says: [every leaf belongs]}
+- {name: whole by its proof, logged: [{lines: a b c b d, name: audit.txt}, *lines], files: [*lines], evidence: *offline, verdict: LOGGED}
+- {name: whole before it grew, logged: [&cutwhole {lines: a b c, into: one leaf}, *lines], files: [*cutlines], verdict: LOGGED, says: [an earlier state]}
+- {name: whole before another file took its first line, logged: [{lines: a x, into: one leaf}, *lines], files: [{lines: a x}], verdict: LOGGED}
+- {name: whole with a line of an earlier file, logged: [*lines, {lines: x b y, into: one leaf}], files: [{lines: x b y}], verdict: LOGGED}
+- {name: whole with other line ends, logged: [*whole], files: [{lines: a b c b d, replace: ["}\n", "}\r\n"]}], verdict: NOT VERIFIED, says: [other line ends]}
+- {name: a cut copy logged whole afterwards, logged: [*lines, *cutwhole], files: [*cutlines], verdict: NOT VERIFIED, says: [ends at line 3]}
+- {name: also if the file was logged whole first, logged: [*whole, *lines, *cutwhole], files: [*cutlines], verdict: NOT VERIFIED}
+- {name: an edited copy logged whole afterwards, logged: [*lines, {<<: *edited, into: one leaf}], files: [*edited], verdict: NOT VERIFIED, says: [does not count]}
+- {name: that copy as a slice, logged: [*lines, {<<: *edited, into: one leaf}], files: [*edited], question: --slice, verdict: NOT VERIFIED}
+- {name: a longer copy logged whole afterwards, logged: [*lines, {<<: *longer, into: one leaf}], files: [*longer], verdict: NOT VERIFIED}
+- {name: a headless copy logged whole afterwards, logged: [*lines, {<<: *headless, into: one leaf}], files: [*headless], verdict: NOT VERIFIED}
+- {name: a new first line logged whole afterwards, logged: [*lines, {<<: *reheaded, into: one leaf}], files: [*reheaded], verdict: NOT VERIFIED}
+- {name: a cut copy by its later proof, logged: [*lines, &renamed {lines: a b c, name: audit.txt}], files: [*cutlines], evidence: *offline, verdict: PARTLY CHECKED}
+- {name: a cut copy under another name, logged: [*lines, *renamed], files: [*renamed], verdict: NOT VERIFIED, says: [ends at line 3]}
+- {name: a rotated file, logged: [*lines], files: [&rotatedlines {lines: a b c b d, name: audit.jsonl.1}], verdict: LOGGED}
+- {name: one that grew before it was rotated, logged: [*cutlines, *rotatedlines], files: [*rotatedlines], verdict: LOGGED}
+- {name: a line does not stand for a file, logged: [{name: c.json, text: '{"event":"c"}'}], files: [*line], trust: ' ', question: --slice, verdict: NOT VERIFIED}
+- {name: lines when an issuer is named, logged: [*lines], paths: [audit.jsonl], trust: --issuer-key=$KEYS/issuer.pub, verdict: NOT VERIFIED, says: [file is a receipt], no pack: no receipt}
+- {name: logged lines among an issuer's receipts, logged: [*demo, *lines], verdict: PARTLY CHECKED, says: [audit.jsonl]}
