@@ -99,7 +99,11 @@ func (s *logServer) appendOne(w http.ResponseWriter, r *http.Request) error {
 	if placed.Positions != nil {
 		position = placed.Positions[0]
 	}
-	return s.writeProof(w, r, placed.View, placed.Indexes[0], position)
+	index := placed.Indexes[0]
+	if position > 0 && asked.entries[0].Slot != nil && index >= 2 {
+		return s.writeProof(w, r, placed.View, position, index, index-2)
+	}
+	return s.writeProof(w, r, placed.View, position, index)
 }
 
 func (s *logServer) appendBatch(w http.ResponseWriter, r *http.Request) error {

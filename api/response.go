@@ -75,9 +75,9 @@ func (e *headEncoder) encode(view *tlog.View) []byte {
 var proofBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // writeProof answers with a [wire.Proof]. Every append waits for it, so it is
-// written without reflection.
-func (s *logServer) writeProof(w http.ResponseWriter, r *http.Request, view *tlog.View, index, position uint64) error {
-	proofs, err := view.Inclusions(r.Context(), index)
+// written without reflection. indexes are the leaf's and, if it is to be proved, its marker's.
+func (s *logServer) writeProof(w http.ResponseWriter, r *http.Request, view *tlog.View, position uint64, indexes ...uint64) error {
+	proofs, err := view.Inclusions(r.Context(), indexes...)
 	if err != nil {
 		return err
 	}
@@ -86,6 +86,9 @@ func (s *logServer) writeProof(w http.ResponseWriter, r *http.Request, view *tlo
 	body := appendInclusion(append((*buffer)[:0], `{"inclusion":`...), proofs[0])
 	if position > 0 {
 		body = strconv.AppendUint(append(body, `,"position":`...), position, 10)
+	}
+	if len(proofs) > 1 {
+		body = appendInclusion(append(body, `,"markerInclusion":`...), proofs[1])
 	}
 	body = append(append(body, ','), s.heads.encode(view)[len("{"):]...)
 	body = append(body, '\n')

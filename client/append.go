@@ -70,8 +70,10 @@ func (c *Client) appendBy(ctx context.Context, entry Entry, send func(*session) 
 	if err != nil {
 		return Proof{}, err
 	}
-	first := proof.Inclusion
-	if entry.Slot != nil {
+	first, whole := proof.Inclusion, provesEntry(entry, proof, answer)
+	if whole {
+		first = *answer.Marker
+	} else if entry.Slot != nil {
 		if first, err = s.proveSlot(ctx, entry, proof); err != nil {
 			return Proof{}, err
 		}
@@ -81,11 +83,29 @@ func (c *Client) appendBy(ctx context.Context, entry Entry, send func(*session) 
 	}
 	if entry.Trail != nil {
 		proof.Position = answer.Position
+	}
+	if entry.Trail != nil && !whole {
 		if err := s.provePosition(ctx, entry, proof); err != nil {
 			return Proof{}, err
 		}
 	}
 	return proof, nil
+}
+
+// provesEntry reports that an answer by itself shows the marker and the slot before the proved leaf.
+// The slot lies between the two, so it is the first sibling of one of them.
+func provesEntry(entry Entry, leaf Proof, answer wire.Proof) bool {
+	if entry.Slot == nil || entry.Trail == nil || answer.Marker == nil || answer.Position == 0 || answer.Position > checkpoint.MaxPosition {
+		return false
+	}
+	marker := checkpoint.Marker{Trail: checkpoint.TrailOf(*entry.Trail), Position: answer.Position, Slotted: true}
+	if leaf.Head.Tree.VerifyInclusion(marker.Hash(), *answer.Marker) != nil || marker.LeafIndex(answer.Marker.LeafIndex) != leaf.Inclusion.LeafIndex {
+		return false
+	}
+	if leaf.Inclusion.LeafIndex%2 == 1 {
+		return leaf.Inclusion.Hashes[0] == *entry.Slot
+	}
+	return answer.Marker.Hashes[0] == *entry.Slot
 }
 
 // proveSlot checks that the slot lies right before the proved leaf, and returns

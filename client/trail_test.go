@@ -2,6 +2,8 @@ package client_test
 
 import (
 	"errors"
+	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -92,5 +94,42 @@ func TestAMarkerThatTheProofShowsCostsNoRequest(t *testing.T) {
 	}
 	if tiles.Load()+lookups.Load() > 0 {
 		t.Errorf("%d tiles and %d lookups were asked for", tiles.Load(), lookups.Load())
+	}
+}
+
+func TestASlottedEntryIsProvedByItsAnswerAlone(t *testing.T) {
+	s := newSite(t, 0)
+	c := s.connect(t, client.Config{})
+	check(t, errOf(c.Head(t.Context())))
+	var requests atomic.Int64
+	s.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		s.log.ServeHTTP(w, r)
+	}))
+	const appends = 100 // every alignment, and past the first tile
+	for n := range appends {
+		if proof, err := c.Append(t.Context(), inTrail(slotted(1000+n, n))); err != nil || proof.Position != uint64(n+1) {
+			t.Fatalf("append %d has position %d (%v)", n, proof.Position, err)
+		}
+	}
+	if requests.Load() != appends {
+		t.Errorf("%d appends took %d requests", appends, requests.Load())
+	}
+}
+
+func TestAnEntryThatTheLogChangedIsNotTakenAsProved(t *testing.T) {
+	sent := inTrail(slotted(20, 10))
+	for size := range 2 { // the slot is the sibling of the marker, then of the leaf
+		for words, changed := range map[string]checkpoint.Hash{"its slot is not right before it": *sent.Slot, "does not have it there": *sent.Trail} {
+			s := newSite(t, size)
+			s.serve(divert(s.log, "/append", func(w http.ResponseWriter, r *http.Request) {
+				body, _ := io.ReadAll(r.Body)
+				r.Body = io.NopCloser(strings.NewReader(strings.Replace(string(body), changed.String(), naivetree.Leaf(99).String(), 1)))
+				s.log.ServeHTTP(w, r)
+			}))
+			if err := errOf(s.connect(t, client.Config{}).Append(t.Context(), sent)); !errors.Is(err, client.ErrCheckFailed) || !strings.Contains(err.Error(), words) {
+				t.Errorf("after %d leaves: got %v, want %q", size, err, words)
+			}
+		}
 	}
 }

@@ -60,6 +60,8 @@ type Proof struct {
 	Inclusion checkpoint.Inclusion `json:"inclusion"`
 	// Position is the leaf's in its trail, for an append that has one.
 	Position uint64 `json:"position,omitempty"`
+	// Marker, for an append with a trail and a slot, proves the leaf two places earlier. That is the marker, if the entry was new.
+	Marker *checkpoint.Inclusion `json:"markerInclusion,omitempty"`
 	Head
 }
 

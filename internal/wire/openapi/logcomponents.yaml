@@ -53,6 +53,9 @@ components:
         <<: *headMembers
         inclusion: &inclusion {$ref: "#/components/schemas/Inclusion"}
         position: {type: integer, format: int64, minimum: 1, description: "The leaf's position in its trail, for an append that has one."}
+        markerInclusion:
+          description: For an append with a trail and a slot, the proof of the leaf two places earlier, which is the marker if the entry was new.
+          allOf: [*inclusion]
     Trail:
       description: "The id of an issuer key's trail: the SHA-256 of `receiptlog trail v1`, a line feed and the raw public key."
       type: string
