@@ -28,7 +28,7 @@ type Config struct {
 	LogOptional bool
 	// Timeout bounds a call's wait for the log, and for the file's lock.
 	Timeout time.Duration
-	// Clock dates the receipts.
+	// Clock dates the receipts, and paces the tries after a failure.
 	Clock clock.Clock
 	// Explain words an error for the user, and Warn shows one that stops no call.
 	Explain func(error) string
@@ -169,7 +169,7 @@ func (r *recorder) retry(ctx context.Context) {
 			return
 		case <-r.failed:
 		}
-		if clock.OrSystem(nil).Sleep(ctx, r.config.Timeout/10) != nil {
+		if r.config.Clock.Sleep(ctx, r.config.Timeout/10) != nil {
 			return
 		}
 	}
