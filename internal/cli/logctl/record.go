@@ -17,6 +17,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/cli/record"
 	"github.com/receiptlog/receiptlog/internal/cli/secretenv"
+	"github.com/receiptlog/receiptlog/receipt"
 )
 
 type recordFlags struct {
@@ -105,11 +106,12 @@ func (f *recordFlags) load(cmd *cobra.Command) error {
 	f.config.Explain = func(err error) string { return printable.Line(explain(explainSubmit(err, s.log))) }
 	f.config.Warn = func(err error) { fmt.Fprintln(cmd.ErrOrStderr(), "logctl record: warning:", f.config.Explain(err)) }
 	s.config.Note = func(text string) { f.config.Warn(errors.New(text)) }
-	s.config.Issuers = t.withIssuers(s.config.Issuers)
-	if named := s.config.Issuers.IssuerKeys; !slices.Contains(named, key.Public()) {
-		if s.config.Issuers.IssuerKeys = append(named, key.Public()); len(named) > 0 {
+	s.config.Issuers = t.withIssuers(receipt.Options{})
+	if keys := &s.config.Issuers.IssuerKeys; !slices.Contains(*keys, key.Public()) {
+		if len(*keys) > 0 {
 			s.config.Note("no issuer in the trust file has this key, so its receipts will not verify under that file")
 		}
+		*keys = append(*keys, key.Public())
 	}
 	f.config.Key, f.config.Open, f.config.Clock = key, s.open, clockOf(cmd.Context())
 	return nil

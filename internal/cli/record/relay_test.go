@@ -200,14 +200,8 @@ func TestAnOptionalLogGetsTheReceiptsWhenItIsBack(t *testing.T) {
 	c.passes(call("1", "t", "{}"))
 	c.passes(result("1", "{}"))
 	c.refused(call("2", "odd", `{"n":1e999}`), "2", "too large")
-	appended := make(chan struct{})
-	signal := sync.OnceFunc(func() { close(appended) })
-	s.serve(func(w http.ResponseWriter, r *http.Request) {
-		if s.log.Handler.ServeHTTP(w, r); strings.Contains(r.URL.Path, "append") {
-			signal()
-		}
-	})
-	<-appended // with no further call
+	s.up()
+	s.awaitLogged(3) // with no further call
 	s.wantVerified()
 	c.end()
 	s.wantReceipts("t pending", "t success", "odd failure refused")

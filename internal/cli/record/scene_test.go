@@ -118,6 +118,14 @@ func (s *scene) wantReceipts(want ...string) {
 	}
 }
 
+// awaitLogged returns once the key's trail has that many entries.
+func (s *scene) awaitLogged(receipts uint64) {
+	log := errtest.Must(client.New(client.Config{URL: s.log.URL}))
+	for errtest.Must(log.TrailLength(s.Context(), s.config.Key.Public().Trail())) < receipts {
+		time.Sleep(time.Millisecond)
+	}
+}
+
 // wantVerified requires that the files are one key's whole trail.
 func (s *scene) wantVerified(others ...string) {
 	s.Helper()
@@ -191,13 +199,12 @@ func (c *session) refused(line, id, words string) {
 }
 
 // end hangs up, and requires that nothing more comes.
-func (c *session) end() int {
+func (c *session) end() {
 	c.Helper()
 	c.input.Close()
-	if rest, err := io.ReadAll(c.output); err != nil || len(rest) > 0 {
-		c.Fatalf("at the end came %.300q (%v)", rest, err)
+	if rest, err := io.ReadAll(c.output); err != nil || len(rest) > 0 || <-c.code != 0 {
+		c.Fatalf("at the end came %.300q (%v), or an exit code", rest, err)
 	}
-	return <-c.code
 }
 
 func call(id, tool, arguments string) string {
