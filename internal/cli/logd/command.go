@@ -18,6 +18,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/cli/secretenv"
+	"github.com/receiptlog/receiptlog/internal/cli/serve"
 	"github.com/receiptlog/receiptlog/internal/cli/version"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 )
@@ -58,7 +59,7 @@ func (e runError) Unwrap() error { return e.error }
 
 type logOptions struct {
 	dataDir   string
-	listen    listenOptions
+	listen    serve.Options
 	logID     string
 	keyFile   string
 	init      bool
@@ -86,7 +87,7 @@ func logCommand() *cobra.Command {
 		Short: "Serve a transparency log for agents' receipts",
 		Long: "logd serves a transparency log for agents' receipts. On its first start it creates\n" +
 			"its data directory, key and log id. On SIGTERM it answers the appends it has accepted\n" +
-			"and exits within " + shutdownDeadline.String() + ".\n\n" +
+			"and exits within " + serve.ShutdownDeadline.String() + ".\n\n" +
 			"Each flag can be set in the environment: --log-id as LOGD_LOG_ID, and so on.",
 		Example: "  logd\n" +
 			"  logd --witness http://127.0.0.1:8788\n" +
@@ -112,7 +113,7 @@ func logCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&options.dataDir, "data", defaultDataDir, "keep the log in `DIR`")
-	options.listen.addFlags(flags, defaultListen)
+	options.listen.AddFlags(flags, defaultListen)
 	flags.StringVar(&options.logID, "log-id", "", "the `ID` of a new log, fixed for ever (default: derived from the key)")
 	flags.StringVar(&options.keyFile, "key", "", "sign with the private key in `FILE` (default: log.key in the data directory)")
 	flags.BoolVar(&options.init, "init", false, "let --key start a new log; give it on the first start only")
@@ -150,7 +151,7 @@ func (o *logOptions) validate() error {
 		o.adminToken, adminErr = adminTokenIn(o.adminTokenFile)
 	}
 	o.postgresURL, dbErr = secretenv.Read("--db-env", o.dbEnv, "URL")
-	if err := cmp.Or(tokenErr, adminErr, dbErr, o.listen.validate()); err != nil {
+	if err := cmp.Or(tokenErr, adminErr, dbErr, o.listen.Validate()); err != nil {
 		return err
 	}
 	if o.adminToken != "" && o.adminToken == o.token {

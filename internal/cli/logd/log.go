@@ -23,7 +23,7 @@ import (
 // runLog serves a log until ctx ends.
 func runLog(ctx context.Context, options logOptions, stdout io.Writer, logger *slog.Logger) error {
 	// The socket comes first, or a start that fails on it would fix a new log's id.
-	socket, err := options.listen.listen(ctx, logger)
+	socket, err := options.listen.Listen(ctx, logger)
 	if err != nil {
 		return err
 	}
@@ -55,8 +55,8 @@ func runLog(ctx context.Context, options logOptions, stdout io.Writer, logger *s
 		Log: host.Default().Log, Witnesses: host.Default().Witnesses, Token: options.token, Open: options.open, HashOnly: options.hashOnly,
 		RateLimit: options.rateLimit, Tenants: host, AdminToken: options.adminToken, Logger: logger,
 	})
-	printLogBanner(stdout, socket.url, host, options)
-	return socket.serve(ctx, handler, logger, host.Close)
+	printLogBanner(stdout, socket.URL, host, options)
+	return socket.Serve(ctx, handler, logger, host.Close)
 }
 
 // withRemedy adds what only the command knows: its flags and its files.

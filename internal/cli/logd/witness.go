@@ -15,6 +15,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/cli/serve"
 	"github.com/receiptlog/receiptlog/internal/cli/steady"
 	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/storage"
@@ -29,7 +30,7 @@ const (
 
 type witnessOptions struct {
 	dataDir   string
-	listen    listenOptions
+	listen    serve.Options
 	name      string
 	keyFile   string
 	logs      witness.Logs
@@ -61,7 +62,7 @@ func witnessCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	options.addSharedFlags(flags)
-	options.listen.addFlags(flags, defaultWitnessListen)
+	options.listen.AddFlags(flags, defaultWitnessListen)
 	flags.StringVar(&options.name, "name", "", "the `NAME` of a new witness, fixed for ever (default: derived from the key)")
 	flags.StringVar(&options.keyFile, "key", "", "sign with the private key in `FILE` (default: witness.key in the data directory)")
 	flags.DurationVar(&options.poll, "poll", witness.DefaultPoll, "wait this `DURATION` between two polls of a log")
@@ -109,7 +110,7 @@ func (o *witnessOptions) validate() error {
 			return err
 		}
 	}
-	return errors.Join(o.listen.validate(), o.logs.Check())
+	return errors.Join(o.listen.Validate(), o.logs.Check())
 }
 
 // runWitness serves a witness until ctx ends.
@@ -123,7 +124,7 @@ func runWitness(ctx context.Context, options witnessOptions, stdout io.Writer, l
 		return err
 	}
 	clock.RecordRun(ctx, options.dataDir)
-	socket, err := options.listen.listen(ctx, logger)
+	socket, err := options.listen.Listen(ctx, logger)
 	if err != nil {
 		return errors.Join(err, w.Close())
 	}
@@ -133,8 +134,8 @@ witness %s %s %[1]s
   public key    %[4]s
   to add a log  logd witness add --data %s --log-url URL (or --log-vkey VKEY)
 Next: logd --witness %[1]s
-`, socket.url, w.Name(), w.Key(), publicKeyFile, options.dataDir)
-	return socket.serve(ctx, w, logger, func(context.Context) error { return w.Close() })
+`, socket.URL, w.Name(), w.Key(), publicKeyFile, options.dataDir)
+	return socket.Serve(ctx, w, logger, func(context.Context) error { return w.Close() })
 }
 
 const (

@@ -1,4 +1,5 @@
-package logd
+// Package serve has the flags, the socket and the limits of every command that answers HTTP.
+package serve
 
 import (
 	"context"
@@ -30,44 +31,48 @@ const (
 	maxBodyBytes   = 32 << 20 // of all open requests together
 )
 
-// After a signal, open requests get drainDeadline, and the store what is left of shutdownDeadline.
+// After a signal, open requests get drainDeadline, and the store what is left of ShutdownDeadline.
 const (
 	drainDeadline    = 6 * time.Second
-	shutdownDeadline = 8 * time.Second
+	ShutdownDeadline = 8 * time.Second
 )
 
-type listenOptions struct {
-	address           string
+// Options say where to listen.
+type Options struct {
+	Address           string
 	certFile, keyFile string
 }
 
-func (o *listenOptions) addFlags(flags *pflag.FlagSet, defaultAddress string) {
-	flags.StringVar(&o.address, "listen", defaultAddress, "listen on `HOST:PORT`; port 0 picks a free one")
+// AddFlags adds --listen, and the flags for TLS.
+func (o *Options) AddFlags(flags *pflag.FlagSet, defaultAddress string) {
+	flags.StringVar(&o.Address, "listen", defaultAddress, "listen on `HOST:PORT`; port 0 picks a free one")
 	flags.StringVar(&o.certFile, "tls-cert", "", "serve HTTPS with the PEM certificate chain in `FILE`, read again when it is renewed")
 	flags.StringVar(&o.keyFile, "tls-key", "", "the certificate's private key, in `FILE`")
 }
 
-func (o listenOptions) validate() error {
+// Validate checks the flags against each other.
+func (o Options) Validate() error {
 	if (o.certFile == "") != (o.keyFile == "") {
 		return errors.New("give --tls-cert and --tls-key together")
 	}
 	return nil
 }
 
-// listener is a socket, with the URL at which this machine reaches it.
-type listener struct {
+// Listener is a socket, with the URL at which this machine reaches it.
+type Listener struct {
 	net.Listener
-	url string
+	URL string
 }
 
-func (o listenOptions) listen(ctx context.Context, logger *slog.Logger) (listener, error) {
+// Listen opens the socket.
+func (o Options) Listen(ctx context.Context, logger *slog.Logger) (Listener, error) {
 	secure, err := o.tlsConfig(logger)
 	if err != nil {
-		return listener{}, err
+		return Listener{}, err
 	}
-	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", o.address)
+	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", o.Address)
 	if err != nil {
-		return listener{}, fmt.Errorf("%w: if another logd is running there, stop it; otherwise choose an address with --listen HOST:PORT", err)
+		return Listener{}, fmt.Errorf("%w: if another copy of this command is running there, stop it; otherwise choose an address with --listen HOST:PORT", err)
 	}
 	address := socket.Addr().(*net.TCPAddr).AddrPort()
 	host := address.Addr().Unmap()
@@ -78,12 +83,12 @@ func (o listenOptions) listen(ctx context.Context, logger *slog.Logger) (listene
 	if secure != nil {
 		socket, scheme = tls.NewListener(socket, secure), "https://"
 	}
-	return listener{Listener: socket, url: scheme + netip.AddrPortFrom(host, address.Port()).String()}, nil
+	return Listener{Listener: socket, URL: scheme + netip.AddrPortFrom(host, address.Port()).String()}, nil
 }
 
-// serve answers requests until ctx ends, lets the open ones finish, and calls
-// release. It returns within shutdownDeadline of the end of ctx.
-func (l listener) serve(ctx context.Context, handler http.Handler, logger *slog.Logger, release func(context.Context) error) error {
+// Serve answers requests until ctx ends, lets the open ones finish, and calls
+// release. It returns within ShutdownDeadline of the end of ctx.
+func (l Listener) Serve(ctx context.Context, handler http.Handler, logger *slog.Logger, release func(context.Context) error) error {
 	server := &http.Server{
 		Handler:           serverlimit.Bodies(handler, maxBodyBytes),
 		ConnState:         serverlimit.Connections(maxConnections),
@@ -100,9 +105,9 @@ func (l listener) serve(ctx context.Context, handler http.Handler, logger *slog.
 	select {
 	case err = <-failed:
 	case <-ctx.Done():
-		logger.Info("shutting down", "deadline", shutdownDeadline)
+		logger.Info("shutting down", "deadline", ShutdownDeadline)
 	}
-	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownDeadline)
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), ShutdownDeadline)
 	defer cancel()
 	drain, cancelDrain := context.WithTimeout(deadline, drainDeadline)
 	defer cancelDrain()
@@ -125,7 +130,7 @@ const (
 	renewalInterval     = 5 * time.Second
 )
 
-func (o listenOptions) readCertificate() (*tls.Certificate, error) {
+func (o Options) readCertificate() (*tls.Certificate, error) {
 	chain, chainErr := disk.ReadText(o.certFile, maxCertificateBytes)
 	key, keyErr := disk.ReadText(o.keyFile, maxCertificateBytes)
 	err := errors.Join(chainErr, keyErr)
@@ -139,7 +144,7 @@ func (o listenOptions) readCertificate() (*tls.Certificate, error) {
 }
 
 // tlsConfig returns nil for plain HTTP. It follows the files, so that a renewal needs no restart.
-func (o listenOptions) tlsConfig(logger *slog.Logger) (*tls.Config, error) {
+func (o Options) tlsConfig(logger *slog.Logger) (*tls.Config, error) {
 	if o.certFile == "" {
 		return nil, nil
 	}
