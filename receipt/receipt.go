@@ -97,6 +97,8 @@ type (
 	Chain = format.Chain
 	// Lines are a plain file's, each with a leaf and a slot.
 	Lines = format.Lines
+	// Run is a part of a chain whose receipts follow from each other.
+	Run = format.Run
 	// Rotation is an issuer's change of key.
 	Rotation = format.Rotation
 	// Leaf is one hash that a log holds for an item.
@@ -273,6 +275,13 @@ func NewReader(options Options) *Reader {
 		r.lines = new(jsonl.Files)
 	}
 	return r
+}
+
+// Trust makes the reader go on under options, whose keys must include those that it had. The next call of
+// [Reader.Chains] returns every chain, and other files must be read again. No other call may run meanwhile.
+func (r *Reader) Trust(options Options) {
+	r.chains.Trust(options)
+	r.bundles = custody.Reader(slices.Clone(options.IssuerKeys))
 }
 
 // Read returns a file's self-contained items. For a file of chained receipts it

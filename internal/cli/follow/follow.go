@@ -3,9 +3,11 @@
 package follow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -21,13 +23,19 @@ const (
 	pollInterval = 200 * time.Millisecond
 	// maxSingleBytes spares a second parse of each version of a long list.
 	maxSingleBytes = 64 << 10
+	// refusalPause is how long a trail that the log has closed to the token is left alone.
+	refusalPause = 10 * time.Second
 )
 
 // Config says what to follow, and who is announced.
 type Config struct {
 	Paths     []string
-	Reader    *receipt.Reader
 	Submitter *submit.Submitter
+	Status    *Status
+	// Issuers are the submitter's. AddKeys adds those in one of the KeyFiles, when that has changed.
+	Issuers  receipt.Options
+	KeyFiles []string
+	AddKeys  func(issuers *receipt.Options, keyFile string) error
 	// Outputs are never logged, since each line about one would change it again.
 	Outputs []fs.FileInfo
 	// Report gets each outcome that is new, and Announce any other message.
@@ -37,16 +45,27 @@ type Config struct {
 
 type follower struct {
 	Config
+	reader   *receipt.Reader
+	keyFiles []*keyFile
+	// retried is when the closed trails were last tried.
+	retried  time.Time
 	watcher  *watcher
 	reporter *reporter
 	// unwitnessed says that a lack of witnesses has been announced.
 	unwitnessed bool
 }
 
+func newFollower(config Config) *follower {
+	return &follower{
+		Config: config, reader: receipt.NewReader(config.Issuers), keyFiles: watchKeyFiles(config.KeyFiles), retried: config.Status.now(),
+		watcher: newWatcher(config.Paths, config.Outputs, config.Announce), reporter: newReporter(config.Report, config.Status),
+	}
+}
+
 // Run follows until stop is closed, and then makes a last pass. Ending ctx cuts that short.
 func Run(ctx context.Context, stop <-chan struct{}, config Config) error {
-	f := &follower{Config: config, watcher: newWatcher(config.Paths, config.Outputs, config.Announce), reporter: newReporter(config.Report)}
-	defer f.reporter.reportGaps(0)
+	f := newFollower(config)
+	defer f.reporter.reportAnomalies(time.Time{}, true)
 	if err := f.pass(ctx, quietPerPoll); err != nil {
 		return err
 	}
@@ -67,17 +86,52 @@ func Run(ctx context.Context, stop <-chan struct{}, config Config) error {
 }
 
 func (f *follower) pass(ctx context.Context, quietLimit int) error {
-	began := time.Now()
+	if err := f.takeUpKeys(); err != nil {
+		return err
+	}
+	began := f.Status.now()
+	if began.Sub(f.retried) >= refusalPause {
+		f.retried = began
+		if err := f.submit(ctx, f.Submitter.Refused()); err != nil {
+			return err
+		}
+	}
 	due := f.watcher.poll(began, quietLimit)
-	err := read(ctx, due, f.Reader, func(batch []intake.File) error {
+	err := read(ctx, due, f.reader, func(batch []intake.File) error {
 		return f.submit(ctx, slices.DeleteFunc(batch, f.isUnfinished))
 	})
 	if err != nil {
 		return err
 	}
 	finishSingles(due)
-	f.reporter.reportGaps(settleTime + time.Since(began))
-	return f.retryWitnesses(ctx)
+	f.reporter.reportAnomalies(began, false)
+	maps.DeleteFunc(f.reporter.failing, func(r remark, _ bool) bool {
+		e := f.watcher.entries[r.path]
+		return e == nil || e.content != faulty && !e.refused
+	})
+	if err := f.retryWitnesses(ctx); err != nil {
+		return err
+	}
+	return f.publish(ctx)
+}
+
+// publish tells the Status what this pass has left undone.
+func (f *follower) publish(ctx context.Context) (err error) {
+	result := &passResult{unwitnessed: f.Submitter.UnwitnessedLeaves()}
+	if result.unlogged, result.cause, err = f.Submitter.Backlog(ctx); err != nil {
+		return err
+	}
+	for _, e := range f.watcher.recent {
+		if cause := e.blockage(); cause != nil && f.watcher.entries[e.path] == e {
+			result.files, result.cause = result.files+1, cmp.Or(result.cause, cause)
+		}
+	}
+	if result.unwitnessed > 0 {
+		result.cause = cmp.Or(result.cause, errUnwitnessed)
+	}
+	result.ended = f.Status.now()
+	f.Status.last.Store(result)
+	return nil
 }
 
 // read works in the background, since the reading of a large database cannot be interrupted.
@@ -86,7 +140,7 @@ func read(ctx context.Context, due []*entry, reader *receipt.Reader, each func([
 	for i, e := range due {
 		files[i] = intake.Found(e.path, e.info, e.err)
 		files[i].InDirectory = !e.named
-		e.content = growing // a file of chained receipts is in no batch
+		e.content, e.refused = growing, false // a file of chained receipts is in no batch
 	}
 	batches := make(chan []intake.File)
 	go func() {
@@ -126,6 +180,11 @@ func finishSingles(due []*entry) {
 // isUnfinished records what a file was found to be, and reports whether it may be half written.
 func (f *follower) isUnfinished(file intake.File) bool {
 	if file.Err == nil && file.Items[0].Chain != nil {
+		for _, path := range file.Items[0].Chain.Paths {
+			if e := f.watcher.entries[path]; e != nil {
+				e.yielded = true
+			}
+		}
 		return false
 	}
 	e := f.watcher.entries[file.Path]
@@ -138,13 +197,16 @@ func (f *follower) isUnfinished(file intake.File) bool {
 		}
 		return true
 	case file.Err != nil:
-		if e.content = faulty; e.keepsFault(file.Err, time.Now()) {
+		if e.content = faulty; e.keepsFault(file.Err, f.Status.now()) {
 			return false
 		}
 	case file.Items[0].ByLines():
 		return file.Items[0].Lines.Finished == 0
 	case file.Items[0].Format == receipt.Plain:
-		e.content = plainFile
+		// One that never stops growing would otherwise never be named.
+		if e.content = plainFile; receipt.NamesIssuer(f.Issuers) && e.info.Size() > 0 && e.keepsFault(errors.New(intake.NoReceipt), f.Status.now()) {
+			return false
+		}
 	default:
 		e.content = finished
 		return false
@@ -160,8 +222,13 @@ func (f *follower) submit(ctx context.Context, batch []intake.File) error {
 		return nil
 	}
 	outcomes, err := f.Submitter.Submit(ctx, batch)
-	for _, outcome := range outcomes {
-		f.reporter.add(outcome)
+	refused := map[string]bool{}
+	for _, o := range outcomes {
+		f.reporter.add(o, f.Status.now())
+		if e := f.watcher.entries[o.Path]; e != nil && (o.Chain == nil || o.Chain.IsLines()) {
+			e.refused = refused[o.Path] || o.State == submit.Refused && !o.InLog
+			refused[o.Path] = e.refused
+		}
 	}
 	return err
 }

@@ -25,12 +25,14 @@ const Attempts = 2
 
 // Retry returns a function that repeats an exchange for as long as the log is
 // unreachable or overloaded, or until stop is closed. It announces each outage and its end.
-func Retry(stop <-chan struct{}, announce func(string)) func(exchange func() error) error {
+func Retry(stop <-chan struct{}, announce func(string), status *Status) func(exchange func() error) error {
 	return func(exchange func() error) error {
 		err := exchange()
 		if !isOutage(err) {
 			return err
 		}
+		status.outage.Store(true)
+		defer status.outage.Store(false)
 		announce(fmt.Sprintf("warning: %v. Trying again until it answers", err))
 		for isOutage(err) {
 			pause := retryPause

@@ -1,91 +1,130 @@
 package follow
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/cli/submit"
 )
 
-// reporter reports each fault once, however often the file or chain is submitted.
+// A refused chain that still grows is reported again after a pause, which doubles up to maxRepeatPause.
+const (
+	firstRepeatPause = 2 * time.Second
+	maxRepeatPause   = 10 * time.Minute
+)
+
+// reporter reports each fault once, however often the file or chain is submitted, and again only as a chain grows.
 type reporter struct {
 	report func(submit.Outcome)
+	status *Status
 	// caughtUp ends the reports of what the log held already.
 	caughtUp bool
-	reported map[fault]bool
-	// gaps are held back, by chain id, since files may come out of order.
-	gaps map[string]gap
+	// said has what was said of each file for good, and failing what holds only until it is logged or gone.
+	said, failing map[remark]bool
+	// anomalies has the present fault of each refused chain.
+	anomalies map[chainName]*anomaly
 }
 
-// fault is a chain and the position at which it is refused, or a file and what is wrong with it.
-type fault struct {
-	name, cause string
-	position    uint64
+type remark struct{ path, text string }
+
+type chainName struct {
+	id  string
+	key checkpoint.Hash
 }
 
-type gap struct {
+type anomaly struct {
 	outcome submit.Outcome
-	since   time.Time
+	// pending says that outcome is still to be reported, at due or later.
+	pending bool
+	due     time.Time
+	// pause is zero until the first report.
+	pause time.Duration
 }
 
-func newReporter(report func(submit.Outcome)) *reporter {
-	return &reporter{report: report, reported: map[fault]bool{}, gaps: map[string]gap{}}
+func newReporter(report func(submit.Outcome), status *Status) *reporter {
+	return &reporter{report: report, status: status, said: map[remark]bool{}, failing: map[remark]bool{}, anomalies: map[chainName]*anomaly{}}
 }
 
-func (r *reporter) add(o submit.Outcome) {
+func (r *reporter) add(o submit.Outcome, now time.Time) {
 	switch {
 	case o.Chain != nil:
-		r.addChain(o)
+		r.addChain(o, now)
+	case o.Err != nil && o.InLog:
+		r.once(r.said, o.Err.Error(), o)
 	case o.Err != nil:
-		r.once(fault{name: o.Path, cause: o.Err.Error()}, o)
+		r.once(r.failing, o.Err.Error(), o)
 	case o.State == submit.PassedOver:
-		r.once(fault{name: o.Path}, o)
+		r.once(r.said, "", o)
 	case o.State == submit.Logged || o.Slotted || o.Entered || !r.caughtUp:
-		r.report(o)
+		if r.report(o); o.State == submit.Logged {
+			r.status.logged.Inc()
+		}
 	case o.Warning != nil:
-		r.once(fault{name: o.Path, cause: o.Warning.Error()}, o)
+		r.once(r.said, o.Warning.Error(), o)
 	}
 }
 
-func (r *reporter) addChain(o submit.Outcome) {
+func (r *reporter) addChain(o submit.Outcome, now time.Time) {
+	r.status.logged.Add(float64(o.Chain.Added))
+	r.status.unslotted.Add(float64(o.Chain.Unslotted))
+	if o.Chain.IsLines() {
+		o.Warning = nil // a half-written line is no news here
+	}
 	if o.Chain.Added > 0 {
-		r.report(submit.Outcome{Path: o.Path, State: submit.Logged, Chain: o.Chain})
+		r.report(submit.Outcome{Path: o.Path, State: submit.Logged, Chain: o.Chain, Warning: o.Warning})
 	} else if o.Chain.Entered > 0 || o.Err == nil && !r.caughtUp {
-		r.report(submit.Outcome{Path: o.Path, State: submit.Known, Chain: o.Chain})
+		r.report(submit.Outcome{Path: o.Path, State: submit.Known, Chain: o.Chain, Warning: o.Warning})
 	}
-	held, isHeld := r.gaps[o.Chain.ID]
-	delete(r.gaps, o.Chain.ID)
-	switch {
-	case errors.Is(o.Err, submit.ErrMissing):
-		if !isHeld || held.outcome.Chain.Stopped != o.Chain.Stopped {
-			held.since = time.Now()
+	if o.Warning != nil {
+		r.status.anomalies.Inc()
+	}
+	name := chainName{o.Chain.ID, o.Chain.Key}
+	refusal := submit.Outcome{Path: o.Path, State: o.State, Err: o.Err, Chain: o.Chain} // without the receipts
+	switch known := r.anomalies[name]; {
+	case o.Err == nil:
+		delete(r.anomalies, name)
+	case known == nil || known.outcome.Chain.Stopped != o.Chain.Stopped || known.outcome.Chain.Faults != o.Chain.Faults:
+		if errors.Is(o.Err, submit.ErrMissing) { // files may come out of order
+			r.anomalies[name] = &anomaly{outcome: refusal, pending: true, due: now.Add(settleTime)}
+		} else {
+			r.anomalies[name] = &anomaly{outcome: refusal, pending: true}
 		}
-		r.gaps[o.Chain.ID] = gap{o, held.since}
-	case o.Err != nil && o.Chain.IsLines():
-		r.once(fault{name: o.Chain.ID, position: o.Chain.Stopped}, o)
-	case o.Err != nil:
-		// The reader never forgets a receipt, or deleting one would hide a second history.
-		o.Err = fmt.Errorf("%w. Nothing more of this chain is logged: start this command again once any stray file is removed, or if the issuer has a new key", o.Err)
-		r.once(fault{name: o.Chain.ID, position: o.Chain.Stopped}, o)
-	}
-}
-
-// reportGaps reports the gaps that have stayed open for at least age.
-func (r *reporter) reportGaps(age time.Duration) {
-	for _, id := range slices.Sorted(maps.Keys(r.gaps)) {
-		if held := r.gaps[id]; time.Since(held.since) >= age {
-			r.once(fault{name: id, cause: "gap", position: held.outcome.Chain.Stopped}, held.outcome)
-			delete(r.gaps, id)
+	case o.Chain.Length > known.outcome.Chain.Length:
+		if known.outcome, known.pending = refusal, true; known.pause > 0 {
+			r.status.anomalies.Inc()
 		}
 	}
 }
 
-func (r *reporter) once(f fault, o submit.Outcome) {
-	if !r.reported[f] {
-		r.reported[f] = true
-		r.report(o)
+// reportAnomalies reports those that are due by now, or all that are pending.
+func (r *reporter) reportAnomalies(now time.Time, all bool) {
+	var due []*anomaly
+	for a := range maps.Values(r.anomalies) {
+		if a.pending && (all || !a.due.After(now)) {
+			due = append(due, a)
+		}
 	}
+	slices.SortFunc(due, func(a, b *anomaly) int { return cmp.Compare(a.outcome.Chain.ID, b.outcome.Chain.ID) })
+	for _, a := range due {
+		if a.pause == 0 {
+			r.status.anomalies.Inc()
+		}
+		a.pause = min(max(2*a.pause, firstRepeatPause), maxRepeatPause)
+		a.pending, a.due = false, now.Add(a.pause)
+		r.report(a.outcome)
+	}
+}
+
+func (r *reporter) once(seen map[remark]bool, text string, o submit.Outcome) {
+	if seen[remark{o.Path, text}] {
+		return
+	}
+	if seen[remark{o.Path, text}] = true; o.Err != nil {
+		r.status.anomalies.Inc()
+	}
+	r.report(o)
 }

@@ -58,13 +58,26 @@ type entry struct {
 	// fault is the error of its last faulty reading, and faultSince when that was first met.
 	fault      string
 	faultSince time.Time
+	// refused says that it holds something which was not logged, and yielded that a chain in it has grown since it changed.
+	refused, yielded bool
 	// announced is the last message about it, so as not to repeat that.
 	announced string
 }
 
 // isLive reports whether the entry is looked at in every poll.
 func (e *entry) isLive() bool {
-	return e.named || !e.settled || e.rewritten || e.walPath != "" || e.content == growing || e.content == faulty || e.info.IsDir()
+	return e.named || e.refused || !e.settled || e.rewritten || e.walPath != "" || e.content == growing || e.content == faulty || e.info.IsDir()
+}
+
+// blockage says why receipts in it may be going unlogged. A torn line is no cause while others follow it.
+func (e *entry) blockage() error {
+	switch {
+	case e.refused || e.content == faulty && !e.yielded:
+		return errBlockedFile
+	case e.named && e.info == nil:
+		return errMissingPath
+	}
+	return nil
 }
 
 // keepsFault records a fault, and reports whether it has outlasted a write. A list
@@ -143,6 +156,15 @@ func (w *watcher) poll(now time.Time, limit int) (due []*entry) {
 	return due
 }
 
+// rereadRefused has the next poll take the refused files for new ones.
+func (w *watcher) rereadRefused() {
+	for _, e := range w.recent {
+		if e.refused {
+			e.info, e.settled = nil, false
+		}
+	}
+}
+
 // look reports whether the entry must be read, or has an error.
 func (w *watcher) look(e *entry, now time.Time) bool {
 	info, err := e.stat()
@@ -184,6 +206,9 @@ func (w *watcher) recordChange(e *entry, info fs.FileInfo, now time.Time) bool {
 	}
 	if e.info == nil || info == nil || !os.SameFile(e.info, info) || info.Size() <= e.info.Size() {
 		e.fault = "" // only a file that grew still has what was read before
+	}
+	if e.yielded = false; e.info == nil {
+		e.announced = "" // it may vanish again
 	}
 	e.rewritten = e.rewritten || e.settled && e.content != skipped
 	e.info, e.walPath = info, walPath(e.path, info)

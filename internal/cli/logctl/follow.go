@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -22,7 +23,7 @@ import (
 // lastPassTime is how long a follower that is told to stop may go on logging what is there.
 const lastPassTime = 3 * time.Second
 
-func (s submission) follow(cmd *cobra.Command, paths []string) error {
+func (f *submitFlags) runFollower(cmd *cobra.Command, s submission, paths []string) error {
 	stopping, release := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer release()
 	ctx, cancel := context.WithCancel(cmd.Context())
@@ -31,8 +32,22 @@ func (s submission) follow(cmd *cobra.Command, paths []string) error {
 
 	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
 	announce := func(text string) { fmt.Fprintln(stderr, printable.Line(text)) }
+	status := follow.NewStatus(time.Now)
+	if f.listen.Address != "" {
+		logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+		socket, err := f.listen.Listen(ctx, logger)
+		if err != nil {
+			return err
+		}
+		announce("serving /metrics and /ready at " + socket.URL)
+		go func() { // logging goes on without them
+			if err := socket.Serve(ctx, status, logger, func(context.Context) error { return nil }); err != nil {
+				announce("warning: /metrics and /ready are no longer served: " + err.Error())
+			}
+		}()
+	}
 	s.log.Attempts = follow.Attempts
-	s.config.Retry = follow.Retry(stopping.Done(), announce)
+	s.config.Retry = follow.Retry(stopping.Done(), announce, status)
 	var submitter *submit.Submitter
 	err := s.config.Retry(func() (err error) {
 		submitter, err = s.open(ctx)
@@ -44,7 +59,11 @@ func (s submission) follow(cmd *cobra.Command, paths []string) error {
 	printSubmitLog(stdout, submitter.Log())
 	counts := map[submit.State]int{}
 	err = follow.Run(ctx, stopping.Done(), follow.Config{
-		Paths: paths, Reader: receipt.NewReader(s.config.Issuers), Submitter: submitter, Outputs: filesOf(stdout, stderr), Announce: announce,
+		Paths: paths, Submitter: submitter, Status: status, Outputs: filesOf(stdout, stderr), Announce: announce,
+		Issuers: s.config.Issuers, KeyFiles: f.issuerKeys,
+		AddKeys: func(issuers *receipt.Options, keyFile string) error {
+			return readIssuers(issuers, []string{keyFile}, f.fingerprints)
+		},
 		Report: func(o submit.Outcome) {
 			counts[o.State]++
 			printOutcome(stdout, stderr, o)

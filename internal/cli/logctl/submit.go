@@ -15,6 +15,7 @@ import (
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/cli/secretenv"
+	"github.com/receiptlog/receiptlog/internal/cli/serve"
 	"github.com/receiptlog/receiptlog/internal/cli/submit"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
@@ -28,6 +29,7 @@ type submitFlags struct {
 	tokenEnv, proofs string
 	witnessed        bool
 	follow           bool
+	listen           serve.Options
 }
 
 func submitCommand() *cobra.Command {
@@ -42,7 +44,8 @@ A chain of Agent Receipts needs --issuer-key. It is checked, and then logged in 
 which let verify tell if it was later cut or rewritten. With its issuer's key, an
 agent-custody receipt gets a slot too, so that no second one can take its id.
 Each receipt is also entered in the trail of the key that signed it, even if it was
-logged before, which lets verify --complete=issuer tell if any is missing.`,
+logged before, which lets verify --complete=issuer tell if any is missing.
+One that the issuer signed is logged even if it is refused, without a slot if it can have none.`,
 		Example: `  logctl submit receipts/ --log-url http://127.0.0.1:8787
   logctl submit receipts/ --log-url https://log.example.com --token-env LOG_TOKEN --proofs proofs/
   logctl submit receipts/ --log-url http://127.0.0.1:8787 --witnessed --proofs proofs/
@@ -59,6 +62,8 @@ logged before, which lets verify --complete=issuer tell if any is missing.`,
 	flags.StringVar(&f.proofs, "proofs", "", "the `DIR` in which to keep a .tlog-proof for each leaf")
 	flags.BoolVar(&f.witnessed, "witnessed", false, "wait for the log's witnesses, and keep their cosignatures in the proofs; a quorum in --trust or --policy implies it")
 	flags.BoolVar(&f.follow, "follow", false, "keep running, and log what is added to the paths")
+	f.listen.AddFlags(flags, "")
+	flags.Lookup("listen").Usage = "with --follow, serve /metrics and /ready on `HOST:PORT`; port 0 picks a free one"
 	return cmd
 }
 
@@ -71,11 +76,14 @@ type submission struct {
 }
 
 func (f *submitFlags) run(cmd *cobra.Command, paths []string) error {
+	if f.listen != (serve.Options{}) && (!f.follow || f.listen.Address == "") {
+		return usageError(cmd, errors.New("only a follower serves metrics: give both --follow and --listen"))
+	}
 	s := submission{config: submit.Config{Proofs: proofdir.Dir(f.proofs)}, witnessed: f.witnessed}
 	t, trustErr := f.trust.load(false)
 	issuersErr := readIssuers(&s.config.Issuers, f.issuerKeys, f.fingerprints)
 	token, tokenErr := secretenv.Read("--token-env", f.tokenEnv, "token")
-	if err := cmp.Or(trustErr, issuersErr, tokenErr); err != nil {
+	if err := cmp.Or(trustErr, issuersErr, tokenErr, f.listen.Validate()); err != nil {
 		return err
 	}
 	if err := needOneLog(t.log, t.policy); err != nil {
@@ -85,7 +93,7 @@ func (f *submitFlags) run(cmd *cobra.Command, paths []string) error {
 	s.log.Token = token
 	s.config.Note = func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "note:", text) }
 	if f.follow {
-		return explainSubmit(s.follow(cmd, paths), s.log)
+		return explainSubmit(f.runFollower(cmd, s, paths), s.log)
 	}
 	submitter, err := s.open(cmd.Context())
 	if err == nil {

@@ -1,8 +1,10 @@
 package logctl
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
 	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/internal/test/custodytest"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/receipt"
 )
@@ -98,20 +101,6 @@ func TestSubmitFillsAChainsSlotsOnce(t *testing.T) {
 	}
 }
 
-func TestSubmitLogsOnlyABrokenChainsSoundPrefix(t *testing.T) {
-	for want, damage := range map[string]func(c *chaintest.Chain) []chaintest.Receipt{
-		"receipt signatures": func(c *chaintest.Chain) []chaintest.Receipt {
-			return slices.Replace(c.Receipts, 4, 5, c.Receipts[4].With(chaintest.Set("credentialSubject.outcome.status", "failure")))
-		},
-		"receipts are missing": func(c *chaintest.Chain) []chaintest.Receipt { return slices.Delete(c.Receipts, 4, 6) },
-		"one receipt at each":  func(c *chaintest.Chain) []chaintest.Receipt { return append(c.Receipts, c.Fork(4).Add(1).Receipts[4]) },
-		"nothing follows":      func(c *chaintest.Chain) []chaintest.Receipt { return c.Fork(3).Close("complete").Add(2).Receipts },
-	} {
-		s := newSubmitScene(t)
-		s.submit(s.file(damage(s.demo)), 1, 12, "chain demo, sequence 5: "+want, "logged up to sequence 4")
-	}
-}
-
 func TestSubmitNamesATornLineAndLogsTheRest(t *testing.T) {
 	s := newSubmitScene(t)
 	r := s.demo.Receipts
@@ -130,42 +119,42 @@ func TestSubmitPassesOverAReadmeButNoUnknownJSON(t *testing.T) {
 	s.run(1, "more.json: no issuer signed it", submit...)
 }
 
-func TestSubmitLogsNothingOfASecondHistory(t *testing.T) {
+func TestSubmitGivesASecondHistoryNoSlots(t *testing.T) {
 	s := newSubmitScene(t)
 	s.submit(s.file(s.demo.Receipts), 0, 30)
 	second := s.demo.Fork(6).Add(9).Receipts
 	around := slices.Concat(chaintest.New("a", s.key).Add(2).Receipts, chaintest.New("z", s.key).Add(3).Receipts)
-	s.submit(s.file(second, around), 1, 45, "chain demo, sequence 7: the log holds another", "2 logged, 0 already logged, 1 refused")
-	s.submit(s.file(second[6:]), 1, 45, "chain demo, sequence 7: the log holds another", "two hosts", "rewritten", "a key of its own")
-	s.submit(s.file(second[10:]), 1, 45, "chain demo, sequence 10: ", "second history", "two hosts")
-	s.submit(s.file(second[11:]), 1, 45, "the log has no sequence 11")
-	s.run([]string{"verify", s.file(s.demo.Receipts), s.keyFlag}, 0, 45)
+	s.submit(s.file(second, around), 1, 63, "chain demo, sequence 7: the log holds another", "2 logged, 0 already logged, 1 refused")
+	s.submit(s.file(second[6:]), 1, 63, "chain demo, sequence 7: the log holds another", "two hosts", "rewritten", "a key of its own")
+	s.submit(s.file(second[10:]), 1, 63, "chain demo, sequence 10: ", "second history", "two hosts")
+	s.submit(s.file(second[11:]), 1, 63, "the log has no sequence 11")
+	s.run([]string{"verify", s.file(s.demo.Receipts), s.keyFlag}, 0, 63)
 }
 
 func TestSubmitGoesOnWhenARivalTakesASlotFirst(t *testing.T) {
 	s := newSubmitScene(t)
 	s.race(s.file(s.demo.Fork(3).Add(1).Receipts))
-	s.submit(s.file(s.demo.Receipts, chaintest.New("z", s.key).Add(3).Receipts), 1, 21, "chain demo, sequence 4: the log holds another", "(chain z, sequence 1 to 3)")
+	s.submit(s.file(s.demo.Receipts, chaintest.New("z", s.key).Add(3).Receipts), 1, 35, "chain demo, sequence 4: the log holds another", "(chain z, sequence 1 to 3)")
 }
 
-func TestSubmitLogsASliceOnlyWhereItContinuesTheLog(t *testing.T) {
+func TestSubmitGivesASliceSlotsOnlyWhereItContinuesTheLog(t *testing.T) {
 	s := newSubmitScene(t)
 	next := chaintest.NewKey()
 	all := s.demo.Rotate(next).Add(3).Receipts
 	lone := func(sequence int) string { return write(t, t.TempDir(), "r.json", all[sequence-1]) }
-	s.submit(s.file(all[3:6]), 1, 0, "chain demo, sequence 4: ", "the log has no sequence 3")
-	s.submit(lone(1), 0, 3, "(chain demo, sequence 1)")
-	s.submit(lone(3), 1, 3, "the log has no sequence 2")
-	s.submit(lone(2), 0, 6)
-	s.submit(chaintest.WriteDatabase(t, t.TempDir(), "receipts.db", all[2:6]...), 0, 18, "sequence 3 to 6")
-	s.submit(s.file(all[4:12]), 0, 42, "sequence 5 to 12, 6 new") // with the record of the rotation
+	s.submit(s.file(all[3:6]), 1, 6, "chain demo, sequence 4: ", "the log has no sequence 3", "(3 receipts are logged without a slot)")
+	s.submit(lone(1), 0, 9, "(chain demo, sequence 1)")
+	s.submit(lone(3), 1, 11, "the log has no sequence 2")
+	s.submit(lone(2), 0, 14)
+	s.submit(chaintest.WriteDatabase(t, t.TempDir(), "receipts.db", all[2:6]...), 0, 22, "sequence 3 to 6")
+	s.submit(s.file(all[4:12]), 0, 46, "sequence 5 to 12, 6 new") // with the record of the rotation
 	// After a rotation, the key that signed a slice is not the one that its slots follow from.
 	nextFile := next.Write(t, t.TempDir(), "issuer.pub")
 	s.keyFlag = "--issuer-key=" + nextFile
-	s.submit(s.file(all[12:]), 1, 42, "the key that signed its first receipt")
+	s.submit(s.file(all[12:]), 1, 50, "the key that signed its first receipt")
 	s.key.WriteRotated(t, nextFile)
-	s.submit(s.file(all[12:]), 0, 48)
-	s.run([]string{"verify", s.file(all), s.keyFlag, "--complete"}, 0, 48)
+	s.submit(s.file(all[12:]), 0, 54)
+	s.run([]string{"verify", s.file(all), s.keyFlag, "--complete"}, 0, 54)
 }
 
 func TestSubmitScreensUnpublishedFormatsByTheirChecks(t *testing.T) {
@@ -211,29 +200,39 @@ func TestSubmitGivesAnIDToOneReceipt(t *testing.T) {
 	}
 	first, second := pair()
 	s.run([]string{"submit", second, first, first}, 1, 0, "a different receipt in "+first, "a different receipt in "+second, "3 refused")
-	s.run([]string{"submit", second, first, s.keyFlag}, 1, 0, "2 refused")
 	s.run([]string{"submit", first}, 0, 1)
 	s.submit(first, 0, 4, "already  ", "(leaf 0, now in the slot of its id, now entered in the issuer's trail)")
 	s.submit(first, 0, 4, "(leaf 0)")
-	s.submit(second, 1, 4, "the log holds another receipt with the id", "used the id twice", "signed again")
-	s.run([]string{"submit", second, first, s.keyFlag}, 1, 4, "already  "+first, "refused  "+second)
+	s.submit(second, 1, 6, "the log holds another receipt with the id", "used the id twice", "signed again", "logged all the same, as leaf 5")
+	s.run([]string{"verify", second, s.keyFlag}, 1, 6)
+	s.run([]string{"submit", second, first, s.keyFlag}, 1, 6, "already  "+first, "refused  "+second)
 
 	first, second = pair()
 	s.race(first)
-	s.run([]string{"submit", second, issuer.SDKReceipt().Write(t, t.TempDir()), s.keyFlag}, 1, 10, "refused  "+second, "(leaf 9)\n1 logged")
+	s.run([]string{"submit", second, issuer.SDKReceipt().Write(t, t.TempDir()), s.keyFlag}, 1, 14, "refused  "+second, "(leaf 11)\n1 logged")
 
 	// An authorization shares its receipt's id, and takes no slot.
 	dir := t.TempDir()
 	bundle, authorization := issuer.GatewayReceipt()
 	bundle.Write(t, dir)
 	write(t, dir, bundle.ID+".authorization.json", authorization.JSON())
-	s.submit(dir, 0, 15, "2 logged")
+	s.submit(dir, 0, 19, "2 logged")
+
+	// Neither of two rivals gets the slot, until one comes alone.
+	first, second = pair()
+	s.run([]string{"submit", second, first, first, s.keyFlag, "--proofs", t.TempDir()}, 1, 23, "3 refused")
+	s.submit(first, 0, 25, "now in the slot of its id")
+
+	// Anyone can pad an envelope, so such a copy must not become an entry that the issuer's own receipts lack.
+	text := errtest.Must(os.ReadFile(first))
+	for _, member := range []string{`"payloadType"`, `"keyid"`} {
+		s.submit(write(t, t.TempDir(), "padded.json", bytes.ReplaceAll(text, []byte(member), []byte(`"note":1,`+member))), 1, 25)
+	}
 }
 
 func TestSubmitRecordsARotationAfterTheChains(t *testing.T) {
 	s, next := newSubmitScene(t), chaintest.NewKey()
 	rotated := s.demo.Rotate(next).Add(1).Receipts
-	s.submit(s.file(rotated[:4], rotated[5:]), 1, 12) // a rotation that is not logged has no record
 	all := s.file(rotated, chaintest.New("z", s.key).Add(1).Receipts)
 	s.submit(all, 0, 45)
 	s.submit(all, 0, 45)

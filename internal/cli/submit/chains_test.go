@@ -48,8 +48,8 @@ func TestChainsCrossTheEndOfABatch(t *testing.T) {
 	if got := *outcomes[1].Chain; got != (Chain{ID: "demo", First: 1, Last: 5, Added: 5}) {
 		t.Errorf("got %+v", got)
 	}
-	// What follows a conflict stays out, though it would have gone in the next batch.
-	outcomes = submit(2*(wire.MaxBatch+4), long, unsignedChain("demo", "second", 9), unsignedChain("last", "first", 1))
+	// What follows a conflict gets no slot, though it would have gone in the next batch.
+	outcomes = submit(2*(wire.MaxBatch+4)+9, long, unsignedChain("demo", "second", 9), unsignedChain("last", "first", 1))
 	for i, want := range []State{Known, Refused, Logged} {
 		if outcomes[i].State != want {
 			t.Errorf("chain %d: got %+v, want state %d", i, outcomes[i], want)

@@ -38,12 +38,14 @@ func (s *Submitter) checkIssuer(item receipt.Item) error {
 
 // failure returns the first check that failed, if any did.
 func failure(result receipt.Result) error {
-	for _, check := range result.Checks {
-		if check.Status == receipt.Fail {
-			return fmt.Errorf("%s: %s", check.Name, check.Detail)
-		}
+	if failed := failures(result); len(failed) > 0 {
+		return fmt.Errorf("%s: %s", failed[0].Name, failed[0].Detail)
 	}
 	return nil
+}
+
+func failures(result receipt.Result) []receipt.Check {
+	return slices.DeleteFunc(slices.Clone(result.Checks), func(check receipt.Check) bool { return check.Status != receipt.Fail })
 }
 
 // foreignHead reports a tree head in the item that a verifier of log will refuse.

@@ -35,11 +35,11 @@ func (s *Submitter) submitLines(ctx context.Context, outcomes []Outcome) (told [
 		case errors.Is(err, errors.ErrUnsupported):
 			return told, fmt.Errorf("%w, and no slots for the lines of %s: submit it to a log that logd serves", err, o.Path)
 		case done.conflict > 0:
-			o.Chain.Stopped = done.conflict
+			o.Chain.Stopped, o.InLog = done.conflict, true
 			o.Err = fmt.Errorf("line %d: the log holds another line there, for a file with the same first line. Either this file was changed "+
 				"since it was logged, or two files begin alike: then put a line of its own, such as one with its name and date, at the top of this one, "+
 				"and submit it again. From there on its lines are logged without slots, so each can be proved, but not their order", lines.Number(done.conflict))
-		case o.Err == nil && lines.Limit != nil:
+		case lines.Limit != nil:
 			o.Chain.Stopped, o.Err = lines.Count+1, fmt.Errorf("%w, so it and the rest are not logged: move them to a new file", lines.Limit)
 		case lines.Finished < lines.Count:
 			o.Warning = fmt.Errorf("line %d is not logged, since it may be half written: it has no line end, and is not JSON", lines.Number(lines.Count))
@@ -66,16 +66,17 @@ func (s *Submitter) logLines(ctx context.Context, o *Outcome) (done linesDone, e
 	if done = s.linesDone[lines.Reading]; done.position > lines.Finished || done.position > 0 && lines.Hash(done.position) != done.leaf {
 		done = linesDone{} // a last line with no line end has gone on
 	}
-	for done.position < lines.Finished && o.Err == nil {
+	for done.position < lines.Finished {
 		last := min(done.position+wire.MaxAsked, lines.Finished)
 		leaves := lines.Chain(done.position, last).Leaves
 		if done.conflict == 0 {
-			batch, _ := nextPlacements([]*chain{{Outcome: o, slot: lines.Slot, todo: leaves}})
+			c := &chain{Outcome: o}
+			batch, _ := nextPlacements([]*run{{Run: receipt.Run{Leaves: leaves}, chain: c, slot: lines.Slot, todo: leaves}})
 			if err := s.fillSlots(ctx, batch); err != nil {
 				return done, err
 			}
-			if errors.Is(o.Err, errSecondHistory) {
-				done.conflict, o.Err = o.Chain.Stopped, nil
+			if len(c.faults) > 0 {
+				done.conflict = c.faults[0].position
 			}
 		}
 		if done.conflict > 0 {
@@ -83,10 +84,8 @@ func (s *Submitter) logLines(ctx context.Context, o *Outcome) (done linesDone, e
 				return done, err
 			}
 		}
-		if o.Err == nil {
-			done.position, done.leaf = last, lines.Hash(last)
-			s.linesDone[lines.Reading] = done
-		}
+		done.position, done.leaf = last, lines.Hash(last)
+		s.linesDone[lines.Reading] = done
 	}
 	return done, nil
 }

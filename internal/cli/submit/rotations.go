@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
@@ -14,37 +13,69 @@ import (
 
 // recordRotations tells the log both keys of each logged rotation, so that a verifier
 // who knows only one can find the chains of the other. The records go in the old key's
-// trail. It returns the refusals.
-func (s *Submitter) recordRotations(ctx context.Context, chains []*chain) (refused []Outcome, err error) {
-	for _, c := range chains {
-		for _, rotation := range c.item.Chain.Rotations {
-			if !s.hasLogged(c, rotation.Position) {
-				continue
-			}
-			at, _ := slices.BinarySearchFunc(c.item.Leaves, rotation.Position, comparePosition)
-			old := c.item.Leaves[at].Signer
-			record := loggedLeaf{hash: rotation.From, slot: new(receipt.PredecessorSlot(rotation.To)), signer: old}
-			from, err := s.recordKey(ctx, record)
-			if err == nil { // two hosts may each rotate a key that they shared, and the first stands
-				_, err = s.recordKey(ctx, loggedLeaf{hash: rotation.To, slot: new(receipt.SuccessorSlot(rotation.From)), signer: old})
-			}
-			switch {
-			case errors.Is(err, errTrailClosed):
-				err = fmt.Errorf("%s, sequence %d: the receipt is logged, but its rotation is not: %w", c.Chain.name(), rotation.Position, s.refusal(&record))
-				refused = append(refused, Outcome{Path: c.Path, State: Refused, Err: err})
-			case err != nil:
-				return refused, err
-			case from != rotation.From:
-				refused = append(refused, Outcome{Path: c.Path, State: Refused, Err: otherPredecessor(c.Chain, rotation, from)})
+// trail. A key has one successor, so the rotations that are in slots come first. It returns the refusals.
+func (s *Submitter) recordRotations(ctx context.Context, runs []*run) (refused []Outcome, err error) {
+	for _, inSlots := range []bool{true, false} {
+		for _, r := range runs {
+			for _, rotation := range r.Rotations {
+				at := int(rotation.Position - r.Leaves[0].Position)
+				if inSlots != (at < r.placed) || !inSlots && !s.unslotted[r.Leaves[at].Hash] {
+					continue
+				}
+				from, err := s.recordRotation(ctx, rotation, r.Leaves[at].Signer)
+				switch c := r.chain; {
+				case errors.Is(err, errTrailClosed):
+					refused = append(refused, c.aside(fmt.Errorf("%s, sequence %d: the receipt is logged, but its rotation is not: %w",
+						c.Chain.name(), rotation.Position, s.refusal(&loggedLeaf{signer: r.Leaves[at].Signer}))))
+				case err != nil:
+					return refused, err
+				case from != rotation.From:
+					refused = append(refused, c.aside(otherPredecessor(c.Chain, rotation, from)))
+				}
 			}
 		}
 	}
 	return refused, nil
 }
 
-// hasLogged reports that the chain's own receipt at a position is in its slot.
-func (s *Submitter) hasLogged(c *chain, position uint64) bool {
-	return c.slot != nil && position <= s.reached[c.slot(1)].Position && (c.Chain.Stopped == 0 || position < c.Chain.Stopped)
+var errRestarted = errors.New("the log holds an earlier chain with its id under another key of this issuer, as when a database is lost " +
+	"after a rotation. It is logged, but can never verify against this log: have the issuer use a new chain id")
+
+// warnOfRestarts finds the chains whose id their issuer had used under another key, which gives it other slots.
+func (s *Submitter) warnOfRestarts(ctx context.Context, runs []*run) error {
+	var slots []checkpoint.Hash
+	starts := map[*run][]checkpoint.Hash{}
+	for _, r := range runs {
+		if first := r.Leaves[0]; first.Position == 1 && r.placed > 0 && r.chain.Chain.First == 1 && first.Signer != nil {
+			for _, key := range s.trails.keysFor(&loggedLeaf{signer: first.Signer}) {
+				starts[r] = append(starts[r], receipt.ChainSlots(key.Fingerprint(), r.chain.Chain.ID)(1))
+			}
+			if len(starts[r]) > 1 {
+				slots = append(slots, starts[r]...)
+			}
+		}
+	}
+	if len(slots) == 0 {
+		return nil
+	}
+	filled, err := s.readSlots(ctx, slots)
+	for r, slots := range starts {
+		for _, slot := range slots {
+			if other, taken := filled[slot]; taken && other.index < filled[r.slot(1)].index {
+				r.chain.Warning = fmt.Errorf("%s: %w", r.chain.Chain.name(), errRestarted)
+			}
+		}
+	}
+	return err
+}
+
+// recordRotation returns the key that the log holds as the one before the new key.
+func (s *Submitter) recordRotation(ctx context.Context, rotation receipt.Rotation, old *checkpoint.PublicKey) (from checkpoint.Hash, err error) {
+	from, err = s.recordKey(ctx, loggedLeaf{hash: rotation.From, slot: new(receipt.PredecessorSlot(rotation.To)), signer: old})
+	if err == nil { // two hosts may each rotate a key that they shared, and the first stands
+		_, err = s.recordKey(ctx, loggedLeaf{hash: rotation.To, slot: new(receipt.SuccessorSlot(rotation.From)), signer: old})
+	}
+	return from, err
 }
 
 // recordKey returns the key that the log holds in a record's slot, which it fills if it is empty.

@@ -17,6 +17,8 @@ type single struct {
 	first uint64
 	// These say that the log lacked it until now, that its slot did, and that its trail did.
 	added, slotted, late bool
+	// refusal says why its trail does not take it.
+	refusal error
 }
 
 // placing has once each leaf of a batch's items that are not refused.
@@ -47,6 +49,9 @@ func (s *Submitter) submitSingles(ctx context.Context, outcomes []Outcome) ([]Ou
 			o.Warning = foreignHead(o.item, s.log)
 			s.ids.add(o)
 		}
+	}
+	if err == nil {
+		err = s.logRefused(ctx, outcomes)
 	}
 	return outcomes, err
 }

@@ -22,27 +22,27 @@ var errSecondHistory = errors.New("the log holds another receipt there, which wa
 type placement struct {
 	// Its index is never zero once it is in its slot.
 	loggedLeaf
-	chain *chain
-	leaf  *receipt.Leaf
+	run  *run
+	leaf *receipt.Leaf
 	// added says that the slot was empty, and late that only the trail lacked it.
 	added, late bool
 }
 
-// stopped reports that the chain was refused at this receipt or before it.
+// stopped reports that the run was stopped at this receipt or before it.
 func (p *placement) stopped() bool {
-	todo := p.chain.todo
+	todo := p.run.todo
 	return len(todo) == 0 || todo[len(todo)-1].Position < p.leaf.Position
 }
 
-// nextPlacements returns one request's worth of receipts, and the chains that may have more.
-func nextPlacements(chains []*chain) (batch []placement, rest []*chain) {
-	for i, c := range chains {
-		for j := range c.todo {
+// nextPlacements returns one request's worth of receipts, and the runs that may have more.
+func nextPlacements(runs []*run) (batch []placement, rest []*run) {
+	for i, r := range runs {
+		for j := range r.todo {
 			if len(batch) == wire.MaxAsked {
-				return batch, chains[i:]
+				return batch, runs[i:]
 			}
-			leaf := &c.todo[j]
-			batch = append(batch, placement{chain: c, leaf: leaf, loggedLeaf: loggedLeaf{hash: leaf.Hash, slot: new(c.slot(leaf.Position)), signer: leaf.Signer}})
+			leaf := &r.todo[j]
+			batch = append(batch, placement{run: r, leaf: leaf, loggedLeaf: loggedLeaf{hash: leaf.Hash, slot: new(r.slot(leaf.Position)), signer: leaf.Signer}})
 		}
 	}
 	return batch, nil
@@ -90,10 +90,10 @@ func (s *Submitter) fillSlots(ctx context.Context, batch []placement) error {
 
 func (s *Submitter) refuseConflict(p *placement) {
 	s.conflicts[*p.slot] = p.hash
-	p.chain.stop(p.leaf.Position, errSecondHistory)
+	p.run.stop(p.leaf.Position, errSecondHistory)
 }
 
-// appendToSlots goes on without a chain whose slot was taken since the lookup, or whose trail is refused.
+// appendToSlots goes on without a run whose slot was taken since the lookup, or whose trail is refused.
 func (s *Submitter) appendToSlots(ctx context.Context, due []*placement) error {
 	for {
 		due = slices.DeleteFunc(due, func(p *placement) bool { return p.stopped() || s.refuseClosed(p) })
@@ -113,34 +113,32 @@ func (s *Submitter) appendToSlots(ctx context.Context, due []*placement) error {
 // refuseClosed reports whether a receipt's trail is refused, and tells its chain.
 func (s *Submitter) refuseClosed(p *placement) bool {
 	err := s.refusal(&p.loggedLeaf)
-	switch {
+	switch c := p.run.chain; {
 	case err == nil:
 	case p.added:
-		p.chain.stop(p.leaf.Position, err)
-	case p.chain.unentered == nil:
-		p.chain.unentered = fmt.Errorf("%s, sequence %d: the receipt is logged, but %w", p.chain.Chain.name(), p.leaf.Position, err)
+		p.run.stop(p.leaf.Position, nil)
+	case c.unentered == nil:
+		c.unentered = fmt.Errorf("%s, sequence %d: the receipt is logged, but %w", c.Chain.name(), p.leaf.Position, err)
 	}
 	return err != nil
 }
 
-// record moves each chain past its receipts that are now in their slots.
+// record moves each run past its receipts that are now in their slots.
 func (s *Submitter) record(ctx context.Context, placed []placement) error {
 	leaves := make([]loggedLeaf, len(placed))
 	for i, p := range placed {
 		leaves[i] = p.loggedLeaf
-		c := p.chain
-		if c.Chain.First == 0 {
-			c.Chain.First = p.leaf.Position
+		r, c := p.run, p.run.chain
+		c.Chain.include(p.leaf.Position, p.added, p.late && !s.trails.absent && !s.trails.refuses(&p.loggedLeaf))
+		if c.Index = p.index; r.placed > 0 {
+			delete(s.reached, placeOf(r.Leaves[r.placed-1]))
 		}
-		if p.added {
-			c.Chain.Added++
-		} else if p.late && !s.trails.absent && !s.trails.refuses(&p.loggedLeaf) {
-			c.Chain.Entered++
+		r.todo, r.placed = r.todo[1:], r.placed+1
+		if (i == len(placed)-1 || placed[i+1].run != r) && len(r.Slots) > 0 { // lines have no links to resume by
+			s.reached[placeOf(*p.leaf)] = r.slot(1)
 		}
-		c.todo, c.Chain.Last, c.Index = c.todo[1:], p.leaf.Position, p.index
-		if i == len(placed)-1 || placed[i+1].chain != c {
-			s.reached[c.slot(1)] = *p.leaf
-		}
+		delete(s.unslotted, p.hash)
+		s.backlog.drop(p.hash)
 	}
 	return s.finish(ctx, leaves)
 }

@@ -24,7 +24,7 @@ const (
 	Logged State = iota
 	// Known means that it did.
 	Known
-	// Refused means that the item fails its checks, or contradicts the log.
+	// Refused means that the item fails its checks, or contradicts the log. What a trusted key signed is logged all the same.
 	Refused
 	// Unreadable means that the file is missing or damaged.
 	Unreadable
@@ -32,7 +32,7 @@ const (
 	PassedOver
 )
 
-// Outcome has the Index of the item's own leaf, or the Err that kept it out of the log.
+// Outcome has the Index of the item's own leaf, or the Err for which it is refused.
 type Outcome struct {
 	Path  string
 	State State
@@ -42,9 +42,11 @@ type Outcome struct {
 	Slotted bool
 	// Entered says that a Known item, or a part of it, has now been entered in its signer's trail.
 	Entered bool
+	// InLog says that a Refused item which is no chain of receipts is in the log all the same.
+	InLog bool
 	// Warning says why an item that is logged can never verify against this log.
 	Warning error
-	// Chain is nil unless the item is one. A refused chain may be logged in part.
+	// Chain is nil unless the item is one.
 	Chain *Chain
 
 	item receipt.Item
@@ -80,8 +82,11 @@ type Submitter struct {
 	trails  trails
 	// witnesses is nil unless leaves must be witnessed.
 	witnesses *witnessing
-	// reached has the newest receipt that is known to be in its slot, by its chain's first slot.
-	reached map[checkpoint.Hash]receipt.Leaf
+	// reached has, for the newest receipt of each run that is known to be in its slot, its chain's first slot.
+	reached map[place]checkpoint.Hash
+	// unslotted has the chained receipts that are logged, and are not known to be in a slot.
+	unslotted map[checkpoint.Hash]bool
+	backlog   backlog
 	// conflicts has, by slot, a receipt whose place the log has given to another.
 	conflicts map[checkpoint.Hash]checkpoint.Hash
 	// records has, by slot, the keys that the log holds for rotations.
@@ -95,10 +100,10 @@ type Submitter struct {
 // New contacts the log.
 func New(ctx context.Context, log *client.Client, config Config) (*Submitter, error) {
 	s := &Submitter{
-		client: log, issuers: config.Issuers, proofs: config.Proofs, retry: config.Retry, clock: clock.OrSystem(config.Clock),
-		opener: proofdir.NewOpener(), reached: map[checkpoint.Hash]receipt.Leaf{}, conflicts: map[checkpoint.Hash]checkpoint.Hash{},
-		records: map[checkpoint.Hash]checkpoint.Hash{}, ids: ids{}, trails: newTrails(config.Issuers), note: config.Note,
-		linesDone: map[uint64]linesDone{},
+		client: log, proofs: config.Proofs, retry: config.Retry, clock: clock.OrSystem(config.Clock),
+		opener: proofdir.NewOpener(), reached: map[place]checkpoint.Hash{}, conflicts: map[checkpoint.Hash]checkpoint.Hash{},
+		records: map[checkpoint.Hash]checkpoint.Hash{}, ids: ids{}, trails: newTrails(), note: config.Note,
+		unslotted: map[checkpoint.Hash]bool{}, backlog: newBacklog(), linesDone: map[uint64]linesDone{},
 	}
 	if s.note == nil {
 		s.note = func(string) {}
@@ -106,18 +111,30 @@ func New(ctx context.Context, log *client.Client, config Config) (*Submitter, er
 	if s.retry == nil {
 		s.retry = func(exchange func() error) error { return exchange() }
 	}
-	// Who signed a receipt's tree heads is not checked: they may be any log's.
-	s.issuers.TrustHead = func(receipt.Leaf) receipt.HeadTrust { return receipt.HeadTrust{} }
 	if err := s.updateKeys(ctx); err != nil {
 		return nil, err
 	}
+	if err := s.Trust(config.Issuers); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Trust replaces the Issuers of the [Config].
+func (s *Submitter) Trust(issuers receipt.Options) error {
+	s.issuers, s.trails.issuers = issuers, receipt.NewIssuers(issuers)
+	// Who signed a receipt's tree heads is not checked: they may be any log's.
+	s.issuers.TrustHead = func(receipt.Leaf) receipt.HeadTrust { return receipt.HeadTrust{} }
 	for _, key := range s.log.Keys {
 		if slices.Contains(s.issuerKeys(), key) {
-			return nil, fmt.Errorf("%w: its key %s is also an issuer's, so it would add nothing to the issuer's word",
+			return fmt.Errorf("%w: its key %s is also an issuer's, so it would add nothing to the issuer's word",
 				client.ErrCheckFailed, printable.Short(key.ID()))
 		}
 	}
-	return s, nil
+	if s.witnesses != nil {
+		s.witnesses.quorum = s.witnesses.quorum.Excluding(s.issuerKeys()...)
+	}
+	return nil
 }
 
 // updateKeys takes up any handover that the client has met. It must run between
@@ -170,6 +187,7 @@ func (s *Submitter) Submit(ctx context.Context, batch []intake.File) ([]Outcome,
 		lines, err = s.submitLines(ctx, lines)
 		outcomes = append(outcomes, lines...)
 	}
+	s.backlog.keepRefused(outcomes)
 	return append(passed, outcomes...), cmp.Or(err, s.client.Remember(context.WithoutCancel(ctx)))
 }
 

@@ -3,13 +3,13 @@ package submit
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"net/http"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/receipt"
@@ -52,10 +52,9 @@ type trailPart struct {
 	indexes     map[checkpoint.Hash]uint64
 }
 
-func newTrails(options receipt.Options) trails {
+func newTrails() trails {
 	return trails{
-		issuers: receipt.NewIssuers(options), ids: map[checkpoint.PublicKey]checkpoint.Trail{},
-		read: map[checkpoint.Trail]*trailPart{}, closed: map[checkpoint.PublicKey]bool{},
+		ids: map[checkpoint.PublicKey]checkpoint.Trail{}, read: map[checkpoint.Trail]*trailPart{}, closed: map[checkpoint.PublicKey]bool{},
 	}
 }
 
@@ -104,7 +103,7 @@ func (s *Submitter) refusal(leaf *loggedLeaf) error {
 	if !s.trails.refuses(leaf) {
 		return nil
 	}
-	return fmt.Errorf("the log does not let this token add to the trail of %s (403): either that trail is bound to another token, "+
+	return remedy.Reword(errTrailClosed, "the log does not let this token add to the trail of %s (403): either that trail is bound to another token, "+
 		"or this token is bound to other keys. Use a token for this key, which the log's operator makes with: logctl admin mint TENANT --issuer-key FILE",
 		receipt.SignerName(s.issuers, *leaf.signer))
 }

@@ -61,9 +61,17 @@ func (s *Submitter) relistWitnesses(ctx context.Context) error {
 	return err
 }
 
+// UnwitnessedLeaves counts the leaves that are without their quorum.
+func (s *Submitter) UnwitnessedLeaves() int {
+	if s.witnesses == nil {
+		return 0
+	}
+	return len(s.witnesses.missed)
+}
+
 // Unwitnessed returns an error if any leaf so far was left without its quorum.
 func (s *Submitter) Unwitnessed() error {
-	if s.witnesses == nil || len(s.witnesses.missed) == 0 {
+	if s.UnwitnessedLeaves() == 0 {
 		return nil
 	}
 	return fmt.Errorf("%s %w", printable.Count(len(s.witnesses.missed), "leaf is", "leaves are"), s.witnesses.cause)

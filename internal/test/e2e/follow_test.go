@@ -180,8 +180,10 @@ func TestFollowWaitsOutAnOutageWithOneMessage(t *testing.T) {
 		before := s.requests.Load()
 		eventually(t, "it has tried again", func() bool { return s.requests.Load() > before+5 })
 	}
-	follower := s.follow("chain.jsonl --issuer-key issuer.pub")
+	follower := s.follow("chain.jsonl --issuer-key issuer.pub --listen 127.0.0.1:0")
 	awaitRetries()
+	follower.url = follower.await(`/ready at (\S+)\n`)
+	follower.wantRefusal("/ready", "", http.StatusServiceUnavailable, "the log does not answer")
 	s.startLog("")
 	follower.await("following")
 	follower.wantPrinted(1, "cannot reach the log")
@@ -269,7 +271,7 @@ func TestFollowWaitsForHalfWrittenFiles(t *testing.T) {
 	}
 }
 
-func TestFollowReportsASecondHistoryOnceAndGoesOn(t *testing.T) {
+func TestFollowLogsAndReportsASecondHistory(t *testing.T) {
 	s := newFollowScene(t)
 	s.startLog("")
 	demo, other := chaintest.New("demo", s.key).Add(8), chaintest.New("other", s.key)
@@ -285,12 +287,14 @@ func TestFollowReportsASecondHistoryOnceAndGoesOn(t *testing.T) {
 	before := s.sent.Load()
 	db.Append(t, rewritten.Add(1).Receipts[406], other.Add(1).Receipts[400])
 	follower.await(`chain other, sequence 401\)`)
-	if sent := s.sent.Load() - before; sent > 1000 {
+	if sent := s.sent.Load() - before; sent > 1500 {
 		t.Errorf("two new receipts cost %d bytes of requests", sent)
 	}
-	follower.terminate(1, "1 refused")
-	follower.wantPrinted(1, "chain demo")
-	s.wantExactly(slices.Concat(demo.Receipts, other.Receipts))
+	follower.terminate(1, "(chain demo, sequence 407, 1 without a slot)", "401 receipts are logged without a slot", "2 refused")
+	if got, want := len(s.log.leaves()), 3*(8+401)+2*401; got != want {
+		t.Errorf("the log has %d leaves, want %d", got, want)
+	}
+	s.run("logctl verify first.jsonl --issuer-key issuer.pub --log-url "+s.front, 0)
 }
 
 func TestFollowJoinsFilesThatComeOutOfOrder(t *testing.T) {
@@ -316,7 +320,7 @@ func TestFollowJoinsFilesThatComeOutOfOrder(t *testing.T) {
 	deliver(4, 6) // the last pass logs these, if no earlier one has
 	follower.terminate(1)
 	follower.wantPrinted(1, "receipts are missing")
-	s.wantExactly(chain.Receipts)
+	s.run("logctl verify in --complete --issuer-key issuer.pub --log-url "+s.front, 0)
 }
 
 func TestFollowKeepsWitnessedProofsAfterTheWitnessesReturn(t *testing.T) {

@@ -34,6 +34,17 @@ func (c *Collector) Chains() []format.Item {
 	return items
 }
 
+// Trust adds the keys of options to those that the collector has. The next call of Chains returns every chain.
+func (c *Collector) Trust(options format.Options) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.keys.add(options)
+	c.lineage = nil
+	for _, g := range c.groups {
+		c.revise(g)
+	}
+}
+
 // settle brings the changed groups up to date, and with them all that they bear on.
 func (c *Collector) settle(maySplit bool) {
 	if c.keys.hasIssuer() {
@@ -74,6 +85,7 @@ func (c *Collector) item(g *group, w *walk, handovers []located) format.Item {
 			Paths:     slices.Sorted(maps.Keys(w.paths)),
 			Slots:     w.slotCandidates(),
 			Linked:    maps.Clone(w.linked),
+			Runs:      w.runs(c.lineage, report.found),
 			Ending:    report.ending(),
 			Rotations: slices.Clip(w.rotations),
 			Retired:   report.retired,

@@ -16,7 +16,7 @@ type key struct {
 	public      checkpoint.PublicKey
 	fingerprint checkpoint.Hash
 	// isIssuer marks an issuer key. Any other is trusted only through a rotation.
-	isIssuer bool
+	isIssuer, isGiven bool
 	// index is its place among a keyring's known keys.
 	index int32
 }
@@ -28,7 +28,7 @@ func newKey(public checkpoint.PublicKey) *key {
 // keyring holds the keys that were given, and those that rotations have named.
 type keyring struct {
 	issuer, earlier []checkpoint.PublicKey
-	// given has the issuer keys and then the earlier ones. It is empty without an issuer key.
+	// given has the issuer keys and the earlier ones. It is empty without an issuer key.
 	given []*key
 	// known has those and then each successor, trusted or not. It only grows.
 	known []*key
@@ -38,20 +38,22 @@ type keyring struct {
 }
 
 func newKeyring(options format.Options) *keyring {
-	ring := &keyring{
-		issuer:  slices.Clone(options.IssuerKeys),
-		earlier: slices.Clone(options.EarlierIssuerKeys),
-		all:     map[checkpoint.PublicKey]*key{},
-		related: keySets{},
+	ring := &keyring{all: map[checkpoint.PublicKey]*key{}, related: keySets{}}
+	ring.add(options)
+	return ring
+}
+
+func (ring *keyring) add(options format.Options) {
+	ring.issuer, ring.earlier = append(ring.issuer, options.IssuerKeys...), append(ring.earlier, options.EarlierIssuerKeys...)
+	if !ring.hasIssuer() {
+		return
 	}
-	for _, public := range slices.Concat(ring.issuer, ring.earlier) {
-		if ring.hasIssuer() && ring.all[public] == nil {
-			k := ring.intern(newKey(public))
-			k.isIssuer = slices.Contains(ring.issuer, public)
-			ring.given = append(ring.given, k)
+	for i, public := range slices.Concat(options.IssuerKeys, options.EarlierIssuerKeys) {
+		k := ring.intern(newKey(public))
+		if k.isIssuer = k.isIssuer || i < len(options.IssuerKeys); !k.isGiven {
+			k.isGiven, ring.given = true, append(ring.given, k)
 		}
 	}
-	return ring
 }
 
 // hasIssuer reports that there are keys to check signatures with.

@@ -6,7 +6,7 @@
 // it (signers.go), and only a small record is kept (record.go), with the names of what no
 // signature covers (unsigned.go). The records of one chain id are then sorted and split
 // by key (group.go), and walked once for the chain rules (walk.go). Keys (lineage.go)
-// and ids (ids.go) are judged across all chains.
+// and ids (ids.go) are judged across all chains. A chain that is not in one piece is also cut into runs (runs.go).
 package agentreceipts
 
 import (

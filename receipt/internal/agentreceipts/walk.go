@@ -18,6 +18,7 @@ type walk struct {
 	gained bool
 
 	first, last *record
+	records     []*record
 	leaves      []format.Leaf
 	slots       func(uint64) checkpoint.Hash // nil unless the first key is known
 	linked      map[uint64]checkpoint.Hash
@@ -65,7 +66,7 @@ func (w *walk) extend(records []*record) {
 			w.slots = format.Slots(Format, w.first.signer.fingerprint, w.id)
 		}
 	}
-	w.leaves = slices.Grow(w.leaves, len(records))
+	w.records, w.leaves = append(w.records, records...), slices.Grow(w.leaves, len(records))
 	for _, r := range records {
 		w.gained = w.gained || r.flags&reported == 0
 		r.flags |= reported
@@ -109,10 +110,15 @@ func (w *walk) step(r *record) {
 	}
 }
 
-func (w *walk) addLeaf(r *record) {
+func (r *record) leaf() format.Leaf {
 	leaf, labels := format.DigestLeaf(r.hash), r.labels.Value()
 	leaf.Position, leaf.Time, leaf.ActionTime, leaf.BadTime = r.position, r.issued.time(), r.acted.time(), labels.badTime
 	leaf.Tool, leaf.Outcome = labels.tool, labels.outcome
+	return leaf
+}
+
+func (w *walk) addLeaf(r *record) {
+	leaf := r.leaf()
 	if w.slots != nil {
 		leaf.Slot = new(w.slots(r.position))
 	}
@@ -223,12 +229,5 @@ func (w *walk) slotCandidates() (slots []func(uint64) checkpoint.Hash) {
 	if len(w.keyRuns) == 0 {
 		return nil
 	}
-	likeliest := w.keyRuns[0].key
-	slots = append(slots, format.Slots(Format, likeliest.fingerprint, w.id))
-	for _, k := range w.keys.given {
-		if k != likeliest {
-			slots = append(slots, format.Slots(Format, k.fingerprint, w.id))
-		}
-	}
-	return slots
+	return w.slotsUnder(w.keyRuns[0].key, w.keys.given)
 }

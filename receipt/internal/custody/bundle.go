@@ -106,7 +106,7 @@ func (b *bundle) findSigners(issuers []checkpoint.PublicKey) {
 		return
 	}
 	if _, key, err := b.dsse.Open(issuers...); err == nil {
-		b.opened, b.leaf.Signer = opened{issuers, key}, &key
+		b.opened, b.leaf.Signer, b.leaf.Padded = opened{issuers, key}, &key, b.padded
 	}
 }
 

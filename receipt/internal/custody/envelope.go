@@ -2,6 +2,7 @@ package custody
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,6 +29,8 @@ type envelope struct {
 	payload              jsjson.Value
 	shapeErr, payloadErr error
 	opened               opened
+	// padded says that it has more than one signature and DSSE's members, or another spelling of them.
+	padded bool
 }
 
 // opened is the key that was found to have signed, among some. It spares checking the signature twice.
@@ -48,6 +51,8 @@ func readEnvelope(v jsjson.Value) envelope {
 		e.payloadErr = fmt.Errorf("%w: its payload is not base64", err)
 		return e
 	}
+	e.padded = !v.HasOnly(envelopeMembers...) || len(e.dsse.Signatures) != 1 || !v.Get("signatures").Index(0).HasOnly("keyid", "sig") ||
+		!isPlainBase64(e.dsse.Payload) || !isPlainBase64(e.dsse.Signatures[0].Sig)
 	payload, repeats, err := jsjson.ParseWithRepeats(string(text))
 	switch {
 	case err != nil:
@@ -58,6 +63,11 @@ func readEnvelope(v jsjson.Value) envelope {
 		e.payload = payload
 	}
 	return e
+}
+
+func isPlainBase64(text string) bool {
+	data, err := base64.StdEncoding.Strict().DecodeString(text)
+	return err == nil && len(text) == base64.StdEncoding.EncodedLen(len(data))
 }
 
 // readDSSE returns an error that reads on from the envelope's name, as in "treeHead has no payload text".

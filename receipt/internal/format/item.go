@@ -61,6 +61,9 @@ type Chain struct {
 	Slots []func(position uint64) checkpoint.Hash
 	// Linked has, by position, the leaf of each receipt that is not here although the next one is, and links to it.
 	Linked map[uint64]checkpoint.Hash
+	// Runs is nil unless some of the leaves lack a trusted signature, or do not follow from the one before.
+	// It then has each receipt that a trusted key signed, which may be none, ordered by where the runs start.
+	Runs []Run
 	// Ending is "complete", "interrupted" or "unknown".
 	Ending string
 
@@ -74,6 +77,16 @@ type Chain struct {
 	Lone bool
 	// Damaged says that a part of one of its files could not be read, and may have held more of it.
 	Damaged bool
+}
+
+// Run is receipts of one chain, each of which is the only one to link to the one before under the key in force.
+type Run struct {
+	Leaves []Leaf
+	// Slots are as a [Chain]'s. There are none if the first receipt has no right to its place.
+	Slots []func(position uint64) checkpoint.Hash
+	// Linked is the leaf that the first receipt links to, or zero.
+	Linked    checkpoint.Hash
+	Rotations []Rotation
 }
 
 // Rotation is an issuer's change of key. From and To are fingerprints: the SHA-256 of a key's 32 bytes.
@@ -102,6 +115,8 @@ type Leaf struct {
 	// Signer is the issuer key under which the leaf's own signature verified as it was read, or nil.
 	// In a chain it is the key in force, which may be one that an issuer key rotated to or from.
 	Signer *checkpoint.PublicKey
+	// Padded says that the leaf also covers something that anyone could have added to what Signer made.
+	Padded bool
 	// Tool and Outcome are what the receipt says of its call, cut after 200 bytes: without a Signer, only
 	// a claim. Either may be empty. Escape them before showing them.
 	Tool, Outcome string
