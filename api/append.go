@@ -99,11 +99,7 @@ func (s *logServer) appendOne(w http.ResponseWriter, r *http.Request) error {
 	if placed.Positions != nil {
 		position = placed.Positions[0]
 	}
-	index := placed.Indexes[0]
-	if position > 0 && asked.entries[0].Slot != nil && index >= 2 {
-		return s.writeProof(w, r, placed.View, position, index, index-2)
-	}
-	return s.writeProof(w, r, placed.View, position, index)
+	return s.writeProof(w, r, placed.View, placed.Indexes[0], position)
 }
 
 func (s *logServer) appendBatch(w http.ResponseWriter, r *http.Request) error {
@@ -122,7 +118,7 @@ func (s *logServer) appendBatch(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if asked.proofs {
-		return s.writeBatchProofs(w, r, placed)
+		return s.writeBatchProofs(w, r, placed, asked.entries[0].Slot != nil)
 	}
 	return writeJSON(w, wire.Batch{Indexes: placed.Indexes, Positions: placed.Positions, Head: wire.HeadOf(placed.View.SignedHead)})
 }

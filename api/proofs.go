@@ -66,7 +66,7 @@ func (s *logServer) proof(w http.ResponseWriter, r *http.Request) error {
 	if cosigned := s.cosigned(); cosigned != nil && indexes[0] < cosigned.Tree.Size && (!r.URL.Query().Has("size") || cosigned.Tree == view.Tree) {
 		view = cosigned
 	}
-	return s.writeProof(w, r, view, 0, indexes[0])
+	return s.writeProof(w, r, view, indexes[0], 0)
 }
 
 // viewAsked returns the view of the size in the query, or else the newest.

@@ -75,9 +75,9 @@ func (e *headEncoder) encode(view *tlog.View) []byte {
 var proofBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // writeProof answers with a [wire.Proof]. Every append waits for it, so it is
-// written without reflection. indexes are the leaf's and, if it is to be proved, its marker's.
-func (s *logServer) writeProof(w http.ResponseWriter, r *http.Request, view *tlog.View, position uint64, indexes ...uint64) error {
-	proofs, err := view.Inclusions(r.Context(), indexes...)
+// written without reflection.
+func (s *logServer) writeProof(w http.ResponseWriter, r *http.Request, view *tlog.View, index, position uint64) error {
+	proofs, err := view.Inclusions(r.Context(), index)
 	if err != nil {
 		return err
 	}
@@ -86,9 +86,6 @@ func (s *logServer) writeProof(w http.ResponseWriter, r *http.Request, view *tlo
 	body := appendInclusion(append((*buffer)[:0], `{"inclusion":`...), proofs[0])
 	if position > 0 {
 		body = strconv.AppendUint(append(body, `,"position":`...), position, 10)
-	}
-	if len(proofs) > 1 {
-		body = appendInclusion(append(body, `,"markerInclusion":`...), proofs[1])
 	}
 	body = append(append(body, ','), s.heads.encode(view)[len("{"):]...)
 	body = append(body, '\n')
@@ -115,9 +112,17 @@ const proofsPerWrite = 64
 
 // writeBatchProofs answers with a wire.Batch that has inclusions. They are twenty times
 // the size of the request, so they are made only as fast as the client reads them.
-func (s *logServer) writeBatchProofs(w http.ResponseWriter, r *http.Request, placed tlog.Placed) error {
+func (s *logServer) writeBatchProofs(w http.ResponseWriter, r *http.Request, placed tlog.Placed, firstHasSlot bool) error {
 	view, indexes := placed.View, placed.Indexes
-	body, _ := json.Marshal(wire.Batch{Indexes: indexes, Positions: placed.Positions}) // numbers always encode
+	start := wire.Batch{Indexes: indexes, Positions: placed.Positions}
+	if firstHasSlot && placed.Positions != nil && placed.Positions[0] > 0 && indexes[0] >= 2 {
+		marker, err := view.Inclusions(r.Context(), indexes[0]-2)
+		if err != nil {
+			return err
+		}
+		start.Marker = &marker[0]
+	}
+	body, _ := json.Marshal(start) // numbers and hashes always encode
 	body = append(body[:len(body)-len("}")], `,"inclusions":[`...)
 	end := fmt.Appendf(nil, "],%s\n", s.heads.encode(view)[len("{"):])
 	length := len(body) + inclusionsBytes(indexes, view.Tree.Size) + len(end)

@@ -70,10 +70,8 @@ func (c *Client) appendBy(ctx context.Context, entry Entry, send func(*session) 
 	if err != nil {
 		return Proof{}, err
 	}
-	first, whole := proof.Inclusion, provesEntry(entry, proof, answer)
-	if whole {
-		first = *answer.Marker
-	} else if entry.Slot != nil {
+	first := proof.Inclusion
+	if entry.Slot != nil {
 		if first, err = s.proveSlot(ctx, entry, proof); err != nil {
 			return Proof{}, err
 		}
@@ -83,29 +81,11 @@ func (c *Client) appendBy(ctx context.Context, entry Entry, send func(*session) 
 	}
 	if entry.Trail != nil {
 		proof.Position = answer.Position
-	}
-	if entry.Trail != nil && !whole {
 		if err := s.provePosition(ctx, entry, proof); err != nil {
 			return Proof{}, err
 		}
 	}
 	return proof, nil
-}
-
-// provesEntry reports that an answer by itself shows the marker and the slot before the proved leaf.
-// The slot lies between the two, so it is the first sibling of one of them.
-func provesEntry(entry Entry, leaf Proof, answer wire.Proof) bool {
-	if entry.Slot == nil || entry.Trail == nil || answer.Marker == nil || answer.Position == 0 || answer.Position > checkpoint.MaxPosition {
-		return false
-	}
-	marker := checkpoint.Marker{Trail: checkpoint.TrailOf(*entry.Trail), Position: answer.Position, Slotted: true}
-	if leaf.Head.Tree.VerifyInclusion(marker.Hash(), *answer.Marker) != nil || marker.LeafIndex(answer.Marker.LeafIndex) != leaf.Inclusion.LeafIndex {
-		return false
-	}
-	if leaf.Inclusion.LeafIndex%2 == 1 {
-		return leaf.Inclusion.Hashes[0] == *entry.Slot
-	}
-	return answer.Marker.Hashes[0] == *entry.Slot
 }
 
 // proveSlot checks that the slot lies right before the proved leaf, and returns
@@ -165,6 +145,7 @@ func (s *session) appendBatch(ctx context.Context, entries []Entry) ([]Placed, e
 	for i, entry := range entries {
 		body.Leaves[i] = entry.wire()
 	}
+	body.Proofs = len(entries) <= few && !slices.ContainsFunc(entries, func(e Entry) bool { return e.Slot == nil || e.Trail == nil })
 	floor := s.seen.newest()
 	answer, err := remote.Ask[wire.Batch](ctx, s.server, remote.Request{Route: "append-batch", JSON: body, WithToken: true})
 	if err != nil {
@@ -176,6 +157,9 @@ func (s *session) appendBatch(ctx context.Context, entries []Entry) ([]Placed, e
 	}
 	if len(answer.Indexes) != len(entries) {
 		return nil, trust.Failedf("the log gave %d indexes for %d leaves", len(answer.Indexes), len(entries))
+	}
+	if placed := provedRun(head.Tree, entries, answer); placed != nil {
+		return placed, s.recordCurrent(ctx, head, floor, answer.Marker)
 	}
 	if err := s.recordCurrent(ctx, head, floor, nil); err != nil {
 		return nil, err
@@ -194,6 +178,30 @@ func (s *session) appendBatch(ctx context.Context, entries []Entry) ([]Placed, e
 		return nil, err
 	}
 	return s.withPositions(ctx, head.Tree, entries, answer)
+}
+
+// provedRun returns the entries' places if the answer alone proves each marker, slot and leaf, as it does for
+// new entries. So an issuer who waits on each receipt of a chain waits for one request.
+func provedRun(tree checkpoint.Tree, entries []Entry, answer wire.Batch) (placed []Placed) {
+	if answer.Marker == nil || len(answer.Positions) != len(entries) || len(answer.Inclusions) != len(entries) {
+		return nil
+	}
+	var run []checkpoint.Hash
+	for i, entry := range entries {
+		position := answer.Positions[i]
+		if entry.Slot == nil || entry.Trail == nil || position == 0 || position > checkpoint.MaxPosition {
+			return nil
+		}
+		marker := checkpoint.Marker{Trail: checkpoint.TrailOf(*entry.Trail), Position: position, Slotted: true}
+		placed = append(placed, Placed{Index: marker.LeafIndex(answer.Marker.LeafIndex + uint64(len(run))), Position: position})
+		if run = append(run, marker.Hash(), *entry.Slot, entry.Leaf); placed[i].Index != answer.Indexes[i] {
+			return nil
+		}
+	}
+	if !trust.HasRun(tree, run, *answer.Marker, answer.Inclusions[len(entries)-1]) {
+		return nil
+	}
+	return placed
 }
 
 // withPositions adds checked positions to an answer's indexes, which are checked already.

@@ -97,39 +97,49 @@ func TestAMarkerThatTheProofShowsCostsNoRequest(t *testing.T) {
 	}
 }
 
-func TestASlottedEntryIsProvedByItsAnswerAlone(t *testing.T) {
+func TestAFewSlottedEntriesAreProvedByTheirAnswerAlone(t *testing.T) {
 	s := newSite(t, 0)
 	c := s.connect(t, client.Config{})
 	check(t, errOf(c.Head(t.Context())))
 	var requests atomic.Int64
-	s.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		requests.Add(1)
-		s.log.ServeHTTP(w, r)
-	}))
-	const appends = 100 // every alignment, and past the first tile
-	for n := range appends {
-		if proof, err := c.Append(t.Context(), inTrail(slotted(1000+n, n))); err != nil || proof.Position != uint64(n+1) {
-			t.Fatalf("append %d has position %d (%v)", n, proof.Position, err)
+	s.serve(count(s.log, "", &requests))
+	const batches = 60 // every alignment, and past the first tile
+	n := 0
+	for i := range batches {
+		var batch []client.Entry
+		var want []client.Placed
+		for range 1 + i%3 {
+			batch, want = append(batch, inTrail(slotted(1000+n, n))), append(want, client.Placed{Index: uint64(3*n + 2), Position: uint64(n + 1)})
+			n++
+		}
+		if placed, err := c.PlaceBatch(t.Context(), batch); err != nil || !slices.Equal(placed, want) {
+			t.Fatalf("batch %d gives %v (%v), want %v", i, placed, err, want)
 		}
 	}
-	if requests.Load() != appends {
-		t.Errorf("%d appends took %d requests", appends, requests.Load())
+	if requests.Load() != batches {
+		t.Errorf("%d batches took %d requests", batches, requests.Load())
 	}
 }
 
 func TestAnEntryThatTheLogChangedIsNotTakenAsProved(t *testing.T) {
-	sent := inTrail(slotted(20, 10))
-	for size := range 2 { // the slot is the sibling of the marker, then of the leaf
-		for words, changed := range map[string]checkpoint.Hash{"its slot is not right before it": *sent.Slot, "does not have it there": *sent.Trail} {
+	sent := []client.Entry{inTrail(slotted(20, 10)), inTrail(slotted(21, 11))}
+	sent[1].Trail = new(naivetree.Leaf(31))
+	for size := range 4 {
+		for _, changed := range []checkpoint.Hash{*sent[0].Trail, *sent[0].Slot, sent[0].Leaf, *sent[1].Trail, *sent[1].Slot, sent[1].Leaf} {
 			s := newSite(t, size)
-			s.serve(divert(s.log, "/append", func(w http.ResponseWriter, r *http.Request) {
+			s.serve(divert(s.log, "/append-batch", func(w http.ResponseWriter, r *http.Request) {
 				body, _ := io.ReadAll(r.Body)
 				r.Body = io.NopCloser(strings.NewReader(strings.Replace(string(body), changed.String(), naivetree.Leaf(99).String(), 1)))
 				s.log.ServeHTTP(w, r)
 			}))
-			if err := errOf(s.connect(t, client.Config{}).Append(t.Context(), sent)); !errors.Is(err, client.ErrCheckFailed) || !strings.Contains(err.Error(), words) {
-				t.Errorf("after %d leaves: got %v, want %q", size, err, words)
+			if err := errOf(s.connect(t, client.Config{}).AppendBatch(t.Context(), sent)); !errors.Is(err, client.ErrCheckFailed) {
+				t.Errorf("after %d leaves, with %v changed: got %v", size, changed, err)
 			}
 		}
 	}
+	s := newSite(t, 3)
+	tell(t, s, "/append-batch", func(c *client.Client) error { return errOf(c.AppendBatch(t.Context(), sent)) }, map[string]lie[wire.Batch]{
+		"another index":    {func(a *wire.Batch) { a.Indexes[0]++ }, "index"},
+		"another position": {func(a *wire.Batch) { a.Positions[1]++ }, "does not have it there"},
+	})
 }

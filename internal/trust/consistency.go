@@ -88,18 +88,36 @@ func WithOldRoot(prefix checkpoint.Tree, consistency []checkpoint.Hash) []checkp
 	return consistency
 }
 
-// BeginsWith reports whether a verified inclusion proof shows that its tree starts
-// with prefix. The siblings to the left of a leaf are the perfect subtrees that make
-// up all before it, so an issuer that appends alone needs no consistency proof.
-func BeginsWith(p checkpoint.Inclusion, prefix checkpoint.Tree) bool {
+// subtreesBefore returns the siblings to the left of a leaf, which are the perfect subtrees that make up all before it.
+func subtreesBefore(p checkpoint.Inclusion) (left []checkpoint.Hash) {
 	// Below this level a sibling lies on either side; above it, always on the left.
 	inner := bits.Len64(p.LeafIndex ^ (p.TreeSize - 1))
-	var left []checkpoint.Hash
 	for level, sibling := range slices.Backward(p.Hashes) {
 		if level >= inner || p.LeafIndex>>level&1 == 1 {
 			left = append(left, sibling)
 		}
 	}
+	return left
+}
+
+// HasRun reports whether the proofs of the first and the last of leaves show that tree has them all, in a row.
+func HasRun(tree checkpoint.Tree, leaves []checkpoint.Hash, first, last checkpoint.Inclusion) bool {
+	end := len(leaves) - 1
+	if tree.VerifyInclusion(leaves[0], first) != nil || tree.VerifyInclusion(leaves[end], last) != nil || last.LeafIndex != first.LeafIndex+uint64(end) {
+		return false
+	}
+	before, err := checkpoint.ResumeTree(first.LeafIndex, subtreesBefore(first))
+	if err != nil {
+		return false
+	}
+	before.Add(leaves[:end]...)
+	return slices.Equal(before.Subtrees(), subtreesBefore(last))
+}
+
+// BeginsWith reports whether a verified inclusion proof shows that its tree starts
+// with prefix. So an issuer that appends alone needs no consistency proof.
+func BeginsWith(p checkpoint.Inclusion, prefix checkpoint.Tree) bool {
+	left := subtreesBefore(p)
 	// Dropping the smallest subtree clears the lowest set bit of the size.
 	for size := p.LeafIndex; size > 0; size, left = size&(size-1), left[:len(left)-1] {
 		if size == prefix.Size {

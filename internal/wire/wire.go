@@ -60,8 +60,6 @@ type Proof struct {
 	Inclusion checkpoint.Inclusion `json:"inclusion"`
 	// Position is the leaf's in its trail, for an append that has one.
 	Position uint64 `json:"position,omitempty"`
-	// Marker, for an append with a trail and a slot, proves the leaf two places earlier. That is the marker, if the entry was new.
-	Marker *checkpoint.Inclusion `json:"markerInclusion,omitempty"`
 	Head
 }
 
@@ -69,7 +67,10 @@ type Proof struct {
 type Batch struct {
 	Indexes []uint64 `json:"indexes"`
 	// Positions has 0 for an entry without a trail, and is left out if none has one.
-	Positions  []uint64               `json:"positions,omitempty"`
+	Positions []uint64 `json:"positions,omitempty"`
+	// Marker comes with Inclusions if the first entry has a trail and a slot. It proves
+	// the leaf two places before that entry's, which is its marker if it was new.
+	Marker     *checkpoint.Inclusion  `json:"markerInclusion,omitempty"`
 	Inclusions []checkpoint.Inclusion `json:"inclusions,omitempty"`
 	Head
 }

@@ -83,7 +83,7 @@ func (e hookEvent) record(ctx context.Context, config Config) error {
 	switch {
 	case e.end.Status != "":
 		e.end.Call = call
-		return r.add([]issue.Event{e.end}, !config.LogOptional, false)
+		return r.add(r.draft(e.end), !config.LogOptional, false)
 	case e.name != preToolUse:
 		return r.catchUp(ctx, config.Timeout)
 	case unfaithful != nil:

@@ -53,10 +53,10 @@ func newRecorder(config Config) (*recorder, error) {
 	if err := disk.MakeDir(filepath.Dir(f.path)); err != nil {
 		return nil, err
 	}
-	if _, err := f.readLast(); err != nil {
-		return nil, err
-	}
-	return &recorder{config: config, file: f, sender: &sender{file: f, open: config.Open, turn: make(turn, 1)}, failed: make(chan struct{}, 1)}, nil
+	r := &recorder{config: config, file: f, sender: &sender{file: f, open: config.Open, turn: make(turn, 1)}, failed: make(chan struct{}, 1)}
+	f.overdue = func() { r.flush(context.Background()) }
+	_, _, err := f.readLast()
+	return r, err
 }
 
 // begin returns nil only if the calls may run.
@@ -65,7 +65,7 @@ func (r *recorder) begin(calls ...issue.Call) error {
 	for i, call := range calls {
 		events[i] = issue.Event{Call: call, Status: issue.Pending}
 	}
-	err := r.add(events, !r.config.LogOptional, true)
+	err := r.add(r.draft(events...), !r.config.LogOptional, true)
 	if !isLogError(err) {
 		return err
 	}
@@ -86,24 +86,48 @@ func (r *recorder) refuse(reason string, calls ...issue.Call) {
 }
 
 // end records what has happened already, so a fault is only a warning.
-func (r *recorder) end(events ...issue.Event) {
-	err := r.add(events, false, false)
+func (r *recorder) end(events ...issue.Event) { r.warnIfLost(r.add(r.draft(events...), false, false)) }
+
+// endSoon is end for results, whose client waits. It returns once they are in the file.
+func (r *recorder) endSoon(events ...issue.Event) {
+	if drafts := r.draft(events...); len(drafts) > 0 && r.file.appendSoon(drafts) != nil {
+		r.warnIfLost(r.add(drafts, false, false))
+	}
+}
+
+// flush logs what endSoon has left, unless a call has taken it along.
+func (r *recorder) flush(ctx context.Context) {
+	added, err := r.file.flush(ctx)
+	if err == nil && len(added.links) > 0 {
+		ctx, cancel := context.WithTimeoutCause(ctx, r.config.Timeout/5, errHung)
+		defer cancel()
+		err = r.note(r.sender.send(ctx, added, false))
+	}
+	r.warnIfLost(err)
+}
+
+// warnIfLost is silent about the log's faults, after which the receipts are tried again.
+func (r *recorder) warnIfLost(err error) {
 	if err != nil && !isLogError(err) {
 		r.config.Warn(fmt.Errorf("the end of a call has no receipt in the log: %w", err))
 	}
+}
+
+func (r *recorder) draft(events ...issue.Event) []issue.Draft {
+	drafts := make([]issue.Draft, len(events))
+	for i, event := range events {
+		drafts[i] = r.file.issuer.Draft(event)
+	}
+	return drafts
 }
 
 var errHung = errors.New("the log did not answer in time")
 
 // add writes receipts and logs them. A [logError] means that they are in the file. If the log is
 // not needed it gets little time, and none while it is failing. await is as for [sender.send].
-func (r *recorder) add(events []issue.Event, needed, await bool) error {
-	if len(events) == 0 {
+func (r *recorder) add(drafts []issue.Draft, needed, await bool) error {
+	if len(drafts) == 0 {
 		return nil
-	}
-	drafts := make([]issue.Draft, len(events))
-	for i, event := range events {
-		drafts[i] = r.file.issuer.Draft(event)
 	}
 	patience := r.config.Timeout
 	fault := r.fault.Load()
@@ -186,7 +210,10 @@ func (r *recorder) remember() {
 
 // finish makes a last try at the backlog.
 func (r *recorder) finish(ctx context.Context) {
-	if err := r.catchUp(ctx, r.config.Timeout/5); err != nil {
+	ctx, cancel := context.WithTimeoutCause(ctx, r.config.Timeout/5, errHung)
+	defer cancel()
+	r.flush(ctx)
+	if err := r.sender.catchUp(ctx); err != nil {
 		r.config.Warn(fmt.Errorf("%s may have receipts that are not logged, until the next run or logctl submit: %w", r.file.path, err))
 	}
 	r.remember()

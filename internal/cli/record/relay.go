@@ -179,7 +179,7 @@ func (r *relay) fromServer(lines [][]byte) error {
 			}
 		}
 	}
-	r.recorder.end(ends...)
+	r.recorder.endSoon(ends...)
 	var err error
 	for _, line := range lines {
 		err = cmp.Or(err, r.toClient(line, false))

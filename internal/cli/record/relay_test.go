@@ -40,16 +40,17 @@ func TestEveryMessagePassesByteForByte(t *testing.T) {
 	s.wantVerified()
 }
 
-func TestTheLogHoldsEachReceiptBeforeItsMessageGoesOn(t *testing.T) {
+func TestACallIsLoggedBeforeItGoesOnAndItsResultSoonAfter(t *testing.T) {
 	s := newScene(t)
 	c := s.start()
 	for id := range 3 {
 		c.passes(call(fmt.Sprint(id), "t", "{}"))
 		s.wantVerified()
 		c.passes(result(fmt.Sprint(id), "{}"))
-		if s.wantVerified(); len(s.receipts()) != 2*(id+1) {
+		if len(s.receipts()) != 2*(id+1) {
 			t.Fatalf("%d receipts after call %d", len(s.receipts()), id)
 		}
+		s.awaitLogged(uint64(2 * (id + 1)))
 	}
 	c.end()
 }

@@ -64,7 +64,7 @@ func (s *sender) exchange(ctx context.Context, receipts span, work func() error)
 
 // catchUp logs the file's backlog, and checks that the log has no more of its chain.
 func (s *sender) catchUp(ctx context.Context) error {
-	tail, err := s.file.readLast()
+	tail, _, err := s.file.readLast()
 	if err != nil {
 		return err
 	}
@@ -80,9 +80,9 @@ func (s *sender) catchUp(ctx context.Context) error {
 		}
 		if _, further := held[*next.Slot]; further {
 			// Another process may have added it since the tail was read.
-			if now, err := s.file.readLast(); err != nil {
+			if _, now, err := s.file.readLast(); err != nil {
 				return err
-			} else if now.last() == last {
+			} else if now == last {
 				return s.file.diverged(fmt.Sprintf("ends at sequence %d, but the log has more of its chain", last.Sequence))
 			}
 		}

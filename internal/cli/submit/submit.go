@@ -203,11 +203,6 @@ func (s *Submitter) append(ctx context.Context, leaves []*loggedLeaf) error {
 			entries[i] = client.Entry{Leaf: leaf.hash, Slot: leaf.slot, Trail: s.trails.idFor(leaf)}
 		}
 		return s.retry(func() (err error) {
-			if len(entries) == 1 && entries[0].Slot != nil && entries[0].Trail != nil { // this answer needs no tiles to check it
-				proof, err := s.client.Append(ctx, entries[0])
-				indexes = []uint64{proof.Inclusion.LeafIndex}
-				return err
-			}
 			indexes, err = s.client.AppendBatch(ctx, entries)
 			return err
 		})

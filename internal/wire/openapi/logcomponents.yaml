@@ -53,9 +53,6 @@ components:
         <<: *headMembers
         inclusion: &inclusion {$ref: "#/components/schemas/Inclusion"}
         position: {type: integer, format: int64, minimum: 1, description: "The leaf's position in its trail, for an append that has one."}
-        markerInclusion:
-          description: For an append with a trail and a slot, the proof of the leaf two places earlier, which is the marker if the entry was new.
-          allOf: [*inclusion]
     Trail:
       description: "The id of an issuer key's trail: the SHA-256 of `receiptlog trail v1`, a line feed and the raw public key."
       type: string
@@ -90,6 +87,9 @@ components:
         indexes: {type: array, items: *size}
         positions: {type: array, items: *size, description: "Each entry's position in its trail, or 0. It is left out if no entry has a trail."}
         inclusions: {type: array, items: *inclusion}
+        markerInclusion:
+          description: With `inclusions`, if the first entry has a trail and a slot, the proof of the leaf two places before its leaf. That is its marker, if it was new.
+          allOf: [*inclusion]
     Lookup:
       description: An index is a hash's first occurrence, or null. `signature` covers the question, the answer and the head.
       type: object
