@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -15,6 +16,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // The steps that the test must have killed at, for each receipt. It kills at any others too.
@@ -35,28 +37,41 @@ var receiptSteps = []string{beforeLock, beforeWrite, beforeSync, beforeAppend, o
 type killer struct {
 	mu     sync.Mutex
 	victim *os.Process
-	// left counts down to the kill.
-	left int
-	// last is the step that the victim was killed at.
-	last string
+	target step
+	// passed counts the steps since the killer was armed.
+	passed map[string]int
+	// appending is held from one side of an append to the other.
+	appending sync.Mutex
+}
+
+// step is the nth of that name. Steps are not numbered in a row, since a result's sync races with its way to the client.
+type step struct {
+	name string
+	n    int
 }
 
 func (k *killer) step(name string) (killed bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.left--; k.left != 0 {
+	if k.passed == nil {
 		return false
 	}
-	k.last = name
-	return k.victim.Kill() == nil
+	k.passed[name]++
+	return k.target == step{name, k.passed[name]} && k.victim.Kill() == nil
 }
 
-// arm chooses the nth step from now, or none for 0, and says where the last kill was.
-func (k *killer) arm(n int) (killedAt string) {
+func (k *killer) arm(target step) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	killedAt, k.left, k.last = k.last, n, ""
-	return killedAt
+	k.target, k.passed = target, map[string]int{}
+}
+
+// disarm returns the steps that were reached, and whether the target was one.
+func (k *killer) disarm() (passed map[string]int, killed bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	passed, k.passed = k.passed, nil
+	return passed, k.target.n > 0 && passed[k.target.name] >= k.target.n
 }
 
 func (k *killer) start(t *testing.T, cmd *exec.Cmd) func() int {
@@ -88,6 +103,8 @@ func (k *killer) gate(t *testing.T, logURL string) string {
 			proxy.ServeHTTP(w, r)
 			return
 		}
+		k.appending.Lock()
+		defer k.appending.Unlock()
 		if k.step(onItsWay) {
 			return
 		}
@@ -101,27 +118,38 @@ func (k *killer) gate(t *testing.T, logURL string) string {
 	return server.URL
 }
 
-// atEachStep tries a kill at step 1, 2 and so on, until there is no such step.
-// The steps that it killed at must include the wanted ones, in order.
-func atEachStep(t *testing.T, want []string, try func(n int) (killedAt string)) {
+// atEachStep learns the steps from a try with no kill, and then kills at each. They must include the wanted ones.
+func atEachStep(t *testing.T, want []string, try func(step) (passed map[string]int)) {
 	t.Helper()
-	var steps []string
-	for {
-		step := try(len(steps) + 1)
-		if t.Failed() {
-			t.Fatalf("that was at step %d, %q, after %q", len(steps)+1, step, steps)
-		}
-		if step == "" {
-			break
-		}
-		if steps = append(steps, step); len(want) > 0 && step == want[0] {
-			want = want[1:]
+	steps, kills := try(step{}), 0
+	for _, name := range slices.Sorted(maps.Keys(steps)) {
+		for n := 1; n <= steps[name]; n++ {
+			passed := try(step{name, n})
+			if t.Failed() {
+				t.Fatalf("that was at step %d of those %q", n, name)
+			}
+			if passed[name] < n {
+				break
+			}
+			kills++
+			if i := slices.Index(want, name); i >= 0 {
+				want = slices.Delete(slices.Clone(want), i, i+1)
+			}
 		}
 	}
-	t.Logf("%d kills:\n%s", len(steps), strings.Join(steps, "\n"))
+	t.Logf("%d kills, at the steps %v", kills, steps)
 	if len(want) > 0 {
-		t.Errorf("these steps are missing, or out of order: %q", want)
+		t.Errorf("these steps are missing: %q", want)
 	}
+}
+
+// awaitLogged returns once the file's last receipt is logged, and the append's steps are over.
+func (r *recording) awaitLogged(k *killer) {
+	for all := r.receipts(); !r.logged(all[len(all)-1]) && !r.t.Failed(); {
+		time.Sleep(time.Millisecond)
+	}
+	k.appending.Lock()
+	defer k.appending.Unlock()
 }
 
 // checkGoesOn wants restart to keep every receipt, and to leave the chain whole.
@@ -141,17 +169,19 @@ func TestKillTheRecorderAtEachStep(t *testing.T) {
 	r, k := newRecording(t, startLogd(t, "--open").url), new(killer)
 	r.recordURL = k.gate(t, r.logURL)
 	want := slices.Concat(receiptSteps, []string{beforePipe, inTool}, receiptSteps, []string{beforePipe})
-	atEachStep(t, want, func(n int) string {
+	atEachStep(t, want, func(target step) map[string]int {
 		var s *session
 		r.checkGoesOn(func() {
 			s = r.connect(sessionOptions{start: k.start, inTool: func() { k.step(inTool) }})
-			s.checkCall("echo", fmt.Sprint("before ", n), fmt.Sprint("before ", n))
+			s.checkCall("echo", fmt.Sprint("before ", target), fmt.Sprint("before ", target))
+			r.awaitLogged(k)
 		})
-		k.arm(n)
-		text := fmt.Sprint("killed at ", n)
+		k.arm(target)
+		text := fmt.Sprint("killed at ", target)
 		_, err := s.call(s.ctx, "echo", text)
-		step := k.arm(0)
-		if code := s.end(); (code != 0) != (step != "") || (err != nil) != (step != "") {
+		code := s.end()
+		passed, killed := k.disarm()
+		if (code != 0) != killed || err != nil && !killed {
 			t.Errorf("the call gave %v, and the recorder exited with %d", err, code)
 		}
 		// The server may have read a call that it had no time to run.
@@ -161,9 +191,9 @@ func TestKillTheRecorderAtEachStep(t *testing.T) {
 		if err == nil {
 			r.checkOutcomes("echo", text, "success")
 		}
-		return step
+		return passed
 	})
-	r.checkWhole()
+	r.checkGoesOn(func() { r.mustRun(r.hook("PreToolUse", "last")) })
 }
 
 // hook is the recorder as Claude Code runs it for one event.
@@ -188,16 +218,16 @@ func TestKillAHookAtEachStep(t *testing.T) {
 		t.Run(event, func(t *testing.T) {
 			k := new(killer)
 			gate := k.gate(t, log.url)
-			atEachStep(t, receiptSteps, func(n int) string {
+			atEachStep(t, receiptSteps, func(target step) map[string]int {
 				r := newRecording(t, log.url)
 				r.recordURL = gate
 				if event == "PostToolUse" {
 					r.mustRun(r.hook("PreToolUse", "killed"))
 				}
-				k.arm(n)
+				k.arm(target)
 				code := k.start(t, r.hook(event, "killed"))()
-				step := k.arm(0)
-				if (code != 0) != (step != "") {
+				passed, killed := k.disarm()
+				if (code != 0) != killed {
 					t.Errorf("the hook exited with %d", code)
 				}
 				if code == 0 || event == "PostToolUse" {
@@ -207,7 +237,7 @@ func TestKillAHookAtEachStep(t *testing.T) {
 					r.mustRun(r.hook("PreToolUse", "next"))
 					r.checkMayRun(encode(t, argumentsFor("next")))
 				})
-				return step
+				return passed
 			})
 		})
 	}

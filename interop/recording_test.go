@@ -43,7 +43,7 @@ func (r *recording) logctl(args ...string) *exec.Cmd {
 }
 
 func (r *recording) recorder(args ...string) *exec.Cmd {
-	return r.logctl(append([]string{"record", "--key", "agent.key", "--out", receiptsFile, "--log-url", r.recordURL}, args...)...)
+	return r.logctl(append([]string{"record", "--key", "agent.key", "--out", receiptsFile, "--log-url", r.recordURL, "--timeout", "2m"}, args...)...)
 }
 
 func (r *recording) mustRun(cmd *exec.Cmd) {

@@ -193,7 +193,7 @@ func (r *recorder) retry(ctx context.Context) {
 			return
 		case <-r.failed:
 		}
-		if r.config.Clock.Sleep(ctx, r.config.Timeout/10) != nil {
+		if r.config.Clock.Sleep(ctx, time.Second) != nil {
 			return
 		}
 	}
