@@ -243,7 +243,7 @@ func TestAReplacedKeyFileIsTakenUp(t *testing.T) {
 func TestAForgedReceiptHoldsNothingUp(t *testing.T) {
 	s := newScene(t, "receipts.jsonl")
 	r := chaintest.New("demo", s.key).Add(4).Receipts
-	forged := []chaintest.Receipt{r[2].With(chaintest.Set("credentialSubject.outcome.status", "failure"))}
+	forged := []chaintest.Receipt{r[2].With(chaintest.Set("credentialSubject.outcome.status", "forged"))} // of another length, so that each write shows
 	s.write(r[:2], forged)
 	s.pass(0, "1 receipt is left out")
 	s.wantStatus("no trusted key")
