@@ -14,6 +14,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -64,12 +65,17 @@ func newLiveLog(config Config, log *connection) *liveLog {
 
 // locateByProofs also works with a stopped log, which signs no lookup.
 func (l *liveLog) locateByProofs(ctx context.Context, leaves []checkpoint.Hash) (map[checkpoint.Hash]uint64, error) {
-	proofs, err := l.log.Proofs(ctx, leaves)
-	indexes := make(map[checkpoint.Hash]uint64, len(proofs))
-	for leaf, proof := range proofs {
-		indexes[leaf] = proof.Inclusion.LeafIndex
+	indexes := make(map[checkpoint.Hash]uint64, len(leaves))
+	for part := range slices.Chunk(leaves, wire.MaxAsked) { // a proof takes far more memory than its index
+		proofs, err := l.log.Proofs(ctx, part)
+		if err != nil {
+			return indexes, err
+		}
+		for leaf, proof := range proofs {
+			indexes[leaf] = proof.Inclusion.LeafIndex
+		}
 	}
-	return indexes, err
+	return indexes, nil
 }
 
 func (l *liveLog) gather(ctx context.Context, e *evidence) (err error) {
