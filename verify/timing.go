@@ -117,9 +117,12 @@ func worstTime(t *trusted, q *question, tree *treeView, it *item) (worst Timing,
 		case delay < -checkpoint.ClockSlack:
 			score = postdated
 		}
-		if score > highest {
+		if score > highest || score == highest && it.isLines() && p.index > at.index {
 			highest, worst, at = score, stated, p
 		}
+	}
+	if it.isLines() { // a file is as old as the line that was logged last
+		worst.Position = 0
 	}
 	return worst, at
 }

@@ -2,15 +2,16 @@ package logctl
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/vectors"
@@ -51,7 +52,7 @@ func (s *linesScene) want(command, name string, content []byte, code int, phrase
 func (s *linesScene) wantSize(size uint64) {
 	s.t.Helper()
 	log := errtest.Must(client.New(client.Config{URL: s.log.URL}))
-	if got := errtest.Must(log.Head(context.WithoutCancel(s.t.Context()))).Tree.Size; got != size {
+	if got := errtest.Must(log.Head(s.t.Context())).Tree.Size; got != size {
 		s.t.Fatalf("the log has %d leaves, want %d", got, size)
 	}
 }
@@ -68,6 +69,16 @@ func TestOnlyNewLinesAreAdded(t *testing.T) {
 	for _, list := range []string{"list", "list --json", "list --csv"} {
 		s.want(list, "a.jsonl", jsonLines("a b b c"), exitOK, "LOGGED", "no signature was checked")
 	}
+}
+
+func TestLinesAreAsOldAsTheLastToBeLogged(t *testing.T) {
+	s, clock := newLinesScene(t), clocktest.At(time.Date(2026, 1, 2, 3, 4, 0, 0, time.UTC))
+	s.log = logtest.Start(t, logtest.Options{Now: clock.Now})
+	s.want("submit", "a.jsonl", jsonLines("a"), exitOK)
+	clock.Advance(time.Hour)
+	s.want("submit", "a.jsonl", jsonLines("a b"), exitOK)
+	s.want("verify --to 4", "a.jsonl", jsonLines("a b"), exitOK, "TIME: existed by 2026-01-02T04:04")
+	s.want("verify --to 2", "a.jsonl", jsonLines("a"), exitOK, "TIME: existed by 2026-01-02T03:04")
 }
 
 func TestLinesUnderOneHeaderAreAllKept(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-var errNoLines = errors.New("it has no finished line yet, so there is nothing to log")
+var errNoLines = errors.New("it has no finished line yet, so there is nothing to log: a line ends with LF or CRLF")
 
 // linesDone is how far one reading of a file has been logged. Lines have no links, so it holds for no other.
 type linesDone struct {
