@@ -253,15 +253,7 @@ func (g *givenLeaves) add(items []*item) {
 		if it.Format == receipt.Custody && it.own.Status() != receipt.Fail && !it.own.SignatureVerified {
 			g.unknownSlots++
 		}
-		if it.isLines() {
-			explain(it.form.whole)
-		} else if it.form.slotted {
-			for position := range it.Lines.Count {
-				explain(it.Lines.Hash(position + 1))
-				explain(it.Lines.Slot(position + 1))
-			}
-		}
-		if it.Chain == nil || it.isLines() {
+		if it.explainOtherForm(explain); it.Chain == nil || it.isLines() {
 			continue
 		}
 		g.hasChain = true

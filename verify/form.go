@@ -146,6 +146,18 @@ func (it *item) takeByLines() {
 	it.own.Remarks = append(slices.Clip(it.own.Remarks), "its lines are in no known receipt format, so no signature was checked")
 }
 
+// explainOtherForm passes on the leaves and slots of the form in which a file is not judged.
+func (it *item) explainOtherForm(explain func(checkpoint.Hash)) {
+	if it.isLines() {
+		explain(it.form.whole)
+	} else if it.form.slotted {
+		for position := range it.Lines.Count {
+			explain(it.Lines.Hash(position + 1))
+			explain(it.Lines.Slot(position + 1))
+		}
+	}
+}
+
 // chooseForms goes by the indexes that the proofs claim. Those of the chosen form are then checked.
 func (s *storedProofs) chooseForms(items []*item) {
 	claimed := func(leaf checkpoint.Hash) (index uint64, stored bool) {

@@ -206,11 +206,12 @@ func (r Report) Brief() string {
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "%-14s  %s", r.Verdict, printable.Line(r.Path))
-	if r.Format == receipt.JSONLines {
+	switch {
+	case r.Format == receipt.JSONLines:
 		fmt.Fprintf(&text, "  (%s)", r.describeChain())
-	} else if r.Chain != nil {
+	case r.Chain != nil:
 		fmt.Fprintf(&text, "  (chain %s)", r.describeChain())
-	} else if r.Format == receipt.Agentics {
+	case r.Format == receipt.Agentics:
 		fmt.Fprintf(&text, "  (receipt %s)", printable.Line(fmt.Sprintf("%.200s", r.ID)))
 	}
 	text.WriteByte('\n')

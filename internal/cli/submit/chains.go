@@ -40,10 +40,10 @@ type Chain struct {
 }
 
 func (c *Chain) String() string {
-	if c.IsLines() {
-		return c.describeLines()
-	}
 	text := fmt.Sprintf("%s, %s", c.name(), sequences(c.First, c.Last))
+	if c.IsLines() {
+		text = c.lineRange()
+	}
 	if c.Added > 0 && uint64(c.Added) <= c.Last-c.First {
 		text += fmt.Sprintf(", %d new", c.Added)
 	}

@@ -92,29 +92,27 @@ func (s *Submitter) logLines(ctx context.Context, o *Outcome) (done linesDone, e
 
 // logLoose logs lines without slots.
 func (s *Submitter) logLoose(ctx context.Context, c *Chain, leaves []receipt.Leaf) error {
-	for i := range leaves {
-		leaves[i].Slot = nil
+	loose := make([]*single, len(leaves))
+	for i, leaf := range leaves {
+		loose[i] = unslotted(leaf)
 	}
-	outcomes, err := s.submitSingles(ctx, []Outcome{{item: receipt.Item{Leaves: leaves}}})
-	if err == nil && outcomes[0].Err == nil && outcomes[0].State == Logged {
-		if c.Last = leaves[len(leaves)-1].Position; c.First == 0 {
-			c.First = leaves[0].Position
+	if err := s.logUnslotted(ctx, loose); err != nil {
+		return err
+	}
+	for i, leaf := range loose {
+		if c.include(leaves[i].Position, leaf.added, false); leaf.added {
+			c.Unslotted++
 		}
-		c.Added += len(leaves)
 	}
-	return err
+	return nil
 }
 
-// describeLines is [Chain.String] for a file of lines.
-func (c *Chain) describeLines() string {
-	text := fmt.Sprintf("line %d", c.lines.Number(c.First))
-	if c.Last > c.First {
-		text = fmt.Sprintf("lines %d to %d", c.lines.Number(c.First), c.lines.Number(c.Last))
+// lineRange names the lines from First to Last by their numbers in the file.
+func (c *Chain) lineRange() string {
+	if c.First == c.Last {
+		return fmt.Sprintf("line %d", c.lines.Number(c.First))
 	}
-	if c.Added > 0 && uint64(c.Added) <= c.Last-c.First {
-		text += fmt.Sprintf(", %d new", c.Added)
-	}
-	return text
+	return fmt.Sprintf("lines %d to %d", c.lines.Number(c.First), c.lines.Number(c.Last))
 }
 
 // IsLines reports a file that is logged line by line, which goes on after any fault.

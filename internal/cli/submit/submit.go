@@ -169,12 +169,13 @@ func (s *Submitter) Submit(ctx context.Context, batch []intake.File) ([]Outcome,
 			singles = append(singles, Outcome{Path: file.Path, State: Unreadable, Err: file.Err})
 		}
 		for _, item := range file.Items {
-			if item.Chain != nil {
-				chains = append(chains, Outcome{Path: file.Path, item: item})
-			} else if item.ByLines() {
-				lines = append(lines, Outcome{Path: file.Path, item: item})
-			} else {
-				singles = append(singles, Outcome{Path: file.Path, item: item})
+			switch o := (Outcome{Path: file.Path, item: item}); {
+			case item.Chain != nil:
+				chains = append(chains, o)
+			case item.ByLines():
+				lines = append(lines, o)
+			default:
+				singles = append(singles, o)
 			}
 		}
 	}

@@ -47,10 +47,7 @@ func Batches(files iter.Seq[File], reader *receipt.Reader, progress func(files i
 				progress(len(chunk))
 			}
 			for _, file := range chunk {
-				if len(file.Items) > 0 && (file.Items[0].Format != receipt.Plain || file.Items[0].Lines != nil) { // of others only the hash is kept
-					held += file.size
-				}
-				if len(file.Items) > 0 || file.Err != nil {
+				if held += file.held(); len(file.Items) > 0 || file.Err != nil {
 					batch = append(batch, file)
 				}
 			}
@@ -72,6 +69,14 @@ func Batches(files iter.Seq[File], reader *receipt.Reader, progress func(files i
 
 // IsStray reports a plain file that only lies in a directory, such as a README.
 func (f *File) IsStray() bool { return f.InDirectory && isPlain(f.Items, f.Err) }
+
+// held is about what a file that was read takes of memory. Of a plain one with no lines, only the hash is kept.
+func (f *File) held() int64 {
+	if len(f.Items) == 0 || f.Items[0].Format == receipt.Plain && f.Items[0].Lines == nil {
+		return 0
+	}
+	return f.size
+}
 
 func (f *File) read(reader *receipt.Reader) {
 	if f.Err == nil {

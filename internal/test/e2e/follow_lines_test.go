@@ -41,6 +41,6 @@ func TestFollowLogsLinesAcrossRotations(t *testing.T) {
 	await(11)
 	add("{\"n\":5}\n")
 	await(12)
-	follower.terminate(1)
+	follower.terminate(1, "(line 3, 1 without a slot)")
 	follower.wantPrinted(1, "line 2: the log holds another line")
 }

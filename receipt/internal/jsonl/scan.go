@@ -198,7 +198,7 @@ func (s *scanner) isIssuers(first []byte) bool {
 }
 
 // lines returns what has been written so far, or nil if the file is not to be taken by lines. Later writes do not change it.
-func (s scanner) lines() *format.Lines { //nolint:gocritic // the copy takes the last line, which may go on
+func (s scanner) lines() *format.Lines { // the copy takes the last line, which may go on
 	hashes, numbers := s.hashes, s.numbers
 	s.hashes, s.numbers = nil, nil
 	last := s.text(s.pending)

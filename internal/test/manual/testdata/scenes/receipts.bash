@@ -8,6 +8,9 @@ next 'RESULT: VERIFIED'
 next_exits 1
 stop
 
+# Other JSON Lines
+next 'lines 1 to 2' 'RESULT: LOGGED'
+
 # Liyagent, then Agentics
 next 'RESULT: PARTLY CHECKED'
 next 'RESULT: PARTLY CHECKED'
