@@ -16,6 +16,8 @@ import (
 
 	"github.com/receiptlog/receiptlog/bench/internal/load"
 	"github.com/receiptlog/receiptlog/bench/internal/report"
+	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
 )
 
 const (
@@ -51,9 +53,17 @@ func (h *harness) record(ctx context.Context) error {
 		return err
 	}
 	defer recorded.Close()
+	log, err := client.New(client.Config{URL: l.url()})
+	if err != nil {
+		return err
+	}
 
 	outcomes, err := h.alternate(ctx,
-		contender{"A plain append", 1, onRunning(l.appends)},
+		contender{"A plain append, bare", 1, onRunning(l.appends)},
+		l.calls("A plain append by `client.Append`", func(ctx context.Context, text []byte) ([]byte, error) {
+			_, err := log.Append(ctx, client.Entry{Leaf: checkpoint.LeafHash(text)})
+			return text, err
+		}),
 		l.calls("A call, made directly", direct.call),
 		l.calls("A call through `logctl record`", recorded.call),
 		l.calls("A call's two hooks, with a new file", short.hooks),
@@ -69,13 +79,17 @@ func (h *harness) record(ctx context.Context) error {
 		rows = append(rows, []string{o.name, o.p50.Text(""), report.Number(o.p99.Median())})
 	}
 	h.section.Table(rows)
-	h.section.Note("A plain append is that of the `appends` section: `POST /append` of one leaf hash, with no slot or trail, on an open connection, " +
-		"with its proof unchecked while it is timed. A call is from the MCP Go SDK's client to its stdio server, whose tool echoes 64 characters. " +
+	h.section.Note("A plain append is `POST /append` of one leaf hash, with no slot or trail, on an open connection. The bare one is that of the " +
+		"`appends` section, whose answer is not parsed. `client.Append` checks the proof and the signatures, as the recorder does. " +
+		"A call is from the MCP Go SDK's client to its stdio server, whose tool echoes 64 characters. " +
 		"A hook's time includes starting `logctl`. All use one log, and each file must then hold two receipts a call and pass `verify --complete=issuer`.")
-	h.target(report.Target{
-		Measure:  "What recording adds to a median tool call, over a plain append",
-		Measured: outcomes[2].p50.Minus(outcomes[1].p50).Over(outcomes[0].p50), Unit: "×", Goal: 3, AtMost: true,
-	})
+	added := outcomes[3].p50.Minus(outcomes[2].p50)
+	for i, plain := range []string{"whose answer is not parsed", "whose proof is checked"} {
+		h.target(report.Target{
+			Measure:  "What recording adds to a median tool call, over a plain append " + plain,
+			Measured: added.Over(outcomes[i].p50), Unit: "×", Goal: 3, AtMost: true,
+		})
+	}
 	return nil
 }
 
