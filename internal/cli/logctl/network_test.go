@@ -5,6 +5,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -38,7 +39,16 @@ func TestNoCommandSendsATokenOverPlainHTTPUnasked(t *testing.T) {
 	http.DefaultTransport = network
 	defer func() { http.DefaultTransport = standard }()
 	note := write(t, dir, "note.txt", []byte("hello"))
+	wantExit(t, 0, "", "keygen", "--dir", dir, "--name", "agent")
+	event, stdin := write(t, dir, "event.json", []byte(`{"hook_event_name":"PreToolUse","tool_name":"Read"}`)), os.Stdin
+	defer func() { os.Stdin = stdin }()
+	var err error
+	if os.Stdin, err = os.Open(event); err != nil {
+		t.Fatal(err)
+	}
+	defer os.Stdin.Close()
 	commands := map[string][]string{
+		"record":  {"--hook", "--key", filepath.Join(dir, "agent.key"), "--out", filepath.Join(dir, "calls.jsonl"), "--log-url", url, "--pin", log.Key.Public().ID()},
 		"submit":  {note, "--log-url", url, "--pin", log.Key.Public().ID()},
 		"admin":   {"tenants", "--log-url", url},
 		"backup":  {"--log-url", url, "--out", filepath.Join(dir, "backup")},
