@@ -62,7 +62,7 @@ func newScene(t *testing.T, name string) *scene {
 
 func addKeys(issuers *receipt.Options, keyFile string) error {
 	key, err := disk.ReadPublicKey(keyFile)
-	issuers.IssuerKeys, issuers.EarlierIssuerKeys = append(issuers.IssuerKeys, key), append(issuers.EarlierIssuerKeys, receipt.ReadEarlierKeys(keyFile)...)
+	issuers.IssuerKeys = append(issuers.IssuerKeys, key)
 	return err
 }
 
@@ -103,9 +103,8 @@ func (s *scene) write(receipts ...[]chaintest.Receipt) {
 	s.check(os.WriteFile(s.path, chaintest.JSONL(slices.Concat(receipts...)...), 0o600))
 }
 
-// replaceKey does to the key file what a rotation does.
+// replaceKey leaves no copy of the old key.
 func (s *scene) replaceKey(next *chaintest.Key) {
-	s.key.WriteRotated(s.t, s.keyFile)
 	s.check(os.Rename(next.Write(s.t, filepath.Dir(s.keyFile), "next"), s.keyFile))
 	s.key = next
 }
@@ -233,10 +232,10 @@ func TestAReplacedKeyFileIsTakenUp(t *testing.T) {
 	s.wantLogged(old.Receipts, next.Receipts)
 	s.wantStatus("", "unlogged_receipts 0")
 
-	// Nothing by the new key vouches for the old one, but its receipts are not waiting.
+	// The old key is no longer known, but its receipts are not waiting.
 	s.restart()
 	s.write(old.Receipts, next.Add(1).Receipts)
-	s.pass(0, "which is no issuer key")
+	s.pass(0, "give that key too")
 	s.wantStatus("", "logged_total 1")
 }
 

@@ -51,23 +51,19 @@ func (f *follower) takeUpKeys() error {
 			continue
 		}
 		file.fault = ""
-		named := lacks(f.Issuers.IssuerKeys, next.IssuerKeys)
-		if !named && !lacks(slices.Concat(f.Issuers.IssuerKeys, f.Issuers.EarlierIssuerKeys), next.EarlierIssuerKeys) {
+		added := slices.DeleteFunc(slices.Clone(next.IssuerKeys), func(key checkpoint.PublicKey) bool { return slices.Contains(f.Issuers.IssuerKeys, key) })
+		if len(added) == 0 {
 			continue
 		}
 		if err := f.Submitter.Trust(next); err != nil {
 			return err
 		}
-		if named {
-			f.Announce(file.path + " now holds " + receipt.SignerName(next, next.IssuerKeys[len(next.IssuerKeys)-1]) + ", which is trusted too")
+		for _, key := range added {
+			f.Announce(file.path + " now gives " + receipt.SignerName(next, key) + ", which is trusted too")
 		}
 		f.Issuers = next
 		f.reader.Trust(next)
 		f.watcher.rereadRefused()
 	}
 	return nil
-}
-
-func lacks(have, wanted []checkpoint.PublicKey) bool {
-	return slices.ContainsFunc(wanted, func(key checkpoint.PublicKey) bool { return !slices.Contains(have, key) })
 }

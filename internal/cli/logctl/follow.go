@@ -62,7 +62,7 @@ func (f *submitFlags) runFollower(cmd *cobra.Command, s submission, paths []stri
 		Paths: paths, Submitter: submitter, Status: status, Outputs: filesOf(stdout, stderr), Announce: announce,
 		Issuers: s.config.Issuers, KeyFiles: f.issuerKeys,
 		AddKeys: func(issuers *receipt.Options, keyFile string) error {
-			return readIssuers(issuers, []string{keyFile}, f.fingerprints)
+			return readSigners(issuers, []string{keyFile}, f.fingerprints)
 		},
 		Report: func(o submit.Outcome) {
 			counts[o.State]++

@@ -81,7 +81,7 @@ func (f *submitFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	s := submission{config: submit.Config{Proofs: proofdir.Dir(f.proofs)}, witnessed: f.witnessed}
 	t, trustErr := f.trust.load(false)
-	issuersErr := readIssuers(&s.config.Issuers, f.issuerKeys, f.fingerprints)
+	issuersErr := readSigners(&s.config.Issuers, f.issuerKeys, f.fingerprints)
 	token, tokenErr := secretenv.Read("--token-env", f.tokenEnv, "token")
 	if err := cmp.Or(trustErr, issuersErr, tokenErr, f.listen.Validate()); err != nil {
 		return err
@@ -100,6 +100,14 @@ func (f *submitFlags) run(cmd *cobra.Command, paths []string) error {
 		err = submitAll(cmd, submitter, receipt.NewReader(s.config.Issuers), paths)
 	}
 	return explainSubmit(err, s.log)
+}
+
+// readSigners also trusts the earlier keys beside a key file, as a follower does that ran through their rotation.
+// A verifier may not, but these lie in the issuer's own directory, and a rotation may be the last receipt of its chain.
+func readSigners(o *receipt.Options, paths, fingerprints []string) error {
+	err := readIssuers(o, paths, fingerprints)
+	o.IssuerKeys, o.EarlierIssuerKeys = append(o.IssuerKeys, o.EarlierIssuerKeys...), nil
+	return err
 }
 
 func (s submission) open(ctx context.Context) (*submit.Submitter, error) {

@@ -135,10 +135,20 @@ func TestSubmitGivesNoSlotToAKeyThatIsNotInForce(t *testing.T) {
 	s.verdicts(honest, 0, 0, 1)
 }
 
-func TestSubmitTrustsNoKeyThatIsOnlyPlanted(t *testing.T) {
-	s, planted := newSubmitScene(t), chaintest.NewKey()
-	planted.WriteRotated(t, s.keyFlag[len("--issuer-key="):])
-	s.submit(s.file(chaintest.New("x", planted).Add(1).Rotate(s.key).Receipts), 1, 0, "2 receipts are left out")
+// If the daemon starts again on another day, no receipt under the new key links to the rotation.
+func TestSubmitLogsAChainThatEndsWithItsRotation(t *testing.T) {
+	s, next := newSubmitScene(t), chaintest.NewKey()
+	old, later := s.demo.Rotate(next).Receipts, chaintest.New("demo-2", next).Add(2).Receipts
+	firstKey, keyFile := s.keyFlag, next.Write(t, t.TempDir(), "signing.key.pub")
+	s.keyFlag = "--issuer-key=" + keyFile
+	s.submit(s.file(old), 1, 0, "11 receipts are left out")
+
+	s.key.WriteRotated(t, keyFile)
+	s.submit(s.file(old, later), 0, 45, "(chain demo, sequence 1 to 11)")
+	s.wantTrail(next.Public(), chainLeaves(later)...)
+	s.verdicts(old, 1, 1, 1) // a verifier still takes no key's word for having been the issuer's
+	s.keyFlag = firstKey
+	s.verdicts(slices.Concat(old, later), 0, 0, 0)
 }
 
 func TestSubmitWaitsForWitnessesOfReceiptsWithoutASlot(t *testing.T) {

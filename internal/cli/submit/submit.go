@@ -126,13 +126,13 @@ func (s *Submitter) Trust(issuers receipt.Options) error {
 	// Who signed a receipt's tree heads is not checked: they may be any log's.
 	s.issuers.TrustHead = func(receipt.Leaf) receipt.HeadTrust { return receipt.HeadTrust{} }
 	for _, key := range s.log.Keys {
-		if slices.Contains(s.issuerKeys(), key) {
+		if slices.Contains(s.issuers.IssuerKeys, key) {
 			return fmt.Errorf("%w: its key %s is also an issuer's, so it would add nothing to the issuer's word",
 				client.ErrCheckFailed, printable.Short(key.ID()))
 		}
 	}
 	if s.witnesses != nil {
-		s.witnesses.quorum = s.witnesses.quorum.Excluding(s.issuerKeys()...)
+		s.witnesses.quorum = s.witnesses.quorum.Excluding(s.issuers.IssuerKeys...)
 	}
 	return nil
 }
@@ -148,10 +148,6 @@ func (s *Submitter) updateKeys(ctx context.Context) error {
 		s.witnesses.quorum = s.witnesses.quorum.Excluding(log.Keys...)
 	}
 	return nil
-}
-
-func (s *Submitter) issuerKeys() []checkpoint.PublicKey {
-	return slices.Concat(s.issuers.IssuerKeys, s.issuers.EarlierIssuerKeys)
 }
 
 // Log returns the identity of the log.

@@ -49,7 +49,7 @@ func (s *Submitter) RequireWitnesses(ctx context.Context, policy *checkpoint.Pol
 }
 
 func (s *Submitter) excludedKeys() []checkpoint.PublicKey {
-	return slices.Concat(s.log.Keys, s.issuerKeys())
+	return slices.Concat(s.log.Keys, s.issuers.IssuerKeys)
 }
 
 // relistWitnesses is for a submitter with no policy. The log may have learnt its witnesses' keys only now.
