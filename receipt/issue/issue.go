@@ -94,7 +94,7 @@ func Hash(text json.RawMessage) (checkpoint.Hash, error) {
 		return checkpoint.Hash{}, err
 	}
 	if number, _ := value.FirstRounded(jsjson.Value.String); number.Exists() {
-		return checkpoint.Hash{}, errors.New("a number has more digits than a double keeps: send it as a string")
+		return checkpoint.Hash{}, errors.New("a number has more digits than RFC 8785 keeps, as most 64-bit ids do: send it as a string")
 	}
 	if !value.IsUnicode() {
 		return checkpoint.Hash{}, errors.New("a string has half of a surrogate pair")

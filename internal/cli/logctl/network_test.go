@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 )
 
@@ -40,13 +41,10 @@ func TestNoCommandSendsATokenOverPlainHTTPUnasked(t *testing.T) {
 	defer func() { http.DefaultTransport = standard }()
 	note := write(t, dir, "note.txt", []byte("hello"))
 	wantExit(t, 0, "", "keygen", "--dir", dir, "--name", "agent")
-	event, stdin := write(t, dir, "event.json", []byte(`{"hook_event_name":"PreToolUse","tool_name":"Read"}`)), os.Stdin
+	event, stdin := errtest.Must(os.Open(write(t, dir, "event.json", []byte(`{"hook_event_name":"PreToolUse","tool_name":"Read"}`)))), os.Stdin
+	defer event.Close()
+	os.Stdin = event
 	defer func() { os.Stdin = stdin }()
-	var err error
-	if os.Stdin, err = os.Open(event); err != nil {
-		t.Fatal(err)
-	}
-	defer os.Stdin.Close()
 	commands := map[string][]string{
 		"record":  {"--hook", "--key", filepath.Join(dir, "agent.key"), "--out", filepath.Join(dir, "calls.jsonl"), "--log-url", url, "--pin", log.Key.Public().ID()},
 		"submit":  {note, "--log-url", url, "--pin", log.Key.Public().ID()},
@@ -63,6 +61,7 @@ func TestNoCommandSendsATokenOverPlainHTTPUnasked(t *testing.T) {
 		if _, stdout, stderr := logctl(t, args...); network.tokens.Load() > 0 || !strings.Contains(stdout+stderr, "give --allow-http") {
 			t.Errorf("%q sent %d tokens: %s%s", args, network.tokens.Load(), stdout, stderr)
 		}
+		errtest.Must(event.Seek(0, io.SeekStart))
 		if _, stdout, stderr := logctl(t, append(args, "--allow-http")...); network.tokens.Load() == 0 {
 			t.Errorf("%q sent no token though it may: %s%s", args, stdout, stderr)
 		}

@@ -67,15 +67,13 @@ func (f *recordFlags) run(cmd *cobra.Command, server []string) error {
 	}
 	code, err := 0, f.load(cmd)
 	switch {
-	case err != nil:
-		printError(cmd.ErrOrStderr(), err)
-		code, err = exitUnchecked, nil // whatever the cause, since no other code makes a hook stop the call
-	case f.hook:
+	case f.hook: // what an exit code does depends on the event
 		var message string
-		if code, message = record.Hook(cmd.Context(), f.config, cmd.InOrStdin()); message != "" {
+		if code, message = record.Hook(cmd.Context(), f.config, err, cmd.InOrStdin()); message != "" {
 			fmt.Fprintln(cmd.ErrOrStderr(), message)
 		}
-	default:
+		err = nil
+	case err == nil:
 		process := exec.Command(server[0], server[1:]...)
 		process.Stderr = cmd.ErrOrStderr()
 		process.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return f.tokenEnv != "" && strings.HasPrefix(pair, f.tokenEnv+"=") })
@@ -89,6 +87,8 @@ func (f *recordFlags) run(cmd *cobra.Command, server []string) error {
 
 // load completes the config.
 func (f *recordFlags) load(cmd *cobra.Command) error {
+	var s submission
+	f.config.Explain = func(err error) string { return printable.Line(explain(explainSubmit(err, s.log))) }
 	key, keyErr := disk.ReadPrivateKey(f.key)
 	t, trustErr := f.trust.load(false)
 	token, tokenErr := secretenv.Read("--token-env", f.tokenEnv, "token")
@@ -98,12 +98,11 @@ func (f *recordFlags) load(cmd *cobra.Command) error {
 	if err := needOneLog(t.log, t.policy); err != nil {
 		return usageError(cmd, err)
 	}
-	s := submission{log: t.log, policy: t.policy, witnessed: f.witnessed}
+	s = submission{log: t.log, policy: t.policy, witnessed: f.witnessed}
 	s.log.Token, s.log.Attempts = token, recordAttempts
 	if _, err := client.New(s.log); err != nil { // a wrong URL is no outage
 		return err
 	}
-	f.config.Explain = func(err error) string { return printable.Line(explain(explainSubmit(err, s.log))) }
 	f.config.Warn = func(err error) { fmt.Fprintln(cmd.ErrOrStderr(), "logctl record: warning:", f.config.Explain(err)) }
 	s.config.Note = func(text string) { f.config.Warn(errors.New(text)) }
 	s.config.Issuers = t.withIssuers(receipt.Options{})

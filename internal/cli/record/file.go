@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"time"
 
@@ -24,6 +25,8 @@ type file struct {
 	warn func(error)
 	// overdue is called when receipts have waited for their sync for long enough.
 	overdue func()
+	// moved is told the last receipt of a file that has been moved away.
+	moved func(tail span)
 
 	// turn guards the rest.
 	turn turn
@@ -47,6 +50,8 @@ type span struct {
 	start, lastStart int64
 	// state is the file's when they were its last.
 	state fs.FileInfo
+	// source is the file, even once it has been moved.
+	source io.ReaderAt
 }
 
 func (s span) last() issue.Link {
@@ -112,8 +117,9 @@ func (f *file) sync() (added span, err error) {
 		f.tail.state = nil // so that it is read again
 		return span{}, errors.Join(err, f.locked.Truncate(added.start))
 	}
+	added.source = f.tail.source
 	if added.state, err = f.locked.Stat(); err == nil {
-		f.tail = span{links: []issue.Link{added.last()}, start: added.lastStart, state: added.state}
+		f.tail = span{links: []issue.Link{added.last()}, start: added.lastStart, state: added.state, source: added.source}
 	}
 	return added, err
 }

@@ -105,6 +105,23 @@ func TestAFileMayBeMovedAwayDuringASession(t *testing.T) {
 	s.wantVerified(s.config.Path + ".1")
 }
 
+func TestTheBacklogOfAMovedFileIsLogged(t *testing.T) {
+	s := newScene(t)
+	s.config.LogOptional = true
+	s.down()
+	c := s.start()
+	for _, name := range []string{"1", "2"} {
+		c.passes(call(name, "t", "{}"))
+		s.before("hooked")
+		c.passes(call(name+"0", "t", "{}"))
+		s.check(os.Rename(s.config.Path, s.config.Path+name))
+	}
+	c.passes(result("1", "{}"))
+	s.up()
+	c.end()
+	s.wantVerified(s.config.Path+"1", s.config.Path+"2")
+}
+
 func TestABacklogWithAHoleIsNotLogged(t *testing.T) {
 	s := newScene(t)
 	s.config.LogOptional = true
@@ -121,7 +138,8 @@ func TestAnotherFileIsLeftAsItIs(t *testing.T) {
 	s := newScene(t)
 	s.before("a")
 	ours := s.text()
-	for _, text := range []string{"notes", "{\"a\":1}\n", `{"a":`, strings.Repeat("x", 2*maxLine), strings.Replace(ours, "pending", "success", 1), ours + ours[:300] + "\n"} {
+	for _, text := range []string{"notes", "{\"a\":1}\n", `{"a":`, strings.Repeat("x", 2*maxLine), strings.Replace(ours, "pending", "success", 1), ours + ours[:300] + "\n",
+		strings.ReplaceAll(ours+ours, "\n", "\r"), strings.TrimSpace(ours) + "x", "notes\n" + ours[:300]} {
 		s.write(text)
 		if s.hook(hookInput("PreToolUse", "b", ""), hookBlock, "not a receipt that was recorded with this key"); s.text() != text {
 			t.Errorf("%.50q was changed", text)

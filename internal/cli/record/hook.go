@@ -21,11 +21,12 @@ const (
 
 // Hook records the Claude Code hook event in input. It returns the exit code, and the line for stderr unless that
 // is zero. Nothing may go to stdout, where an answer would replace the user's own permission rules.
-func Hook(ctx context.Context, config Config, input io.Reader) (code int, message string) {
+// unusable, if set, is why there is no config but its Explain.
+func Hook(ctx context.Context, config Config, unusable error, input io.Reader) (code int, message string) {
 	event, err := readHookEvent(input)
 	// What is not understood may be a call that is about to run.
 	before := event.name == preToolUse || !event.known
-	if err == nil {
+	if err = cmp.Or(unusable, err); err == nil {
 		err = event.record(ctx, config)
 	}
 	switch {

@@ -63,10 +63,15 @@ func (f *file) lock(ctx context.Context) error {
 	}()
 	select {
 	case err := <-opened:
-		if f.locked = locked; err != nil {
+		if f.locked = locked; err == nil {
+			err = f.readTail()
+		}
+		if !errors.Is(err, errMoved) {
 			return err
 		}
-		return f.readTail()
+		locked.Close()
+		f.locked = nil
+		return f.lock(ctx)
 	case <-ctx.Done():
 		go func() {
 			if <-opened == nil {

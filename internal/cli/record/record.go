@@ -54,7 +54,7 @@ func newRecorder(config Config) (*recorder, error) {
 		return nil, err
 	}
 	r := &recorder{config: config, file: f, sender: &sender{file: f, open: config.Open, turn: make(turn, 1)}, failed: make(chan struct{}, 1)}
-	f.overdue = func() { r.flush(context.Background()) }
+	f.overdue, f.moved = func() { r.flush(context.Background()) }, func(tail span) { r.sender.noteMoved(tail) }
 	_, _, err := f.readLast()
 	return r, err
 }

@@ -25,6 +25,9 @@ type relay struct {
 	admitting sync.Mutex
 	ended     bool
 
+	// ending is held from a call's end to its receipt, so that a cancellation's and a result's stay in order.
+	ending sync.Mutex
+
 	// writing keeps a refusal from landing inside one of the server's lines.
 	writing sync.Mutex
 	client  io.Writer
@@ -87,7 +90,6 @@ func (r *relay) admit(lines [][]byte) ([]admission, error) {
 	}
 	unlogged := r.recorder.begin(admitted...)
 	r.recorder.refuse(unreadable, refused...)
-	var cancellations []issue.Event
 	for i := range admissions {
 		a := &admissions[i]
 		if unlogged != nil && a.refused == nil && len(a.calls) > 0 {
@@ -97,10 +99,9 @@ func (r *relay) admit(lines [][]byte) ([]admission, error) {
 	}
 	for _, a := range admissions {
 		if a.refused == nil {
-			cancellations = append(cancellations, r.cancel(a.messages)...)
+			r.cancel(a.messages)
 		}
 	}
-	r.recorder.end(cancellations...)
 	return admissions, nil
 }
 
@@ -146,25 +147,41 @@ func (r *relay) forget(ids []requestID) {
 	}
 }
 
-// cancel returns the ends of the calls that messages cancel.
-func (r *relay) cancel(messages []object) (ends []issue.Event) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// cancel ends the calls that messages cancel.
+func (r *relay) cancel(messages []object) {
 	for _, message := range messages {
-		if message.text("method") != "notifications/cancelled" {
-			continue
-		}
-		id := readID(message.child("params").get("requestId"))
-		if call, known := r.running[id]; known && !call.cancelled {
-			r.running[id] = runningCall{Call: call.Call, cancelled: true}
-			ends = append(ends, issue.Event{Call: call.Call, Status: issue.Failure, Error: cancelled})
+		if message.text("method") == "notifications/cancelled" {
+			r.cancelCall(readID(message.child("params").get("requestId")))
 		}
 	}
-	return ends
+}
+
+func (r *relay) cancelCall(id requestID) {
+	r.ending.Lock()
+	defer r.ending.Unlock()
+	r.mu.Lock()
+	call, known := r.running[id]
+	if known {
+		r.running[id] = runningCall{Call: call.Call, cancelled: true}
+	}
+	r.mu.Unlock()
+	if known && !call.cancelled {
+		r.recorder.endSoon(issue.Event{Call: call.Call, Status: issue.Failure, Error: cancelled})
+	}
 }
 
 // fromServer returns an error if the client can be sent no more.
-func (r *relay) fromServer(lines [][]byte) error {
+func (r *relay) fromServer(lines [][]byte) (err error) {
+	r.recordResults(lines)
+	for _, line := range lines {
+		err = cmp.Or(err, r.toClient(line, false))
+	}
+	return err
+}
+
+func (r *relay) recordResults(lines [][]byte) {
+	r.ending.Lock()
+	defer r.ending.Unlock()
 	var ends []issue.Event
 	for _, line := range lines {
 		for _, message := range readPacket(line).messages {
@@ -180,11 +197,6 @@ func (r *relay) fromServer(lines [][]byte) error {
 		}
 	}
 	r.recorder.endSoon(ends...)
-	var err error
-	for _, line := range lines {
-		err = cmp.Or(err, r.toClient(line, false))
-	}
-	return err
 }
 
 // answered returns the call that a response ends. From any other it learns the server's name.
@@ -213,16 +225,25 @@ func (r *relay) toClient(line []byte, own bool) error {
 	return err
 }
 
+// awaited returns the calls that are running and not cancelled.
+func (r *relay) awaited() []runningCall {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Values(r.running)), func(call runningCall) bool { return call.cancelled })
+}
+
 // end gives a receipt to each call that is still running.
 func (r *relay) end() {
 	r.admitting.Lock()
 	defer r.admitting.Unlock()
+	r.ending.Lock()
+	defer r.ending.Unlock()
 	r.ended = true
-	var ends []issue.Event
-	for _, call := range slices.SortedFunc(maps.Values(r.running), func(a, b runningCall) int { return a.Started.Compare(b.Started) }) {
-		if !call.cancelled {
-			ends = append(ends, issue.Event{Call: call.Call, Status: issue.Failure, Error: unanswered})
-		}
+	calls := r.awaited()
+	slices.SortFunc(calls, func(a, b runningCall) int { return a.Started.Compare(b.Started) })
+	ends := make([]issue.Event, len(calls))
+	for i, call := range calls {
+		ends[i] = issue.Event{Call: call.Call, Status: issue.Failure, Error: unanswered}
 	}
 	r.recorder.end(ends...)
 }

@@ -3,16 +3,20 @@
 package record
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"io"
 	"net/http"
+	"os/exec"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/receiptlog/receiptlog/internal/test/clocktest"
+	"github.com/receiptlog/receiptlog/internal/test/errtest"
 )
 
 func digest(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text))) }
@@ -92,6 +96,54 @@ func TestCancellation(t *testing.T) {
 	s.wantReceipts("dropped pending", "stopped pending", "finished pending",
 		"dropped failure cancelled", "stopped failure cancelled", "finished failure cancelled", "finished success")
 	s.wantVerified()
+}
+
+func TestAResultThatRacesWithItsCancellationHasTheLastWord(t *testing.T) {
+	s := newScene(t)
+	c := s.start()
+	for n := range 100 {
+		id := fmt.Sprint(n)
+		c.passes(call(id, id, "{}"))
+		errtest.Must(io.WriteString(c.input, result(id, "{}")+"\n"))
+		c.exchange(cancellation(id) + "\n")
+		errtest.Must(c.output.ReadString('\n'))
+	}
+	c.end()
+	last := map[string]string{}
+	for _, r := range s.receipts() {
+		last[r.Action.Target.Resource] = r.Outcome.Status
+	}
+	for id, status := range last {
+		if status != "success" {
+			t.Errorf("call %s ends in %s", id, status)
+		}
+	}
+}
+
+func TestAServerFindsOutThatItsClientIsGone(t *testing.T) {
+	s := newScene(t)
+	gone, stdout := io.Pipe()
+	gone.Close()
+	script := `read -r call; echo noise; echo '` + result("1", "{}") + `'; exec yes`
+	if code, err := Serve(t.Context(), s.config, exec.Command("sh", "-c", script), strings.NewReader(call("1", "t", "{}")+"\n"), stdout); code == 0 || err != nil {
+		t.Errorf("the server ended with %d (%v)", code, err)
+	}
+	s.wantReceipts("t pending", "t success")
+}
+
+func TestACallIsRefusedIfTheLogLeavesItOutOfTheTrail(t *testing.T) {
+	s := newScene(t)
+	c := s.start()
+	c.passes(call("1", "t", "{}"))
+	s.serve(func(w http.ResponseWriter, r *http.Request) {
+		body := regexp.MustCompile(`,"trail":"\w+"`).ReplaceAll(errtest.Must(io.ReadAll(r.Body)), nil)
+		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		s.log.Handler.ServeHTTP(w, r)
+	})
+	c.refused(call("2", "t", "{}"), "2", "trail")
+	s.up()
+	c.passes(call("3", "t", "{}"))
+	c.end()
 }
 
 func TestWhatCannotBeRecordedFaithfullyNeverReachesTheServer(t *testing.T) {

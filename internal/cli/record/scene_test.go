@@ -225,7 +225,7 @@ func hookInput(event, tool, more string) string {
 
 func (s *scene) hook(input string, code int, words string) {
 	s.Helper()
-	if got, message := Hook(s.Context(), s.config, strings.NewReader(input)); got != code || !strings.Contains(message, words) || (message == "") != (code == 0) {
+	if got, message := Hook(s.Context(), s.config, nil, strings.NewReader(input)); got != code || !strings.Contains(message, words) || (message == "") != (code == 0) {
 		s.Errorf("the hook gave %d and %q for %.200s, want %d and %q", got, message, input, code, words)
 	}
 }

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/cli/submit"
 	"github.com/receiptlog/receiptlog/receipt"
 	"github.com/receiptlog/receiptlog/receipt/issue"
@@ -18,6 +20,10 @@ import (
 type sender struct {
 	file *file
 	open func(context.Context) (*submit.Submitter, error)
+
+	// moved has the tails of the files that were moved away, and may have a backlog.
+	moved  []span
+	moving sync.Mutex
 
 	// turn guards the rest.
 	turn turn
@@ -56,7 +62,9 @@ func (s *sender) exchange(ctx context.Context, receipts span, work func() error)
 		s.file.noteChecked(context.WithoutCancel(ctx), receipts.state, !diverged)
 		return err
 	}
-	if ctx.Err() != nil {
+	if ctx.Err() != nil && errors.Is(err, submit.ErrUncosigned) {
+		err = remedy.Reword(context.Cause(ctx), "%v", err)
+	} else if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	return logError{err}
@@ -70,8 +78,8 @@ func (s *sender) catchUp(ctx context.Context) error {
 	}
 	return s.exchange(ctx, tail, func() error {
 		last := tail.last()
-		if last.Sequence == 0 {
-			return nil
+		if err := s.placeMoved(ctx); err != nil || last.Sequence == 0 {
+			return err
 		}
 		leaf, next := s.file.issuer.Leaf(last), s.file.issuer.Leaf(issue.Link{Chain: last.Chain, Sequence: last.Sequence + 1})
 		held, err := s.log.Held(ctx, []checkpoint.Hash{*leaf.Slot, *next.Slot})
@@ -94,6 +102,29 @@ func (s *sender) catchUp(ctx context.Context) error {
 	})
 }
 
+func (s *sender) noteMoved(tails ...span) {
+	s.moving.Lock()
+	defer s.moving.Unlock()
+	s.moved = append(s.moved, tails...)
+}
+
+func (s *sender) placeMoved(ctx context.Context) error {
+	s.moving.Lock()
+	tails := s.moved
+	s.moved = nil
+	s.moving.Unlock()
+	for i, tail := range tails {
+		// To move a file away is the remedy for one that has diverged, so that stops no call.
+		if err := s.place(ctx, tail, false); errors.Is(err, errDiverged) {
+			s.file.warn(fmt.Errorf("the file that was at %s may have receipts that are not logged: run logctl submit on it", s.file.path))
+		} else if err != nil {
+			s.noteMoved(tails[i:]...)
+			return err
+		}
+	}
+	return nil
+}
+
 // send returns once the log holds receipts and all before them, under a quorum if one is required and await is set.
 func (s *sender) send(ctx context.Context, receipts span, await bool) error {
 	return s.exchange(ctx, receipts, func() error { return s.place(ctx, receipts, await) })
@@ -102,7 +133,7 @@ func (s *sender) send(ctx context.Context, receipts span, await bool) error {
 func (s *sender) place(ctx context.Context, receipts span, await bool) error {
 	links := receipts.links
 	if links[0].Previous != s.logged {
-		backlog, err := s.backlog(ctx, links[0], receipts.start)
+		backlog, err := s.backlog(ctx, receipts)
 		if err != nil {
 			return err
 		}
@@ -126,14 +157,14 @@ func (s *sender) contradicted(link issue.Link) error {
 	return s.file.diverged(fmt.Sprintf("has another receipt at sequence %d than the log", link.Sequence))
 }
 
-// maxReadBack bounds the receipts that are read with the file locked.
+// maxReadBack bounds the slots that are asked about at once.
 const maxReadBack = 4096
 
-// backlog returns the receipts before first, which begins at start, that the log lacks. Slots
-// are filled in order, so it goes back in growing steps until one is filled.
-func (s *sender) backlog(ctx context.Context, first issue.Link, start int64) ([]issue.Link, error) {
+// backlog returns what the log lacks before receipts. Slots are filled
+// in order, so it goes back in growing steps until one is filled.
+func (s *sender) backlog(ctx context.Context, receipts span) ([]issue.Link, error) {
 	var lacking []issue.Link // newest first
-	for step, limit := []issue.Link{first}, 16; ; limit = min(4*limit, maxReadBack) {
+	for step, start, limit := receipts.links[:1], receipts.start, 16; ; limit = min(4*limit, maxReadBack) {
 		before, slots := make([]receipt.Leaf, len(step)), make([]checkpoint.Hash, len(step))
 		for i, link := range step {
 			before[i] = s.file.issuer.Leaf(link.Before())
@@ -155,7 +186,7 @@ func (s *sender) backlog(ctx context.Context, first issue.Link, start int64) ([]
 			}
 		}
 		oldest := lacking[len(lacking)-1]
-		if step, start, err = s.file.readBefore(oldest, start, limit); err != nil {
+		if step, start, err = s.file.readBefore(receipts.source, oldest, start, limit); err != nil {
 			return nil, err
 		}
 		if len(step) == 0 {

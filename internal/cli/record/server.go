@@ -41,7 +41,8 @@ func Serve(ctx context.Context, config Config, server *exec.Cmd, stdin io.Reader
 	var background sync.WaitGroup
 	running, stop := context.WithCancel(ctx)
 	background.Go(func() { recorder.retry(running) })
-	background.Go(func() { passSignals(running, signals, server.Process) })
+	abandoned := make(chan struct{})
+	background.Go(func() { passSignals(running, signals, server.Process, output.exited, abandoned) })
 	var exit error
 	background.Go(func() {
 		exit = server.Wait()
@@ -55,12 +56,21 @@ func Serve(ctx context.Context, config Config, server *exec.Cmd, stdin io.Reader
 		defer input.Close()
 		r.pump(stdin, func(lines [][]byte) bool { return r.fromClient(lines) == nil })
 	}()
-	r.pump(output, func(lines [][]byte) bool {
-		if r.fromServer(lines) != nil { // the calls that are running still get their receipts
+	drained := make(chan struct{})
+	go func() { // and so may this, for one that does not read
+		defer close(drained)
+		r.pump(output, func(lines [][]byte) bool {
+			if r.fromServer(lines) == nil {
+				return true
+			}
 			input.Close()
-		}
-		return true
-	})
+			return len(r.awaited()) > 0 // they still get their receipts, before the server finds its pipe broken
+		})
+	}()
+	select {
+	case <-drained:
+	case <-abandoned:
+	}
 	output.Close()
 	r.end()
 	input.Close()
@@ -95,7 +105,7 @@ func start(server *exec.Cmd) (io.WriteCloser, *serverOutput, error) {
 		return nil, nil, err
 	}
 	defer write.Close()
-	server.Stdout, server.WaitDelay = write, lingering
+	server.Stdout, server.WaitDelay, server.SysProcAttr = write, lingering, diesWithParent()
 	if err := server.Start(); err != nil {
 		return nil, nil, errors.Join(err, read.Close())
 	}
@@ -124,7 +134,10 @@ func (o *serverOutput) Read(p []byte) (int, error) {
 	return o.File.Read(p)
 }
 
-func passSignals(ctx context.Context, signals <-chan os.Signal, server *os.Process) {
+// passSignals closes abandoned once there has been a signal, and the server has exited and lingered.
+func passSignals(ctx context.Context, signals <-chan os.Signal, server *os.Process, exited <-chan struct{}, abandoned chan<- struct{}) {
+	var gone <-chan struct{}
+	var lingered <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
@@ -132,7 +145,12 @@ func passSignals(ctx context.Context, signals <-chan os.Signal, server *os.Proce
 		case received := <-signals:
 			if received != syscall.SIGPIPE {
 				_ = server.Signal(received) // it may be gone already
+				gone = exited
 			}
+		case <-gone:
+			gone, exited, lingered = nil, nil, time.After(lingering)
+		case <-lingered:
+			close(abandoned)
 		}
 	}
 }

@@ -18,6 +18,9 @@ func (s *Submitter) Held(ctx context.Context, slots []checkpoint.Hash) (map[chec
 	return held, err
 }
 
+// ErrUncosigned reports that the receipts were logged, but that the wait for the witnesses was cut short.
+var ErrUncosigned = errors.New("the log's witnesses did not cosign in time")
+
 // Place is for an issuer who knows that these receipts come next in their chain. It puts them in their slots and
 // their trail without asking first. If witnesses are required and await is set, it fails without their quorum.
 func (s *Submitter) Place(ctx context.Context, receipts []receipt.Leaf, await bool) error {
@@ -31,8 +34,15 @@ func (s *Submitter) Place(ctx context.Context, receipts []receipt.Leaf, await bo
 		err = s.refusal(last)
 		delete(s.trails.closed, *last.signer) // the next call asks again
 	}
-	if err == nil && await && s.witnesses != nil {
-		_, err = s.witnessedHead(ctx, *last)
+	if err == nil && s.trails.absent {
+		s.trails.absent = false // the next call asks again
+		return errors.New("the log did not enter the receipt in its key's trail: upgrade logd")
+	}
+	if err != nil || !await || s.witnesses == nil {
+		return err
+	}
+	if _, err = s.witnessedHead(ctx, *last); err != nil && ctx.Err() != nil {
+		return ErrUncosigned
 	}
 	return err
 }
