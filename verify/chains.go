@@ -151,9 +151,12 @@ func (f *findings) checkAllLogged(q *question) int {
 			missing, first = append(missing, it.Leaves[i].Position), min(first, i)
 		}
 	}
-	switch {
+	switch isTail := first > 0 && first+len(missing) == len(it.places); {
 	case len(missing) == 0:
-	case first > 0 && first+len(missing) == len(it.places):
+	case isTail && it.places[first].found:
+		f.leaveUnchecked(checkSlots, "%s of %s is logged without a slot, so the log may hold another ending too: %w on this copy alone",
+			sequences(missing), f.chainName(), remedy.Submit)
+	case isTail:
 		f.leaveUnchecked(checkSlots, "%s of %s is not logged yet, so it rests on the issuer's key alone: %w", sequences(missing), f.chainName(), remedy.Submit)
 	case it.places[first].found:
 		f.fail(checkSlots, "%s of %s was logged without its slot, so the chain cannot be shown to be whole. "+
@@ -208,7 +211,7 @@ func (f *findings) checkWhole(t *trusted, q *question, tree *treeView, asOf Mome
 		f.leaveUnchecked(check, "%s ends at %d here, and its next receipt was logged %s", f.chainName(), f.Chain.Last, marginCause)
 	default:
 		f.Chain.WholeAsOf, f.Chain.Later = &asOf, f.item.slots.loggedTo-f.Chain.Last
-		f.pass(check, fmt.Sprintf("the log holds none after %s, as of %v", f.item.at(f.Chain.Last), asOf))
+		f.pass(check, fmt.Sprintf("in its slots, the log holds none after %s, as of %v", f.item.at(f.Chain.Last), asOf))
 		if at := slices.IndexFunc(f.item.places, func(p place) bool { return p.index >= asOf.Size }); at >= 0 && q.To != nil {
 			f.remark("%s was logged after the chosen size, so later %s may be missing", f.item.at(f.item.Leaves[at].Position), f.Chain.parts())
 		}

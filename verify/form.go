@@ -35,11 +35,8 @@ func withLines(items []*item) []*item {
 	return slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.sought || it.Lines == nil || it.Lines.Count == 0 })
 }
 
-// sample returns the leaves of the first different lines. Of a file under another name, only one is asked about.
+// sample returns the leaves of the first different lines.
 func (it *item) sample() (leaves []checkpoint.Hash) {
-	if !it.Lines.Named {
-		return []checkpoint.Hash{it.Lines.Hash(1)}
-	}
 	seen := map[checkpoint.Hash]bool{}
 	for position := range min(it.Lines.Count, maxSampled) {
 		if leaf := it.Lines.Hash(position + 1); !seen[leaf] {
@@ -47,6 +44,29 @@ func (it *item) sample() (leaves []checkpoint.Hash) {
 		}
 	}
 	return leaves
+}
+
+// keepLoneWhole forgets the line of each [receipt.Lines.Lone] file that was logged whole, so that
+// it needs no more than its proof, and another file that starts with that line cannot fail it.
+func keepLoneWhole(ctx context.Context, items []*item, locate locator) error {
+	lone := slices.DeleteFunc(withLines(items), func(it *item) bool { return !it.Lines.Lone() })
+	if len(lone) == 0 {
+		return nil
+	}
+	hashes := make([]checkpoint.Hash, len(lone))
+	for i, it := range lone {
+		hashes[i] = it.OwnLeaf().Hash
+	}
+	indexes, err := locate(ctx, hashes)
+	for i, it := range lone {
+		if _, held := indexes[hashes[i]]; held {
+			it.Lines = nil
+		}
+	}
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
 }
 
 // chooseForms turns into chains the files that are to be judged by their lines. first finds first occurrences.
@@ -110,13 +130,11 @@ func (s *search) chooseBetween(ctx context.Context, it *item, wholeFirst bool, i
 	for i, slot := range slots[:lines.Count] {
 		differs = differs || read.slots[slot].holdsAnother(lines.Hash(uint64(i)+1))
 	}
-	_, hasLast := read.slots[slots[lines.Count-1]]
 	switch {
 	case wholeFirst && differs:
 		it.form.caveat = errors.New("it was logged whole. Later the log got the lines of a longer or a different file with the same first line, so this may be an earlier state")
 	case wholeFirst:
 		it.weigh(indexes, indexes[it.form.whole])
-	case !differs && !hasLast && !it.ByLines(): // it grew, and was rotated to a name under which it is logged whole
 	default:
 		it.form.tooLate = true
 		it.weigh(indexes, indexes[slots[0]])
@@ -178,9 +196,10 @@ func (s *storedProofs) chooseForms(items []*item) {
 		}
 		_, firstCameFirst := indexes[it.Lines.Hash(1)]
 		switch {
-		case isWhole && it.Lines.Named && (firstCameFirst || len(indexes)*2 >= len(it.sample())):
+		case isWhole && it.Lines.Lone():
+		case isWhole && (firstCameFirst || len(indexes)*2 >= len(it.sample())):
 			it.takeByLines()
-		case isWhole && (it.ByLines() || firstCameFirst):
+		case isWhole && it.ByLines():
 			it.form.caveat = fmt.Errorf("it was logged whole, and its proof does not show whether the log held the lines of a longer or a different file before: %w", remedy.AskLogOrPack)
 		case isWhole, len(indexes) == 0 && slices.ContainsFunc(it.OtherLineEnds, isStored):
 		case it.ByLines() || firstCameFirst:

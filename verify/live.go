@@ -80,6 +80,9 @@ func (l *liveLog) locateByProofs(ctx context.Context, leaves []checkpoint.Hash) 
 
 func (l *liveLog) gather(ctx context.Context, e *evidence) (err error) {
 	defer func() { err = l.log.asFault(checkHeld, err) }()
+	if err := keepLoneWhole(ctx, e.items, l.search.locate); err != nil {
+		return err
+	}
 	if scope := l.search.scope; scope.Scan || scope.period() != nil || len(l.search.soughtChains(e.items))+len(withLines(e.items)) > 0 {
 		if err := l.prepareAbsence(ctx); err != nil {
 			return err

@@ -287,6 +287,9 @@ func (p *packedLog) date(heads []checkpoint.SignedHead) {
 
 func (p *packedLog) gather(ctx context.Context, e *evidence) error {
 	e.tree = new(p.view)
+	if err := keepLoneWhole(ctx, e.items, p.search.firstIndexes); err != nil {
+		return packFault(checkHeld, err)
+	}
 	if err := p.search.chooseForms(ctx, e.items, p.search.firstIndexes); err != nil {
 		return packFault(checkHeld, err)
 	}

@@ -123,6 +123,9 @@ func (f *follower) publish(ctx context.Context) (err error) {
 	}
 	for _, e := range f.watcher.recent {
 		if cause := e.blockage(); cause != nil && f.watcher.entries[e.path] == e {
+			if e.isRestless() {
+				f.watcher.announceOnce(e, "waiting for "+e.path+" to stop changing: it is logged whole, since it is not JSON Lines in a .jsonl or .ndjson file")
+			}
 			result.files, result.cause = result.files+1, cmp.Or(result.cause, cause)
 		}
 	}
@@ -201,7 +204,11 @@ func (f *follower) isUnfinished(file intake.File) bool {
 			return false
 		}
 	case file.Items[0].ByLines():
-		return file.Items[0].Lines.Finished == 0
+		lines := file.Items[0].Lines
+		if lines.Finished == 0 && lines.Count > 0 && e.settled {
+			e.content = faulty
+		}
+		return lines.Finished == 0 && e.content != faulty
 	case file.Items[0].Format == receipt.Plain:
 		// One that never stops growing would otherwise never be named.
 		if e.content = plainFile; receipt.NamesIssuer(f.Issuers) && e.info.Size() > 0 && e.keepsFault(errors.New(intake.NoReceipt), f.Status.now()) {

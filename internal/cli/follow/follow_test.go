@@ -297,6 +297,29 @@ func TestAGrowingFileOfNoReceiptsIsNamed(t *testing.T) {
 	s.wantStatus("is refused")
 }
 
+func TestAFileThatNeverGetsLoggedIsNamed(t *testing.T) {
+	s := newScene(t, "")
+	s.f = newFollower(Config{
+		Paths: s.f.Paths, Status: s.f.Status, Report: s.f.Report, Announce: s.f.Announce,
+		Submitter: errtest.Must(submit.New(t.Context(), s.log, submit.Config{})),
+	})
+	chaintest.Write(t, s.dir, "a.jsonl", []byte("{}{}"))
+	s.pass(0)
+	s.pass(settleTime, "half written")
+	s.wantStatus("cannot be read", "blocked_files 1")
+	chaintest.Write(t, s.dir, "a.jsonl", []byte("{}\n{}\n"))
+	for size := range int(maxPassTime/time.Second) + 1 {
+		chaintest.Write(t, s.dir, "b.log", []byte(strings.Repeat("text\n", size+1)))
+		s.pass(time.Second)
+	}
+	s.wantStatus("", "logged_total 2")
+	chaintest.Write(t, s.dir, "b.log", []byte("last\n"))
+	s.pass(time.Second, "b.log to stop changing")
+	s.wantStatus("keeps changing", "blocked_files 1")
+	s.pass(settleTime)
+	s.wantStatus("", "logged_total 3")
+}
+
 func TestARefusedFileIsReadAgainUnderANewKey(t *testing.T) {
 	s, issuer := newScene(t, ""), custodytest.NewIssuer()
 	issuer.SDKReceipt().Write(t, s.dir)

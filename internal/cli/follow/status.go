@@ -23,7 +23,7 @@ var (
 	errStarting    = errors.New("the first pass over the files has not finished")
 	errSlow        = errors.New("a pass over the files has taken more than " + maxPassTime.String())
 	errMissingPath = errors.New("a path that was named does not exist")
-	errBlockedFile = errors.New("a file cannot be read, or is refused: the command's output names it")
+	errBlockedFile = errors.New("a file cannot be read, keeps changing, or is refused: the command's output names it")
 	errUnwitnessed = errors.New("leaves are waiting for the log's witnesses")
 )
 
@@ -68,7 +68,7 @@ func NewStatus(now func() time.Time) *Status {
 	})
 	gauge("last_pass_timestamp_seconds", "When the last pass over the files ended.", func(p *passResult) int64 { return p.ended.Unix() })
 	gauge("unlogged_receipts", "Chained receipts under an unknown key, or refused for the token.", func(p *passResult) int64 { return int64(p.unlogged) })
-	gauge("blocked_files", "Paths that are missing, unreadable or refused.", func(p *passResult) int64 { return int64(p.files) })
+	gauge("blocked_files", "Paths that are missing, unreadable, refused or never at rest.", func(p *passResult) int64 { return int64(p.files) })
 	gauge("unwitnessed_leaves", "Leaves that wait for a quorum.", func(p *passResult) int64 { return int64(p.unwitnessed) })
 	router := http.NewServeMux()
 	router.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))

@@ -49,7 +49,8 @@ type entry struct {
 	walPath string
 	wal     fs.FileInfo
 
-	changed time.Time
+	// changed is the time of its last change, and stirred that of the first since it was settled.
+	changed, stirred time.Time
 	// settled says that it was dealt with after it had stopped changing.
 	settled   bool
 	rewritten bool
@@ -69,10 +70,15 @@ func (e *entry) isLive() bool {
 	return e.named || e.refused || !e.settled || e.rewritten || e.walPath != "" || e.content == growing || e.content == faulty || e.info.IsDir()
 }
 
+// isRestless reports a plain file that changes too often to be logged.
+func (e *entry) isRestless() bool {
+	return e.content == plainFile && !e.settled && e.changed.Sub(e.stirred) > maxPassTime
+}
+
 // blockage says why receipts in it may be going unlogged. A torn line is no cause while others follow it.
 func (e *entry) blockage() error {
 	switch {
-	case e.refused || e.content == faulty && !e.yielded:
+	case e.refused || e.content == faulty && !e.yielded || e.isRestless():
 		return errBlockedFile
 	case e.named && e.info == nil:
 		return errMissingPath
@@ -209,6 +215,9 @@ func (w *watcher) recordChange(e *entry, info fs.FileInfo, now time.Time) bool {
 	}
 	if e.yielded = false; e.info == nil {
 		e.announced = "" // it may vanish again
+	}
+	if e.settled || e.stirred.IsZero() {
+		e.stirred = now
 	}
 	e.rewritten = e.rewritten || e.settled && e.content != skipped
 	e.info, e.walPath = info, walPath(e.path, info)

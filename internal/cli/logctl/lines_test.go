@@ -59,13 +59,14 @@ func (s *linesScene) wantSize(size uint64) {
 
 func TestOnlyNewLinesAreAdded(t *testing.T) {
 	s := newLinesScene(t)
-	s.want("submit", "a.jsonl", nil, exitUnchecked, "no finished line")
-	s.want("submit", "a.jsonl", []byte(`{"event":`), exitUnchecked, "no finished line")
+	s.want("submit", "a.jsonl", []byte(`{"event":`), exitUnchecked, "half written")
 	s.want("submit", "a.jsonl", append(jsonLines("a - b"), `{"ev`...), exitOK, "(lines 1 to 3)", "line 4 is not logged")
 	s.wantSize(4)
 	s.want("submit", "a.jsonl", jsonLines("a - b b c"), exitOK, "logged ", "(lines 1 to 5, 2 new)")
 	s.want("submit", "b.NDJSON", jsonLines("a b b c"), exitOK, "already ")
 	s.wantSize(8)
+	s.want("submit", "new.jsonl", nil, exitOK, "(leaf 8)")
+	s.want("submit", "pretty.jsonl", []byte("{\n}\n"), exitOK, "logged whole, not by lines")
 	for _, list := range []string{"list", "list --json", "list --csv"} {
 		s.want(list, "a.jsonl", jsonLines("a b b c"), exitOK, "LOGGED", "no signature was checked")
 	}

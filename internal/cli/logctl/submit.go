@@ -38,7 +38,8 @@ func submitCommand() *cobra.Command {
 		Use:   "submit PATH... {--trust FILE | --log-url URL}",
 		Short: "Log receipts, or any other files",
 		Long: `Log receipts, or any other files. Only hashes are sent. A file that is logged already
-keeps its place, so the command may be run again at any time.
+keeps its place, so the command may be run again at any time. A .jsonl or .ndjson file
+of no known format is logged line by line.
 
 A chain of Agent Receipts needs --issuer-key. It is checked, and then logged in slots,
 which let verify tell if it was later cut or rewritten. With its issuer's key, an

@@ -218,15 +218,16 @@ func TestSubmitGivesAnIDToOneReceipt(t *testing.T) {
 	write(t, dir, bundle.ID+".authorization.json", authorization.JSON())
 	s.submit(dir, 0, 19, "2 logged")
 
-	// Neither of two rivals gets the slot, until one comes alone.
+	// Both rivals are logged, so one must get the slot, or each would verify.
 	first, second = pair()
-	s.run([]string{"submit", second, first, first, s.keyFlag, "--proofs", t.TempDir()}, 1, 23, "3 refused")
-	s.submit(first, 0, 25, "now in the slot of its id")
+	s.run([]string{"submit", first, second, second, s.keyFlag, "--proofs", t.TempDir()}, 1, 24, "1 logged", "2 refused")
+	s.run([]string{"verify", first, s.keyFlag}, 0, 24)
+	s.run([]string{"verify", second, s.keyFlag}, 1, 24)
 
 	// Anyone can pad an envelope, so such a copy must not become an entry that the issuer's own receipts lack.
 	text := errtest.Must(os.ReadFile(first))
 	for _, member := range []string{`"payloadType"`, `"keyid"`} {
-		s.submit(write(t, t.TempDir(), "padded.json", bytes.ReplaceAll(text, []byte(member), []byte(`"note":1,`+member))), 1, 25)
+		s.submit(write(t, t.TempDir(), "padded.json", bytes.ReplaceAll(text, []byte(member), []byte(`"note":1,`+member))), 1, 24)
 	}
 }
 

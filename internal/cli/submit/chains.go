@@ -191,7 +191,7 @@ func (c *chain) fate() string {
 	say(slotted, fmt.Sprintf("logged up to sequence %d", last))
 	say(c.unslotted, "logged without a slot")
 	say(signed-slotted-c.unslotted, "NOT LOGGED")
-	say(c.unsigned, "left out, with no signature by a trusted key: if the issuer has a new key, give that too")
+	say(c.unsigned, "left out, with no signature by a trusted key: if the issuer has another key, give that too")
 	return strings.Join(parts, "; ")
 }
 

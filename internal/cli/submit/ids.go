@@ -72,7 +72,8 @@ func (known ids) add(o *Outcome) {
 }
 
 // refuseShared refuses each item that has another receipt than one that is logged
-// already under its id, and then all the rest that disagree: nothing says which is true.
+// already under its id, and then all the rest that disagree: nothing says which is true. But the
+// first takes the id's slot, if it has one. What an issuer signed is logged anyway, and each would then verify.
 func (known ids) refuseShared(outcomes []Outcome) {
 	batch := ids{}
 	for i := range outcomes {
@@ -90,7 +91,7 @@ func (known ids) refuseShared(outcomes []Outcome) {
 		}
 	}
 	for i := range outcomes {
-		if o := &outcomes[i]; o.Err == nil && len(rivals) > 0 && !batch.refuseOthers(o) {
+		if o := &outcomes[i]; o.Err == nil && len(rivals) > 0 && !batch.refuseOthers(o) && o.item.OwnLeaf().Slot == nil {
 			rivals.refuseOthers(o)
 		}
 	}
@@ -107,7 +108,7 @@ func (known ids) refuseOthers(o *Outcome) bool {
 	for _, leaf := range o.item.Leaves {
 		if known.differs(o, leaf) {
 			o.refuse(fmt.Errorf("a different receipt in %s has the id %.200s too. Either an issuer used the id twice, or one of them was altered: "+
-				"compare them, and submit only the true one", known[formatID{o.item.Format, leaf.ID}].path, leaf.ID))
+				"compare them", known[formatID{o.item.Format, leaf.ID}].path, leaf.ID))
 			return true
 		}
 	}

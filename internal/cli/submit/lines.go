@@ -11,7 +11,10 @@ import (
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
-var errNoLines = errors.New("it has no finished line yet, so there is nothing to log: a line ends with LF or CRLF")
+var (
+	errNoLines    = errors.New("its only line may be half written: it has no line end, and is not JSON")
+	errNotByLines = errors.New("it is logged whole, not by lines, so a copy of an earlier state passes too if that was logged")
+)
 
 // linesDone is how far one reading of a file has been logged. Lines have no links, so it holds for no other.
 type linesDone struct {
@@ -19,6 +22,36 @@ type linesDone struct {
 	leaf     checkpoint.Hash
 	// conflict is the position from which the lines have no slots, or zero.
 	conflict uint64
+}
+
+// splitRenamed picks out the files whose lines the log has under another name, as after a rotation to audit.jsonl.1.
+// A verifier judges them by their lines.
+func (s *Submitter) splitRenamed(ctx context.Context, outcomes []Outcome) (whole, renamed []Outcome, err error) {
+	mayBe := func(o Outcome) bool {
+		lines := o.item.Lines
+		return lines != nil && !lines.Named && !lines.Lone() && !receipt.NamesIssuer(s.issuers)
+	}
+	var slots []checkpoint.Hash
+	for _, o := range outcomes {
+		if mayBe(o) {
+			slots = append(slots, o.item.Lines.Slot(1))
+		}
+	}
+	if len(slots) == 0 {
+		return outcomes, nil, nil
+	}
+	filled, err := s.readSlots(ctx, slots)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return outcomes, nil, nil
+	}
+	for _, o := range outcomes {
+		if mayBe(o) && filled[o.item.Lines.Slot(1)].hash == o.item.Lines.Hash(1) {
+			renamed = append(renamed, o)
+		} else {
+			whole = append(whole, o)
+		}
+	}
+	return whole, renamed, err
 }
 
 // submitLines logs files line by line, each as a chain.
@@ -29,7 +62,7 @@ func (s *Submitter) submitLines(ctx context.Context, outcomes []Outcome) (told [
 			told = append(told, Outcome{Path: o.Path, State: Unreadable, Err: fmt.Errorf("%s: %w", o.Path, errNoLines)})
 			continue
 		}
-		o.Chain = &Chain{ID: fmt.Sprint(o.Path, "\n", lines.Hash(1)), lines: lines}
+		o.Chain = &Chain{ID: fmt.Sprint(o.Path, "\n", lines.Hash(1)), Length: int(lines.Finished), lines: lines}
 		done, err := s.logLines(ctx, &o)
 		switch {
 		case errors.Is(err, errors.ErrUnsupported):

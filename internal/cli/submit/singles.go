@@ -46,7 +46,9 @@ func (s *Submitter) submitSingles(ctx context.Context, outcomes []Outcome) ([]Ou
 		if o := &outcomes[i]; o.Err == nil {
 			o.setPlace(placed)
 			o.Entered = o.Entered && o.State == Known && !s.trails.absent
-			o.Warning = foreignHead(o.item, s.log)
+			if o.Warning = foreignHead(o.item, s.log); o.item.Lines != nil && o.item.Lines.Named && o.item.Lines.Count > 0 {
+				o.Warning = errNotByLines
+			}
 			s.ids.add(o)
 		}
 	}

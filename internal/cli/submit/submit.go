@@ -168,13 +168,18 @@ func (s *Submitter) Submit(ctx context.Context, batch []intake.File) ([]Outcome,
 			switch o := (Outcome{Path: file.Path, item: item}); {
 			case item.Chain != nil:
 				chains = append(chains, o)
-			case item.ByLines():
+			case item.ByLines() && item.Lines.Count > 0:
 				lines = append(lines, o)
 			default:
 				singles = append(singles, o)
 			}
 		}
 	}
+	singles, renamed, err := s.splitRenamed(ctx, singles)
+	if err != nil {
+		return passed, err
+	}
+	lines = append(lines, renamed...)
 	outcomes, err := s.submitSingles(ctx, singles)
 	if err == nil {
 		chains, err = s.submitChains(ctx, chains)

@@ -21,6 +21,9 @@ type Lines struct {
 	Reading uint64
 }
 
+// Lone reports one line under another name, which is more likely a JSON document than what is left of a file.
+func (l *Lines) Lone() bool { return !l.Named && l.Count == 1 }
+
 // Slot is the slot of a position. It follows from the first line.
 func (l *Lines) Slot(position uint64) checkpoint.Hash {
 	return Slots(JSONLines, l.Hash(1), "")(position)

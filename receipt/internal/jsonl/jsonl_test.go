@@ -48,7 +48,7 @@ func TestLineEndsDoNotMatter(t *testing.T) {
 	const text = "{\"a\":\"\u010a😀\u0a00\uFFFD\"}\nnot JSON\n[2]\n"
 	want, crlf := hashes(scan("a.jsonl", text, 100)), strings.ReplaceAll(text, "\n", "\r\n")
 	for _, form := range []string{
-		crlf, text[:len(text)-1], crlf[:len(crlf)-1], "\uFEFF" + text, "\n \t\r\n" + strings.ReplaceAll(text, "\n", "\r\r\n\n") + " ",
+		crlf, strings.ReplaceAll(text, "\n", "\r"), text[:len(text)-1], crlf[:len(crlf)-1], "\uFEFF" + text, "\n \t\r\n" + strings.ReplaceAll(text, "\n", "\r\r\n\n") + " ",
 		inUTF16(unicode.LittleEndian, crlf), inUTF16(unicode.BigEndian, text),
 	} {
 		if lines := scan("a.jsonl", form, 1); lines.Finished != 3 || !slices.Equal(hashes(lines), want) {
@@ -60,7 +60,7 @@ func TestLineEndsDoNotMatter(t *testing.T) {
 func TestDifferentLinesShareNoLeaf(t *testing.T) {
 	seen := map[checkpoint.Hash]string{}
 	for _, line := range []string{
-		"\uFFFD", "\xFF", "\x80", "\uFEFF\x81", "\xFF\xFE\x00\xD8", "\xFF\xFE\x01\xD8", "\xFF\xFE\x00\xDC", "\xFF\xFE1", "1", "1 ", " 1", "\r1", "1\r1", "\uFEFF\uFEFF1",
+		"\uFFFD", "\xFF", "\x80", "\uFEFF\x81", "\xFF\xFE\x00\xD8", "\xFF\xFE\x01\xD8", "\xFF\xFE\x00\xDC", "\xFF\xFE1", "1", "1 ", " 1", "\uFEFF\uFEFF1",
 	} {
 		leaf := scan("a.jsonl", line, 100).Hash(1)
 		if other, taken := seen[leaf]; taken {
@@ -73,7 +73,8 @@ func TestDifferentLinesShareNoLeaf(t *testing.T) {
 func TestWhatIsLoggedByLines(t *testing.T) {
 	for content, want := range map[string]int{ // finished lines, or -1 for a file that is logged whole
 		"": 0, "\n": 0, `{"a":`: 0, "{}": 1, "{}\n12": 1, "{}\n12\n": 2, "{}\n{\"a\"": 1, "{}\n\x00\x00": 1, "\"a\"\n": 1, "{\"a\":NaN}\n": 1,
-		"# heading\n{}\n": 2, "{\"torn\n{}\n": 2, "{\n}\n": -1, "[\n{}\n]\n": -1, "{\"a\": 1,\n\"b\": 2}\n": -1, "some\nwords\n": -1, "\x1f\x8b": -1,
+		"# heading\n{}\n": 2, "{\"torn\n{}\n": 2, "{\"torn\":\n{}\n": 2, "# one\n# two\n{}\n": 3,
+		"{\n}\n": -1, "[\n{}\n]\n": -1, "{\"a\": 1,\n\"b\": 2}\n": -1, "some\nwords\n": -1, "\x1f\x8b": -1,
 	} {
 		got := -1
 		if lines := scan("a.JSONL", content, 3); lines != nil && lines.Preferred {
@@ -163,11 +164,11 @@ func FuzzLines(f *testing.F) {
 			return
 		}
 		var want []checkpoint.Hash
-		for i, line := range bytes.Split([]byte(strings.TrimPrefix(content, "\uFEFF")), []byte("\n")) {
-			if len(bytes.Trim(line, " \t\r")) == 0 {
+		for i, line := range bytes.Split([]byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(content, "\uFEFF"))), []byte("\n")) {
+			if len(bytes.Trim(line, " \t")) == 0 {
 				continue
 			}
-			if want = append(want, leaf(bytes.TrimRight(line, "\r"))); len(want) > len(got) || whole.Number(uint64(len(want))) != uint64(i+1) {
+			if want = append(want, leaf(line)); len(want) > len(got) || whole.Number(uint64(len(want))) != uint64(i+1) {
 				t.Fatalf("line %d is lost or misnumbered", i+1)
 			}
 		}

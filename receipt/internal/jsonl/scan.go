@@ -27,18 +27,18 @@ const (
 	maxLineBytes = 64 << 20
 	// maxHeadingBytes bounds a first line that is no JSON object, in a file that is not named as JSON Lines.
 	maxHeadingBytes = 4 << 10
-	blank           = " \t\r"
+	blank           = " \t"
 	byteOrderMark   = "\uFEFF"
 )
 
 var readings atomic.Uint64
 
-// shape is what a file's first two lines show it to be. No later line changes that.
+// shape is what a file's first lines show it to be.
 type shape int
 
 const (
 	unseen shape = iota
-	headed       // its first line is not JSON
+	headed       // no line has been a record yet
 	records
 	document
 )
@@ -57,6 +57,7 @@ type scanner struct {
 	// pending follows the last line end, and its first searched bytes hold no other.
 	pending  []byte
 	searched int
+	afterCR  bool
 
 	ended   uint64 // lines, with the blank ones
 	hashes  []checkpoint.Hash
@@ -88,8 +89,12 @@ func (s *scanner) Write(p []byte) (int, error) {
 		if s.searched = end; width == 0 || s.limit != nil {
 			break
 		}
-		s.ended++
-		s.add(s.text(s.pending[:end]))
+		isCR := bytes.IndexByte(s.pending[end:end+width], '\r') >= 0
+		if end > 0 || isCR || !s.afterCR { // CRLF is one line end
+			s.ended++
+			s.add(s.text(s.pending[:end]))
+		}
+		s.afterCR = isCR
 		s.pending, s.searched = s.pending[end+width:], 0
 	}
 	if !s.named && s.shape != records && len(s.pending) > maxHeadingBytes && !bytes.HasPrefix(bytes.TrimLeft(s.text(s.pending[:maxHeadingBytes]), blank), []byte("{")) {
@@ -116,27 +121,27 @@ func (s *scanner) begin() bool {
 	return true
 }
 
-// lineEnd returns the place and width of the next line feed or, with a width of 0, how far there is none.
+// lineEnd returns the place and width of the next CR or LF or, with a width of 0, how far there is none.
 func (s *scanner) lineEnd() (at, width int) {
 	if s.order == nil {
-		if at = bytes.IndexByte(s.pending[s.searched:], '\n'); at < 0 {
+		if at = bytes.IndexAny(s.pending[s.searched:], "\r\n"); at < 0 {
 			return len(s.pending), 0
 		}
 		return s.searched + at, 1
 	}
 	for at = s.searched; at+2 <= len(s.pending); at += 2 {
-		if s.order.Uint16(s.pending[at:]) == '\n' {
+		if unit := s.order.Uint16(s.pending[at:]); unit == '\r' || unit == '\n' {
 			return at, 2
 		}
 	}
 	return at, 0
 }
 
-// text gives a line as UTF-8, without its line end. It replaces nothing, as a decoder
+// text gives a line as UTF-8. It replaces nothing, as a decoder
 // would, since U+FFFD in the place of what is invalid would hide an edit.
 func (s *scanner) text(raw []byte) []byte {
 	if s.order == nil {
-		return bytes.TrimRight(raw, "\r")
+		return raw
 	}
 	text := make([]byte, 0, len(raw))
 	for ; len(raw) >= 2; raw = raw[2:] {
@@ -155,7 +160,7 @@ func (s *scanner) text(raw []byte) []byte {
 	if len(raw) > 0 { // half of a character
 		text = append(text, 0xFF, raw[0])
 	}
-	return bytes.TrimRight(text, "\r")
+	return text
 }
 
 func (s *scanner) add(line []byte) {
@@ -179,10 +184,11 @@ func (s *scanner) classify(line []byte) {
 	switch isObject := first == '{' && last == '}'; {
 	case s.shape == unseen && (isObject || s.named && json.Valid(line)):
 		s.shape, s.issuers = records, s.isIssuers(line)
-	case s.shape == unseen && !strings.ContainsRune("[{,:", rune(last)):
+	case s.shape == unseen && s.named && len(bytes.Trim(line, "[{"+blank)) > 0, s.shape == unseen && !strings.ContainsRune("[{,:", rune(last)):
 		s.shape = headed
 	case s.shape == headed && isObject:
 		s.shape = records
+	case s.shape == headed && s.named: // its name allows any number of comments or torn lines
 	case s.shape != records:
 		s.shape = document
 	}

@@ -399,9 +399,14 @@
 - {name: a headless copy logged whole afterwards, logged: [*lines, {<<: *headless, into: one leaf}], files: [*headless], verdict: NOT VERIFIED}
 - {name: a new first line logged whole afterwards, logged: [*lines, {<<: *reheaded, into: one leaf}], files: [*reheaded], verdict: NOT VERIFIED}
 - {name: a cut copy by its later proof, logged: [*lines, &renamed {lines: a b c, name: audit.txt}], files: [*cutlines], evidence: *offline, verdict: PARTLY CHECKED}
-- {name: a cut copy under another name, logged: [*lines, *renamed], files: [*renamed], verdict: NOT VERIFIED, says: [ends at line 3]}
+- {name: a cut copy under another name, logged: [*lines, {<<: *renamed, into: one leaf}], files: [*renamed], verdict: NOT VERIFIED, says: [ends at line 3]}
+- {name: a headless copy under another name, logged: [*lines, &moved {lines: c b d, name: audit.txt}], files: [*moved], verdict: NOT VERIFIED}
+- {name: a document that equals a first line, logged: [*lines, &lone {lines: a, name: a.json}], files: [*lone], verdict: LOGGED}
+- {name: a copy cut to one line under another name, logged: [*lines], files: [*lone], verdict: NOT VERIFIED, says: [ends at line 1]}
+- {name: a cut after a torn first line, logged: [&torn {lines: a b, after: "{\"event\":\n"}, {<<: *torn, lines: a b c}], files: [*torn], verdict: NOT VERIFIED}
 - {name: a rotated file, logged: [*lines], files: [&rotatedlines {lines: a b c b d, name: audit.jsonl.1}], verdict: LOGGED}
 - {name: one that grew before it was rotated, logged: [*cutlines, *rotatedlines], files: [*rotatedlines], verdict: LOGGED}
+- {name: its state before it grew, logged: [*cutlines, *rotatedlines], files: [*cutlines], verdict: NOT VERIFIED, says: [2 more lines]}
 - {name: a line does not stand for a file, logged: [{name: c.json, text: '{"event":"c"}'}], files: [*line], trust: ' ', question: --slice, verdict: NOT VERIFIED}
 - {name: lines when an issuer is named, logged: [*lines], paths: [audit.jsonl], trust: --issuer-key=$KEYS/issuer.pub, verdict: NOT VERIFIED, says: [file is a receipt], no pack: no receipt}
 - {name: logged lines among an issuer's receipts, logged: [*demo, *lines], verdict: PARTLY CHECKED, says: [audit.jsonl]}
