@@ -110,8 +110,8 @@ func (f *file) readBefore(source io.ReaderAt, link issue.Link, start int64, limi
 		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, 0, err
 		}
-		before, notOurs := f.issuer.Read(withoutBOM(line), link.Previous)
-		if notOurs != nil || before.Hash != link.Previous {
+		before, _ := f.issuer.Read(withoutBOM(line), link.Previous) // what is not ours has no sequence
+		if before.Sequence == 0 || before.Hash != link.Previous {
 			break
 		}
 		link, links, oldest = before, append(links, before), lines.end

@@ -42,5 +42,5 @@ func TestFollowLogsLinesAcrossRotations(t *testing.T) {
 	add("{\"n\":5}\n")
 	await(12)
 	follower.terminate(1, "(line 3, 1 without a slot)")
-	follower.wantPrinted(1, "line 2: the log holds another line")
+	follower.wantPrinted(2, "line 2: the log holds another line") // again, since it grew
 }
