@@ -265,7 +265,7 @@ func (w *Witness) readList() error {
 	if err != nil {
 		return err
 	}
-	if was := w.list.read; was != nil && os.SameFile(was, info) && was.Size() == info.Size() && was.ModTime().Equal(info.ModTime()) {
+	if disk.Unchanged(w.list.read, info) {
 		return nil
 	}
 	w.list.read = info

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
 	"github.com/receiptlog/receiptlog/receipt"
@@ -114,7 +115,7 @@ func unchanged(a, b fs.FileInfo) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
+	return disk.Unchanged(a, b) && a.Mode() == b.Mode()
 }
 
 // watcher finds the files that need reading. It polls, which works on every file system.

@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/lockedfile"
 
 	"github.com/receiptlog/receiptlog/internal/base/clock"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/receipt/issue"
 )
 
@@ -74,7 +75,7 @@ func (f *file) readLast() (tail span, written issue.Link, err error) {
 func (f *file) noteChecked(ctx context.Context, state fs.FileInfo, agreed bool) {
 	if f.turn.take(ctx) == nil {
 		defer f.turn.release()
-		f.checked = agreed && (f.checked || sameState(state, f.tail.state))
+		f.checked = agreed && (f.checked || disk.Unchanged(state, f.tail.state))
 	}
 }
 

@@ -16,15 +16,11 @@ import (
 	"github.com/receiptlog/receiptlog/receipt/issue"
 )
 
-func sameState(a, b fs.FileInfo) bool {
-	return a != nil && b != nil && os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
-}
-
 // readTail reads the file only if someone else has changed it.
 func (f *file) readTail() error {
 	state, err := f.locked.Stat()
 	switch {
-	case err != nil || sameState(state, f.tail.state):
+	case err != nil || disk.Unchanged(state, f.tail.state):
 		return err
 	case !state.Mode().IsRegular():
 		return fmt.Errorf("%s is not a regular file, so it could not keep receipts", f.path)
@@ -93,8 +89,10 @@ func reopen(path string, locked fs.FileInfo) (*os.File, error) {
 func isTorn(line []byte) bool {
 	text := bytes.TrimRight(line, "\x00")
 	known := min(len(text), len(issue.Start))
-	err := json.NewDecoder(bytes.NewReader(text)).Decode(new(json.RawMessage))
-	return !bytes.HasSuffix(line, newline) && string(text[:known]) == issue.Start[:known] && (len(text) == 0 || errors.Is(err, io.ErrUnexpectedEOF))
+	if bytes.HasSuffix(line, newline) || string(text[:known]) != issue.Start[:known] {
+		return false
+	}
+	return len(text) == 0 || errors.Is(json.NewDecoder(bytes.NewReader(text)).Decode(new(json.RawMessage)), io.ErrUnexpectedEOF)
 }
 
 // errDiverged matches the fault of a file whose chain cannot go on without a sequence being signed twice.

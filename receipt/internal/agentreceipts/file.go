@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/receipt/internal/format"
 )
 
@@ -73,7 +74,7 @@ func unchanged(a, b fs.FileInfo) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+	return disk.Unchanged(a, b)
 }
 
 var errEmpty = fmt.Errorf("%w, so there is nothing to check or log: name a file that has some", format.ErrEmpty)
