@@ -41,8 +41,14 @@ func Serve(ctx context.Context, config Config, server *exec.Cmd, stdin io.Reader
 	var background sync.WaitGroup
 	running, stop := context.WithCancel(ctx)
 	background.Go(func() { recorder.retry(running) })
+	// After a signal, a client that does not read is waited for no longer than the server's output is.
 	abandoned := make(chan struct{})
-	background.Go(func() { passSignals(running, signals, server.Process, output.exited, abandoned) })
+	abandon := sync.OnceFunc(func() {
+		<-output.exited
+		time.Sleep(lingering)
+		close(abandoned)
+	})
+	background.Go(func() { passSignals(running, signals, server.Process, abandon) })
 	var exit error
 	background.Go(func() {
 		exit = server.Wait()
@@ -134,10 +140,7 @@ func (o *serverOutput) Read(p []byte) (int, error) {
 	return o.File.Read(p)
 }
 
-// passSignals closes abandoned once there has been a signal, and the server has exited and lingered.
-func passSignals(ctx context.Context, signals <-chan os.Signal, server *os.Process, exited <-chan struct{}, abandoned chan<- struct{}) {
-	var gone <-chan struct{}
-	var lingered <-chan time.Time
+func passSignals(ctx context.Context, signals <-chan os.Signal, server *os.Process, passed func()) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -145,12 +148,8 @@ func passSignals(ctx context.Context, signals <-chan os.Signal, server *os.Proce
 		case received := <-signals:
 			if received != syscall.SIGPIPE {
 				_ = server.Signal(received) // it may be gone already
-				gone = exited
+				go passed()
 			}
-		case <-gone:
-			gone, exited, lingered = nil, nil, time.After(lingering)
-		case <-lingered:
-			close(abandoned)
 		}
 	}
 }
