@@ -77,6 +77,12 @@ func TestSubmitLogsAllThatTheKeySignedOfAFaultyChain(t *testing.T) {
 	}
 }
 
+func TestOneOfTwoEndingsIsSaidToLackItsSlots(t *testing.T) {
+	s := newSubmitScene(t)
+	s.submit(s.file(s.demo.Receipts, s.demo.Fork(4).Add(2).Receipts[4:]), 1, 28)
+	s.run([]string{"verify", s.file(s.demo.Receipts), s.keyFlag}, 2, 28, "sequence 5 to 10 of chain demo is logged without a slot")
+}
+
 func TestSubmitGivesSlotsOnceAGapCloses(t *testing.T) {
 	s := newSubmitScene(t)
 	r := s.demo.Rotate(chaintest.NewKey()).Add(1).Receipts
