@@ -136,7 +136,7 @@ func TestFaultOfAHungStoreAndWitnessesDoesNotHoldUpTheExit(t *testing.T) {
 	log := n.serve("%s", logCommand("d", "policy"))
 	n.appendWitnessed(log, "a")
 	log.stop()
-	log = n.serveTraced("-e trace=fdatasync,exit_group -e inject=fdatasync:delay_enter=600s", logCommand("d", "policy"))
+	log = n.serveTraced("-e trace=fdatasync -e inject=fdatasync:delay_enter=600s", logCommand("d", "policy"))
 	tracer := log.status("TracerPid")
 	if tracer == 0 {
 		t.Fatal("logd is not traced")
@@ -156,7 +156,8 @@ func TestFaultOfAHungStoreAndWitnessesDoesNotHoldUpTheExit(t *testing.T) {
 
 	signalled := time.Now()
 	check(t, log.cmd.Process.Signal(syscall.SIGTERM))
-	eventually(t, "logd exits", func() bool { return strings.Contains(string(n.read("trace")), "exit_group(") })
+	// The start of exit_group is not enough: if strace ends before it lets that call through, the call fails.
+	eventually(t, "logd exits", func() bool { return strings.Contains(string(n.read("trace")), "+++ exited with 1 +++") })
 	if took := time.Since(signalled); took > deadline+slack || promises.Count() > 0 {
 		t.Errorf("logd exited after %v, and acknowledged %d leaves", took, promises.Count())
 	} else {
