@@ -95,25 +95,31 @@ func (k *PrivateKey) Cosign(name string, n Note, at time.Time) (Cosignature, err
 
 func signatureLine(name, encoded string) string { return "— " + name + " " + encoded + "\n" }
 
-// Cosignature returns the first valid, timed cosignature by key on n. Every
-// other line is ignored, and the log's own signature is not checked.
+// Cosignature returns the first timed cosignature by key on n, unless one by that key is bad.
+// Other keys' lines are ignored, and the log's own signature is not checked.
 func (n Note) Cosignature(key WitnessKey) (Cosignature, bool) {
-	parsed, err := n.parse()
-	if err != nil || key.verifier == nil {
-		return Cosignature{}, false
-	}
-	for _, line := range parsed.UnverifiedSigs {
-		if line.Name != key.verifier.Name() || line.Hash != key.verifier.KeyHash() {
-			continue
-		}
-		const idBytes = 4
-		signature, _ := base64.StdEncoding.DecodeString(line.Base64) // parsing has decoded it once
-		at, err := cosig.CoSigV1Timestamp(line)
-		if err == nil && at.Unix() > 0 && at.Unix() <= lastSecond && key.verifier.Verify([]byte(parsed.Text), signature[idBytes:]) {
+	lines, _ := n.cosignaturesBy(key)
+	for _, line := range lines {
+		if at, err := cosig.CoSigV1Timestamp(line); err == nil && at.Unix() > 0 && at.Unix() <= lastSecond {
 			return Cosignature{Line: signatureLine(line.Name, line.Base64), Time: at.UTC()}, true
 		}
 	}
 	return Cosignature{}, false
+}
+
+// HasBadCosignature reports a line that names key and does not verify. Whoever
+// knows that key rejects the whole note, as c2sp.org/signed-note asks.
+func (n Note) HasBadCosignature(key WitnessKey) bool {
+	_, valid := n.cosignaturesBy(key)
+	return !valid
+}
+
+func (n Note) cosignaturesBy(key WitnessKey) (lines []note.Signature, valid bool) {
+	parsed, err := n.parse()
+	if err != nil || key.verifier == nil {
+		return nil, true
+	}
+	return linesBy(parsed, key.verifier)
 }
 
 // WithoutCosignatures returns n with only the log's own lines.
@@ -195,4 +201,9 @@ const lastSecond = 253402300799
 // Same reports whether two witnesses sign with one key, under whatever names.
 func (k WitnessKey) Same(other WitnessKey) bool {
 	return k.vkey != "" && keyMaterial(k.vkey) == keyMaterial(other.vkey)
+}
+
+// SameName reports whether two witnesses' signature lines look alike: they have one name and one key id.
+func (k WitnessKey) SameName(other WitnessKey) bool {
+	return k.verifier != nil && other.verifier != nil && k.verifier.Name() == other.verifier.Name() && k.verifier.KeyHash() == other.verifier.KeyHash()
 }

@@ -29,8 +29,8 @@ func TestACosignatureIsFoundAmongOtherLines(t *testing.T) {
 	good, _ := witness.Cosign("w", signed, at)
 	misplaced, _ := witness.Cosign("w", other, at)
 	renamed, _ := witness.Cosign("x", signed, at)
-	strangers := misplaced.Line + renamed.Line + "— w " + base64.StdEncoding.EncodeToString(make([]byte, 2432)) + "\n"
-	if _, found := (signed + checkpoint.Note(strangers)).Cosignature(key); found {
+	strangers := renamed.Line + "— w " + base64.StdEncoding.EncodeToString(make([]byte, 2432)) + "\n"
+	if _, found := (signed + checkpoint.Note(misplaced.Line+strangers)).Cosignature(key); found {
 		t.Error("a cosignature of another checkpoint or name counted")
 	}
 	mixed := checkpoint.Note(strings.Replace(string(signed), "\n\n", "\n\n"+strangers+good.Line, 1))
@@ -39,6 +39,44 @@ func TestACosignatureIsFoundAmongOtherLines(t *testing.T) {
 	}
 	if _, _, err := mixed.Open("example.com/log", logKey.Public()); err != nil || !key.Is(witness.Public()) || key.Is(logKey.Public()) {
 		t.Errorf("the log's signature: %v", err)
+	}
+}
+
+func TestABadSignatureByAKnownKeyRejectsTheNote(t *testing.T) {
+	old, next, at := checkpoint.GenerateKey(), checkpoint.GenerateKey(), time.Unix(1e9, 0)
+	signed, other := headOfSize(t, old, 3).Checkpoint, headOfSize(t, old, 4).Checkpoint
+	lineOf := func(n checkpoint.Note) checkpoint.Note { return n[strings.Index(string(n), "\n\n")+2:] }
+	for name, c := range map[string]struct {
+		note    checkpoint.Note
+		trusted []checkpoint.PublicKey
+		opens   bool
+	}{
+		"after a good one":       {signed + lineOf(other), []checkpoint.PublicKey{old.Public()}, false},
+		"by a second known key":  {signed + lineOf(headOfSize(t, next, 4).Checkpoint), []checkpoint.PublicKey{old.Public(), next.Public()}, false},
+		"by a key that is not":   {signed + lineOf(headOfSize(t, next, 4).Checkpoint), []checkpoint.PublicKey{old.Public()}, true},
+		"a good one is repeated": {signed + lineOf(signed), []checkpoint.PublicKey{old.Public()}, true},
+	} {
+		if _, _, err := c.note.Open("example.com/log", c.trusted...); (err == nil) != c.opens {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+
+	var witnesses []checkpoint.PolicyWitness
+	var good, bad []checkpoint.Note
+	for _, name := range []string{"a", "b", "c"} {
+		secret := checkpoint.GenerateKey()
+		key, _ := secret.Public().WitnessKey(name)
+		right, _ := secret.Cosign(name, signed, at)
+		wrong, _ := secret.Cosign(name, other, at)
+		witnesses = append(witnesses, checkpoint.PolicyWitness{Name: name, Key: key})
+		good, bad = append(good, checkpoint.Note(right.Line)), append(bad, checkpoint.Note(wrong.Line))
+	}
+	quorum := signed + good[0] + good[1]
+	if all := checkpoint.MajorityOf(witnesses...); !all.MetBy(quorum) || all.MetBy(quorum+bad[2]) || all.MetBy(quorum+bad[0]) {
+		t.Error("a quorum must count, and not beside a bad cosignature by one of the policy's witnesses")
+	}
+	if !checkpoint.MajorityOf(witnesses[:2]...).MetBy(quorum + bad[2]) {
+		t.Error("the line of a key that the policy does not have was not ignored")
 	}
 }
 

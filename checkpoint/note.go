@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
@@ -55,31 +56,54 @@ func ParseVerifierKey(vkey string) (logID string, key PublicKey, err error) {
 	return verifier.Name(), PublicKey(typed[1:]), nil
 }
 
-// Open returns the checkpoint's tree and the trusted key that signed it for
-// logID. Signature lines of other keys are ignored.
+// Open returns the checkpoint's tree and the first of the trusted keys that signed it for logID. Signature
+// lines of other keys are ignored. A bad one by any trusted key rejects it, as c2sp.org/signed-note asks.
 func (n Note) Open(logID string, trusted ...PublicKey) (Tree, PublicKey, error) {
-	head, err := n.UnverifiedHead()
+	parsed, err := n.parse()
+	if err != nil {
+		return Tree{}, PublicKey{}, err
+	}
+	head, err := headOf(parsed)
 	if err != nil {
 		return Tree{}, PublicKey{}, err
 	}
 	if head.LogID != logID {
 		return Tree{}, PublicKey{}, fmt.Errorf("the checkpoint is of log %.300q, not of %q", head.LogID, logID)
 	}
+	var signers []PublicKey
 	for _, key := range trusted {
 		verifier, err := key.noteVerifier(logID)
 		if err != nil {
 			return Tree{}, PublicKey{}, err
 		}
-		_, err = note.Open([]byte(n), note.VerifierList(verifier))
-		if _, other := errors.AsType[*note.UnverifiedNoteError](err); other {
-			continue
-		}
-		if err != nil {
+		lines, valid := linesBy(parsed, verifier)
+		if !valid {
 			return Tree{}, PublicKey{}, fmt.Errorf("the checkpoint's signature by %s did not verify", short(key.ID()))
 		}
-		return head.Tree, key, nil
+		if len(lines) > 0 {
+			signers = append(signers, key)
+		}
 	}
-	return Tree{}, PublicKey{}, fmt.Errorf("%w a signature on the checkpoint", ErrUnknownSigner)
+	if len(signers) == 0 {
+		return Tree{}, PublicKey{}, fmt.Errorf("%w a signature on the checkpoint", ErrUnknownSigner)
+	}
+	return head.Tree, signers[0], nil
+}
+
+// linesBy returns the lines that name a key, and whether all of them verify. Package note checks only the first.
+func linesBy(parsed *note.Note, key note.Verifier) (lines []note.Signature, valid bool) {
+	const idBytes = 4
+	for _, line := range parsed.UnverifiedSigs {
+		if line.Name != key.Name() || line.Hash != key.KeyHash() {
+			continue
+		}
+		signature, _ := base64.StdEncoding.DecodeString(line.Base64) // parsing has decoded it once
+		if !key.Verify([]byte(parsed.Text), signature[idBytes:]) {
+			return nil, false
+		}
+		lines = append(lines, line)
+	}
+	return lines, true
 }
 
 // SignedAs returns the name under which key signed the checkpoint. It is for other
@@ -106,6 +130,10 @@ func (n Note) UnverifiedHead() (Head, error) {
 	if err != nil {
 		return Head{}, err
 	}
+	return headOf(parsed)
+}
+
+func headOf(parsed *note.Note) (Head, error) {
 	var body log.Checkpoint
 	if _, err := body.Unmarshal([]byte(parsed.Text)); err != nil {
 		return Head{}, fmt.Errorf("not a checkpoint: %w", err)

@@ -79,7 +79,19 @@ func (g *group) met(cosigned func(int) bool) bool {
 // MetBy reports whether the cosignatures on n alone meet the quorum now. One does not
 // count if it is from the future, or by a key that signed n as the log.
 func (p *Policy) MetBy(n Note) bool {
-	return p.Met(func(witness int) bool { return HasCome(n.WitnessedAt(p.Witnesses[witness].Key), time.Now()) })
+	times := n.WitnessedBy(p.Witnesses)
+	return p.Met(func(witness int) bool { return HasCome(times[witness], time.Now()) })
+}
+
+// WitnessedBy is [Note.WitnessedAt] for each of witnesses. All are zero if one of them has a bad cosignature on n.
+func (n Note) WitnessedBy(witnesses []PolicyWitness) []time.Time {
+	times := make([]time.Time, len(witnesses))
+	for i, witness := range witnesses {
+		if times[i] = n.WitnessedAt(witness.Key); times[i].IsZero() && n.HasBadCosignature(witness.Key) {
+			return make([]time.Time, len(witnesses))
+		}
+	}
+	return times
 }
 
 // ForkNeeds returns the fewest witnesses that must cosign both histories for a

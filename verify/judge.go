@@ -287,6 +287,8 @@ func (f *findings) checkPlace(q *question, tree *treeView) {
 func (f *findings) checkQuorum(t *trusted, tree *treeView, p *place, cosigned trust.Cosignatures) (met bool) {
 	quorum := t.quorum
 	switch stored := quorum.On(p.note); {
+	case p.note != "" && !quorum.Met(stored) && quorum.BadCosigners(p.note) != "":
+		f.fail(checkQuorum, "the cosignature of %s on the stored proof does not verify, so the proof was damaged or altered: %w", quorum.BadCosigners(p.note), remedy.StoreWitnessed)
 	case p.note != "" && !quorum.Met(stored):
 		f.fail(checkQuorum, "the stored proof is %s, which is no quorum: %w", quorum.Describe(stored), remedy.StoreWitnessed)
 	case quorum.Met(cosigned):

@@ -147,12 +147,14 @@ func (q *Quorum) On(signed checkpoint.Note) Cosignatures {
 	if known {
 		return found
 	}
-	found = make(Cosignatures, len(q.witnesses))
-	for i, witness := range q.witnesses {
-		found[i] = signed.WitnessedAt(witness.Key)
-	}
+	found = signed.WitnessedBy(q.witnesses)
 	q.verified.Add(signed, found)
 	return found
+}
+
+// BadCosigners names, in words that are safe to print, the witnesses whose bad cosignatures make [Quorum.On] find none.
+func (q *Quorum) BadCosigners(signed checkpoint.Note) string {
+	return q.names(func(i int) bool { return signed.HasBadCosignature(q.witnesses[i].Key) })
 }
 
 // Covering returns each witness's earliest cosignature on a tree of least to most
@@ -187,6 +189,11 @@ func (q *Quorum) Count(c Cosignatures) (n int) {
 // Met reports whether c makes a quorum.
 func (q *Quorum) Met(c Cosignatures) bool {
 	return q.enough(func(i int) bool { return q.Counts(c, i) })
+}
+
+// MetByKeys reports whether the witnesses that have one of keys make a quorum.
+func (q *Quorum) MetByKeys(keys []checkpoint.PublicKey) bool {
+	return q.enough(func(i int) bool { return !q.excluded[i] && slices.ContainsFunc(keys, q.witnesses[i].Key.Is) })
 }
 
 // MetBy reports whether the cosignatures on one checkpoint make a quorum.
