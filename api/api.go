@@ -13,6 +13,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
+	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/tlog"
 	"github.com/receiptlog/receiptlog/witness/collect"
 )
@@ -74,7 +75,9 @@ type logServer struct {
 	name      string
 	log       *tlog.Log
 	witnesses *collect.Collector
-	heads     *headEncoder
+	// cosignedEarlier stands in for witnesses in a copy of a log.
+	cosignedEarlier []wire.WitnessStatus
+	heads           *headEncoder
 }
 
 // New returns the handler for every route. It limits bodies; timeouts and

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
+	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/storage"
 	"github.com/receiptlog/receiptlog/tlog"
@@ -62,7 +63,7 @@ func refusalFor(err error) *refusal {
 		return refuse(http.StatusBadRequest, "%v", err)
 	case errors.Is(err, tenant.ErrUnknown):
 		return refuse(http.StatusNotFound, "%v", tenant.ErrUnknown)
-	case errors.Is(err, tenant.ErrTaken):
+	case errors.Is(err, tenant.ErrTaken), errors.Is(err, trust.ErrCheckFailed):
 		return refuse(http.StatusConflict, "%v", err)
 	case errors.Is(err, tlog.ErrQuota):
 		return tooMany(untilNextMonth(time.Now()), "%v", err)

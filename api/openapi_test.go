@@ -125,7 +125,10 @@ func (d *described) useLog(base, token string) {
 		{200, "GET /proof/" + leaf.String() + "?size=3", anyone, ""},
 		{404, "GET /proof/" + absent.String(), anyone, ""},
 		{200, "POST /lookup", anyone, fmt.Sprintf(`{"leafHashes": ["%s", "%s"]}`, leaf, absent)},
+		{200, "POST /lookup?size=1", anyone, fmt.Sprintf(`{"leafHashes": ["%s"]}`, leaf)},
 		{204, "OPTIONS /lookup", anyone, ""},
+		{200, "POST /spans", anyone, `{"spans": [[0, 0, 3]]}`},
+		{204, "OPTIONS /spans", anyone, ""},
 		{200, "GET /api/proof/verify?hash=" + leaf.String(), anyone, ""},
 		{200, "GET /api/proof/verify?hash=sha256:" + absent.String(), anyone, ""},
 		{200, "GET /", anyone, ""},
@@ -164,7 +167,7 @@ func (d *described) useLog(base, token string) {
 		d.Call(400, "GET "+base+path, token, "")
 	}
 	tooLarge := strings.Repeat(" ", 5<<20)
-	for _, path := range []string{"/append", "/append-batch", "/lookup"} {
+	for _, path := range []string{"/append", "/append-batch", "/lookup", "/spans"} {
 		d.Call(400, "POST "+base+path, token, "{}")
 		d.Call(413, "POST "+base+path, token, tooLarge)
 	}

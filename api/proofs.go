@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"errors"
 	"net/http"
 	"path"
@@ -99,7 +100,13 @@ func (s *logServer) lookup(w http.ResponseWriter, r *http.Request) error {
 			return badRequest("leafHashes[%d]: %v", i, err)
 		}
 	}
-	found, err := s.log.Lookup(r.Context(), hashes)
+	var size *uint64
+	if asked, err := queryNumber(r, "size", noSize, 0, 1<<53); err != nil {
+		return err
+	} else if asked != noSize {
+		size = &asked
+	}
+	found, err := s.log.LookupIn(r.Context(), hashes, size)
 	if err != nil {
 		return err
 	}
@@ -131,6 +138,31 @@ func (s *logServer) tile(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
+	write(w, http.StatusOK, "application/octet-stream", storage.JoinHashes(hashes))
+	return nil
+}
+
+func (s *logServer) spans(w http.ResponseWriter, r *http.Request) error {
+	const maxBytes = 64 * wire.MaxSpans
+	text, err := readBody(w, r, maxBytes, refuse(http.StatusRequestEntityTooLarge, "body larger than %d bytes: ask for fewer spans at a time", maxBytes))
+	if err != nil {
+		return err
+	}
+	var body wire.SpansRequest
+	if json.Unmarshal(text, &body) != nil || len(body.Spans) == 0 || len(body.Spans) > wire.MaxSpans {
+		return badRequest(`body must be JSON {"spans": [[level, index, width]]}, with 1 to %d spans`, wire.MaxSpans)
+	}
+	if err := s.log.Refresh(r.Context()); err != nil {
+		return err
+	}
+	view, hashes := s.log.View(), make([]checkpoint.Hash, 0, len(body.Spans)*storage.SpanWidth)
+	for _, span := range body.Spans {
+		some, err := view.Span(r.Context(), span[0], span[1], span[2])
+		if err != nil {
+			return err
+		}
+		hashes = append(hashes, some...)
+	}
 	write(w, http.StatusOK, "application/octet-stream", storage.JoinHashes(hashes))
 	return nil
 }

@@ -43,6 +43,8 @@ var logRoutes = []route{
 	{method: post, path: "/append-batch", who: appenders, serve: (*logServer).appendBatch},
 	{method: post, path: "/lookup", who: anyone, serve: (*logServer).lookup, refreshesItself: true},
 	{method: http.MethodOptions, path: "/lookup", who: anyone, serve: allowCrossOriginPost, refreshesItself: true},
+	{method: post, path: "/spans", who: anyone, serve: (*logServer).spans, refreshesItself: true},
+	{method: http.MethodOptions, path: "/spans", who: anyone, serve: allowCrossOriginPost, refreshesItself: true},
 	{method: get, path: "/head", who: anyone, serve: (*logServer).head},
 	{method: get, path: "/checkpoint", who: anyone, serve: (*logServer).checkpoint},
 	{method: get, path: "/witnesses", who: anyone, serve: (*logServer).witnessStatus},
@@ -66,9 +68,7 @@ var hostRoutes = []route{
 }
 
 func (s *server) router() *mux.Router {
-	router := mux.NewRouter().SkipClean(true)
-	router.NotFoundHandler = s.dispatch(route{who: anyone, serve: notFound, refreshesItself: true})
-	router.MethodNotAllowedHandler = router.NotFoundHandler
+	router := s.newRouter()
 	for _, route := range slices.Concat(logRoutes, pageRoutes) {
 		s.add(router, "", route)
 		s.add(router, "/t/{tenant}", route)
@@ -114,4 +114,11 @@ func (s *server) shortcut(router http.Handler) http.Handler {
 			router.ServeHTTP(w, r)
 		}
 	})
+}
+
+func (s *server) newRouter() *mux.Router {
+	router := mux.NewRouter().SkipClean(true)
+	router.NotFoundHandler = s.dispatch(route{who: anyone, serve: notFound, refreshesItself: true})
+	router.MethodNotAllowedHandler = router.NotFoundHandler
+	return router
 }

@@ -48,7 +48,7 @@ func (s *logServer) ready(w http.ResponseWriter, _ *http.Request) error {
 func (s *logServer) keyDocument(w http.ResponseWriter, r *http.Request) error {
 	_ = s.log.Refresh(r.Context()) // the keys that this node knows are still true
 	keys := s.log.Keys()
-	document := wire.KeyDocument{Log: s.log.ID(), Keys: []wire.PublishedKey{s.publish(keys.Current, keys.Since, time.Time{})}}
+	document := wire.KeyDocument{Log: s.log.ID(), Copy: s.log.IsCopy(), Keys: []wire.PublishedKey{s.publish(keys.Current, keys.Since, time.Time{})}}
 	if keys.Next != nil {
 		document.Keys = append(document.Keys, s.publish(*keys.Next, keys.NextSince, time.Time{}))
 	}
@@ -101,7 +101,7 @@ func (s *logServer) checkpoint(w http.ResponseWriter, _ *http.Request) error {
 
 func (s *logServer) witnessStatus(w http.ResponseWriter, _ *http.Request) error {
 	if s.witnesses == nil {
-		return writeJSON(w, wire.Witnesses{Witnesses: []wire.WitnessStatus{}})
+		return writeJSON(w, wire.Witnesses{Witnesses: append([]wire.WitnessStatus{}, s.cosignedEarlier...)})
 	}
 	return writeJSON(w, s.witnesses.Status())
 }

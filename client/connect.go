@@ -133,7 +133,7 @@ func (s *session) startHistory(ctx context.Context, head checkpoint.SignedHead, 
 	}
 	s.seen, s.prover = newSeenHeads(known), &remote.Prover{Server: s.server}
 	if !s.minimal {
-		s.tiles = tiles.NewReader(s.server.Tile)
+		s.tiles = tiles.NewReader(s.server.Tile).WithSpans(s.server.Spans)
 		s.prover.Tiles = s.tiles
 	}
 	if err := s.checkHandovers(ctx, known, head); err != nil {

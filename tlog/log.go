@@ -61,6 +61,7 @@ type Log struct {
 	logger *slog.Logger
 	now    func() time.Time
 	quota  func() uint64
+	copy   *CopyConfig // nil for the log itself
 
 	redates    coalesce.Group
 	refreshes  coalesce.Group

@@ -2,12 +2,9 @@ package tlog
 
 import (
 	"context"
-	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/storage"
 )
 
@@ -160,57 +157,6 @@ func (l *Log) ViewAt(ctx context.Context, size uint64) (*View, error) {
 		return nil, err
 	}
 	return &View{SignedHead: signed, log: l, tree: newest.tree, keys: newest.keys}, nil
-}
-
-// Lookup is the log's signed word on where some hashes are.
-type Lookup struct {
-	// Indexes holds each hash's first occurrence under View's head, or nil.
-	Indexes []*uint64
-	// Signature covers the hashes, the indexes and the head.
-	Signature checkpoint.Envelope
-	View      *View
-}
-
-// Lookup finds hashes under the newest head, and signs the answer. It calls
-// [Log.Refresh] itself, since the answer says that hashes are absent now.
-func (l *Log) Lookup(ctx context.Context, hashes []checkpoint.Hash) (Lookup, error) {
-	if err := l.Refresh(ctx); err != nil {
-		return Lookup{}, err
-	}
-	view := l.Head()
-	found, err := view.Find(ctx, hashes...)
-	if err == nil && slices.Contains(found, storage.Absent) {
-		// The answer may be that of a lagging replica, promoted since the head was read.
-		err = l.Refresh(ctx)
-	}
-	if err != nil {
-		return Lookup{}, err
-	}
-	if stop := l.stopped(); stop != nil {
-		return Lookup{}, stop
-	}
-	indexes := make([]*uint64, len(found))
-	for i := range found {
-		if found[i] != storage.Absent {
-			indexes[i] = &found[i]
-		}
-	}
-	statement, err := json.Marshal(wire.LookupStatement{
-		Indexes:    indexes,
-		LeafHashes: hashes,
-		Log:        l.id,
-		RootHash:   view.Tree.Root,
-		Timestamp:  view.Time.Format(checkpoint.TimeLayout),
-		TreeSize:   view.Tree.Size,
-	})
-	if err != nil {
-		return Lookup{}, err
-	}
-	signature, err := view.keys.countersigned(view.keys.current.SignEnvelope(wire.LookupType, statement))
-	if err != nil {
-		return Lookup{}, err
-	}
-	return Lookup{Indexes: indexes, Signature: signature, View: view}, nil
 }
 
 // On a shared store, only a commit gives a head a new time. A node that dated its

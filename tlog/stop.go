@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/storage"
 )
 
@@ -21,10 +22,14 @@ const stopRemedy = "Put back a sound copy of the database that holds every leaf 
 
 // stopped returns an error that matches ErrStopped, or nil.
 func (l *Log) stopped() error {
-	if stop := l.stop.Load(); stop != nil {
+	switch stop := l.stop.Load(); {
+	case stop == nil:
+		return nil
+	case l.IsCopy():
+		return remedy.Reword(ErrStopped, "this is a copy of the log, which signs no head")
+	default:
 		return fmt.Errorf("%w: %s. %s", ErrStopped, stop.Reason, stopRemedy)
 	}
-	return nil
 }
 
 // halt ends all signing at once, and keeps the stricter of this stop and any

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/transparency-dev/merkle/compact"
 	"github.com/transparency-dev/merkle/proof"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -99,6 +100,22 @@ func (v *View) Hashes(ctx context.Context, level uint8, from, count uint64) ([]c
 	return hashes, nil
 }
 
+// Span returns the first width hashes of a span, which is a tile of height [storage.SpanHeight].
+func (v *View) Span(ctx context.Context, level, index, width uint64) ([]checkpoint.Hash, error) {
+	height := uint(min(level, 64) * storage.SpanHeight)
+	if have := v.Tree.Size >> height; width == 0 || width > storage.SpanWidth || index > have/storage.SpanWidth || index*storage.SpanWidth+width > have {
+		return nil, fmt.Errorf("%w: a log of %d leaves has no span %d of level %d with %d hashes", ErrOutOfRange, v.Tree.Size, index, level, width)
+	}
+	r, hashes := v.tree.reader(ctx), make([]checkpoint.Hash, width)
+	for i := range width {
+		var err error
+		if hashes[i], err = r.node(compact.NewNodeID(height, index*storage.SpanWidth+i)); err != nil {
+			return nil, v.log.haltIfDamaged(err)
+		}
+	}
+	return hashes, nil
+}
+
 // Find returns the index of each hash's first occurrence under the view's head,
 // or [storage.Absent].
 func (v *View) Find(ctx context.Context, hashes ...checkpoint.Hash) ([]uint64, error) {
@@ -112,7 +129,7 @@ func (v *View) Find(ctx context.Context, hashes ...checkpoint.Hash) ([]uint64, e
 		}
 	}
 	// A stopped log may have lost leaves, so it calls none absent.
-	if stop := v.log.stopped(); stop != nil && slices.Contains(indexes, storage.Absent) {
+	if stop := v.log.stopped(); stop != nil && !v.log.IsCopy() && slices.Contains(indexes, storage.Absent) {
 		return nil, stop
 	}
 	return indexes, nil

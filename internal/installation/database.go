@@ -19,7 +19,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
@@ -97,7 +96,7 @@ func Open(ctx context.Context, at Location, access Access, logger *slog.Logger) 
 	// In a directory each log has a bbolt file of its own, so that none waits for another's
 	// commits, and the lock of the default log's stands for the whole directory.
 	// A reader meets any other error again, with the log's name at hand.
-	if _, err := d.storeOf(d.main); err != nil && (access != Read || errors.Is(err, boltfile.ErrInUse)) {
+	if _, err := d.storeOf(d.main); err != nil && (access != Read || errors.Is(err, disk.ErrInUse)) {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil

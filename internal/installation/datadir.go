@@ -10,7 +10,6 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/receiptlog/receiptlog/internal/base/boltfile"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage/bolt"
@@ -89,5 +88,5 @@ func InUse(dir string) bool {
 	if err == nil {
 		_ = closeStore() // as above
 	}
-	return errors.Is(err, boltfile.ErrInUse)
+	return errors.Is(err, disk.ErrInUse)
 }

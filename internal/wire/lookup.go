@@ -14,8 +14,8 @@ type LookupRequest struct {
 type Lookup struct {
 	// Indexes holds each hash's first occurrence, or nil when it is absent.
 	Indexes []*uint64 `json:"indexes"`
-	// Signature is an envelope around a [LookupStatement].
-	Signature checkpoint.Envelope `json:"signature"`
+	// Signature is an envelope around a [LookupStatement]. A witness's copy of the log has the witness sign it, and a mirror has none.
+	Signature checkpoint.Envelope `json:"signature,omitzero"`
 	Head
 }
 

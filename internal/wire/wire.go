@@ -84,7 +84,9 @@ type Consistency struct {
 
 // KeyDocument is served at [KeyDocumentPath]. The signing key comes first.
 type KeyDocument struct {
-	Log  string         `json:"log,omitempty"`
+	Log string `json:"log,omitempty"`
+	// Copy says that the server is not the log, and only keeps what the log signed.
+	Copy bool           `json:"copy,omitempty"`
 	Keys []PublishedKey `json:"keys"`
 	// Handovers are oldest first. They, not the list of keys, say which key follows which.
 	Handovers []checkpoint.Envelope `json:"handovers,omitempty"`

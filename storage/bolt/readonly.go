@@ -1,6 +1,7 @@
 package bolt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ type readOnly struct {
 }
 
 // OpenReadOnly opens the store in dir to check or copy it, and changes no file.
-// Its Update and Find fail. It cannot be opened while a writer has it.
+// Its Update fails. It cannot be opened while a writer has it.
 func OpenReadOnly(dir string) (store storage.Store, closeStore func() error, err error) {
 	path := filepath.Join(dir, FileName)
 	file, err := boltfile.OpenReadOnly(path, format, trailsFormat)
@@ -41,7 +42,29 @@ func (readOnly) Update(context.Context, func(context.Context, *storage.State) (*
 	return errReadOnly
 }
 
-func (readOnly) Find(context.Context, []checkpoint.Hash) ([]uint64, error) { return nil, errReadOnly }
+// Find reads every leaf.
+func (s readOnly) Find(ctx context.Context, hashes []checkpoint.Hash) ([]uint64, error) {
+	first := make(map[checkpoint.Hash]uint64, len(hashes))
+	for _, hash := range hashes {
+		first[hash] = storage.Absent
+	}
+	for from, size := uint64(0), s.size(); from < size; from += storage.TileWidth {
+		leaves, err := s.leaves(from, min(from+storage.TileWidth, size))
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		for i, leaf := range leaves {
+			if first[leaf] == storage.Absent {
+				first[leaf] = from + uint64(i)
+			}
+		}
+	}
+	indexes := make([]uint64, len(hashes))
+	for i, hash := range hashes {
+		indexes[i] = first[hash]
+	}
+	return indexes, nil
+}
 
 // SalvageTile returns what a tile holds, whether or not its checksum matches.
 func (s readOnly) SalvageTile(_ context.Context, id storage.TileID) (hashes []checkpoint.Hash, err error) {

@@ -165,9 +165,6 @@ func open(path string, options bbolt.Options) (*File, error) {
 	return nil, damage("not a readable database (%v)", err)
 }
 
-// ErrInUse reports a file that another process has open for writing.
-var ErrInUse = errors.New("in use by another process")
-
 // OpenReadOnly is [Open] for a file that must exist and is never written. It
 // checks the structure of every page, and keeps writers out until it is closed.
 func OpenReadOnly(path string, formats ...string) (*File, error) {
@@ -176,7 +173,7 @@ func OpenReadOnly(path string, formats ...string) (*File, error) {
 	}
 	f, err := openChecked(path, formats, math.MaxInt)
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is %w", path, ErrInUse)
+		return nil, fmt.Errorf("%s is %w", path, disk.ErrInUse)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

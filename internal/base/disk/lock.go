@@ -27,7 +27,10 @@ func LockDir(ctx context.Context, dir string, lock *flock.Flock) (unlock func() 
 	return lock.Unlock, err
 }
 
+// ErrInUse reports a file or a directory that another process has locked.
+var ErrInUse = errors.New("in use by another process")
+
 // InUse returns the error for a data directory or a file in it that another process has locked.
 func InUse(path string) error {
-	return fmt.Errorf("%s is in use by another process: stop that logd first, or give this one its own --data directory", path)
+	return fmt.Errorf("%s is %w: stop that logd first, or give this one its own --data directory", path, ErrInUse)
 }

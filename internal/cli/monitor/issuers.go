@@ -10,7 +10,7 @@ import (
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/cli/follow"
-	"github.com/receiptlog/receiptlog/internal/files/mirror"
+	"github.com/receiptlog/receiptlog/internal/installation/mirror"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/receipt"
 )
@@ -98,15 +98,7 @@ func (m *Monitor) refresh(ctx context.Context, log *client.Client, tree checkpoi
 			w.trails = append(w.trails, watchedTrail{trail, key, issuer})
 		}
 	}
-	var fetchErr error
-	err := m.mirror.CatchUp(ctx, func(from uint64, each func([]checkpoint.Hash) error) error {
-		fetchErr = fetch(ctx, log, tree, from, each)
-		return fetchErr
-	})
-	if fetchErr != nil {
-		return fetchErr
-	}
-	return local(err)
+	return local(m.mirror.CatchUp(ctx, leavesOf(ctx, log, tree)))
 }
 
 // judgeTrails says what is new in the watched trails, and what is wrong with any.

@@ -2,13 +2,15 @@ package monitor_test
 
 import (
 	"bytes"
-	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/cli/monitor"
+	"github.com/receiptlog/receiptlog/internal/installation/mirror"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
@@ -18,23 +20,17 @@ func mirrored(t *testing.T, handler http.Handler) *site {
 	return s
 }
 
-// wantMirror expects exactly these leaves in the tiles, in the order of their paths.
-func (s *site) wantMirror(t *testing.T, leaves naivetree.Leaves) {
+func (s *site) wantMirror(t *testing.T, want naivetree.Leaves) {
 	t.Helper()
-	var got, want []byte
-	check(t, filepath.WalkDir(filepath.Join(s.config.MirrorDir, "tile"), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		data, err := os.ReadFile(path)
-		got = append(got, data...)
-		return err
+	var got []checkpoint.Hash
+	check(t, mirror.Read(t.Context(), s.config.MirrorDir, func(c *mirror.Copy) error {
+		return c.Leaves(t.Context(), func(leaves []checkpoint.Hash) error {
+			got = append(got, leaves...)
+			return nil
+		})
 	}))
-	for _, leaf := range leaves {
-		want = append(want, leaf[:]...)
-	}
-	if !bytes.Equal(got, want) {
-		t.Errorf("the mirror has %d bytes of tiles that are not the %d leaves", len(got), len(leaves))
+	if !slices.Equal(got, want) {
+		t.Errorf("the mirror has %d leaves that are not the log's %d", len(got), len(want))
 	}
 }
 
@@ -76,6 +72,7 @@ func TestADamagedMirrorIsNotTheLogsFault(t *testing.T) {
 	log := startLog(t, nil, naivetree.Range(0, 300))
 	s := mirrored(t, log.Handler)
 	s.wantTree(t, naivetree.Range(0, 300), 300)
+	third := naivetree.Leaf(3)
 	flipAfter := func(marker string) func([]byte) []byte {
 		return func(data []byte) []byte {
 			at := bytes.LastIndex(data, []byte(marker)) + len(marker)
@@ -88,12 +85,12 @@ func TestADamagedMirrorIsNotTheLogsFault(t *testing.T) {
 		damage func([]byte) []byte
 		words  string
 	}{
-		{"tile/0/000", func(data []byte) []byte { data[99] ^= 1; return data }, "is damaged"},
-		{"tile/0/001.p/44", func(data []byte) []byte { return data[:64] }, "has 64 bytes"},
+		{"store/log.db", func(data []byte) []byte { return bytes.ReplaceAll(data, third[:], make([]byte, len(third))) }, "is damaged"},
+		{"store/log.db", func(data []byte) []byte { return data[:9000] }, "is damaged"},
 		{"mirror.json", func(data []byte) []byte { return data[:100] }, "cannot be used"},
 		{"mirror.json", flipAfter(`"sig": "`), "do not belong together"},
 		{"mirror.json", flipAfter(`"rootHash": "`), "do not give its root"},
-		{"mirror.json", func([]byte) []byte { return []byte(`{"version": 2}`) }, "a newer release"},
+		{"mirror.json", func([]byte) []byte { return []byte(`{"version": 3}`) }, "a newer release"},
 	} {
 		path := filepath.Join(s.config.MirrorDir, c.file)
 		sound, err := os.ReadFile(path)

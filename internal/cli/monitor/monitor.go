@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -15,7 +16,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/clock"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
-	"github.com/receiptlog/receiptlog/internal/files/mirror"
+	"github.com/receiptlog/receiptlog/internal/installation/mirror"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
@@ -24,9 +25,10 @@ import (
 // ErrLocal matches a fault in the monitor's own files, which asking the log again cannot cure.
 var ErrLocal = errors.New("the monitor cannot go on")
 
+// local marks an error as the monitor's own, unless the mirror says that it is the log's.
 func local(err error) error {
-	if err == nil {
-		return nil
+	if _, ofLog := errors.AsType[mirror.LogError](err); err == nil || ofLog {
+		return err
 	}
 	return fmt.Errorf("%w: %w", ErrLocal, err)
 }
@@ -49,6 +51,7 @@ type Config struct {
 type Monitor struct {
 	config  Config
 	clock   clock.Clock
+	server  remote.Server
 	mirror  *mirror.Mirror
 	watcher *watcher
 	// scratchDir stands in for a missing StateDir, so that each pass is held to the last.
@@ -79,6 +82,7 @@ func Open(ctx context.Context, config Config) (*Monitor, error) {
 		config.Log.Transport = remote.NewTransport() // one for the clients of all passes
 	}
 	m := &Monitor{config: config, clock: clock.OrSystem(config.Clock)}
+	m.server = remote.Server{Base: logURL, Timeout: remote.RetryWindow, Transport: config.Log.Transport}
 	if m.watcher, err = newWatcher(config.Watch); err != nil {
 		return nil, err
 	}
@@ -88,12 +92,23 @@ func Open(ctx context.Context, config Config) (*Monitor, error) {
 		}
 	}
 	if config.MirrorDir != "" {
-		m.mirror, err = mirror.Open(ctx, config.MirrorDir)
+		m.mirror, err = openMirror(ctx, config.MirrorDir)
 	} else {
 		m.mirror, err = mirror.OpenProgress(logstate.At(m.stateDir(), logURL.String()).MonitorPath())
 	}
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(m.scratchDir))
+	}
+	return m, nil
+}
+
+func openMirror(ctx context.Context, dir string) (*mirror.Mirror, error) {
+	m, err := mirror.Open(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(m.Check(ctx), m.Rest()); err != nil {
+		return nil, errors.Join(err, m.Close())
 	}
 	return m, nil
 }
@@ -118,6 +133,7 @@ func (m *Monitor) Pass(ctx context.Context) (Report, error) {
 		return Report{}, err
 	}
 	report, err := m.check(ctx, log)
+	err = cmp.Or(err, local(m.mirror.Rest()))
 	fork, ok := errors.AsType[*client.ForkError](err)
 	if !ok {
 		return report, err
@@ -140,7 +156,7 @@ func (m *Monitor) check(ctx context.Context, log *client.Client) (Report, error)
 	if err != nil {
 		return Report{}, err
 	}
-	witnesses, err := m.compareWitnesses(ctx, log)
+	witnesses, cosigned, err := m.compareWitnesses(ctx, log)
 	if err != nil {
 		return Report{}, err
 	}
@@ -159,6 +175,9 @@ func (m *Monitor) check(ctx context.Context, log *client.Client) (Report, error)
 		if report.Trails, err = m.readTrails(ctx, log, identity, head); err != nil {
 			return Report{}, err
 		}
+		if err := m.keepHeads(ctx, cosigned); err != nil {
+			return Report{}, err
+		}
 		report.Recomputed, report.NewLeaves, report.finding = true, head.Tree.Size-before, report.Trails.finding(m.config.Watch.Once)
 	case m.config.MirrorDir != "":
 		return Report{}, local(errors.New("the log speaks only agent-custody's protocol, which has no tiles to mirror: leave out --mirror"))
@@ -172,7 +191,7 @@ func (m *Monitor) check(ctx context.Context, log *client.Client) (Report, error)
 func (m *Monitor) readTrails(ctx context.Context, log *client.Client, identity client.Identity, head checkpoint.SignedHead) (Trails, error) {
 	err := m.refresh(ctx, log, head.Tree)
 	if err == nil {
-		err = m.readLeaves(ctx, log, identity, head)
+		err = local(m.mirror.Follow(ctx, identity, head, leavesOf(ctx, log, head.Tree)))
 	}
 	if err == nil { // receipts were written while the leaves were read
 		err = m.refresh(ctx, log, head.Tree)
@@ -202,29 +221,17 @@ func (m *Monitor) confirmProgress(ctx context.Context, log *client.Client) error
 	return err
 }
 
-// readLeaves takes the mirror up to head, a run of leaves at a time.
-func (m *Monitor) readLeaves(ctx context.Context, log *client.Client, identity client.Identity, head checkpoint.SignedHead) error {
-	if m.mirror.Holds(head.Tree, identity.Keys[0]) {
-		return nil
-	}
-	add := func(leaves []checkpoint.Hash) error {
-		return local(m.mirror.Add(identity, head, leaves))
-	}
-	if m.mirror.Size() >= head.Tree.Size {
-		return add(nil)
-	}
-	return fetch(ctx, log, head.Tree, m.mirror.Next(), add)
+func leavesOf(ctx context.Context, log *client.Client, tree checkpoint.Tree) mirror.Fetch {
+	return func(from uint64) iter.Seq2[[]checkpoint.Hash, error] { return log.Leaves(ctx, tree, from) }
 }
 
-// fetch passes each the leaves of tree from index from on, a run at a time.
-func fetch(ctx context.Context, log *client.Client, tree checkpoint.Tree, from uint64, each func([]checkpoint.Hash) error) error {
-	for leaves, err := range log.Leaves(ctx, tree, from) {
-		if err == nil {
-			err = each(leaves)
-		}
-		if err != nil {
-			return err
-		}
+// keepHeads has a mirror keep what dates its leaves, so that it is evidence by itself.
+func (m *Monitor) keepHeads(ctx context.Context, seen cosigned) error {
+	if m.config.MirrorDir == "" {
+		return nil
 	}
-	return nil
+	if err := m.mirror.Cosigned(ctx, seen.keys, seen.checkpoints...); err != nil {
+		return local(err)
+	}
+	return local(m.mirror.FetchHeads(ctx, m.server, seen.keys))
 }

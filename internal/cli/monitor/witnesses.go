@@ -31,8 +31,14 @@ func (m *Monitor) witnesses() (witnesses []checkpoint.PolicyWitness) {
 	return witnesses
 }
 
+// cosigned is what a pass has seen from witnesses, and the keys that it knows for them.
+type cosigned struct {
+	keys        []checkpoint.WitnessKey
+	checkpoints []checkpoint.Note
+}
+
 // compareWitnesses fails only for a checkpoint that the log signed and now contradicts.
-func (m *Monitor) compareWitnesses(ctx context.Context, log *client.Client) ([]Witness, error) {
+func (m *Monitor) compareWitnesses(ctx context.Context, log *client.Client) (_ []Witness, seen cosigned, _ error) {
 	witnesses := m.witnesses()
 	var urls []string
 	for _, w := range witnesses {
@@ -42,23 +48,29 @@ func (m *Monitor) compareWitnesses(ctx context.Context, log *client.Client) ([]W
 	}
 	sightings, err := log.Cosigned(ctx, urls...)
 	if err != nil {
-		return nil, err
+		return nil, seen, err
 	}
 	for _, key := range listedKeys(ctx, log) {
 		witnesses = withListed(witnesses, key, sightings)
 	}
 	identity, err := log.Identity(ctx) // the sightings may have led to a handover
 	if err != nil {
-		return nil, err
+		return nil, seen, err
 	}
 	if err := m.checkLeftOut(ctx, witnesses, sightings); err != nil {
-		return nil, err
+		return nil, seen, err
 	}
 	report := make([]Witness, len(witnesses))
 	for i, w := range witnesses {
 		report[i] = lastSeen(w, m.quorumOf(w.Key, identity), sightings)
+		if !slices.ContainsFunc(seen.keys, w.Key.SameName) {
+			seen.keys = append(seen.keys, w.Key)
+		}
 	}
-	return report, nil
+	for _, sighting := range sightings {
+		seen.checkpoints = append(seen.checkpoints, sighting.Head.Checkpoint)
+	}
+	return report, seen, nil
 }
 
 // quorumOf returns the quorum that one witness meets alone, if its cosignature counts.

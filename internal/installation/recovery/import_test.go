@@ -11,6 +11,7 @@ import (
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/cli/monitor"
 	"github.com/receiptlog/receiptlog/internal/installation"
+	"github.com/receiptlog/receiptlog/internal/installation/mirror"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
@@ -116,9 +117,9 @@ func TestARefillOnlyExtends(t *testing.T) {
 	t.Parallel()
 	data, true700 := newInstallation(t, 300), naivetree.Range(0, 700)
 	flipped := mirrorOf(t, testKey, "default", true700)
-	flip(t, filepath.Join(flipped.Dir, "tile", "0", "001"), true700[400][:], 0, 1)
+	flip(t, filepath.Join(flipped.Dir, "store", "log.db"), true700[400][:], 0, 1)
 	for want, mirror := range map[string]Location{
-		"its tiles give":            flipped,
+		"is damaged":                flipped,
 		"do not begin with":         mirrorOf(t, testKey, "default", naivetree.Range(1, 400)),
 		"is not part of the log":    mirrorOf(t, testKey, "default", naivetree.Range(1, 9)),
 		"not signed by this log's":  mirrorOf(t, checkpoint.GenerateKey(), "default", true700),
@@ -214,15 +215,18 @@ func TestAnImportBeginsNoSecondTreeUnderOneID(t *testing.T) {
 func TestAHeadThatAMirrorHadNotCaughtUpWithStopsALogBehindIt(t *testing.T) {
 	t.Parallel()
 	data := newInstallation(t, 3)
-	m, err := readMirror(t.Context(), mirrorOf(t, testKey, "default", naivetree.Range(0, 3)).Dir)
-	must(t, err)
+	dir := mirrorOf(t, testKey, "default", naivetree.Range(0, 3)).Dir
 	for _, key := range []*checkpoint.PrivateKey{checkpoint.GenerateKey(), testKey} {
 		later, err := key.Sign(checkpoint.Head{LogID: "default", Tree: naivetree.Range(0, 4).Tree()})
 		must(t, err)
-		m.Later = &later
-		must(t, withDatabase(t.Context(), data, installation.Create, stopLogd, func(db *installation.Database) error {
-			_, err := fill(t.Context(), db, tenant.Default, "a mirror", m.refill)
-			return err
+		must(t, mirror.Read(t.Context(), dir, func(read *mirror.Copy) error {
+			read.Later = &later
+			m, err := checkMirror(t.Context(), read)
+			must(t, err)
+			return withDatabase(t.Context(), data, installation.Create, stopLogd, func(db *installation.Database) error {
+				_, err := fill(t.Context(), db, tenant.Default, "a mirror", m.refill)
+				return err
+			})
 		}))
 		if signs(t, data, tenant.Default) == (key == testKey) {
 			t.Fatal("the log's own signature must stop it, and no other")

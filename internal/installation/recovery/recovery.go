@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/base/boltfile"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/installation"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/storage"
@@ -84,7 +84,7 @@ const stopLogd = "stop its logd first"
 func withDatabase(ctx context.Context, at installation.Location, access installation.Access, whenInUse string, use func(*installation.Database) error) error {
 	db, err := installation.Open(ctx, at, access, nil)
 	if err != nil && at.PostgresURL == "" && installation.InUse(at.Dir) {
-		return fmt.Errorf("%s is %w: %s", at.Dir, boltfile.ErrInUse, whenInUse)
+		return fmt.Errorf("%s is %w: %s", at.Dir, disk.ErrInUse, whenInUse)
 	}
 	if err != nil {
 		return err

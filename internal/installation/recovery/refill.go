@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/internal/files/mirror"
 	"github.com/receiptlog/receiptlog/internal/installation"
+	"github.com/receiptlog/receiptlog/internal/installation/mirror"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/storage"
@@ -24,28 +24,26 @@ type mirrored struct {
 // refill adds to a log what a monitor's mirror has beyond it. It needs no
 // private key: the log's head is then the one that the monitor saw.
 func (j Import) refill(ctx context.Context) (result Result, err error) {
-	m, err := readMirror(ctx, j.From.Dir)
-	if err != nil {
-		return result, fmt.Errorf("the mirror in %s: %w", j.From.Dir, err)
-	}
-	err = withDatabase(ctx, j.To, installation.Create, stopLogd, func(db *installation.Database) error {
-		if j.logName() != tenant.Default {
-			if err := m.requireKeyOf(ctx, db); err != nil {
-				return err
-			}
+	err = mirror.Read(ctx, j.From.Dir, func(read *mirror.Copy) error {
+		m, err := checkMirror(ctx, read)
+		if err != nil {
+			return fmt.Errorf("the mirror in %s: %w", j.From.Dir, err)
 		}
-		result, err = fill(ctx, db, j.logName(), "a mirror", m.refill)
-		return err
+		return withDatabase(ctx, j.To, installation.Create, stopLogd, func(db *installation.Database) error {
+			if j.logName() != tenant.Default {
+				if err := m.requireKeyOf(ctx, db); err != nil {
+					return err
+				}
+			}
+			result, err = fill(ctx, db, j.logName(), "a mirror", m.refill)
+			return err
+		})
 	})
 	return result, err
 }
 
-func readMirror(ctx context.Context, dir string) (*mirrored, error) {
-	read, err := mirror.Read(dir)
-	if err != nil {
-		return nil, err
-	}
-	leaves, err := scanLeaves(ctx, read.Leaves)
+func checkMirror(ctx context.Context, read *mirror.Copy) (*mirrored, error) {
+	leaves, err := scanLeaves(ctx, func(each func([]checkpoint.Hash) error) error { return read.Leaves(ctx, each) })
 	if err == nil && leaves.tree != read.Head.Tree {
 		err = fmt.Errorf("%w: its tiles give %v, but its signed head has %v", ErrMismatch, leaves.tree, read.Head.Tree)
 	}

@@ -63,6 +63,7 @@ paths:
     post:
       operationId: lookup
       summary: Find leaf hashes, on the log's signed word
+      parameters: [{name: size, in: query, schema: *size, description: Search only the tree of this size.}]
       requestBody:
         required: true
         content: {application/json: {schema: {type: object, required: [leafHashes], properties: {leafHashes: {<<: *hashes, minItems: 1, maxItems: 10000}}}}}
@@ -127,6 +128,24 @@ paths:
       parameters:
         - {name: path, in: path, required: true, schema: *string, example: 0/000.p/3, description: "`<L>/<N>[.p/<W>]`, as in https://c2sp.org/tlog-tiles. Its slashes may be escaped or not."}
       responses: {<<: *errors, "200": {description: "32 bytes for each hash, cacheable for ever.", content: &bytes {application/octet-stream: {schema: {type: string, format: binary}}}}}
+  /spans:
+    post:
+      operationId: getSpans
+      summary: Get many tiles of height 4 at once
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [spans]
+              properties:
+                spans: {type: array, minItems: 1, maxItems: 4096, items: {type: array, minItems: 3, maxItems: 3, items: *size, description: "Level, index and width."}}
+      responses: {<<: *bodyErrors, "200": {description: "32 bytes for each hash, in the order asked.", content: *bytes}}
+    options:
+      operationId: preflightSpans
+      summary: Answer a browser's preflight
+      responses: {<<: *errors, "204": {description: Any origin may post.}}
   /checkpoints:
     get:
       operationId: listCheckpoints

@@ -39,6 +39,7 @@ x-anchors:
       required: [keys]
       properties:
         log: {type: string, description: The log id. A witness has none.}
+        copy: {type: boolean, description: "The server is not the log, and only keeps what the log signed."}
         handovers: *envelopes
         keys:
           type: array

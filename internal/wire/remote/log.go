@@ -60,6 +60,30 @@ func (s Server) Tile(ctx context.Context, tile tlog.Tile) ([]byte, error) {
 	return nil, err
 }
 
+// Spans is a [tiles.Spans].
+func (s Server) Spans(ctx context.Context, spans []tlog.Tile) (hashes [][]byte, _ error) {
+	for some := range slices.Chunk(spans, wire.MaxSpans) {
+		var request wire.SpansRequest
+		var want int
+		for _, span := range some {
+			request.Spans, want = append(request.Spans, wire.SpanOf(span)), want+span.W*tlog.HashSize
+		}
+		joined, err := s.Fetch(ctx, Request{Route: "spans", JSON: request, Idempotent: true})
+		if err == nil && len(joined) != want {
+			err = s.BadAnswer("spans", "it has another number of hashes")
+		}
+		if NotServed(err) {
+			return nil, errors.Join(err, errors.ErrUnsupported)
+		} else if err != nil {
+			return nil, err
+		}
+		for _, span := range some {
+			hashes, joined = append(hashes, joined[:span.W*tlog.HashSize]), joined[span.W*tlog.HashSize:]
+		}
+	}
+	return hashes, nil
+}
+
 // Prover gets consistency proofs from a log that has the consistency route.
 // For a log that has only tiles, use [tiles.Reader.Prove]. It is safe for concurrent use.
 type Prover struct {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/transparency-dev/merkle/compact"
@@ -37,17 +38,32 @@ type Source func(ctx context.Context, tile tlog.Tile) ([]byte, error)
 // matches [trust.ErrCheckFailed]; one that cannot be had gives the source's error.
 // It is safe for concurrent use.
 type Reader struct {
-	source Source
-	cache  *lru.Cache[tlog.Tile, []byte]
+	height int
+	fetch  Spans
+	// spans, unless nil, reads scattered hashes, until the log turns out to serve none.
+	spans   *Reader
+	noSpans atomic.Bool
+
+	cache *lru.Cache[tlog.Tile, []byte]
 	// known has the tiles of leaves that LeavesAt has checked, which it need not hash again.
 	known *lru.Cache[tlog.Tile, []byte]
 }
 
 // NewReader returns a reader that remembers the tiles which it has checked.
 func NewReader(source Source) *Reader {
-	cache, _ := lru.New[tlog.Tile, []byte](cachedTiles) // fails only for a size below 1
-	known, _ := lru.New[tlog.Tile, []byte](cachedTiles)
-	return &Reader{source: source, cache: cache, known: known}
+	return newReader(wire.TileHeight, cachedTiles, func(ctx context.Context, tiles []tlog.Tile) ([][]byte, error) {
+		data := make([][]byte, len(tiles))
+		return data, parallel.Each(ctx, len(tiles), func(ctx context.Context, i int) (err error) {
+			data[i], err = source(ctx, tiles[i])
+			return err
+		})
+	})
+}
+
+func newReader(height, cached int, fetch Spans) *Reader {
+	cache, _ := lru.New[tlog.Tile, []byte](cached) // fails only for a size below 1
+	known, _ := lru.New[tlog.Tile, []byte](cached)
+	return &Reader{height: height, fetch: fetch, cache: cache, known: known}
 }
 
 // Leaves yields the leaves of tree from index from on, in runs of up to 65,536. An error comes last.
@@ -93,10 +109,15 @@ func (r *Reader) wholeTiles(ctx context.Context, tree checkpoint.Tree, first, en
 // LeavesAt returns the leaves at indexes. An index beyond tree is left out.
 // The trees of all its calls must have been shown to be of one history.
 func (r *Reader) LeavesAt(ctx context.Context, tree checkpoint.Tree, indexes []uint64) (map[uint64]checkpoint.Hash, error) {
+	return bySpansIfScattered(r, tree, indexes, func(r *Reader) (map[uint64]checkpoint.Hash, error) { return r.leavesAt(ctx, tree, indexes) })
+}
+
+func (r *Reader) leavesAt(ctx context.Context, tree checkpoint.Tree, indexes []uint64) (map[uint64]checkpoint.Hash, error) {
+	width := uint64(1) << r.height
 	unread, leaves := map[tlog.Tile][]uint64{}, make(map[uint64]checkpoint.Hash, len(indexes))
 	for _, index := range indexes {
 		if index < tree.Size {
-			tile := tlog.Tile{H: wire.TileHeight, N: int64(index / Width), W: int(min(tree.Size-index/Width*Width, Width))}
+			tile := tlog.Tile{H: r.height, N: int64(index / width), W: int(min(tree.Size-index/width*width, width))}
 			unread[tile] = append(unread[tile], index)
 		}
 	}
@@ -105,7 +126,7 @@ func (r *Reader) LeavesAt(ctx context.Context, tree checkpoint.Tree, indexes []u
 			r.known.Add(tile, data)
 		}
 		for _, index := range unread[tile] {
-			leaves[index] = checkpoint.Hash(data[index%Width*tlog.HashSize:])
+			leaves[index] = checkpoint.Hash(data[index%width*tlog.HashSize:])
 		}
 	}
 	var firsts []int64
@@ -113,7 +134,7 @@ func (r *Reader) LeavesAt(ctx context.Context, tree checkpoint.Tree, indexes []u
 		if data, ok := r.known.Get(tile); ok {
 			take(tile, data)
 		} else {
-			firsts = append(firsts, tlog.StoredHashIndex(0, tile.N*Width))
+			firsts = append(firsts, tlog.StoredHashIndex(0, tile.N<<r.height))
 		}
 	}
 	slices.Sort(firsts)
@@ -201,17 +222,21 @@ func (r *Reader) nodes(ctx context.Context, tree checkpoint.Tree, ids []compact.
 	nodes := nodeSet{}
 	var distinct []compact.NodeID
 	var indexes []int64
+	var lowest []uint64 // the first leaf of each node that lies within a tile of leaves
 	for _, id := range ids {
 		if _, seen := nodes[id]; !seen {
 			nodes[id] = checkpoint.Hash{}
 			distinct = append(distinct, id)
 			indexes = append(indexes, tlog.StoredHashIndex(int(id.Level), int64(id.Index)))
+			if id.Level < wire.TileHeight {
+				lowest = append(lowest, id.Index<<id.Level)
+			}
 		}
 	}
 	if len(indexes) == 0 {
 		return nodes, nil
 	}
-	hashes, err := (&call{Reader: r, ctx: ctx}).read(tree, indexes)
+	hashes, err := bySpansIfScattered(r, tree, lowest, func(r *Reader) ([]tlog.Hash, error) { return (&call{Reader: r, ctx: ctx}).read(tree, indexes) })
 	if err != nil {
 		return nil, err
 	}
@@ -267,21 +292,29 @@ func (c *call) read(tree checkpoint.Tree, indexes []int64) ([]tlog.Hash, error) 
 	return hashes, nil
 }
 
-func (c *call) Height() int { return wire.TileHeight }
+func (c *call) Height() int { return c.height }
 
 func (c *call) ReadTiles(tiles []tlog.Tile) ([][]byte, error) {
 	data := make([][]byte, len(tiles))
-	c.sourceErr = parallel.Each(c.ctx, len(tiles), func(ctx context.Context, i int) (err error) {
-		var cached bool
-		if data[i], cached = c.cache.Get(tiles[i]); cached {
-			return nil
+	var lacked []tlog.Tile
+	for i, tile := range tiles {
+		if data[i], _ = c.cache.Get(tile); data[i] == nil {
+			lacked = append(lacked, tile)
 		}
-		data[i], err = c.source(ctx, tiles[i])
-		if err == nil && len(data[i]) != tiles[i].W*tlog.HashSize {
-			err = trust.Failedf("the log sent %d bytes for %s, a tile of %d hashes", len(data[i]), wire.TilePath(tiles[i]), tiles[i].W)
+	}
+	if len(lacked) == 0 {
+		return data, nil
+	}
+	var fetched [][]byte
+	fetched, c.sourceErr = c.fetch(c.ctx, lacked)
+	for i := 0; i < len(tiles) && c.sourceErr == nil; i++ {
+		if data[i] == nil {
+			data[i], fetched = fetched[0], fetched[1:]
 		}
-		return err
-	})
+		if len(data[i]) != tiles[i].W*tlog.HashSize {
+			c.sourceErr = trust.Failedf("the log sent %d bytes for %s, a tile of %d hashes", len(data[i]), wire.TilePath(tiles[i]), tiles[i].W)
+		}
+	}
 	return data, c.sourceErr
 }
 

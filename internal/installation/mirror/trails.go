@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,7 +43,7 @@ func (s savedTrails) scannerAt(size uint64) *trust.TrailScanner {
 // Breaks returns where the log has numbered a trail wrongly, in all the leaves that were read.
 func (m *Mirror) Breaks() []*trust.TrailBreak { return m.progress.scanner.Breaks() }
 
-// Watch returns a trail to which [Mirror.CatchUp] and [Mirror.Add] add their entries from now on.
+// Watch returns a trail to which [Mirror.CatchUp] and [Mirror.Follow] add their entries from now on.
 func (m *Mirror) Watch(id checkpoint.Trail) (*Trail, error) {
 	if m.watched[id] == nil {
 		trail, err := readTrail(m.trailPrefix() + id.String() + trailSuffix)
@@ -80,11 +81,24 @@ func (m *Mirror) collect(entry checkpoint.TrailEntry) {
 	}
 }
 
-// Fetch passes each the log's verified leaves from index from on, at least as far as they have been read.
-type Fetch func(from uint64, each func([]checkpoint.Hash) error) error
+// Fetch yields the log's verified leaves from index from on, at least as far as they have been read.
+type Fetch func(from uint64) iter.Seq2[[]checkpoint.Hash, error]
+
+// each tells the log's faults, which become a [LogError], from those of visit.
+func (fetch Fetch) each(from uint64, visit func([]checkpoint.Hash) error) error {
+	for leaves, err := range fetch(from) {
+		if err != nil {
+			return LogError{err}
+		}
+		if err := visit(leaves); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // CatchUp goes over leaves that were read before, if an earlier release read them or a watched trail
-// lacks entries among them. A mirror has them, and otherwise they are fetched. An error of fetch is returned as it is.
+// lacks entries among them. A mirror has them, and otherwise they are fetched. An error of fetch is a [LogError].
 func (m *Mirror) CatchUp(ctx context.Context, fetch Fetch) error {
 	from, unscanned := m.Size(), m.progress.scanner.Size() < m.Size()
 	for id, trail := range m.watched {
@@ -103,19 +117,18 @@ func (m *Mirror) CatchUp(ctx context.Context, fetch Fetch) error {
 		scanner.Add(leaves[:min(uint64(len(leaves)), m.Size()-scanner.Size())], m.collect)
 		return context.Cause(ctx)
 	}
-	if m.tiles == "" {
-		if err := fetch(scanner.Size(), scan); err != nil {
+	if m.dir == "" {
+		if err := fetch.each(scanner.Size(), scan); err != nil {
 			return err
 		}
-	} else if err := m.tiles.each(scanner.Size(), m.Size(), scan); err != nil {
+	} else if store, err := m.openStore(ctx); err != nil {
+		return err
+	} else if err := leavesIn(ctx, store).each(ctx, scanner.Size(), m.Size(), scan); err != nil {
 		return fmt.Errorf("reading the mirror: %w", err)
 	}
 	if !unscanned {
 		return nil
 	}
 	m.progress.scanner = scanner
-	if err := m.progress.save(); err != nil {
-		return fmt.Errorf("saving its progress: %w", err)
-	}
-	return nil
+	return m.save(m.progress)
 }

@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	progressVersion  = 1
+	progressVersion = 1
+	// storeVersion is that of a mirror, whose leaves are in a store.
+	storeVersion     = 2
 	maxProgressBytes = 128 << 20 // room for two million trails
 )
 
@@ -31,6 +33,9 @@ type progress struct {
 	// Read is the tree of the leaves so far, and Subtrees its compact range.
 	Read     checkpoint.Tree   `json:"read"`
 	Subtrees []checkpoint.Hash `json:"subtrees,omitempty"`
+	// Cosigned has each witness's newest checkpoint. The log's kept trees of up to Settled leaves are copied for good.
+	Cosigned []wire.WitnessStatus `json:"witnesses,omitempty"`
+	Settled  uint64               `json:"settled,omitempty"`
 	// Trails is scanner as it is saved.
 	Trails savedTrails `json:"trails"`
 
@@ -64,11 +69,11 @@ func parseProgress(text []byte) (*progress, error) {
 	var p progress
 	err := json.Unmarshal(text, &p)
 	switch {
-	case p.Version > progressVersion:
+	case p.Version > storeVersion:
 		return nil, fmt.Errorf("a newer release wrote it, in format %d", p.Version)
 	case err != nil:
 		return nil, err
-	case p.Version != progressVersion:
+	case p.Version < progressVersion:
 		return nil, errors.New("it has no version")
 	}
 	if again, err := p.with(nil); err != nil || again.Read != p.Read {
