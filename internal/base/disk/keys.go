@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/sshagent"
 )
 
 const maxKeyBytes = 64 << 10
@@ -27,6 +29,20 @@ func ReadPublicKey(path string) (checkpoint.PublicKey, error) {
 // ReadPrivateKey reads a .key file.
 func ReadPrivateKey(path string) (*checkpoint.PrivateKey, error) {
 	return ReadKey(path, checkpoint.ParsePrivateKey)
+}
+
+// ReadSigningKey reads a .key file, or an OpenSSH public key whose private half is in ssh-agent.
+func ReadSigningKey(path string) (*checkpoint.PrivateKey, error) {
+	return ReadKey(path, func(text []byte) (*checkpoint.PrivateKey, error) {
+		if sshagent.IsPublicKey(text) {
+			return sshagent.Key(text)
+		}
+		key, err := checkpoint.ParsePrivateKey(text)
+		if bytes.Contains(text, []byte("BEGIN OPENSSH PRIVATE KEY")) {
+			err = errors.New("this is an OpenSSH private key: add it to ssh-agent, and name its .pub file")
+		}
+		return key, err
+	})
 }
 
 // ReadKey returns what parse makes of a key file.

@@ -71,7 +71,7 @@ func (f *importFlags) complete(args []string) (err error) {
 		return err
 	}
 	if f.key != "" {
-		if f.job.Key, err = disk.ReadPrivateKey(f.key); err != nil {
+		if f.job.Key, err = disk.ReadSigningKey(f.key); err != nil {
 			return fmt.Errorf("--key: %w", err)
 		}
 	}
