@@ -44,6 +44,10 @@ type Tenants interface {
 	// Acquire returns a log, which stays open until it is passed to Release.
 	Acquire(ctx context.Context, name string) (*tenant.Log, error)
 	Release(*tenant.Log)
+	// Idle returns nil unless a log is closed, and may stay so.
+	Idle(ctx context.Context, name string) *tenant.Idle
+	// Backlog returns how many logs wait for their witnesses, and how long the oldest has.
+	Backlog() (logs int, age time.Duration)
 	// Status returns the logs that are open, and by name why a log could not sign.
 	Status() (open []*tenant.Log, failures map[string]error)
 	// Usage returns how many leaves a log gained in a month, and its size.
@@ -128,6 +132,9 @@ func (s *server) answer(w http.ResponseWriter, r *http.Request, route route, nam
 	}
 	if name == tenant.Default {
 		return s.main.run(w, r, route)
+	}
+	if served, err := s.answerIdle(w, r, route, name); served {
+		return err
 	}
 	l, err := s.tenants.Acquire(r.Context(), name)
 	if err != nil {

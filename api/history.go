@@ -92,14 +92,22 @@ func (s *logServer) latestPublished(w http.ResponseWriter, _ *http.Request) erro
 	if !ok {
 		return refuse(http.StatusNotFound, "the log is empty, so it has published no checkpoint")
 	}
-	// The newest head also has the keys that sign now.
-	if newest := s.log.Head(); newest.Tree == head.Tree && (newest.Time.Sub(head.Time) > publishedAge || !head.TreeHead.ClaimsSigner(s.log.Keys().Current.ID())) {
-		head = newest.SignedHead
-		if cosigned := s.cosigned(); cosigned != nil && strings.HasPrefix(string(cosigned.Checkpoint), string(head.Checkpoint)) {
-			head.Checkpoint = cosigned.Checkpoint
-		}
+	var cosigned checkpoint.Note
+	if view := s.cosigned(); view != nil {
+		cosigned = view.Checkpoint
 	}
-	return s.writePublished(w, head)
+	return s.writePublished(w, freshened(head, s.log.Head().SignedHead, s.log.Keys().Current, cosigned))
+}
+
+// freshened returns the newest head in place of a kept one of the same tree that is old, or lacks the key that signs now.
+func freshened(kept, newest checkpoint.SignedHead, key checkpoint.PublicKey, cosigned checkpoint.Note) checkpoint.SignedHead {
+	if newest.Tree != kept.Tree || newest.Time.Sub(kept.Time) <= publishedAge && kept.TreeHead.ClaimsSigner(key.ID()) {
+		return kept
+	}
+	if strings.HasPrefix(string(cosigned), string(newest.Checkpoint)) {
+		newest.Checkpoint = cosigned
+	}
+	return newest
 }
 
 func (s *logServer) published(w http.ResponseWriter, r *http.Request) error {

@@ -27,17 +27,19 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	sizeGauge     = gauge("tree_size", "Leaves in the log.", "log")
-	queueGauge    = gauge("queued_leaves", "Leaves that wait for the next commit.", "log")
-	readyGauge    = gauge("ready", "Whether the log takes appends.", "log")
-	stoppedGauge  = gauge("stopped", "Whether the log has stopped signing, to avoid a fork.", "log")
-	quorumGauge   = gauge("quorum", "Whether the witnesses that answer meet the log's policy.", "log")
-	lagGauge      = gauge("witness_lag_leaves", "Leaves that the witness has not cosigned.", "log", "witness")
-	ageGauge      = gauge("witness_lag_seconds", "Age of the witness's newest cosignature.", "log", "witness")
-	disputeGauge  = gauge("witness_disputes", "Whether the witness claims to have seen another history.", "log", "witness")
-	tenantsGauge  = gauge("tenants", "Registered tenants.")
-	openGauge     = gauge("tenants_open", "Tenants whose logs are open on this node.")
-	troubledGauge = gauge("tenants_troubled", "Tenants whose logs were stopped, failing or unopenable when this node last looked.")
+	sizeGauge       = gauge("tree_size", "Leaves in the log.", "log")
+	queueGauge      = gauge("queued_leaves", "Leaves that wait for the next commit.", "log")
+	readyGauge      = gauge("ready", "Whether the log takes appends.", "log")
+	stoppedGauge    = gauge("stopped", "Whether the log has stopped signing, to avoid a fork.", "log")
+	quorumGauge     = gauge("quorum", "Whether the witnesses that answer meet the log's policy.", "log")
+	lagGauge        = gauge("witness_lag_leaves", "Leaves that the witness has not cosigned.", "log", "witness")
+	ageGauge        = gauge("witness_lag_seconds", "Age of the witness's newest cosignature.", "log", "witness")
+	disputeGauge    = gauge("witness_disputes", "Whether the witness claims to have seen another history.", "log", "witness")
+	backlogGauge    = gauge("witness_backlog_logs", "Logs, open or closed, with leaves that wait for witnesses who are away.")
+	backlogAgeGauge = gauge("witness_backlog_age_seconds", "How long the oldest of them has waited, at least.")
+	tenantsGauge    = gauge("tenants", "Registered tenants.")
+	openGauge       = gauge("tenants_open", "Tenants whose logs are open on this node.")
+	troubledGauge   = gauge("tenants_troubled", "Tenants whose logs were stopped, failing or unopenable when this node last looked.")
 )
 
 // metrics are those of the whole process.
@@ -128,6 +130,9 @@ func (g *readings) addTenants(s *server, named, reachable bool) {
 	g.add(tenantsGauge, float64(s.register.Len()))
 	g.add(openGauge, float64(len(open)))
 	g.add(troubledGauge, float64(len(failures)))
+	waiting, age := s.tenants.Backlog()
+	g.add(backlogGauge, float64(waiting))
+	g.add(backlogAgeGauge, age.Seconds())
 	if !named {
 		return
 	}

@@ -26,6 +26,7 @@ type route struct {
 	// reach, or that must wait for its body first. Before any other, the log takes
 	// in the other nodes' commits.
 	refreshesItself bool
+	idle            idleRoute
 }
 
 var (
@@ -45,8 +46,8 @@ var logRoutes = []route{
 	{method: http.MethodOptions, path: "/lookup", who: anyone, serve: allowCrossOriginPost, refreshesItself: true},
 	{method: post, path: "/spans", who: anyone, serve: (*logServer).spans, refreshesItself: true},
 	{method: http.MethodOptions, path: "/spans", who: anyone, serve: allowCrossOriginPost, refreshesItself: true},
-	{method: get, path: "/head", who: anyone, serve: (*logServer).head},
-	{method: get, path: "/checkpoint", who: anyone, serve: (*logServer).checkpoint},
+	{method: get, path: "/head", who: anyone, serve: (*logServer).head, idle: idleHead},
+	{method: get, path: "/checkpoint", who: anyone, serve: (*logServer).checkpoint, idle: idleCheckpoint},
 	{method: get, path: "/witnesses", who: anyone, serve: (*logServer).witnessStatus},
 	{method: get, path: "/root", who: anyone, serve: (*logServer).root},
 	{method: get, path: "/checkpoints", who: anyone, serve: (*logServer).checkpoints},
@@ -54,7 +55,7 @@ var logRoutes = []route{
 	{method: get, path: "/ready", who: anyone, serve: (*logServer).ready},
 	{method: get, path: "/health", who: anyone, serve: (*logServer).health, refreshesItself: true},
 	{method: get, path: "/metrics", who: anyone, serve: (*logServer).scrape, refreshesItself: true},
-	{method: get, path: wire.KeyDocumentPath, who: anyone, serve: (*logServer).keyDocument, refreshesItself: true},
+	{method: get, path: wire.KeyDocumentPath, who: anyone, serve: (*logServer).keyDocument, refreshesItself: true, idle: idleKeyDocument},
 	{method: get, path: "/leaves", who: owners, serve: (*logServer).leaves},
 	{method: get, path: "/usage", who: owners, serve: (*logServer).usage},
 	{method: get, path: "/audit", who: owners, serve: (*logServer).audit},
@@ -63,7 +64,7 @@ var logRoutes = []route{
 
 // hostRoutes are agent-custody's checkpoints host.
 var hostRoutes = []route{
-	{method: get, path: "/checkpoints/{tenant}/latest.json", who: anyone, serve: (*logServer).latestPublished},
+	{method: get, path: "/checkpoints/{tenant}/latest.json", who: anyone, serve: (*logServer).latestPublished, idle: idleLatest},
 	{method: get, path: "/checkpoints/{tenant}/{size:[0-9]+}.json", who: anyone, serve: (*logServer).published},
 }
 

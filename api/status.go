@@ -11,6 +11,8 @@ import (
 	"github.com/receiptlog/receiptlog/tlog"
 )
 
+const textType = "text/plain; charset=utf-8"
+
 type health struct {
 	OK          bool   `json:"ok"`
 	KeyID       string `json:"keyid"`
@@ -44,33 +46,30 @@ func (s *logServer) ready(w http.ResponseWriter, _ *http.Request) error {
 	return writeJSON(w, answer)
 }
 
-// keyDocument lists retired keys too, or agent-custody's verifier would fail old receipts.
 func (s *logServer) keyDocument(w http.ResponseWriter, r *http.Request) error {
 	_ = s.log.Refresh(r.Context()) // the keys that this node knows are still true
-	keys := s.log.Keys()
-	document := wire.KeyDocument{Log: s.log.ID(), Copy: s.log.IsCopy(), Keys: []wire.PublishedKey{s.publish(keys.Current, keys.Since, time.Time{})}}
+	return writeKeyDocument(w, wire.KeyDocument{Log: s.log.ID(), Copy: s.log.IsCopy()}, s.log.Keys())
+}
+
+// writeKeyDocument lists retired keys too, or agent-custody's verifier would fail old receipts.
+func writeKeyDocument(w http.ResponseWriter, document wire.KeyDocument, keys tlog.Keys) error {
+	publish := func(key checkpoint.PublicKey, from, to time.Time) {
+		document.Keys = append(document.Keys, wire.PublishedKey{
+			KeyID: key.ID(), Alg: "ed25519", PublicKey: key, ValidFrom: timeText(from), ValidTo: timeText(to), VerifierKey: key.VerifierKey(document.Log),
+		})
+	}
+	publish(keys.Current, keys.Since, time.Time{})
 	if keys.Next != nil {
-		document.Keys = append(document.Keys, s.publish(*keys.Next, keys.NextSince, time.Time{}))
+		publish(*keys.Next, keys.NextSince, time.Time{})
 	}
 	var since time.Time
 	for _, handover := range keys.Handovers {
-		document.Keys = append(document.Keys, s.publish(handover.From, since, handover.Time))
+		publish(handover.From, since, handover.Time)
 		document.Handovers = append(document.Handovers, handover.Envelope)
 		since = handover.Time
 	}
 	w.Header().Set("Cache-Control", "public, max-age=300")
 	return writeJSON(w, document)
-}
-
-func (s *logServer) publish(key checkpoint.PublicKey, from, to time.Time) wire.PublishedKey {
-	return wire.PublishedKey{
-		KeyID:       key.ID(),
-		Alg:         "ed25519",
-		PublicKey:   key,
-		ValidFrom:   timeText(from),
-		ValidTo:     timeText(to),
-		VerifierKey: key.VerifierKey(s.log.ID()),
-	}
 }
 
 func timeText(t time.Time) string {
@@ -95,7 +94,7 @@ func (s *logServer) checkpoint(w http.ResponseWriter, _ *http.Request) error {
 			return refuse(http.StatusServiceUnavailable, "no checkpoint has a quorum of the log's witnesses yet: GET witnesses says why")
 		}
 	}
-	write(w, http.StatusOK, "text/plain; charset=utf-8", []byte(view.Checkpoint))
+	write(w, http.StatusOK, textType, []byte(view.Checkpoint))
 	return nil
 }
 

@@ -62,7 +62,7 @@ func (c *Client) firstContact(ctx context.Context) (*session, error) {
 	if len(c.config.Keys) == 0 && c.config.Pin == "" && expected == nil && !serverurl.Authentic(c.server.Base) {
 		return nil, errPlainHTTP(c.server, remedy.NameLogKey)
 	}
-	answer, err := remote.Ask[wire.Head](ctx, c.server, remote.Request{Route: "head"})
+	answer, err := remote.Ask[wire.Head](ctx, c.server, headRequest)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,9 @@ import (
 	"github.com/receiptlog/receiptlog/internal/wire/remote"
 )
 
+// headRequest asks for a head that is signed now, which an idle tenant's otherwise need not be.
+var headRequest = remote.Request{Route: "head", Uncached: true}
+
 // Head returns the log's current head.
 func (c *Client) Head(ctx context.Context) (checkpoint.SignedHead, error) {
 	s, err := c.connect(ctx)

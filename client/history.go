@@ -37,7 +37,7 @@ func newSeenHeads(start checkpoint.SignedHead) *seenHeads {
 func (h *seenHeads) newest() checkpoint.SignedHead { return *h.tip.Load() }
 
 func (s *session) askHead(ctx context.Context) (wire.Head, error) {
-	return remote.Ask[wire.Head](ctx, s.server, remote.Request{Route: "head"})
+	return remote.Ask[wire.Head](ctx, s.server, headRequest)
 }
 
 // open checks the signatures on the head in an answer, and looks for a handover

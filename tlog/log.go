@@ -24,6 +24,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/coalesce"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/storage"
 )
 
@@ -47,6 +48,8 @@ type Config struct {
 	// CachedTiles is how many tiles are kept in memory; 0 means 1,024. Each costs 16 KB,
 	// and in a log of 12,000 leaves for each, 30 KB more.
 	CachedTiles int
+	// NotBefore is a time that has been signed for this log while it was closed. No head gets an earlier one.
+	NotBefore time.Time
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 	// Now defaults to [time.Now].
@@ -69,6 +72,7 @@ type Log struct {
 
 	view atomic.Pointer[View]         // the newest durable head; replaced under signMu
 	stop atomic.Pointer[storage.Stop] // the strictest so far; nil while the log signs
+	held atomic.Pointer[error]        // why the log waits to sign, or nil
 	// offered is the last key that Overlap was given, to which another node may hand over at any time.
 	offered atomic.Pointer[checkpoint.PrivateKey]
 	// fault is why the last commit failed, or nil if it succeeded.
@@ -192,6 +196,8 @@ var (
 	ErrClosed = errors.New("the log is shutting down; retry shortly")
 	// ErrStopped reports a log that signs nothing, to avoid a fork (HTTP 503).
 	ErrStopped = errors.New("the log has stopped signing")
+	// ErrHeld reports a log that signs nothing for now: see [Log.Hold]. It matches ErrStopped.
+	ErrHeld = remedy.Reword(ErrStopped, "the log signs nothing until its witnesses have answered")
 	// ErrStore reports a commit that failed and may or may not have been applied.
 	// Repeating the append is safe (HTTP 503).
 	ErrStore = errors.New("the log could not write to its store")
@@ -263,6 +269,9 @@ func (l *Log) load(ctx context.Context, config Config) error {
 	l.signedAt = view.Time
 	if last != nil && last.Time.After(view.Time) {
 		l.signedAt = last.Time
+	}
+	if config.NotBefore.After(l.signedAt) {
+		l.signedAt = config.NotBefore
 	}
 	if stop := l.stopped(); stop != nil {
 		l.logger.Error(stop.Error())

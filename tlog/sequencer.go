@@ -213,6 +213,9 @@ func (l *Log) nextMaintenance() (wait time.Duration, due bool) {
 		_, due = l.unrecordedStop()
 		return retryInterval, due
 	}
+	if l.held.Load() != nil {
+		return 0, false // its release wakes the sequencer
+	}
 	if l.fault.Load() != nil {
 		return retryInterval, true
 	}

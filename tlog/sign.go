@@ -93,7 +93,7 @@ func (l *Log) Head() *View {
 	l.signMu.Lock()
 	defer l.signMu.Unlock()
 	current := l.View()
-	if l.stop.Load() != nil || l.unsure {
+	if l.stopped() != nil || l.unsure {
 		return current
 	}
 	if now := l.tick(); now.After(current.Time) {

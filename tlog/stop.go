@@ -22,7 +22,9 @@ const stopRemedy = "Put back a sound copy of the database that holds every leaf 
 
 // stopped returns an error that matches ErrStopped, or nil.
 func (l *Log) stopped() error {
-	switch stop := l.stop.Load(); {
+	switch stop, held := l.stop.Load(), l.held.Load(); {
+	case stop == nil && held != nil:
+		return *held
 	case stop == nil:
 		return nil
 	case l.IsCopy():

@@ -24,6 +24,7 @@ const (
 	kindFork     = "fork"
 	kindShrunk   = "shrunk"
 	kindHandover = "handover"
+	kindTrail    = "trail"
 	// kindOtherSigner is another key or log id at a log's URL.
 	kindOtherSigner = "stranger"
 )

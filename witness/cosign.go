@@ -1,6 +1,7 @@
 package witness
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -74,23 +75,32 @@ func (w *Witness) addCheckpoint(r addRequest) (checkpoint.Cosignature, error) {
 	if log == nil {
 		return checkpoint.Cosignature{}, fmt.Errorf("%w: ask the witness's operator to add %.300q", errUnknownLog, r.note.origin)
 	}
+	counted, size := false, log.state.Load().Tip.Size
 	s, err := w.update(log, func(s *state) (change, error) {
 		shown, err := s.openNote(r.note)
 		if err != nil {
 			return change{}, err
 		}
-		if err := s.checkPushed(shown.head, r.oldSize, r.proof); err != nil {
+		err = s.checkPushed(shown.head, r.oldSize, r.proof)
+		// A fork raises its alarm at any rate.
+		if _, forked := errors.AsType[*conflict](err); !counted && !forked {
+			counted, err = true, cmp.Or(log.limits.take(err == nil && shown.Size > s.Tip.Size, w.config.Now()), err)
+		}
+		if err != nil {
 			return change{}, err
 		}
 		next := s.clone()
 		next.advance(shown, w.config.Now())
 		if s.Cosigned != nil && *s.Cosigned == *next.Cosigned {
-			return change{}, nil // this very cosignature is on disk
+			return change{}, nil // this very cosignature has been made
 		}
-		return change{next: next}, nil
+		return change{next: next, signs: true}, nil
 	})
 	if err != nil {
 		return checkpoint.Cosignature{}, w.raiseAlarm(log, err)
+	}
+	if p := log.poller.Load(); p != nil && s.Tip.Size > size && (w.config.Keeper != nil || p.slowed.Load()) {
+		p.prompt()
 	}
 	return w.cosign(s.Cosigned)
 }

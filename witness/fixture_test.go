@@ -210,3 +210,5 @@ func (f *fixture) wantMetric(line string) {
 		f.t.Fatalf("no %s in:\n%s", line, text)
 	}
 }
+
+func errOf[T any](_ T, err error) error { return err }

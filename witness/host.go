@@ -80,6 +80,7 @@ func (w *Witness) serveFile(out http.ResponseWriter, r *http.Request) error {
 	if log == nil {
 		return errNotFound
 	}
+	w.catchUp(r.Context(), log)
 	s := log.state.Load()
 	switch {
 	case strings.HasPrefix(file, "ALARM"):

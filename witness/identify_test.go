@@ -86,7 +86,7 @@ func TestAKeyIsNotLearntOverPlainHTTP(t *testing.T) {
 		}
 		check(t, Add(f.config.Dir, signer{origin, log.keys}.logs()))
 		check(t, f.readList())
-		check(t, p.poll(t.Context()))
+		check(t, errOf(p.poll(t.Context())))
 		f.wantCountersigned(latestPath, log, honest(3))
 	}
 }

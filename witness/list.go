@@ -9,24 +9,25 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
-	"time"
 	"unicode"
 
 	"github.com/gofrs/flock"
 
 	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
 const (
 	listName     = "logs.txt"
 	maxListBytes = 32 << 20
-	listHeader   = "# The logs of this witness, one to a line: \"vkey VKEY [ORIGIN]\" or \"url URL\".\n" +
+	listHeader   = "# The logs of this witness, one to a line: \"vkey VKEY [ORIGIN]\", \"url URL\", \"tenants URL\" or \"list FILE-OR-URL\".\n" +
 		"# Deleting a url line stops the polling. A key is never forgotten.\n"
 )
 
 var (
-	errListLine    = errors.New(`write "vkey VKEY [ORIGIN]" or "url URL"`)
+	errListLine    = errors.New(`write "vkey VKEY [ORIGIN]", "url URL", "tenants URL" or "list FILE-OR-URL"`)
+	lineEnds       = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	errListTooLong = errors.New("the list is too long")
 )
 
@@ -38,6 +39,10 @@ type Logs struct {
 	// URLs are polled. A log's key is learnt there, over HTTPS or loopback only,
 	// unless VerifierKeys has it.
 	URLs []string
+	// TenantsOf are servers, each of whose tenants joins URLs when it first pushes a checkpoint.
+	TenantsOf []string
+	// Lists are files or URLs in the witness network's format, logs/v0. Their logs may push as often as they say.
+	Lists []string
 }
 
 // Check reports the first entry that is not a verifier key or not a log's URL.
@@ -48,38 +53,80 @@ func (l Logs) Check() error {
 
 func (l Logs) entries() ([]entry, error) {
 	var entries []entry
-	for _, text := range l.VerifierKeys {
-		e, err := parseKeyEntry(text)
-		if err != nil {
-			return nil, err
+	kinds := []string{keyEntry, urlEntry, tenantsEntry, listEntry}
+	for i, texts := range [][]string{l.VerifierKeys, l.URLs, l.TenantsOf, l.Lists} {
+		for _, text := range texts {
+			e, err := parseEntry(kinds[i], text)
+			if err != nil {
+				return nil, err
+			}
+			entries = append(entries, e)
 		}
-		entries = append(entries, e)
-	}
-	for _, text := range l.URLs {
-		e, err := parseURLEntry(text)
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, e)
 	}
 	return entries, nil
 }
 
-// entry is a URL, or a key with its origin.
+// The kinds of entry, each the first word of its line.
+const (
+	keyEntry     = "vkey"
+	urlEntry     = "url"
+	tenantsEntry = "tenants"
+	listEntry    = "list"
+)
+
+// entry is a key with its origin, a URL, or the source of a list.
 type entry struct {
-	url    *url.URL
+	kind   string
 	key    verifierKey
 	origin string
+	url    *url.URL
+	source string
 }
 
 func (e entry) String() string {
 	switch {
 	case e.url != nil:
-		return "url " + e.url.String()
+		return e.kind + " " + e.url.String()
+	case e.kind == listEntry:
+		return e.kind + " " + e.source
 	case e.origin != e.key.verifier.Name():
-		return "vkey " + e.key.text + " " + e.origin
+		return e.kind + " " + e.key.text + " " + e.origin
 	}
-	return "vkey " + e.key.text
+	return e.kind + " " + e.key.text
+}
+
+func parseEntry(kind, text string) (e entry, err error) {
+	switch kind {
+	case keyEntry:
+		e, err = parseKeyEntry(text)
+	case urlEntry:
+		e, err = parseURLEntry(text)
+	case tenantsEntry:
+		if e, err = parseURLEntry(text); err == nil && (!serverurl.Authentic(e.url) || remote.Server{Base: e.url}.Tenant() != "") {
+			err = errors.New("tenants' keys are learnt from their server: give its URL, over HTTPS or loopback, with no /t/TENANT")
+		}
+	case listEntry:
+		e.source, err = parseSource(strings.TrimSpace(text))
+	default:
+		err = errListLine
+	}
+	e.kind = kind
+	return e, err
+}
+
+func isURL(source string) bool { return strings.Contains(source, "://") }
+
+func parseSource(text string) (string, error) {
+	if text == "" || strings.ContainsFunc(text, unicode.IsControl) {
+		return "", errors.New("a list is a file or a URL, on one line")
+	}
+	if !isURL(text) {
+		return filepath.Abs(text)
+	}
+	if u, err := url.Parse(text); err != nil || u.User != nil || !serverurl.Authentic(u) {
+		return "", errors.New("a list has keys, so its URL must be HTTPS or loopback, with no password")
+	}
+	return text, nil
 }
 
 func cutWord(text string) (word, rest string) {
@@ -124,7 +171,7 @@ type listCounts struct {
 }
 
 func (c *listCounts) add(e entry) error {
-	if e.url != nil {
+	if e.kind != keyEntry {
 		c.urls++
 	} else {
 		c.keys[e.origin]++
@@ -144,18 +191,13 @@ func (c *listCounts) add(e entry) error {
 // first that it cannot. Past a limit it returns no entries, and errListTooLong.
 func parseList(text string) (entries []entry, firstErr error) {
 	number, seen, counts := 0, map[string]bool{}, listCounts{keys: map[string]int{}}
-	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
+	for line := range strings.Lines(lineEnds.Replace(text)) {
 		number++
-		var e entry
-		err := errListLine
-		switch word, rest := cutWord(line); {
-		case word == "" || word[0] == '#':
+		word, rest := cutWord(line)
+		if word == "" || word[0] == '#' {
 			continue
-		case strings.EqualFold(word, "vkey"):
-			e, err = parseKeyEntry(rest)
-		case strings.EqualFold(word, "url"):
-			e, err = parseURLEntry(rest)
 		}
+		e, err := parseEntry(strings.ToLower(word), rest)
 		if err != nil && firstErr == nil {
 			firstErr = fmt.Errorf("line %d: %w", number, err)
 		}
@@ -224,73 +266,4 @@ func Add(dir string, logs Logs) error {
 		return fmt.Errorf("nothing was added to %s, %w", path, err)
 	}
 	return disk.WriteFile(path, []byte(text), 0o644)
-}
-
-const listInterval = 200 * time.Millisecond
-
-// listWatcher keeps the witness in step with its list of logs.
-type listWatcher struct {
-	mu sync.Mutex
-	// read is the file as it was last read, or nil.
-	read    fs.FileInfo
-	pollers map[string]*poller
-}
-
-func (w *Witness) watchList() {
-	for ticks := time.Tick(listInterval); ; {
-		select {
-		case <-ticks:
-			w.refreshList()
-		case <-w.running.Done():
-			return
-		}
-	}
-}
-
-func (w *Witness) refreshList() {
-	if err := w.readList(); err != nil {
-		w.config.Logger.Error("the list of logs is not wholly in use: correct it and save it again", "error", err)
-	}
-}
-
-// readList costs one stat unless the file has changed.
-func (w *Witness) readList() error {
-	w.list.mu.Lock()
-	defer w.list.mu.Unlock()
-	path := filepath.Join(w.config.Dir, listName)
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) || w.running.Err() != nil {
-		return nil // an editor may be replacing it
-	}
-	if err != nil {
-		return err
-	}
-	if disk.Unchanged(w.list.read, info) {
-		return nil
-	}
-	w.list.read = info
-	text, err := readListFile(path)
-	if err != nil {
-		return err
-	}
-	entries, err := parseList(text)
-	if errors.Is(err, errListTooLong) {
-		return fmt.Errorf("%s, %w", path, err) // the polling goes on as it was
-	}
-	var urls []*url.URL
-	for _, e := range entries {
-		if e.url != nil {
-			urls = append(urls, e.url)
-		} else if refused := w.trustKey(e.origin, e.key); refused != nil && err == nil {
-			err = fmt.Errorf("the line for %.300q: %w", e.origin, refused)
-		}
-	}
-	unlisted := w.pollOnly(urls) // after the keys, which a first poll may need
-	if err != nil {
-		return fmt.Errorf("%s, %w", path, err)
-	}
-	for address, log := range unlisted {
-		err = errors.Join(err, w.unbind(log, address))
-	}
-	return err
 }

@@ -25,30 +25,32 @@ const (
 var errOvertaken = errors.New("pushed checkpoints kept overtaking the poll")
 
 // poll fetches the log's head, and signs it if it is of one history with the tip.
-func (p *poller) poll(ctx context.Context) error {
+func (p *poller) poll(ctx context.Context) (h polledHead, err error) {
+	defer p.takeTurn(ctx, p.server.Base.Host)()
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
 	// A push may overtake the answer. Only what was known before asking can show that the log shrank.
 	var before *state
 	if log := p.log.Load(); log != nil {
 		before = log.state.Load()
 	}
 	answer, err := p.fetchHead(ctx)
-	if err != nil {
-		return err
+	if err == nil {
+		h, err = parsePolled(answer)
 	}
-	h, err := parsePolled(answer)
 	if err != nil {
-		return err
+		return h, err
 	}
 	log, err := p.identify(ctx, h)
 	if err != nil {
-		return p.updateAlarm(log, err)
+		return h, p.updateAlarm(log, err)
 	}
 	for range maxOvertakes {
 		if err = p.accept(ctx, log, h, before); !errors.Is(err, errOvertaken) {
 			break
 		}
 	}
-	return p.updateAlarm(log, err)
+	return h, p.updateAlarm(log, err)
 }
 
 // fetchHead returns the log's newest head. That of a plain tlog-tiles log has no TreeHead.
@@ -186,6 +188,7 @@ func (s *state) proveHandovers(ctx context.Context, history trust.History, shown
 func (s *state) withPolled(shown verifiedHead, now time.Time) change {
 	c := change{next: s.clone()}
 	changed := slices.ContainsFunc(s.Handovers, func(h handover) bool { return !h.Proved })
+	c.signs = !changed
 	for i := range c.next.Handovers {
 		c.next.Handovers[i].Proved = true
 	}

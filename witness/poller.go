@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"net/url"
 	"slices"
 	"strings"
@@ -18,10 +19,16 @@ const (
 	// Until a log has answered, the pause between polls doubles from firstRetry to lastRetry.
 	firstRetry = 50 * time.Millisecond
 	lastRetry  = time.Second
-	// promptGap is the least time between polls that a request for an unknown log can bring about.
+	// promptGap is the least time between polls that requests can bring about.
 	promptGap = 100 * time.Millisecond
-	// promptWait is how long such a request waits for them.
+	// promptWait is how long a request for an unknown log waits for them.
 	promptWait = 500 * time.Millisecond
+
+	// Once a witness has more than idlePolls URLs, those of logs that have not grown for activeTime
+	// are polled less often, to keep to about that many polls in DefaultPoll.
+	idlePolls   = 32
+	activeTime  = time.Minute
+	pollsAtOnce = 8
 
 	requestTimeout = 10 * time.Second
 	pollTimeout    = 30 * time.Second
@@ -38,10 +45,39 @@ type poller struct {
 	up atomic.Bool
 	// transient is an alarm that ends with the next good poll.
 	transient atomic.Pointer[alarm]
-	// prompts take a channel, which is closed after the next poll.
-	prompts chan chan struct{}
-	// keysRead belongs to the poller's goroutine.
-	keysRead time.Time
+	// slowed says that it waits longer than Config.Poll, since polledAt. keptSize is how far the keeper has got.
+	slowed   atomic.Bool
+	polledAt atomic.Pointer[time.Time]
+	keptSize atomic.Uint64
+	// prompts holds a token when a poll is wanted now, and next is closed after the poll that begins next.
+	prompts chan struct{}
+	next    atomic.Pointer[chan struct{}]
+
+	// These belong to the poller's goroutine.
+	keysRead, grewAt time.Time
+	size             *uint64
+}
+
+// prompt asks for a poll now, and returns a channel that is closed after it.
+func (p *poller) prompt() <-chan struct{} {
+	polled := *p.next.Load()
+	select {
+	case p.prompts <- struct{}{}:
+	default:
+	}
+	return polled
+}
+
+// takeTurn keeps the polls of a server's many tenants from all coming at once.
+func (w *Witness) takeTurn(ctx context.Context, host string) (release func()) {
+	stored, _ := w.turns.LoadOrStore(host, make(chan struct{}, pollsAtOnce))
+	turns, _ := stored.(chan struct{})
+	select {
+	case turns <- struct{}{}:
+		return func() { <-turns }
+	case <-ctx.Done():
+		return func() {}
+	}
 }
 
 // pollOnly starts and stops pollers to match urls, and returns the bound URLs
@@ -66,13 +102,15 @@ func (w *Witness) pollOnly(urls []*url.URL) (unlisted map[string]*knownLog) {
 			continue
 		}
 		ctx, cancel := context.WithCancel(w.running)
-		p := &poller{Witness: w, server: w.serverAt(u), cancel: cancel, prompts: make(chan chan struct{})}
+		p := &poller{Witness: w, server: w.serverAt(u), cancel: cancel, prompts: make(chan struct{}, 1)}
 		p.log.Store(bound[address])
 		w.list.pollers[address] = p
 		after, polled := previous, make(chan struct{})
-		w.background.Go(func() { p.run(ctx, after, polled) })
+		p.next.Store(&polled)
+		w.background.Go(func() { p.run(ctx, after) })
 		previous = polled
 	}
+	w.urls.Store(int64(len(w.list.pollers)))
 	for address, p := range before {
 		if w.list.pollers[address] == nil {
 			p.cancel()
@@ -92,24 +130,41 @@ func (w *Witness) pollers() []*poller {
 	return slices.Collect(maps.Values(w.list.pollers))
 }
 
-// run polls until ctx ends. It first waits a moment for after to close, and closes polled after its first poll.
-func (p *poller) run(ctx context.Context, after, polled chan struct{}) {
+// run polls until ctx ends. It first waits a moment for after to close.
+func (p *poller) run(ctx context.Context, after chan struct{}) {
 	if after != nil {
 		wait(ctx, promptWait, after)
 	}
 	reported, retry := "", firstRetry
 	for ctx.Err() == nil {
+		polled := *p.next.Swap(new(make(chan struct{})))
+		p.polledAt.Store(new(time.Now()))
 		reported = p.pollAndReport(ctx, reported)
-		if polled != nil {
-			close(polled)
-		}
 		pause := p.config.Poll
 		if p.log.Load() == nil || retry < lastRetry && !p.up.Load() {
 			pause, retry = min(pause, retry), min(2*retry, lastRetry)
 		}
+		idle := p.idlePause()
+		if p.slowed.Store(idle > pause); idle > pause {
+			pause = idle
+		}
+		close(polled)
 		wait[struct{}](ctx, min(pause, promptGap), nil)
-		polled = wait(ctx, pause-promptGap, p.prompts)
+		wait(ctx, pause-promptGap, p.prompts)
 	}
+	if log := p.log.Load(); log != nil {
+		log.poller.CompareAndSwap(p, nil)
+	}
+}
+
+// idlePause is the least pause for a log among many that has not grown of late. It varies, to spread their polls.
+func (p *poller) idlePause() time.Duration {
+	urls := p.urls.Load()
+	if urls <= idlePolls || time.Since(p.grewAt) < activeTime {
+		return 0
+	}
+	mean := time.Duration(urls) * DefaultPoll / idlePolls
+	return mean/2 + rand.N(mean) //nolint:gosec // nothing rests on it
 }
 
 // wait returns what comes from early, or zero after the pause or the end of ctx.
@@ -124,9 +179,15 @@ func wait[T any](ctx context.Context, pause time.Duration, early <-chan T) (rece
 
 // pollAndReport logs a failure only when it is the first in a while, and returns what it last logged.
 func (p *poller) pollAndReport(ctx context.Context, reported string) string {
-	limited, cancel := context.WithTimeout(ctx, pollTimeout)
-	defer cancel()
-	err := p.poll(limited)
+	h, err := p.poll(ctx)
+	if err == nil {
+		if p.size != nil && h.Tree.Size > *p.size {
+			p.grewAt = time.Now()
+		}
+		p.size = &h.Tree.Size
+		p.log.Load().poller.Store(p)
+		err = p.keep(ctx, h)
+	}
 	wasUp := p.up.Swap(err == nil)
 	switch {
 	case ctx.Err() != nil:
@@ -151,21 +212,16 @@ func (p *poller) failureKind(err error) string {
 	return fmt.Sprint(remote.Status(err), text)
 }
 
-// lookAgain is called when a request names a log or a key that is not known: it
-// may just have been added, or be at a URL that has not answered yet.
-func (w *Witness) lookAgain(ctx context.Context, origin string) {
+// lookAgain is called when a request names a log or a key that is not known: it may just have
+// been added, be at a URL that has not answered yet, or be the tenant that the request names.
+func (w *Witness) lookAgain(ctx context.Context, origin, tenant string) {
 	w.refreshList()
+	w.enrolSoon(origin, tenant)
 	ctx, cancel := context.WithTimeout(ctx, promptWait)
 	defer cancel()
 	for _, p := range w.pollers() {
-		if p.log.Load() != nil || w.logs.find(originHash(origin)) != nil {
-			continue
-		}
-		polled := make(chan struct{})
-		select {
-		case p.prompts <- polled:
-			wait(ctx, promptWait, polled)
-		case <-ctx.Done():
+		if p.log.Load() == nil && w.logs.find(originHash(origin)) == nil && ctx.Err() == nil && (tenant == "" || p.server.Tenant() == tenant) {
+			wait(ctx, promptWait, p.prompt())
 		}
 	}
 }

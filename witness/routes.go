@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/gorilla/mux"
 
@@ -40,8 +41,8 @@ func (w *Witness) newRouter() http.Handler {
 	router.Handle("/openapi.json", w.handler(serveOpenAPI)).Methods(reads...)
 	router.Handle("/{log}/checkpoint", w.handler(w.serveCheckpoint)).Methods(reads...)
 	router.Handle("/{log}/handovers", w.handler(w.serveFollowed)).Methods(reads...)
-	router.Handle("/{log}/{file}", w.handler(w.serveFile)).Methods(reads...)
-	router.NotFoundHandler = w.handler(func(http.ResponseWriter, *http.Request) error { return errNotFound })
+	router.Handle(`/{log}/{file:[^/]+\.json}`, w.handler(w.serveFile)).Methods(reads...)
+	router.NotFoundHandler = w.handler(w.serveKept)
 	router.MethodNotAllowedHandler = w.handler(func(http.ResponseWriter, *http.Request) error { return errMethod })
 	return router
 }
@@ -62,10 +63,13 @@ func (w *Witness) handler(serve func(http.ResponseWriter, *http.Request) error) 
 		status := statusOf(err)
 		if status == http.StatusInternalServerError {
 			w.config.Logger.Error("a request failed, and nothing was signed for it", "error", err)
-			err = errors.New("the witness cannot use its database: its operator will find the cause in its log")
+			err = errors.New("the witness cannot use its database or its key: its operator will find the cause in its log")
 		}
 		if status == http.StatusServiceUnavailable {
 			out.Header().Set("Retry-After", "1")
+		}
+		if wait, limited := errors.AsType[tooManyError](err); limited {
+			out.Header().Set("Retry-After", strconv.Itoa(int(time.Duration(wait).Seconds())+1))
 		}
 		body, _ := json.Marshal(wire.Error{Error: err.Error()}) // a string always encodes
 		answer(out, status, jsonType, string(body)+"\n")
@@ -74,9 +78,12 @@ func (w *Witness) handler(serve func(http.ResponseWriter, *http.Request) error) 
 
 func statusOf(err error) int {
 	_, otherSize := errors.AsType[otherSizeError](err)
+	_, tooMany := errors.AsType[tooManyError](err)
 	switch {
 	case err == nil:
 		return http.StatusOK
+	case tooMany:
+		return http.StatusTooManyRequests
 	case errors.Is(err, serverlimit.ErrBusy):
 		return http.StatusServiceUnavailable
 	case errors.Is(err, errMalformed):
@@ -109,9 +116,14 @@ func (w *Witness) serveAdd(out http.ResponseWriter, r *http.Request) (err error)
 	}
 	cosignature, err := w.addCheckpoint(request)
 	if errors.Is(err, errUnknownLog) || errors.Is(err, errUntrusted) {
-		w.lookAgain(r.Context(), request.note.origin)
+		w.lookAgain(r.Context(), request.note.origin, r.Header.Get(wire.TenantHeader))
 		cosignature, err = w.addCheckpoint(request)
 	}
+	var pace time.Duration
+	if log := w.logs.find(originHash(request.note.origin)); log != nil {
+		pace = log.limits.pace(w.config.Now())
+	}
+	out.Header().Set(wire.PaceHeader, strconv.FormatInt(pace.Milliseconds(), 10))
 	if err == nil {
 		answer(out, http.StatusOK, textType, cosignature.Line)
 	}
@@ -149,6 +161,7 @@ func (w *Witness) serveCheckpoint(out http.ResponseWriter, r *http.Request) erro
 	if log == nil || log.state.Load().Cosigned == nil {
 		return errNotFound
 	}
+	w.catchUp(r.Context(), log)
 	last := log.state.Load().Cosigned
 	cosignature, err := w.cosign(last)
 	if err == nil {

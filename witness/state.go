@@ -1,12 +1,14 @@
 package witness
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -25,6 +27,9 @@ type state struct {
 	URLs []string `json:"urls,omitempty"`
 	// Tenant is the log's directory on the witness host.
 	Tenant string `json:"tenant,omitempty"`
+
+	// QPD is how many requests a day its list allows it, or 0 for any number.
+	QPD int `json:"qpd,omitempty"`
 
 	// Tip is the largest head. Whatever was signed, in either form, is a prefix of its tree.
 	Tip           head           `json:"tip"`
@@ -81,17 +86,48 @@ func (s *state) put(tx *bbolt.Tx) error {
 	return put(tx, logsBucket, hash[:], s)
 }
 
-// knownLog holds the state of one log, as it is on disk.
+// knownLog holds the state of one log, as it is on disk but for its times.
 type knownLog struct {
-	state atomic.Pointer[state]
+	state  atomic.Pointer[state]
+	limits *limits
+	// poller is the last that had an answer from the log, or nil.
+	poller atomic.Pointer[poller]
+
 	// swapping is held from the comparison until the commit is synced.
 	swapping sync.Mutex
+	// refreshedAt is when the state first had a later time than the disk, or zero.
+	refreshedAt time.Time
 }
 
 // change is a state to be stored, with whatever must be stored along with it.
 type change struct {
 	next *state
 	also []write
+	// signs says that only a head is signed. If that is the one on disk, a crash could lose nothing but a time.
+	signs bool
+}
+
+// maxUnstored is how long a later time on the same tree may stay in memory, so that idle logs cost no writes.
+const maxUnstored = time.Hour
+
+func (c change) onlyRefreshes(s *state) bool {
+	return c.signs && len(c.also) == 0 && s.Cosigned != nil && c.next.Cosigned.Checkpoint == s.Cosigned.Checkpoint && c.next.Tip.Checkpoint == s.Tip.Checkpoint
+}
+
+// storeRefreshes writes the times that are only in memory.
+func (w *Witness) storeRefreshes() error {
+	var writes []write
+	for _, log := range w.logs.all() {
+		log.swapping.Lock()
+		defer log.swapping.Unlock()
+		if !log.refreshedAt.IsZero() {
+			writes, log.refreshedAt = append(writes, log.state.Load().put), time.Time{}
+		}
+	}
+	if len(writes) == 0 {
+		return nil
+	}
+	return w.store.commit(writes...)
 }
 
 // update asks decide for a change, and stores it unless the state has changed
@@ -122,6 +158,11 @@ func (w *Witness) swap(log *knownLog, seen *state, c change) (bool, error) {
 	if log.state.Load() != seen {
 		return false, nil
 	}
+	if log.refreshedAt = cmp.Or(log.refreshedAt, time.Now()); c.onlyRefreshes(seen) && time.Since(log.refreshedAt) < maxUnstored {
+		log.state.Store(c.next)
+		return true, nil
+	}
+	log.refreshedAt = time.Time{}
 	// The commit point. If a failed commit did reach the disk, nothing was signed
 	// for it, so the next may overwrite it and a restart may build on it.
 	if err := w.store.commit(append(c.also, c.next.put)...); err != nil {
@@ -143,11 +184,10 @@ type registry struct {
 	byTenant map[string]*knownLog
 }
 
-func (r *registry) insert(s *state) *knownLog {
-	log := new(knownLog)
+func (r *registry) insert(s *state) {
+	log := &knownLog{limits: newLimits(s.QPD)}
 	log.state.Store(s)
 	r.index(log)
-	return log
 }
 
 func (r *registry) index(log *knownLog) {
@@ -188,20 +228,34 @@ func (r *registry) all() []*knownLog {
 // create stores a log that has one key and no head yet, unless its origin is known.
 func (w *Witness) create(origin string, key verifierKey) (*knownLog, error) {
 	s := newState(origin, key)
+	err := w.createAll(s)
+	return w.logs.find(s.hash()), err
+}
+
+// createAll stores all of the logs that are not known, or none.
+func (w *Witness) createAll(states ...*state) error {
 	w.logs.adding.Lock()
 	defer w.logs.adding.Unlock()
-	if log := w.logs.find(s.hash()); log != nil {
-		return log, nil
+	states = slices.DeleteFunc(states, func(s *state) bool { return w.logs.find(s.hash()) != nil })
+	var writes []write
+	for _, s := range states {
+		if s.Keys[0].VKey.ed25519 == w.identity.Key {
+			return errOwnKey
+		}
+		writes = append(writes, s.put)
 	}
-	if key.ed25519 == w.identity.Key {
-		return nil, errOwnKey
+	if len(writes) == 0 {
+		return nil
 	}
-	if len(w.logs.byHash) >= maxLogs { // only holders of adding write the map
-		return nil, fmt.Errorf("this witness has %d logs, which is its limit: run another", maxLogs)
+	if len(w.logs.byHash)+len(states) > maxLogs { // only holders of adding write the map
+		return fmt.Errorf("this witness has %d logs, and %d is its limit: run another", len(w.logs.byHash), maxLogs)
 	}
-	if err := w.store.commit(s.put); err != nil {
-		return nil, err
+	if err := w.store.commit(writes...); err != nil {
+		return err
 	}
-	w.config.Logger.Info("witnessing a new log", "log", s.label(), "key", key.text)
-	return w.logs.insert(s), nil
+	for _, s := range states {
+		w.config.Logger.Info("witnessing a new log", "log", s.label(), "key", s.Keys[0].VKey.text)
+		w.logs.insert(s)
+	}
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -41,6 +42,8 @@ type Config struct {
 	Logs Logs
 	// Poll defaults to [DefaultPoll].
 	Poll time.Duration
+	// Keeper may be nil. The witness closes it.
+	Keeper Keeper
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 	// Now defaults to [time.Now].
@@ -60,8 +63,12 @@ type Witness struct {
 	list     listWatcher
 	metrics  *metrics
 	routes   http.Handler
-	// transport is shared by the pollers.
+	// transport is shared by the pollers, who take turns at each host, and urls counts them.
 	transport *http.Transport
+	turns     sync.Map
+	urls      atomic.Int64
+	// enrolling counts the tenants that are being looked for.
+	enrolling atomic.Int64
 
 	// running ends with Close, which waits for background.
 	running    context.Context
@@ -87,7 +94,8 @@ func Open(config Config) (*Witness, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Witness{config: config, store: &store{file: file}, transport: &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute}}
+	w := &Witness{config: config, store: &store{file: file}, transport: &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: pollsAtOnce}}
+	w.list.logLists = map[string]*logList{}
 	w.running, w.stop = context.WithCancel(context.Background())
 	w.metrics = newMetrics(w)
 	w.routes = w.newRouter()
@@ -122,7 +130,9 @@ func (w *Witness) start() (err error) {
 	if err := w.readList(); err != nil {
 		return err
 	}
-	w.background.Go(w.watchList)
+	w.readLogLists()
+	w.background.Go(func() { w.watch(w.refreshList) })
+	w.background.Go(func() { w.watch(w.readLogLists) })
 	return nil
 }
 
@@ -141,6 +151,10 @@ func (w *Witness) Close() error {
 	w.stop()
 	w.list.mu.Unlock()
 	w.background.Wait()
+	err := w.storeRefreshes()
+	if w.config.Keeper != nil {
+		err = errors.Join(err, w.config.Keeper.Close())
+	}
 	w.transport.CloseIdleConnections()
-	return w.store.file.Close()
+	return errors.Join(err, w.store.file.Close())
 }

@@ -40,14 +40,15 @@ type Config struct {
 	LogID string
 	// Create lets Key start a new default log.
 	Create bool
-	// Witnesses has all but the log and the logger. Its Policy is nil if there are none.
+	// Witnesses has all but the log and the logger. Without a Policy, the logs have those that they remember.
 	Witnesses collect.Config
 	Logger    *slog.Logger
 	Now       func() time.Time
 
 	// A tenant's log is closed once it has been unused for idle, or once more than maxOpen are open.
-	idle    time.Duration
-	maxOpen int
+	idle         time.Duration
+	maxOpen      int
+	backlogPause time.Duration
 }
 
 // Host keeps the default log open, and a tenant's while it is in use, so that an idle
@@ -62,10 +63,12 @@ type Host struct {
 	keysMu sync.Mutex
 	keys   map[checkpoint.PublicKey]*checkpoint.PrivateKey
 
+	// witnesses is config.Witnesses with the default log's policy, which may be a remembered one.
+	witnesses collect.Config
+
 	// These two are guarded by db.mu.
 	closed bool
-	// failures are why tenants' logs could not sign when they were last tried or closed.
-	failures map[string]error
+	known  map[string]*closedLog
 
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -82,15 +85,18 @@ type openLog struct {
 	// rotating is held while the log is taken through the steps of a rotation.
 	rotating sync.Mutex
 
-	// These two are guarded by Database.mu.
+	known *closedLog
+
+	// These three are guarded by Database.mu.
 	available bool // it is open, and not being closed
 	closing   bool
+	used      bool // by a request
 }
 
 // Start opens the default log, asks its witnesses, and reads the register of tenants.
 func Start(ctx context.Context, config Config) (*Host, error) {
 	config.idle, config.maxOpen = cmp.Or(config.idle, defaultIdle), cmp.Or(config.maxOpen, defaultMaxOpen)
-	config.Logger = cmp.Or(config.Logger, slog.Default())
+	config.Logger, config.backlogPause = cmp.Or(config.Logger, slog.Default()), cmp.Or(config.backlogPause, defaultBacklogPause)
 	// A mistyped path should leave no directory behind.
 	if config.Key != nil && !config.Create && config.PostgresURL == "" && !HasStore(config.Dir) {
 		return nil, tlog.ErrNoLog
@@ -100,13 +106,16 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{config: config, db: db, keys: map[checkpoint.PublicKey]*checkpoint.PrivateKey{}, failures: map[string]error{}}
+	h := &Host{config: config, db: db, keys: map[checkpoint.PublicKey]*checkpoint.PrivateKey{}, witnesses: config.Witnesses, known: map[string]*closedLog{}}
 	h.ctx, h.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	main, err := h.acquire(ctx, tenant.Default)
 	if err == nil {
 		// The database holds a reference of its own until Close, so the default log is never idle.
 		h.main = &main.Log
 		h.release(main.handle)
+		if main.Witnesses != nil {
+			h.witnesses.Policy = main.Witnesses.Policy()
+		}
 		var register *tenant.Register
 		register, err = db.OpenRegister(ctx)
 		h.register.Store(register)
@@ -115,6 +124,7 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 		return nil, errors.Join(err, h.Close(context.WithoutCancel(ctx)))
 	}
 	h.background.Go(h.maintain)
+	h.background.Go(h.workOffBacklog)
 	return h, nil
 }
 
@@ -139,7 +149,9 @@ func (h *Host) Acquire(ctx context.Context, name string) (*tenant.Log, error) {
 func (h *Host) Release(l *tenant.Log) {
 	h.db.mu.Lock()
 	handle := h.db.handles[l.Name]
-	handle.lastUsed = time.Now()
+	if handle.lastUsed = time.Now(); handle.log != nil {
+		handle.log.used = true
+	}
 	h.db.mu.Unlock()
 	h.release(handle)
 }
@@ -190,7 +202,8 @@ func (h *Host) acquire(ctx context.Context, name string) (*openLog, error) {
 // beginOpening opens a log for all who wait, whether or not the first of them still does. The caller holds db.mu.
 func (h *Host) beginOpening(handle *handle) {
 	l := &openLog{Log: tenant.Log{Name: handle.name}, handle: handle, opened: make(chan struct{}), closed: make(chan struct{})}
-	handle.log = l
+	l.known, _ = h.closedLogLocked(handle.name)
+	l.known.idle, l.known.openings, handle.log = nil, l.known.openings+1, l
 	handle.refs++
 	h.background.Go(func() {
 		defer close(l.opened)
@@ -215,8 +228,18 @@ func (h *Host) close(ctx context.Context, l *openLog) (err error) {
 		failure = cmp.Or(failure, l.Ready())
 		err = l.Close(ctx)
 	}
+	var idle *tlog.Idle
+	if err == nil && l.Log.Log != nil && l.Name != tenant.Default && h.ctx.Err() == nil {
+		_ = h.db.Read(ctx, l.Name, func(store storage.Store, state storage.State) (err error) { // it is read again when it is needed
+			idle, err = tlog.ReadIdle(ctx, store, state, LastSignedFile(h.config.Dir, l.Name))
+			return err
+		})
+	}
 	h.db.mu.Lock()
 	h.recordFailure(l, failure)
+	if idle != nil {
+		h.setIdleLocked(l.known, idle)
+	}
 	l.handle.log = nil
 	close(l.closed)
 	h.db.mu.Unlock()
@@ -229,12 +252,15 @@ func (h *Host) close(ctx context.Context, l *openLog) (err error) {
 
 // recordFailure remembers whether a tenant's log could sign. The caller holds db.mu.
 func (h *Host) recordFailure(l *openLog, failure error) {
-	before := h.failures[l.Name]
-	delete(h.failures, l.Name)
-	if failure == nil || errors.Is(failure, tenant.ErrUnknown) || h.closed || l.Name == tenant.Default {
+	before := l.known.failure
+	if l.known.failure = nil; errors.Is(failure, tenant.ErrUnknown) {
+		delete(h.known, l.Name)
 		return
 	}
-	h.failures[l.Name] = failure
+	if failure == nil || l.err == nil && errors.Is(failure, tlog.ErrHeld) || h.closed || l.Name == tenant.Default {
+		return
+	}
+	l.known.failure = failure
 	if l.err != nil && (before == nil || before.Error() != failure.Error()) {
 		h.config.Logger.Error("a tenant's log cannot be opened", "tenant", l.Name, "error", failure)
 	}
@@ -325,7 +351,12 @@ func (h *Host) every(interval time.Duration, do func()) {
 func (h *Host) Status() (open []*tenant.Log, failures map[string]error) {
 	h.db.mu.Lock()
 	defer h.db.mu.Unlock()
-	failures = maps.Clone(h.failures)
+	failures = map[string]error{}
+	for name, known := range h.known {
+		if known.failure != nil {
+			failures[name] = known.failure
+		}
+	}
 	for name, handle := range h.db.handles {
 		if l := handle.log; l != nil && l.available && name != tenant.Default {
 			open = append(open, &l.Log)

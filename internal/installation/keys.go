@@ -107,7 +107,7 @@ func (h *Host) handOverTenants(ctx context.Context, done map[string]bool) error 
 // isBroken tells a fault of a tenant's own from one that passes. A sound log
 // that is left behind by a rotation could never be opened again.
 func isBroken(err error) bool {
-	passing := []error{storage.ErrUnavailable, storage.ErrFull, syscall.EMFILE, syscall.ENFILE, syscall.ENOSPC, context.Canceled, errRetiredKey}
+	passing := []error{storage.ErrUnavailable, storage.ErrFull, syscall.EMFILE, syscall.ENFILE, syscall.ENOSPC, context.Canceled, errRetiredKey, tlog.ErrHeld}
 	return (errors.Is(err, tenant.ErrUnopened) || errors.Is(err, tlog.ErrStopped)) &&
 		!slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) })
 }

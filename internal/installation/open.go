@@ -41,6 +41,9 @@ func (h *Host) open(ctx context.Context, l *openLog) (err error) {
 		Store: store, LastSignedFile: LastSignedFile(h.config.Dir, l.Name),
 		MonthlyQuota: func() uint64 { return h.quotaOf(l.Name) }, Logger: h.db.loggerFor(l.Name), Now: h.config.Now,
 	}
+	if l.Name != tenant.Default && !store.Shared() {
+		config.NotBefore = h.main.View().Time // see Idle
+	}
 	recordTree, err := configure(ctx, l.Name, state, &config)
 	if err != nil {
 		return err
@@ -60,10 +63,12 @@ func (h *Host) open(ctx context.Context, l *openLog) (err error) {
 		return err
 	}
 	// The witnesses are asked before the log is used, since one may show that it must not sign.
-	if witnesses := h.config.Witnesses; witnesses.Policy != nil {
-		witnesses.Log, witnesses.Logger = log, config.Logger
-		l.Witnesses, err = collect.Start(ctx, witnesses)
+	witnesses := h.witnesses
+	witnesses.Log, witnesses.Logger, witnesses.Memory = log, config.Logger, &l.known.witnesses
+	if l.Name != tenant.Default {
+		witnesses.Tenant = l.Name
 	}
+	l.Witnesses, err = collect.Start(ctx, witnesses)
 	return err
 }
 

@@ -35,7 +35,7 @@ func TestThePublicKeyFilesFollowRotationsAndComeBack(t *testing.T) {
 		if check(); len(keys) == 3 {
 			break
 		}
-		_, err := PlanRotation(config.Dir, "", time.Now())
+		_, err := PlanRotation(config.Dir, "", time.Now(), false)
 		must(t, err)
 		must(t, r.follow(t.Context()))
 		check() // the overlap changes none

@@ -27,6 +27,8 @@ type Plan struct {
 	// KeyFile is empty for next.key in the data directory.
 	KeyFile    string    `json:"keyFile,omitempty"`
 	HandoverAt time.Time `json:"handoverAt"`
+	// Force hands over even if that costs a log its quorum of witnesses.
+	Force bool `json:"force,omitempty"`
 }
 
 // readPlan returns nil if no rotation is planned.
@@ -55,7 +57,7 @@ func (p *Plan) keyPath(dir string) string {
 }
 
 func (p *Plan) key(dir string) (*checkpoint.PrivateKey, error) {
-	key, err := disk.ReadPrivateKey(p.keyPath(dir))
+	key, err := disk.ReadSigningKey(p.keyPath(dir))
 	if err == nil && key.Public().ID() != p.KeyID {
 		return nil, fmt.Errorf("%s is no longer the key that logd rotate was given: put key %s back", p.keyPath(dir), p.KeyID)
 	}
@@ -64,7 +66,7 @@ func (p *Plan) key(dir string) (*checkpoint.PrivateKey, error) {
 
 // PlanRotation plans a handover, or moves the one that is planned. The next key is that
 // in keyFile or, if that is empty, the planned one or a new one in the data directory.
-func PlanRotation(dir, keyFile string, handoverAt time.Time) (*Plan, error) {
+func PlanRotation(dir, keyFile string, handoverAt time.Time, force bool) (*Plan, error) {
 	plan, current, err := changeablePlan(dir)
 	if err == nil && (plan == nil || keyFile != "") {
 		plan, err = newPlan(dir, keyFile, current)
@@ -72,12 +74,12 @@ func PlanRotation(dir, keyFile string, handoverAt time.Time) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan.HandoverAt = handoverAt.UTC().Truncate(time.Second)
+	plan.HandoverAt, plan.Force = handoverAt.UTC().Truncate(time.Second), force
 	text, err := json.MarshalIndent(plan, "", "  ")
 	if err != nil {
 		return nil, err
 	}
-	return plan, disk.WriteFile(filepath.Join(dir, planName), append(text, '\n'), 0o644)
+	return plan, errors.Join(removeSurvey(dir), disk.WriteFile(filepath.Join(dir, planName), append(text, '\n'), 0o644))
 }
 
 // CancelRotation drops the plan, and returns the file of its key. That file stays:
@@ -87,7 +89,7 @@ func CancelRotation(dir string) (keyFile string, err error) {
 	if plan == nil {
 		return "", cmp.Or(err, errors.New("no rotation is under way"))
 	}
-	return plan.keyPath(dir), errors.Join(os.Remove(filepath.Join(dir, planName)), disk.SyncDir(dir))
+	return plan.keyPath(dir), errors.Join(os.Remove(filepath.Join(dir, planName)), removeSurvey(dir), disk.SyncDir(dir))
 }
 
 // changeablePlan returns the plan, if any, and the log's key. It fails once the log has handed over.
@@ -122,7 +124,7 @@ func newPlan(dir, keyFile string, current checkpoint.PublicKey) (plan *Plan, err
 	if err != nil {
 		return nil, err
 	}
-	key, err := disk.ReadPrivateKey(plan.keyPath(dir))
+	key, err := disk.ReadSigningKey(plan.keyPath(dir))
 	if err != nil {
 		return nil, err
 	}
@@ -146,6 +148,7 @@ type rotator struct {
 	doneTo checkpoint.PublicKey
 	// reported is the last failure that was logged.
 	reported string
+	surveyor surveyor
 }
 
 // FollowRotations carries out the data directory's [Plan], and any later one, until the
@@ -185,8 +188,13 @@ func (r *rotator) follow(ctx context.Context) error {
 		return r.finish(ctx, plan, keys.Current)
 	case keys.Next == nil || keys.Next.ID() != plan.KeyID:
 		return r.beginOverlap(ctx, plan)
-	case time.Now().Before(plan.HandoverAt):
-		return nil
+	}
+	due := !time.Now().Before(plan.HandoverAt)
+	switch survey, err := r.survey(ctx, plan, due); {
+	case err != nil || !due:
+		return err
+	case survey.Costly && !plan.Force:
+		return fmt.Errorf("the handover would cost the quorum, so it waits for %v to accept the new key: to go on without them, run logd rotate --force", survey)
 	}
 	// A handover to a key whose file has gone would end the log at its next start.
 	next, err := plan.key(r.config.Dir)
@@ -235,8 +243,12 @@ func (r *rotator) finish(ctx context.Context, plan *Plan, current checkpoint.Pub
 			return err
 		}
 	}
-	if key, err := disk.ReadPrivateKey(inUse); err != nil || key.Public() != current {
+	if key, err := disk.ReadSigningKey(inUse); err != nil || key.Public() != current {
 		return errors.New("from now on start logd with --key " + plan.keyPath(dir) + ", and destroy the retired key, " + inUse)
 	}
-	return os.Remove(filepath.Join(dir, planName))
+	err := os.Remove(filepath.Join(dir, planName))
+	if last := r.surveyor.last; err == nil && (last == nil || len(last.Lacking) == 0) {
+		err = removeSurvey(dir) // it has nothing to say
+	}
+	return err
 }

@@ -18,6 +18,14 @@ const (
 	HandoverPath = "/handover"
 )
 
+// The headers that a log and a witness of ours add to c2sp.org/tlog-witness.
+const (
+	// PaceHeader is how many milliseconds a witness wants between two requests about the log; 0 means any pace.
+	PaceHeader = "Receiptlog-Pace"
+	// TenantHeader names the tenant whose checkpoint is sent, to a witness that does not know it yet.
+	TenantHeader = "Receiptlog-Tenant"
+)
+
 // WitnessedCheckpointPath is where a witness serves the last checkpoint that it cosigned for a log.
 func WitnessedCheckpointPath(logID string) string {
 	return fmt.Sprintf("/%x/checkpoint", sha256.Sum256([]byte(logID)))
@@ -54,6 +62,8 @@ type WitnessStatus struct {
 	// Error says why the last request failed. Alarm marks a claim to have seen another history.
 	Error string `json:"error,omitempty"`
 	Alarm bool   `json:"alarm,omitempty"`
+	// LacksNextKey says, during the overlap of a rotation, that it has not accepted the new key.
+	LacksNextKey bool `json:"lacksNextKey,omitempty"`
 }
 
 // Heads is the body of GET heads: each form in which some trees were signed, smallest first.

@@ -42,16 +42,24 @@ const (
 // ErrNoQuorum reports that too few witnesses have cosigned (HTTP 503).
 var ErrNoQuorum = errors.New("the log has no quorum of witnesses")
 
-// Config describes a collector to [Start]. Log and Policy are required.
+// Config describes a collector to [Start]. Log is required.
 type Config struct {
 	Log *tlog.Log
-	// Policy's witnesses are asked at their URLs. Its log lines are not used.
+	// Policy's witnesses are asked at their URLs. Its log lines are not used. If it is nil, the log has those that it remembers.
 	Policy *checkpoint.Policy
+	// Forget lets a log sign without hearing from the witnesses that have cosigned it.
+	Forget bool
+	// Paces has, by a witness's name or by "" for all, the least time between two requests. Otherwise that is
+	// what the witness announces, or none on loopback, or [DefaultPace].
+	Paces map[string]time.Duration
+	// Memory may be nil, for a log that is opened only once. Tenant is its name, if it is a tenant's.
+	Memory *Memory
+	Tenant string
 	// LearnKey returns the key of a witness whose key in Policy is the zero value.
 	LearnKey func(ctx context.Context, url string) (checkpoint.WitnessKey, error)
 	// Refresh is how often an unchanged tree is cosigned again; 0 means a minute.
 	Refresh time.Duration
-	// Timeout bounds one exchange with a witness; 0 means 5 seconds.
+	// Timeout bounds one exchange with a witness, apart from its pace; 0 means 5 seconds.
 	Timeout time.Duration
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -64,11 +72,11 @@ type Collector struct {
 	config    Config
 	transport http.RoundTripper
 	answers   chan answer
-	prompts   chan struct{} // holds a token when wantedAt has changed
+	prompts   chan struct{} // holds a token when something has become due
 	cancel    context.CancelFunc
 	running   sync.WaitGroup
 
-	// Only the goroutine in run writes what follows, but for wantedAt.
+	// Only the goroutine in run writes what follows, but for wantedAt and when a member is next asked.
 	mu      sync.Mutex
 	members []*member
 	quorum  *trust.Quorum
@@ -79,8 +87,16 @@ type Collector struct {
 	newest    *tlog.View    // the newest that meets the policy, with its cosignatures
 	published *round        // the round of newest
 	progress  chan struct{} // closed and replaced after each answer
-	// quorumLost says that the loss has been reported.
-	quorumLost bool
+	// quorumLost says that the loss has been reported, and heard that this collector has had an answer.
+	quorumLost, heard bool
+	behindSince       time.Time
+	// remembered is what the log's store has, and policyKept says that this is the policy in use. earlier is
+	// the policy that it had at the start, whose witnesses beyond members are former, until the hold ends.
+	remembered         tlog.Witnesses
+	policyKept         bool
+	earlier            *checkpoint.Policy
+	former             []*member
+	held, holdReported bool
 	// No round begins before restUntil. unrested counts those with a quorum since the last rest.
 	restUntil time.Time
 	unrested  int
@@ -88,26 +104,23 @@ type Collector struct {
 	wantedAt, promptedAt time.Time
 }
 
-// Start asks the witnesses about the log's stored head, and returns once they
-// have answered or timed out. Call it before the log is used, since a witness
-// may know that the store is out of date. One that proves it stops the log.
-// Start fails if the witnesses that merely claim it leave no quorum.
+// Start asks the witnesses about the log's stored head, and returns once they have answered or timed out.
+// Call it before the log is used, since a witness may know that the store is out of date. One that proves it
+// stops the log, and Start fails if those that merely claim it leave no quorum. A log that has been cosigned
+// is held until enough have answered. For a log that has no witnesses, Start returns nil.
 func Start(ctx context.Context, config Config) (*Collector, error) {
 	config.Refresh = cmp.Or(config.Refresh, defaultRefresh)
 	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
-	config.Logger = cmp.Or(config.Logger, slog.Default())
+	config.Logger, config.Memory = cmp.Or(config.Logger, slog.Default()), cmp.Or(config.Memory, new(Memory))
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	transport := remote.NewTransport()
-	members, err := membersOf(config, transport)
-	if err != nil {
+	c, err := newCollector(ctx, config)
+	if c == nil {
 		return nil, err
 	}
-	c := &Collector{
-		config: config, transport: transport, members: members,
-		answers: make(chan answer, len(members)), prompts: make(chan struct{}, 1), progress: make(chan struct{}),
-	}
+	c.loadMemory()
+	c.updateHold()
 	c.excludeLogKeys()
 	c.restore(ctx)
 	var background context.Context
@@ -120,6 +133,38 @@ func Start(ctx context.Context, config Config) (*Collector, error) {
 	return c, nil
 }
 
+func newCollector(ctx context.Context, config Config) (_ *Collector, err error) {
+	c := &Collector{transport: remote.NewTransport(), prompts: make(chan struct{}, 1), progress: make(chan struct{})}
+	if c.remembered, err = config.recall(ctx); err == nil {
+		c.earlier, err = rememberedPolicy(c.remembered)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w. %s", err, holdRemedy)
+	}
+	if config.Policy == nil && isStop(config.Log.Ready()) {
+		return nil, nil // it only serves reads
+	}
+	c.held, config.Policy = c.remembered.Cosigned && !config.Memory.cleared, cmp.Or(config.Policy, c.earlier)
+	if c.config = config; config.Policy == nil {
+		if config.Memory.cleared = !c.held; c.held {
+			config.Log.Hold(holdReason + "It does not know where they are, so start logd with --witness or --policy. " + holdRemedy)
+			config.Logger.Error(config.Log.Ready().Error())
+		}
+		return nil, nil
+	}
+	if c.members, err = membersOf(config, c.transport); err == nil {
+		err = c.addFormer()
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.policyKept, c.answers = remembers(c.remembered, config.Policy), make(chan answer, len(c.members)+len(c.former))
+	return c, nil
+}
+
+// Policy returns the policy in use, which may be the one that the log remembers.
+func (c *Collector) Policy() *checkpoint.Policy { return c.config.Policy }
+
 // restore serves the last kept head until a new round has its quorum.
 func (c *Collector) restore(ctx context.Context) {
 	if kept, ok := c.config.Log.LastKept(); ok && c.quorum.MetBy(kept.Checkpoint) {
@@ -129,10 +174,13 @@ func (c *Collector) restore(ctx context.Context) {
 
 func (c *Collector) awaitFirstAnswers(ctx context.Context) error {
 	allAnswered := func() bool {
-		return c.stopped() || !slices.ContainsFunc(c.members, func(m *member) bool { return m.url != "" && !m.answered })
+		return c.stopped() || !slices.ContainsFunc(slices.Concat(c.members, c.former), func(m *member) bool { return m.url != "" && !m.answered })
 	}
-	if err := c.await(ctx, func() bool { return allAnswered() || (c.round != nil && c.met(c.round)) }); err != nil {
-		return err
+	// A witness whose pace is slow may need longer than a start can wait.
+	bounded, cancel := context.WithTimeout(ctx, c.config.Timeout+2*DefaultPace)
+	defer cancel()
+	if c.await(bounded, func() bool { return allAnswered() || (c.round != nil && c.met(c.round) && !c.held) }) != nil && ctx.Err() != nil {
+		return ctx.Err()
 	}
 	grace, cancel := context.WithTimeout(ctx, startGrace)
 	defer cancel()
@@ -140,6 +188,9 @@ func (c *Collector) awaitFirstAnswers(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.stopped() || c.config.Policy.Met(func(i int) bool { return c.members[i].url != "" && !c.members[i].disputes() }) {
+		if c.holdReported = c.held && !c.stopped(); c.holdReported && c.config.Memory.checkpoint == "" {
+			c.config.Logger.Error(c.config.Log.Ready().Error())
+		}
 		return nil
 	}
 	return fmt.Errorf("the witnesses that claim to have cosigned what this store lacks leave no quorum (%s), so nothing was signed. "+
@@ -147,7 +198,16 @@ func (c *Collector) awaitFirstAnswers(ctx context.Context) error {
 		"If they are wrong, take them out of the policy", c.failures((*member).disputes))
 }
 
-func (c *Collector) stopped() bool { return errors.Is(c.config.Log.Ready(), tlog.ErrStopped) }
+func (c *Collector) stopped() bool { return isStop(c.config.Log.Ready()) }
+
+func isStop(err error) bool { return errors.Is(err, tlog.ErrStopped) && !errors.Is(err, tlog.ErrHeld) }
+
+func (c *Collector) wake() {
+	select {
+	case c.prompts <- struct{}{}:
+	default:
+	}
+}
 
 // await returns once done, which is called under the lock, is true.
 func (c *Collector) await(ctx context.Context, done func() bool) error {
@@ -170,6 +230,7 @@ func (c *Collector) await(ctx context.Context, done func() bool) error {
 func (c *Collector) Close() {
 	c.cancel()
 	c.running.Wait()
+	c.saveMemory()
 	if pool, ok := c.transport.(*http.Transport); ok {
 		pool.CloseIdleConnections()
 	}
@@ -186,6 +247,7 @@ func (c *Collector) Newest() *tlog.View {
 // Await returns [Collector.Newest] once it has at least size leaves. If ctx ends
 // first, the error matches [ErrNoQuorum] and names the witnesses at fault.
 func (c *Collector) Await(ctx context.Context, size uint64) (*tlog.View, error) {
+	c.hurry()
 	var view *tlog.View
 	if c.await(ctx, func() bool { view = c.newest; return view != nil && view.Tree.Size >= size }) == nil {
 		return view, nil
@@ -209,10 +271,7 @@ func (c *Collector) Prompt(ctx context.Context, at time.Time) bool {
 	if !stale {
 		return false
 	}
-	select {
-	case c.prompts <- struct{}{}:
-	default:
-	}
+	c.wake()
 	ctx, cancel := context.WithTimeout(ctx, promptWait)
 	defer cancel()
 	_ = c.await(ctx, func() bool { return c.quorumLost || (c.published != nil && !c.published.started.Before(asked)) }) // the reader asks again
@@ -223,7 +282,7 @@ func (c *Collector) failures(of func(*member) bool) string {
 	var reasons []string
 	for _, m := range c.members {
 		if of(m) {
-			reasons = append(reasons, printable.Line(m.name)+": "+cmp.Or(m.publicFailure(), "it has not answered yet"))
+			reasons = append(reasons, printable.Line(m.name)+": "+cmp.Or(m.publicFailure(), "it has not answered yet, or its pace allows no request"))
 		}
 	}
 	return strings.Join(reasons, "; ")
@@ -236,7 +295,7 @@ func (c *Collector) Status() wire.Witnesses {
 	status := wire.Witnesses{Witnesses: make([]wire.WitnessStatus, len(c.members))}
 	status.Quorum = !c.stopped() && c.config.Policy.Met(func(i int) bool { return c.members[i].answered && c.members[i].failure == nil })
 	for i, m := range c.members {
-		status.Witnesses[i] = m.status()
+		status.Witnesses[i] = m.status(c.config.Log.Keys().Next)
 	}
 	if !slices.ContainsFunc(c.members, func(m *member) bool { return m.key.String() == "" }) {
 		status.Policy = c.knownPolicy().Text()

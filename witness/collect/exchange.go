@@ -3,6 +3,7 @@ package collect
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/internal/wire/remote"
@@ -39,24 +41,19 @@ type exchange struct {
 
 // offer returns the witness's cosignature on view's checkpoint.
 func (e exchange) offer(ctx context.Context, view *tlog.View) (_ checkpoint.Cosignature, err error) {
-	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
-	defer cancel()
-	if e.key.String() == "" {
-		if e.key, err = e.LearnKey(ctx, e.url); err != nil {
-			return checkpoint.Cosignature{}, fmt.Errorf("%w: %w", errKeyUnknown, err)
-		}
+	e.spent, e.overtaken = 0, false
+	if err := e.learnKey(ctx); err != nil {
+		return checkpoint.Cosignature{}, err
 	}
 	if err := e.sendHandovers(ctx, view); err != nil {
 		return checkpoint.Cosignature{}, err
 	}
-	e.overtaken = false
 	for conflicts := 0; e.size <= view.Tree.Size; {
 		if conflicts == maxConflicts {
 			return checkpoint.Cosignature{}, errors.New("it names another size each time")
 		}
-		began, known := time.Now(), e.size
+		known := e.size
 		lines, err := e.addCheckpoint(ctx, view)
-		e.roundTrip = time.Since(began)
 		if err == nil {
 			return e.cosignature(view, string(lines))
 		}
@@ -74,9 +71,23 @@ func (e exchange) offer(ctx context.Context, view *tlog.View) (_ checkpoint.Cosi
 	return checkpoint.Cosignature{}, errPast
 }
 
-// readRefusal returns nil if the witness has named another size to prove from.
+func (e exchange) learnKey(ctx context.Context) (err error) {
+	if e.key.String() != "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
+	defer cancel()
+	if e.key, err = e.LearnKey(ctx, e.url); err != nil {
+		e.nextAt = time.Now().Add(e.pace())
+		return fmt.Errorf("%w: %w", errKeyUnknown, err)
+	}
+	return nil
+}
+
+// readRefusal returns nil if the checkpoint is to be sent again, as when the witness has named another size to prove from.
 func (e exchange) readRefusal(ctx context.Context, view *tlog.View, refusal *remote.StatusError) error {
 	switch status := refusal.Code; {
+	case asksToWait(refusal):
 	case status == http.StatusConflict:
 		if size, err := strconv.ParseUint(strings.TrimSpace(string(refusal.Body)), 10, 64); err == nil {
 			return e.learnSize(ctx, size)
@@ -87,11 +98,14 @@ func (e exchange) readRefusal(ctx context.Context, view *tlog.View, refusal *rem
 		return e.dispute(ctx, fmt.Sprintf("its tree of %d leaves is not this log's", e.size))
 	case status == http.StatusForbidden:
 		e.handoversSent = 0 // it may have lost its state
-		return e.explainDistrust(ctx)
+		return e.explainDistrust(ctx, refusal)
+	case status == http.StatusNotFound && e.Tenant != "" && e.awaitsEnrolment(refusal) && e.server.Header == nil:
+		e.server.Header = http.Header{wire.TenantHeader: {e.Tenant}} // it may take on the server's tenants by itself
+		return nil
 	case status == http.StatusNotFound:
-		return errors.New("it does not know this log (404): its operator must add the log's verifier key")
+		return remedy.Reword(refusal, "it does not know this log (404): its operator must add the log's verifier key")
 	}
-	return fmt.Errorf("it answered %d %.100q", refusal.Code, refusal.Body)
+	return remedy.Reword(refusal, "it answered %d %.100q", refusal.Code, refusal.Body)
 }
 
 // precedesHandover reports whether view is from before the last handover. A
@@ -114,12 +128,16 @@ func (e exchange) addCheckpoint(ctx context.Context, view *tlog.View) ([]byte, e
 	if err != nil {
 		return nil, errors.New("the log could not read the proof for it")
 	}
+	return e.send(ctx, proof, view.Checkpoint)
+}
+
+func (e exchange) send(ctx context.Context, proof []checkpoint.Hash, signed checkpoint.Note) ([]byte, error) {
 	request := fmt.Appendf(nil, "old %d\n", e.size)
 	for _, hash := range proof {
 		request = append(base64.StdEncoding.AppendEncode(request, hash[:]), '\n')
 	}
-	request = append(append(request, '\n'), view.Checkpoint...)
-	return e.server.Fetch(ctx, remote.Request{Route: "." + wire.AddCheckpointPath, Text: request, Idempotent: true})
+	request = append(append(request, '\n'), signed...)
+	return e.call(ctx, remote.Request{Route: "." + wire.AddCheckpointPath, Text: request, Idempotent: true})
 }
 
 func (e exchange) cosignature(view *tlog.View, lines string) (checkpoint.Cosignature, error) {
@@ -150,7 +168,7 @@ func (e exchange) learnSize(ctx context.Context, size uint64) error {
 
 // dispute asks the witness to back its claim with a checkpoint that the log signed.
 func (e exchange) dispute(ctx context.Context, claim string) error {
-	seen, err := e.server.Fetch(ctx, remote.Request{Route: "." + wire.WitnessedCheckpointPath(e.Log.ID())})
+	seen, err := e.call(ctx, remote.Request{Route: "." + wire.WitnessedCheckpointPath(e.Log.ID())})
 	if err == nil && errors.Is(e.Log.CheckSeen(ctx, fmt.Sprintf("witness %q", e.name), checkpoint.Note(seen)), tlog.ErrStopped) {
 		return fmt.Errorf("%w: %s, and it shows the log's signature", errOtherHistory, claim)
 	}
@@ -158,15 +176,19 @@ func (e exchange) dispute(ctx context.Context, claim string) error {
 }
 
 // explainDistrust finds out whether the witness refuses the log's key because that key is retired.
-func (e exchange) explainDistrust(ctx context.Context) error {
+func (e exchange) explainDistrust(ctx context.Context, refusal error) error {
+	var followed wire.Handovers
 	// Most witnesses have no such route.
-	followed, _ := remote.Ask[wire.Handovers](ctx, e.server, remote.Request{Route: "." + wire.FollowedHandoversPath(e.Log.ID())})
+	if !e.strange {
+		body, _ := e.call(ctx, remote.Request{Route: "." + wire.FollowedHandoversPath(e.Log.ID())})
+		_ = json.Unmarshal(body, &followed)
+	}
 	for _, handover := range followed.Handovers {
 		if errors.Is(e.Log.CheckRetired(ctx, fmt.Sprintf("witness %q", e.name), handover), tlog.ErrStopped) {
 			return fmt.Errorf("%w: it shows that the log's key has handed over", errOtherHistory)
 		}
 	}
-	return errors.New("it does not trust the log's key (403): its operator must add the log's verifier key")
+	return remedy.Reword(refusal, "it does not trust the log's key (403): its operator must add the log's verifier key")
 }
 
 // sendHandovers tells the witness of each rotation before the new key's first
@@ -177,7 +199,10 @@ func (e exchange) sendHandovers(ctx context.Context, view *tlog.View) error {
 		return nil
 	}
 	body := wire.Handovers{Handovers: trust.Envelopes(keys.Handovers)}
-	_, err := e.server.Fetch(ctx, remote.Request{Route: "." + wire.HandoverPath, JSON: body, Idempotent: true})
+	_, err := e.call(ctx, remote.Request{Route: "." + wire.HandoverPath, JSON: body, Idempotent: true})
+	if asksToWait(err) {
+		return remedy.Reword(err, "it answered %d to the log's handovers", remote.Status(err))
+	}
 	if err != nil && remote.Status(err) == 0 {
 		return err
 	}

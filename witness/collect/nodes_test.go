@@ -54,6 +54,7 @@ func TestNoNodeKeepsDistantWitnessesToItself(t *testing.T) {
 		})
 	}
 	f.shareLog()
+	f.config.Forget = true // the nodes have one Log, which each start would hold
 
 	// The tree never rests, so the node that is first always has more to offer.
 	loaded, stop := context.WithTimeout(t.Context(), patience)

@@ -40,6 +40,8 @@ func (r *round) awaits(witness int) bool { return r.cosigned[witness].IsZero() &
 
 // answer is the outcome of one exchange.
 type answer struct {
+	member *member
+	// witness is its place in the policy, or -1 if the log only remembers it. round is nil for a probe of the next key.
 	witness int
 	round   *round
 	// peer holds the key and size as the exchange left them.
@@ -73,41 +75,74 @@ func (c *Collector) step(ctx context.Context, now time.Time) time.Duration {
 	if c.stopped() {
 		return c.config.Refresh
 	}
+	c.remember(ctx)
 	view := c.nextView(now)
 	outgrown := c.outgrownBy(ctx, view)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.excludeLogKeys()
+	c.updateBehind(now)
 	if view != nil {
 		c.begin(view, outgrown, now)
 	}
 	wait := c.config.Refresh
-	if untilRefresh := c.round.started.Add(c.config.Refresh).Sub(now); untilRefresh > 0 {
-		wait = untilRefresh
-	}
-	if c.restUntil.After(now) {
-		wait = min(wait, c.restUntil.Sub(now))
-	}
-	if at, wanted := c.promptDue(); wanted && at.After(now) {
-		wait = min(wait, at.Sub(now))
-	}
-	for i, m := range c.members {
-		switch {
-		case m.busy && m.overdueAt().After(now) && slices.Contains(c.round.past, true):
-			wait = min(wait, m.overdueAt().Sub(now))
-		case m.url == "" || m.busy || !c.round.awaits(i):
-		case m.retryAt.After(now):
-			wait = min(wait, m.retryAt.Sub(now))
-		default:
-			m.busy, m.askedAt = true, now
-			a := answer{witness: i, round: c.roundFor(i), peer: m.peer}
-			c.running.Go(func() {
-				a.cosignature, a.err = exchange{c.config, &a.peer}.offer(ctx, a.round.view)
-				c.answers <- a
-			})
+	waitUntil := func(at time.Time) {
+		if at.After(now) {
+			wait = min(wait, at.Sub(now))
 		}
 	}
+	waitUntil(c.round.started.Add(c.config.Refresh))
+	waitUntil(later(c.restUntil, c.quorumDueAt()))
+	if at, wanted := c.promptDue(); wanted {
+		waitUntil(at)
+	}
+	for i, m := range c.members {
+		waitUntil(c.askIfDue(ctx, i, m, now))
+	}
+	for _, m := range c.former {
+		if !m.busy && !m.sawNoMore && !m.dueAt().After(now) {
+			c.ask(ctx, answer{member: m, witness: -1, round: c.round}, "", now)
+		}
+		waitUntil(m.dueAt())
+	}
 	return wait
+}
+
+// askIfDue starts an exchange with a witness of the policy, or returns when to look at it again.
+func (c *Collector) askIfDue(ctx context.Context, i int, m *member, now time.Time) (again time.Time) {
+	switch {
+	case m.busy && slices.Contains(c.round.past, true):
+		return m.overdueAt()
+	case m.url == "" || m.busy:
+		return time.Time{}
+	case m.dueAt().After(now):
+		return m.dueAt()
+	}
+	if !m.probeAt.After(now) {
+		if probe := c.probeFor(m); probe != "" {
+			c.ask(ctx, answer{member: m, witness: i}, probe, now)
+			return time.Time{}
+		}
+	}
+	if c.round.awaits(i) {
+		c.ask(ctx, answer{member: m, witness: i, round: c.roundFor(i)}, "", now)
+	}
+	return m.probeAt
+}
+
+func (c *Collector) ask(ctx context.Context, a answer, probe checkpoint.Note, now time.Time) {
+	m, next := a.member, c.config.Log.Keys().Next
+	a.peer = m.peer
+	// The answer replaces nextAt, unless the collector is closed first.
+	m.busy, m.askedAt, m.nextAt = true, now, now.Add(m.pace())
+	c.running.Go(func() {
+		if e := (exchange{c.config, &a.peer}); probe == "" {
+			a.cosignature, a.err = e.offer(ctx, a.round.view)
+		} else if next != nil {
+			a.err = e.probe(ctx, *next, probe)
+		}
+		c.answers <- a
+	})
 }
 
 // nextView returns the view for a new round, or nil if the current one stands.
@@ -118,7 +153,7 @@ func (c *Collector) nextView(now time.Time) *tlog.View {
 	if current == nil {
 		return view
 	}
-	if c.restUntil.After(now) || (!c.met(current) && c.mayMeet(current, now)) {
+	if later(c.restUntil, c.quorumDueAt()).After(now) || (!c.met(current) && c.mayMeet(current, now)) {
 		return nil
 	}
 	if view.Checkpoint != current.view.Checkpoint || now.Sub(current.started) >= c.config.Refresh {
@@ -163,9 +198,10 @@ func (c *Collector) begin(view *tlog.View, outgrown []*tlog.View, now time.Time)
 }
 
 // roundFor returns the smallest tree's round that a witness can still take part in.
+// One that is seldom asked would never get to the newest that way.
 func (c *Collector) roundFor(witness int) *round {
 	for _, r := range c.owed {
-		if r.awaits(witness) && c.members[witness].size <= r.view.Tree.Size {
+		if m := c.members[witness]; r.awaits(witness) && m.size <= r.view.Tree.Size && m.pace() <= DefaultPace {
 			return r
 		}
 	}
@@ -195,14 +231,39 @@ func (c *Collector) mayMeet(r *round, now time.Time) bool {
 func (c *Collector) record(a answer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	m := c.members[a.witness]
+	defer c.announceProgress()
+	m := a.member
+	m.busy, m.took = false, a.peer.spent
+	switch {
+	case a.round == nil:
+		m.recordProbe(a)
+		return
+	case a.witness >= 0:
+		c.recordOffer(m, a)
+	case a.err != nil:
+		m.peer = a.peer
+		c.failed(m, a.err)
+	default:
+		m.peer, m.answered = a.peer, true
+	}
+	m.sawNoMore = m.sawNoMore || c.sawNoMore(m, a.err)
+	c.heard = true
+	c.updateHold()
+	c.reportQuorum()
+}
+
+func (c *Collector) announceProgress() {
+	close(c.progress)
+	c.progress = make(chan struct{})
+}
+
+func (c *Collector) recordOffer(m *member, a answer) {
 	sameKey := func(other *member) bool { return other != m && other.key.Same(a.peer.key) }
 	learnt := m.key.String() == "" && a.peer.key.String() != ""
 	if learnt && slices.ContainsFunc(c.members, sameKey) {
 		a.peer, a.err = m.peer, errors.New("it has another witness's key, and one key counts only once")
 	}
-	m.peer, m.busy, m.took = a.peer, false, time.Since(m.askedAt)
-	if learnt {
+	if m.peer = a.peer; learnt {
 		c.setQuorum()
 	}
 	c.excludeLogKeys()
@@ -213,7 +274,7 @@ func (c *Collector) record(a answer) {
 	if a.round.outgrown {
 		competing = c.round
 		// A witness that refuses an old tree must still be offered the newest.
-		a.round.past[a.witness] = a.err != nil && !errors.Is(a.err, remote.ErrUnreachable)
+		a.round.past[a.witness] = a.err != nil && !errors.Is(a.err, remote.ErrUnreachable) && !asksToWait(a.err)
 	}
 	competing.contested = competing.contested || a.peer.overtaken
 	switch {
@@ -224,9 +285,6 @@ func (c *Collector) record(a answer) {
 	default:
 		c.succeeded(m, a)
 	}
-	c.reportQuorum()
-	close(c.progress)
-	c.progress = make(chan struct{})
 }
 
 // checkCounts says why a valid cosignature does not count, if it does not.
@@ -242,12 +300,16 @@ func (c *Collector) checkCounts(a answer) error {
 
 func (c *Collector) failed(m *member, err error) {
 	wasWell, didDispute := m.failure == nil, m.disputes()
-	m.answered, m.failure, m.retryAt = true, err, time.Now().Add(m.pauses.NextBackOff())
+	if remote.Status(err) != remote.Status(m.failure) {
+		m.failures = 0
+	}
+	m.answered, m.failure = true, err
+	m.pause(err, time.Now())
 	switch {
 	case m.disputes() && !didDispute:
 		c.config.Logger.Error("alarm: a witness disputes the log's history", "witness", m.name, "error", err)
 	case wasWell:
-		c.config.Logger.Warn("a witness did not cosign; it will be asked again", "witness", m.name, "error", err)
+		c.config.Logger.Warn("a witness did not cosign; it will be asked again", "witness", m.name, "error", err, "in", time.Until(m.dueAt()).Round(time.Second))
 	}
 }
 
@@ -255,8 +317,7 @@ func (c *Collector) succeeded(m *member, a answer) {
 	if m.failure != nil {
 		c.config.Logger.Info("a witness cosigns again", "witness", m.name)
 	}
-	m.answered, m.failure = true, nil
-	m.pauses.Reset()
+	m.answered, m.failure, m.failures = true, nil, 0
 	line := checkpoint.Note(a.cosignature.Line)
 	m.cosigned, m.cosignedAt = a.round.view.SignedHead, a.cosignature.Time
 	m.cosigned.Checkpoint += line
@@ -269,7 +330,7 @@ func (c *Collector) succeeded(m *member, a answer) {
 		c.publish(a.round, view)
 	}
 	if met && !wasMet && !a.round.outgrown {
-		c.restAfter(a.round, a.peer.roundTrip)
+		c.restAfter(a.round, a.peer.roundTrip, min(m.pace(), DefaultPace))
 	}
 }
 
@@ -290,7 +351,7 @@ func (c *Collector) publish(r *round, view tlog.View) {
 func (c *Collector) reportQuorum() {
 	lost := !c.config.Policy.Met(func(i int) bool { return c.members[i].url != "" && c.members[i].failure == nil })
 	if lost && !c.quorumLost && !c.stopped() {
-		c.config.Logger.Error(fmt.Sprintf("%v: plain appends go on, witnessed ones get 503, and a restored backup may go unnoticed", ErrNoQuorum))
+		c.config.Logger.Error(fmt.Sprintf("%v, so witnessed appends get 503", ErrNoQuorum))
 	}
 	if !lost && c.quorumLost {
 		c.config.Logger.Info("the log has its quorum of witnesses again")
@@ -310,8 +371,8 @@ const (
 )
 
 // restAfter delays the next round, if it should, when r has got its quorum.
-func (c *Collector) restAfter(r *round, roundTrip time.Duration) {
+func (c *Collector) restAfter(r *round, roundTrip, pace time.Duration) {
 	if c.unrested++; c.config.Log.Shared() && (r.contested || c.unrested >= roundsBeforeRest) {
-		c.unrested, c.restUntil = 0, time.Now().Add(min(restTrips*roundTrip, longestRest))
+		c.unrested, c.restUntil = 0, time.Now().Add(min(restTrips*roundTrip, longestRest)+2*pace)
 	}
 }

@@ -9,18 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/internal/wire/remote"
-)
-
-// A witness that has come back is asked again well within a witnessed append's wait.
-const (
-	firstPause   = 50 * time.Millisecond
-	longestPause = time.Second
 )
 
 // peer is what an exchange needs to know of a witness.
@@ -29,12 +21,19 @@ type peer struct {
 	url    string // empty if the witness cannot be asked
 	server remote.Server
 	key    checkpoint.WitnessKey
+	standing
+	// Of its last exchange: how long its calls took, how long the last did, and whether it named a size that was news.
+	spent, roundTrip time.Duration
+	overtaken        bool
+}
+
+// standing is what exchanges have shown of a witness.
+type standing struct {
 	// size is that of the last checkpoint it cosigned, as far as the log knows.
 	size          uint64
 	handoversSent int
-	// Of its last exchange: how long the last call took, and whether it named a size that was news.
-	roundTrip time.Duration
-	overtaken bool
+	pacer
+	acceptance
 }
 
 // member is one witness of the policy, and how it has fared.
@@ -45,32 +44,46 @@ type member struct {
 	took     time.Duration // by its last exchange
 	answered bool
 	failure  error // of its last exchange
-	pauses   *backoff.ExponentialBackOff
-	retryAt  time.Time
+	// sawNoMore says that it has shown, since the start, that it cosigned nothing which the store lacks.
+	sawNoMore bool
+	// probeAt is when it may next be asked about the log's next key.
+	probeAt time.Time
 
 	// cosigned is the newest head that it cosigned, with that cosignature alone.
 	cosigned   checkpoint.SignedHead
 	cosignedAt time.Time
 }
 
+func newMember(config Config, w checkpoint.PolicyWitness, transport http.RoundTripper) (*member, error) {
+	trimmed := strings.TrimRight(w.URL, "/")
+	address, err := url.Parse(trimmed + "/")
+	if w.URL != "" && (err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https")) {
+		return nil, fmt.Errorf("the URL of witness %q must start with https:// or http://", w.Name)
+	}
+	if w.Key.String() == "" && config.LearnKey == nil {
+		return nil, fmt.Errorf("witness %q has no key", w.Name)
+	}
+	m := &member{peer: peer{name: w.Name, url: trimmed, key: w.Key}}
+	m.server = remote.Server{Base: address, Role: "witness", MaxBytes: maxAnswerBytes, Redirects: remote.Never, Transport: transport}
+	for _, name := range []string{"", w.Name} {
+		if pace, set := config.Paces[name]; set {
+			m.set = &pace
+		}
+	}
+	return m, nil
+}
+
 func membersOf(config Config, transport http.RoundTripper) ([]*member, error) {
 	var members []*member
 	for _, w := range config.Policy.Witnesses {
-		trimmed := strings.TrimRight(w.URL, "/")
-		address, err := url.Parse(trimmed + "/")
-		if w.URL != "" && (err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https")) {
-			return nil, fmt.Errorf("the URL of witness %q must start with https:// or http://", w.Name)
-		}
 		if w.Key.Is(config.Log.Keys().Current) {
 			return nil, fmt.Errorf("witness %q has the log's own key, so it would add nothing: give it a key of its own", w.Name)
 		}
-		if w.Key.String() == "" && config.LearnKey == nil {
-			return nil, fmt.Errorf("witness %q has no key", w.Name)
+		m, err := newMember(config, w, transport)
+		if err != nil {
+			return nil, err
 		}
-		pauses := backoff.NewExponentialBackOff()
-		pauses.InitialInterval, pauses.MaxInterval = firstPause, longestPause
-		server := remote.Server{Base: address, Role: "witness", MaxBytes: maxAnswerBytes, Redirects: remote.Never, Transport: transport}
-		members = append(members, &member{peer: peer{name: w.Name, url: trimmed, server: server, key: w.Key}, pauses: pauses})
+		members = append(members, m)
 	}
 	if !slices.ContainsFunc(members, func(m *member) bool { return m.url != "" }) || config.Policy.Met(func(int) bool { return false }) {
 		return nil, errors.New("the policy needs no witness that the log could ask: give each witness line a URL, and name a quorum other than none")
@@ -156,14 +169,15 @@ func (m *member) publicFailure() string {
 	return m.failure.Error()
 }
 
-func (m *member) status() wire.WitnessStatus {
+func (m *member) status(next *checkpoint.PublicKey) wire.WitnessStatus {
 	status := wire.WitnessStatus{
-		Name:        m.name,
-		VerifierKey: m.key.String(),
-		Checkpoint:  m.cosigned.Checkpoint,
-		TreeSize:    m.cosigned.Tree.Size,
-		Error:       m.publicFailure(),
-		Alarm:       m.disputes(),
+		Name:         m.name,
+		VerifierKey:  m.key.String(),
+		Checkpoint:   m.cosigned.Checkpoint,
+		TreeSize:     m.cosigned.Tree.Size,
+		Error:        m.publicFailure(),
+		Alarm:        m.disputes(),
+		LacksNextKey: next != nil && !m.accepts(*next),
 	}
 	if !m.cosignedAt.IsZero() {
 		status.CosignedAt = m.cosignedAt.Format(checkpoint.TimeLayout)

@@ -238,11 +238,20 @@ func (a *adminRun) addCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(a, cmd, tenant, tenantRows(tenant)...)
+			if err := show(a, cmd, tenant, tenantRows(tenant)...); err != nil || a.asJSON {
+				return err
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "To have a witness take on this tenant and all the others, its operator runs:\n  %s\n", enrolment(a.server.Base, args[0]))
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&logID, "log-id", "", "the `ID` of its log, fixed for ever (default: its name)")
 	return cmd
+}
+
+func enrolment(server *url.URL, tenant string) string {
+	base := strings.TrimSuffix(server.String(), "/")
+	return "logd witness add --log-url " + printable.ShellWord(base+"/t/"+tenant) + " --tenants-of " + printable.ShellWord(base)
 }
 
 func (a *adminRun) vkeyCommand() *cobra.Command {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -78,6 +79,9 @@ type logOptions struct {
 	witnessURLs []string
 	allowHTTP   bool
 	policy      *checkpoint.Policy
+	forget      bool
+	paceFlags   []string
+	paces       map[string]time.Duration
 }
 
 func logCommand() *cobra.Command {
@@ -115,13 +119,15 @@ func logCommand() *cobra.Command {
 	flags.StringVar(&options.dataDir, "data", defaultDataDir, "keep the log in `DIR`")
 	options.listen.AddFlags(flags, defaultListen)
 	flags.StringVar(&options.logID, "log-id", "", "the `ID` of a new log, fixed for ever (default: derived from the key)")
-	flags.StringVar(&options.keyFile, "key", "", "sign with the private key in `FILE` (default: log.key in the data directory)")
+	flags.StringVar(&options.keyFile, "key", "", "sign with the private key in `FILE`, or through ssh-agent if it holds an OpenSSH public key (default: log.key in the data directory)")
 	flags.BoolVar(&options.init, "init", false, "let --key start a new log; give it on the first start only")
 	flags.StringVar(&options.tokenEnv, "token-env", "", "take appends only with the token in environment variable `NAME`")
 	flags.BoolVar(&options.open, "open", false, "take appends from anyone, with no token; junk can never be removed")
 	flags.BoolVar(&options.hashOnly, "hash-only", false, "refuse appends that send a receipt instead of its hash")
 	flags.StringVar(&options.policyFile, "policy", "", "get cosignatures from the witnesses of the tlog-policy or trust file in `FILE`")
 	flags.StringArrayVar(&options.witnessURLs, "witness", nil, "get cosignatures from the witness at `URL`; of several, a majority is the quorum")
+	flags.StringArrayVar(&options.paceFlags, "witness-pace", nil, "leave this `[NAME=]DURATION` between two requests to a witness about a log (default: what it announces, or 1s off loopback)")
+	flags.BoolVar(&options.forget, "forget-witnesses", false, "sign without hearing from the witnesses that have cosigned; a restored copy then forks the log")
 	flags.BoolVar(&options.allowHTTP, "allow-http", false, "send a password in a witness's URL over plain HTTP even to a host that is not loopback")
 	flags.StringVar(&options.adminTokenEnv, "admin-token-env", "", "serve the admin API to holders of the token in environment variable `NAME`")
 	flags.StringVar(&options.adminTokenFile, "admin-token-file", "", "the same for the token in `FILE`, which is made if it does not exist")
@@ -158,7 +164,10 @@ func (o *logOptions) validate() error {
 		return errors.New("the admin token is also the token to append with, so every issuer could administer the log: make another")
 	}
 	policy, err := witnessPolicy(*o)
-	o.policy = policy
+	if o.policy = policy; err != nil {
+		return err
+	}
+	o.paces, err = parsePaces(o.paceFlags, policy)
 	return err
 }
 

@@ -13,9 +13,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
@@ -57,6 +59,24 @@ func witnessPolicy(options logOptions) (*checkpoint.Policy, error) {
 		return nil, nil
 	}
 	return checkpoint.MajorityOf(witnesses...), nil
+}
+
+// parsePaces reads --witness-pace. policy is nil if the log is to use the one that it remembers.
+func parsePaces(given []string, policy *checkpoint.Policy) (map[string]time.Duration, error) {
+	paces := map[string]time.Duration{}
+	for _, text := range given {
+		at := strings.LastIndex(text, "=")
+		name := text[:max(at, 0)]
+		pace, err := time.ParseDuration(text[at+1:])
+		if err != nil || pace < 0 {
+			return nil, fmt.Errorf("--witness-pace %q: give a duration such as 10s, or 0 for any pace, and before it NAME= for one witness", text)
+		}
+		if name != "" && (policy == nil || !slices.ContainsFunc(policy.Witnesses, func(w checkpoint.PolicyWitness) bool { return w.Name == name })) {
+			return nil, fmt.Errorf("--witness-pace: no witness is called %q: give its name in --policy, or the host and port of a --witness", name)
+		}
+		paces[name] = pace
+	}
+	return paces, nil
 }
 
 // checkPasswords is for a URL with a user or password, which go with every request.
@@ -108,7 +128,7 @@ func fetchWitnessKey(ctx context.Context, witnessURL string) (checkpoint.Witness
 	case err != nil && !remote.NotServed(err):
 		return checkpoint.WitnessKey{}, err
 	case err != nil || len(document.Keys) == 0:
-		return checkpoint.WitnessKey{}, fmt.Errorf("it publishes no key (status %d): ask its operator for the key, and write a --policy", cmp.Or(remote.Status(err), http.StatusOK))
+		return checkpoint.WitnessKey{}, remedy.Reword(err, "it publishes no key (status %d): ask its operator for the key, and write a --policy", cmp.Or(remote.Status(err), http.StatusOK))
 	}
 	return checkpoint.ParseWitnessKey(document.Keys[0].VerifierKey)
 }

@@ -35,10 +35,13 @@ func runLog(ctx context.Context, options logOptions, stdout io.Writer, logger *s
 	config := installation.Config{
 		Location: installation.Location{Dir: options.dataDir, PostgresURL: options.postgresURL},
 		KeyFile:  options.keyFile, LogID: options.logID, Create: options.init, Logger: logger, Now: clock.Now,
-		Witnesses: collect.Config{Policy: options.policy, LearnKey: learntKeys{dir: options.dataDir, logger: logger}.get},
+		Witnesses: collect.Config{Policy: options.policy, Forget: options.forget, Paces: options.paces, LearnKey: learntKeys{dir: options.dataDir, logger: logger}.get},
+	}
+	if options.forget {
+		logger.Warn("leave out --forget-witnesses at the next start: with it, a restored copy signs a fork unnoticed")
 	}
 	if options.keyFile != "" {
-		if config.Key, err = disk.ReadPrivateKey(options.keyFile); err != nil {
+		if config.Key, err = disk.ReadSigningKey(options.keyFile); err != nil {
 			return withDiskRemedy(fmt.Errorf("--key: %w", err))
 		}
 	}
@@ -114,6 +117,8 @@ func printLogBanner(stdout io.Writer, url string, host *installation.Host, optio
 	_, publicKeyFile := installation.KeyPaths(options.dataDir)
 	appenders, next := "direct loopback clients only (see --token-env and --open)", "logctl submit FILE --log-url "+url
 	switch {
+	case errors.Is(log.Ready(), tlog.ErrHeld):
+		appenders, next = "nobody yet: the log only serves reads until its witnesses have answered", "curl "+url+"/ready"
 	case log.Ready() != nil:
 		appenders, next = "nobody: the log has stopped signing and only serves reads", "curl "+url+"/ready"
 	case options.token != "":

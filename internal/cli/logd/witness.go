@@ -15,6 +15,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
+	"github.com/receiptlog/receiptlog/internal/cli/keeper"
 	"github.com/receiptlog/receiptlog/internal/cli/serve"
 	"github.com/receiptlog/receiptlog/internal/cli/steady"
 	"github.com/receiptlog/receiptlog/internal/installation"
@@ -29,13 +30,14 @@ const (
 )
 
 type witnessOptions struct {
-	dataDir   string
-	listen    serve.Options
-	name      string
-	keyFile   string
-	logs      witness.Logs
-	poll      time.Duration
-	logFormat logFormat
+	dataDir    string
+	listen     serve.Options
+	name       string
+	keyFile    string
+	logs       witness.Logs
+	poll       time.Duration
+	keepLeaves bool
+	logFormat  logFormat
 }
 
 func witnessCommand() *cobra.Command {
@@ -64,8 +66,9 @@ func witnessCommand() *cobra.Command {
 	options.addSharedFlags(flags)
 	options.listen.AddFlags(flags, defaultWitnessListen)
 	flags.StringVar(&options.name, "name", "", "the `NAME` of a new witness, fixed for ever (default: derived from the key)")
-	flags.StringVar(&options.keyFile, "key", "", "sign with the private key in `FILE` (default: witness.key in the data directory)")
+	flags.StringVar(&options.keyFile, "key", "", "sign with the private key in `FILE`, or through ssh-agent if it holds an OpenSSH public key (default: witness.key in the data directory)")
 	flags.DurationVar(&options.poll, "poll", witness.DefaultPoll, "wait this `DURATION` between two polls of a log")
+	flags.BoolVar(&options.keepLeaves, "keep-leaves", false, "copy the leaves of each polled log, serve them, and sign lookups in them")
 	options.logFormat.addFlag(flags)
 	command.AddCommand(witnessAddCommand())
 	return command
@@ -82,6 +85,9 @@ func witnessAddCommand() *cobra.Command {
 			if err := options.validate(); err != nil {
 				return err
 			}
+			if err := options.logs.CheckLists(command.Context()); err != nil {
+				return runError{fmt.Errorf("nothing was added: %w", err)}
+			}
 			if err := witness.Add(options.dataDir, options.logs); err != nil {
 				return runError{err}
 			}
@@ -90,7 +96,7 @@ func witnessAddCommand() *cobra.Command {
 		},
 	}
 	options.addSharedFlags(command.Flags())
-	command.MarkFlagsOneRequired("log-url", "log-vkey")
+	command.MarkFlagsOneRequired("log-url", "log-vkey", "tenants-of", "log-list")
 	return command
 }
 
@@ -99,6 +105,8 @@ func (o *witnessOptions) addSharedFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.dataDir, "data", defaultWitnessDir, "the witness's `DIR`")
 	flags.StringArrayVar(&o.logs.URLs, "log-url", nil, "poll the log at `URL`, and keep the key first seen there; may be repeated")
 	flags.StringArrayVar(&o.logs.VerifierKeys, "log-vkey", nil, "trust `VKEY` for the log that it names, or write \"VKEY ORIGIN\"; may be repeated")
+	flags.StringArrayVar(&o.logs.TenantsOf, "tenants-of", nil, "poll each tenant of the logd at `URL`, from when it first sends a checkpoint; may be repeated")
+	flags.StringArrayVar(&o.logs.Lists, "log-list", nil, "add the new logs of the logs/v0 list in `FILE` or at a URL, now and as it grows; may be repeated")
 }
 
 func (o *witnessOptions) validate() error {
@@ -158,7 +166,13 @@ func openWitnessDir(options witnessOptions, now func() time.Time, logger *slog.L
 	if err != nil {
 		return nil, "", err
 	}
-	w, err := witness.Open(witness.Config{Dir: options.dataDir, Key: key, Name: options.name, Logs: options.logs, Poll: options.poll, Logger: logger, Now: now})
+	config := witness.Config{Dir: options.dataDir, Key: key, Name: options.name, Logs: options.logs, Poll: options.poll, Logger: logger, Now: now}
+	if options.keepLeaves {
+		config.Keeper = keeper.New(options.dataDir, key, logger)
+	} else if kept := filepath.Join(options.dataDir, keeper.DirName); disk.Exists(kept) {
+		logger.Warn("without --keep-leaves, the logs that were kept are neither served nor brought up to date", "dir", kept)
+	}
+	w, err := witness.Open(config)
 	if err != nil {
 		return nil, "", err
 	}
@@ -178,7 +192,7 @@ func openWitnessDir(options witnessOptions, now func() time.Time, logger *slog.L
 // witnessKey also makes the directory. See [disk.DirectoryKey] for unused.
 func witnessKey(options witnessOptions, private string, isNew bool) (key *checkpoint.PrivateKey, unused bool, err error) {
 	if options.keyFile != "" {
-		if key, err = disk.ReadPrivateKey(options.keyFile); err != nil {
+		if key, err = disk.ReadSigningKey(options.keyFile); err != nil {
 			return nil, false, fmt.Errorf("--key: %w", err)
 		}
 	}

@@ -166,7 +166,7 @@ func (m *Mirror) Follow(ctx context.Context, log trust.Identity, head checkpoint
 	switch p := m.progress; {
 	case m.Size() < head.Tree.Size:
 		return fetch.each(m.Size(), func(leaves []checkpoint.Hash) error { return m.add(ctx, log, head, leaves) })
-	case p.Read == head.Tree && p.Checkpoint != "" && p.Keys[0] == log.Keys[0] && (m.dir == "" || p.TreeHead.Payload == head.TreeHead.Payload):
+	case p.Read == head.Tree && p.Checkpoint != "" && p.Keys[0] == log.Keys[0] && (m.dir == "" || !head.Time.After(p.signedAt())):
 		return nil
 	}
 	return m.add(ctx, log, head, nil)

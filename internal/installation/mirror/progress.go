@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/disk"
@@ -87,7 +88,7 @@ func parseProgress(text []byte) (*progress, error) {
 		}
 		last = head.Tree
 	}
-	if midway := p.Reading.TreeHead.Payload != ""; p.Read != last && (!midway || p.Read.Size >= last.Size || p.Read.Size < p.whole().Size) {
+	if midway := p.Reading.Checkpoint != ""; p.Read != last && (!midway || p.Read.Size >= last.Size || p.Read.Size < p.whole().Size) {
 		return nil, errors.New("the leaves that it counts are not those of its head")
 	}
 	p.scanner = p.Trails.scannerAt(p.Read.Size)
@@ -111,6 +112,11 @@ func (p *progress) whole() checkpoint.Tree {
 		return checkpoint.EmptyTree()
 	}
 	return head.Tree
+}
+
+func (p *progress) signedAt() time.Time {
+	head, _ := p.TreeHead.UnverifiedHead() // a plain tlog-tiles log signs no time
+	return head.Time
 }
 
 // with returns a copy of p that has also read leaves.

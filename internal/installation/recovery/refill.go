@@ -129,7 +129,7 @@ func (m *mirrored) laterThan(tree checkpoint.Tree, key checkpoint.PublicKey) (re
 
 // setGoal sets the filler's goal to the mirror's head, which the stored key or a successor must have signed.
 func (m *mirrored) setGoal(f *filler, own *tlog.Snapshot) error {
-	f.goal = storage.State{Tree: m.Head.Tree, TreeHead: m.Head.TreeHead, Checkpoint: m.Head.Checkpoint, Stop: copiedStop()}
+	f.goal = storage.State{Tree: m.Head.Tree, TreeHead: m.Head.TreeHead, Checkpoint: m.Head.Checkpoint.WithoutCosignatures(), Stop: copiedStop()}
 	var handovers []checkpoint.Handover
 	switch {
 	case f.stored != nil:
@@ -160,6 +160,12 @@ func (m *mirrored) setGoal(f *filler, own *tlog.Snapshot) error {
 	var kept []checkpoint.SignedHead
 	if own != nil && m.Head.Tree.Size > own.Head.Tree.Size {
 		kept = append(kept, m.Head)
+	}
+	if len(m.Cosigned) > 0 {
+		// The backup may be from before the log had witnesses.
+		if known, err := tlog.ReadWitnesses(f.ctx, f.store, treeOf(f.stored).Size); err == nil && !known.Cosigned {
+			f.records = append(f.records, tlog.Witnesses{Cosigned: true}.Record())
+		}
 	}
 	f.records = slices.Concat(f.records, m.laterThan(m.Head.Tree, f.goal.Key), tlog.PastRecords(kept, handovers))
 	return nil

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/tlog"
 	"github.com/receiptlog/receiptlog/witness/collect"
@@ -36,6 +37,13 @@ type Log struct {
 	Name string
 	// Witnesses is nil if the installation has none.
 	Witnesses *collect.Collector
+}
+
+// Idle is a log that is not open.
+type Idle struct {
+	*tlog.Idle
+	// Witnessed is its newest checkpoint with the cosignatures that it needs, or empty if it lacks them.
+	Witnessed checkpoint.Note
 }
 
 // UnlimitedPlan is every new tenant's, since no limit is on by default.

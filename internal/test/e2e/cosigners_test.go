@@ -94,11 +94,8 @@ func TestWithoutAQuorumOnlyPlainAppendsGoOn(t *testing.T) {
 	n.appendWitnessed(log, "a")
 	n.witnesses[0].kill()
 	n.witnesses[1].kill()
-	log.stop()
-
-	log = n.serve("%s", logCommand("d", "policy"))
-	log.await("the log has no quorum of witnesses")
 	log.mustFetch("/append", `{"leaf":"b"}`)
+	log.await("the log has no quorum of witnesses")
 	log.wantRefusal("/append", witnessedLeaf("c"), 503, "logged, but not witnessed")
 	served := checkpoint.Note(log.mustFetch("/checkpoint", ""))
 	if head, err := served.UnverifiedHead(); err != nil || head.Tree.Size != 1 || !n.meetsPolicy(served) || len(log.leaves()) != 3 {
@@ -157,16 +154,60 @@ func TestBareClaimsThatLeaveNoQuorumHoldBackAStart(t *testing.T) {
 	n.run(logCommand("old", "policy")+anyPort, 1, "leave no quorum", "nothing was signed")
 }
 
-func TestAWitnessThatReturnsStopsARestoredLog(t *testing.T) {
+func wantHeld(log *process, words string) {
+	log.t.Helper()
+	before := log.mustFetch("/head", "")
+	log.wantRefusal("/ready", "", 503, words)
+	log.wantRefusal("/append", `{"leaf":"c"}`, 503, "--forget-witnesses")
+	log.wantRefusal("/lookup", `{"leafHashes":["`+strings.Repeat("0", 64)+`"]}`, 503, "signs nothing until")
+	if log.mustFetch("/tile/0/000.p/1", ""); log.mustFetch("/head", "") != before {
+		log.t.Error("it has signed another head")
+	}
+}
+
+func TestARestoredCopyAsksTheWitnessesThatItRemembers(t *testing.T) {
+	n := restoredNetwork(t)
+	n.copyDir("again", "old")
+	wantStopped(n.serve("logd --data old --key log.key"))
+
+	// Nor does a policy of new witnesses get it past the old ones.
+	fresh := n.serve("logd witness --data fresh --log-vkey %s", n.logVKey)
+	wantStopped(n.serve("logd --data again --key log.key --witness %s", fresh.url))
+
+	// The newest store may change over, and then has no more need of them.
+	log := n.serve("logd --data d --key log.key --witness %s", fresh.url)
+	log.mustFetch("/append", witnessedLeaf("c"))
+	log.stop()
+	for _, w := range n.witnesses {
+		w.kill()
+	}
+	n.serve("logd --data d --key log.key").mustFetch("/append", witnessedLeaf("d"))
+}
+
+func TestAStartWaitsUntilNoQuorumCanHaveSeenMore(t *testing.T) {
 	n := restoredNetwork(t)
 	for _, w := range n.witnesses {
 		w.kill()
 	}
-	log := n.serve("%s", logCommand("old", "policy"))
-	log.await("a restored backup may go unnoticed")
-	for i, w := range n.witnesses {
-		n.startWitness(i, w.address())
-	}
-	log.await("stopped signing")
-	wantStopped(log)
+	restored, newest := n.serve("%s", logCommand("old", "policy")), n.serve("logd --data d --key log.key")
+	wantHeld(restored, "waits to hear from w0, w1, w2")
+	n.startWitness(0, n.witnesses[0].address())
+	eventually(t, "one witness has answered", func() bool { return newest.witnessStatus().Witnesses[0].TreeSize == 2 })
+	wantHeld(newest, "waits to hear from w1, w2")
+	n.startWitness(1, n.witnesses[1].address())
+	newest.await("the log signs again")
+	n.appendWitnessed(newest, "c")
+	restored.await("stopped signing")
+	wantStopped(restored)
+}
+
+func TestStartingWithoutTheWitnessesTakesAFlag(t *testing.T) {
+	n := restoredNetwork(t)
+	log := n.serve("logd --data old --key log.key --forget-witnesses")
+	log.await("leave out --forget-witnesses")
+	log.mustFetch("/append", `{"leaf":"c"}`)
+	log.stop()
+	log = n.serve("logd --data old --key log.key")
+	log.mustFetch("/append", `{"leaf":"d"}`)
+	log.wantRefusal("/append", witnessedLeaf("e"), 400, "no witnesses")
 }

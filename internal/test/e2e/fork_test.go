@@ -59,7 +59,7 @@ func TestAHandoverDoesNotRidALogOfWitnessedLeaves(t *testing.T) {
 	n.write("file", []byte("file"))
 	n.run("logctl keygen --dir . --name next", 0)
 	n.run("logd rotate --data old --key next.key --overlap 0", 0)
-	log := n.serve("logd --data old --key log.key")
+	log := n.serve("logd --data old --key log.key --forget-witnesses")
 	log.await("has handed over")
 	n.run("logctl submit file --log-url "+log.url, 0)
 	for _, command := range []string{

@@ -79,7 +79,7 @@ func TestTheKeyRotatesUnderLoad(t *testing.T) {
 	n.run("logctl verify before after --proofs p --log-key next.pub --log-url "+log.url, 0, "RESULT: LOGGED (no signature was checked). 2 files are in log")
 
 	n.asStranger()
-	thief := n.serve("logd --data stolen --key log.key")
+	thief := n.serve("logd --data stolen --key log.key --forget-witnesses")
 	n.run("logctl submit forged --proofs q --log-url "+thief.url, 0)
 	n.asStranger()
 	n.run("logctl verify forged --proofs q --log-key log.pub --log-url "+log.url, 1, "retired")

@@ -166,5 +166,5 @@ func TestFaultOfAHungStoreAndWitnessesDoesNotHoldUpTheExit(t *testing.T) {
 	release() // strace holds the stopped thread, and so what is left of the process
 	log.wait(1, "the store did not")
 	clients.Wait()
-	n.serve("logd --data d --key log.key").mustFetch("/append", `{"leaf":"b"}`)
+	n.serve("logd --data d --key log.key --forget-witnesses").mustFetch("/append", `{"leaf":"b"}`)
 }

@@ -43,6 +43,16 @@ func TestWitnessHoldsTheLogToWhatItCosigned(t *testing.T) {
 	})
 }
 
+func TestACosignedLogWaitsForItsWitness(t *testing.T) {
+	eachRelease(t, "directory", func(w *workspace) {
+		alone := w.serve("logd --data directory/data")
+		alone.want(http.StatusServiceUnavailable, "/append", "", newLeaf(), "start logd with --witness or --policy")
+		alone.want(http.StatusServiceUnavailable, "/t/acme/append", w.word("directory/acme.token"), newLeaf(), "has been cosigned")
+		alone.stop()
+		w.serveLog("directory/data --witness "+w.serveWitness("").url).wantSigning("", "", w.word("directory/default.head"))
+	})
+}
+
 func TestWitnessGoesOnPolling(t *testing.T) {
 	eachRelease(t, "directory", func(w *workspace) {
 		log := w.serveLog("directory/data")

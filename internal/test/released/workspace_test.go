@@ -253,6 +253,9 @@ func (w *workspace) serve(line string) *process {
 // serveLog starts logd on a data directory, which more flags may follow.
 func (w *workspace) serveLog(data string) *process {
 	w.t.Helper()
+	if !strings.Contains(data, "--witness") {
+		data += " --forget-witnesses" // those that cosigned the release's log are not running
+	}
 	return w.serve("logd --admin-token-env ADMIN_TOKEN --data " + data)
 }
 

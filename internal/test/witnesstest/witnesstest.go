@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/cli/keeper"
 	"github.com/receiptlog/receiptlog/internal/test/servetest"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/witness"
@@ -19,12 +20,13 @@ const poll = 25 * time.Millisecond
 
 // Options describes a witness. Whatever is left out is made up.
 type Options struct {
-	Name     string
-	Key      *checkpoint.PrivateKey
-	Dir      string
-	LogVKeys []string
-	LogURLs  []string
-	Now      func() time.Time
+	Name       string
+	Key        *checkpoint.PrivateKey
+	Dir        string
+	LogVKeys   []string
+	LogURLs    []string
+	KeepLeaves bool
+	Now        func() time.Time
 }
 
 // Witness is a running witness. One with the same Key and another Dir has lost its state.
@@ -50,10 +52,14 @@ func Start(t testing.TB, options Options) *Witness {
 	if options.Key == nil {
 		options.Key = checkpoint.GenerateKey()
 	}
-	w, err := witness.Open(witness.Config{
+	config := witness.Config{
 		Dir: options.Dir, Key: options.Key, Name: options.Name, Poll: poll, Now: options.Now, Logger: slog.New(slog.DiscardHandler),
 		Logs: witness.Logs{VerifierKeys: options.LogVKeys, URLs: options.LogURLs},
-	})
+	}
+	if options.KeepLeaves {
+		config.Keeper = keeper.New(options.Dir, options.Key, config.Logger)
+	}
+	w, err := witness.Open(config)
 	if err != nil {
 		t.Fatal(err)
 	}

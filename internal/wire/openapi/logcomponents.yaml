@@ -131,6 +131,7 @@ components:
         cosignedAt: *time
         error: {type: string, description: Why the last request to it failed.}
         alarm: {type: boolean, description: It claims to have seen another history.}
+        lacksNextKey: {type: boolean, description: "During the overlap of a rotation, it has not accepted the new key."}
     Health:
       type: object
       required: [ok, keyid, checkpoints]

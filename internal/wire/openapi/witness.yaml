@@ -2,7 +2,10 @@ info:
   title: receiptlog witness
   version: "1"
   license: *license
-  description: A witness of transparency logs, as in https://c2sp.org/tlog-witness. Each GET also answers HEAD, and allows any origin.
+  description: >-
+    A witness of transparency logs, as in https://c2sp.org/tlog-witness. Each GET also answers HEAD, and allows any origin.
+    One that keeps a log's leaves also has, under /{log}/, the routes that the log's own description gives for head, root,
+    consistency, proof, tile, spans, lookup, checkpoints, heads, witnesses and its key document.
 
 servers: [{url: .}]
 
@@ -42,7 +45,7 @@ components:
         version: {type: integer, enum: [1]}
         url: *string
         log: *string
-        kind: {type: string, enum: [fork, shrunk, handover, stranger]}
+        kind: {type: string, enum: [fork, shrunk, handover, stranger, trail]}
         known: &exhibit {type: object, properties: {treeHead: *envelope, checkpoint: *note}}
         shown: *exhibit
         checkpoint: *envelope
@@ -73,6 +76,7 @@ paths:
         "200": {description: The cosignature's line., content: {text/plain: {schema: {type: string, pattern: "^— "}}}}
         "409": {description: "The size to prove from, in decimal, and a line feed.", content: {text/x.tlog.size: {}}}
         "422": {description: The checkpoint is not consistent with the last one., content: *errorBody}
+        "429": {description: The log has used the requests that its list allows. Wait for Retry-After., content: *errorBody}
   /handover:
     post:
       operationId: handOver

@@ -35,10 +35,11 @@ type StatusError struct {
 	Code int
 	// Message is the server's own, shortened and safe to print.
 	Message string
-	// RetryAfter is the wait that came with a passing refusal, or 0.
+	// RetryAfter is the wait that came with the refusal, or 0.
 	RetryAfter time.Duration
-	// Body is the start of the answer as it came, and is not safe to print.
-	Body []byte
+	// Header, and Body, the start of the answer, are as they came, and not safe to print.
+	Header http.Header
+	Body   []byte
 }
 
 func (e *StatusError) Error() string {
@@ -121,14 +122,12 @@ func (s Server) tooLarge(route string, limit int64) error {
 }
 
 func (s Server) refusal(target *url.URL, response *http.Response, body []byte) error {
-	status := &StatusError{URL: target.Redacted(), Code: response.StatusCode, Body: body}
+	status := &StatusError{URL: target.Redacted(), Code: response.StatusCode, Header: response.Header, Body: body}
 	status.Message = s.Quote(Refusal(status).Error)
 	if to := response.Header.Get("Location"); to != "" && status.Code/100 == 3 {
 		status.Message = fmt.Sprintf("it redirects to %s, which is not followed: if the %s has moved, give its new URL", s.Quote(to), s.role())
 	}
-	if status.passing() {
-		status.RetryAfter = max(retryAfter(response.Header.Get("Retry-After")), 0)
-	}
+	status.RetryAfter = max(retryAfter(response.Header.Get("Retry-After")), 0)
 	return status
 }
 

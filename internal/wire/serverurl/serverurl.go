@@ -55,7 +55,11 @@ func WithoutUser(text string) string { return userInfo.ReplaceAllString(text, ""
 // Authentic reports whether nobody on the way to u can read or change what is
 // sent. Only then is a key learnt there, or a secret sent there unasked.
 func Authentic(u *url.URL) bool {
+	return u.Scheme == "https" || (u.Scheme == "http" && Loopback(u))
+}
+
+// Loopback reports whether u is on this machine.
+func Loopback(u *url.URL) bool {
 	address, err := netip.ParseAddr(u.Hostname())
-	loopback := u.Hostname() == "localhost" || (err == nil && address.IsLoopback())
-	return u.Scheme == "https" || (u.Scheme == "http" && loopback)
+	return u.Hostname() == "localhost" || (err == nil && address.IsLoopback())
 }
