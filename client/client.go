@@ -58,6 +58,10 @@ type Config struct {
 	// as the Client. Naming another key or id replaces nothing that is remembered.
 	StateDir string
 
+	// AcceptCopy lets URL be that of a copy, such as a witness keeps: see [Client.Copy]. A copy's
+	// head is not the log's current one, and is not remembered.
+	AcceptCopy bool
+
 	// Attempts is how often a request is tried; 0 means 5. An attempt may take
 	// 15 seconds, and none starts later than 30 seconds after the first.
 	Attempts uint
@@ -87,9 +91,11 @@ type session struct {
 	identity trust.Identity
 	// minimal marks agent-custody's own log: no checkpoints, proofs, lookups or tiles.
 	minimal bool
-	seen    *seenHeads
-	tiles   *tiles.Reader
-	prover  *remote.Prover
+	// copy is nil for the log itself.
+	copy   *copyState
+	seen   *seenHeads
+	tiles  *tiles.Reader
+	prover *remote.Prover
 }
 
 // New checks config. The log is first contacted when it is first needed.

@@ -78,6 +78,11 @@ func (c *Client) firstContact(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
+	if document.Copy && !c.config.AcceptCopy {
+		return nil, fmt.Errorf("%s serves a copy of a log, from which receipts can only be verified and packed: give the log's own URL", c.server.Base)
+	} else if document.Copy {
+		s.copy = new(copyState)
+	}
 	return s.begin(ctx, answer, expected)
 }
 
@@ -96,7 +101,7 @@ func (s *session) begin(ctx context.Context, answer wire.Head, expected *logstat
 	_ = s.markShown(ctx) // before any check can fail. Remember tries again, and reports it
 	seen, _, err := s.recall()
 	if err == nil {
-		s, err = s.startHistory(ctx, head, seen)
+		s, err = s.startHistory(ctx, head, slices.DeleteFunc(slices.Clone(seen), func(other checkpoint.SignedHead) bool { return s.passOver(other, head) }))
 	}
 	if err != nil {
 		return nil, err

@@ -75,6 +75,9 @@ func (c *Client) Cosigned(ctx context.Context, witnessURLs ...string) ([]Sightin
 	}
 	asking.Wait()
 	sightings = slices.Concat(sightings, newest, listed)
+	if err := s.passOverAhead(ctx, sightings); err != nil {
+		return nil, err
+	}
 	if err := c.confirmSightings(ctx, s, sightings); err != nil {
 		return nil, err
 	}

@@ -171,7 +171,7 @@ func (s *session) openDistinct(ctx context.Context, heads []checkpoint.SignedHea
 // have lost leaves, so its head shows no absence.
 func (c *Client) Stopped(ctx context.Context) bool {
 	s, err := c.connect(ctx)
-	if err == nil && !s.minimal {
+	if err == nil && !s.minimal && s.copy == nil {
 		_, err = s.server.Once().Fetch(ctx, remote.Request{Route: "ready"})
 	}
 	return remote.Refusal(err).Stopped

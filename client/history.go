@@ -119,6 +119,9 @@ func (s *session) checkConsistent(ctx context.Context, known, shown checkpoint.S
 }
 
 func (s *session) shrunk(signed, current checkpoint.SignedHead) error {
+	if s.isBehind(signed, current) {
+		return errBehind("it ends at %d leaves, before a head of %d that the log has signed", current.Tree.Size, signed.Tree.Size)
+	}
 	return s.public(s.history().Shrunk(signed, current))
 }
 

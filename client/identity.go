@@ -72,7 +72,7 @@ func (c Config) ForPolicy(ctx context.Context, policy *checkpoint.Policy) (Confi
 
 // claimedID returns the id under which the log at c.URL signs with one of keys.
 func (c Config) claimedID(ctx context.Context, keys []checkpoint.PublicKey) (string, error) {
-	probe, err := New(Config{URL: c.URL, Keys: keys, Attempts: c.Attempts, Transport: c.Transport})
+	probe, err := New(Config{URL: c.URL, Keys: keys, AcceptCopy: c.AcceptCopy, Attempts: c.Attempts, Transport: c.Transport})
 	if err != nil {
 		return "", err
 	}

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	keptPerLeaf = 16
-	keptPage    = 256
+	firstPage = 16
+	keptPage  = 256
 	// maxKeptSearched ends a search after a week of a busy log's history.
 	maxKeptSearched = 7 * 24 * 60
 )
@@ -29,8 +29,8 @@ func (c *Client) KeptHeads(ctx context.Context, indexes []uint64, wanted func(ch
 		return nil, err
 	}
 	search := keptSearch{log: s, wanted: wanted, waiting: slices.Compact(slices.Sorted(slices.Values(indexes)))}
-	for more := true; more && len(search.waiting) > 0; {
-		since, limit := max(search.since, search.waiting[0]), min(keptPerLeaf*len(search.waiting)+search.passed, keptPage)
+	for more, limit := true, min(len(search.waiting), firstPage); more && len(search.waiting) > 0; {
+		since := max(search.since, search.waiting[0])
 		page, err := remote.Ask[struct {
 			Checkpoints []wire.KeptHead `json:"checkpoints"`
 		}](ctx, s.server, remote.Request{Route: fmt.Sprintf("checkpoints?since=%d&limit=%d", since, limit)})
@@ -43,7 +43,7 @@ func (c *Client) KeptHeads(ctx context.Context, indexes []uint64, wanted func(ch
 		for _, kept := range page.Checkpoints {
 			search.consider(kept)
 		}
-		more = len(page.Checkpoints) >= limit && search.since > since
+		more, limit = len(page.Checkpoints) >= limit && search.since > since, search.nextLimit(since, len(page.Checkpoints))
 	}
 	if err := c.confirmUnseen(ctx, s, search.found); err != nil {
 		return nil, err
@@ -64,6 +64,16 @@ type keptSearch struct {
 	// passed counts the heads since the last that was found.
 	passed int
 	found  []checkpoint.SignedHead
+}
+
+// nextLimit asks for many heads only while most of them may be needed, going by how far the last got heads reached from since.
+func (k *keptSearch) nextLimit(since uint64, got int) int {
+	const growth = 4
+	if len(k.waiting) == 0 {
+		return 0
+	}
+	near, _ := slices.BinarySearch(k.waiting, k.waiting[0]+growth*(k.since-since))
+	return min(max(min(near, growth*got), 1)+growth*k.passed, keptPage)
 }
 
 func (k *keptSearch) consider(kept wire.KeptHead) {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/internal/wire/remote"
@@ -28,6 +30,9 @@ func (c *Client) Lookup(ctx context.Context, leaves []checkpoint.Hash) (Found, e
 	s, err := c.connectFor(ctx, "lookups")
 	if err != nil {
 		return Found{}, err
+	}
+	if s.copy != nil {
+		return Found{}, remedy.Reword(errors.ErrUnsupported, "a copy of the log has no lookups that the log signed")
 	}
 	found := Found{Indexes: make(map[checkpoint.Hash]uint64, len(leaves)), AsOf: s.seen.newest()}
 	first := true
@@ -83,6 +88,12 @@ func (s *session) openLookup(ctx context.Context, question []checkpoint.Hash, an
 	head, err := s.open(ctx, answer.Head)
 	if err != nil {
 		return head, err
+	}
+	if s.copy != nil { // only what can be proved is taken from it
+		if len(answer.Indexes) != len(question) {
+			return head, s.server.BadAnswer("lookup", "it has another number of indexes")
+		}
+		return head, nil
 	}
 	_, signer, err := s.latest().identity.Open(head)
 	if err != nil {

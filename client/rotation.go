@@ -66,6 +66,9 @@ func (s *session) catchUp(ctx context.Context, answer wire.Head) (*session, chec
 		}
 		_, retired := s.identity.RetiredSigner(head)
 		overtaken := slices.ContainsFunc(s.identity.Handovers, func(h checkpoint.Handover) bool { return h.Tree.Size > head.Tree.Size })
+		if s.copy != nil && (retired || overtaken) {
+			return nil, head, errBehind("it is from before the log's key was replaced, which a thief of that key could imitate")
+		}
 		if !retired && (!overtaken || tries == rotationsAtOnce) {
 			return s, head, nil
 		}

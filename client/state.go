@@ -60,8 +60,13 @@ func (s *session) recall() (heads []checkpoint.SignedHead, records map[checkpoin
 	return heads, records, nil
 }
 
+// keepsState is false for a copy, unless its URL is all that says which key to expect.
+func (s *session) keepsState() bool {
+	return s.client.config.StateDir != "" && (s.copy == nil || s.identity.Source != KeyPinned)
+}
+
 func (s *session) remember(ctx context.Context) error {
-	if s.client.config.StateDir == "" {
+	if !s.keepsState() {
 		return nil
 	}
 	for _, keep := range []func(*session, context.Context) (bool, error){(*session).keepURL, (*session).keepHead} {
@@ -128,6 +133,9 @@ func (c *Client) namedOtherThan(expected logstate.Log, trusted trust.Identity) b
 // keepHead is keepURL for the newest head. To overwrite another process's head
 // unchecked would hide a log that shows each process its own history.
 func (s *session) keepHead(ctx context.Context) (done bool, err error) {
+	if s.copy != nil {
+		return true, nil
+	}
 	known, err := s.follow(wire.KeyDocument{})
 	if err == nil && len(known.identity.Handovers) > len(s.identity.Handovers) {
 		s, err = s.rotate(ctx)
@@ -175,7 +183,7 @@ func (s *session) checkRemembered(ctx context.Context, seen []checkpoint.SignedH
 
 // markShown lets `logctl forget` find the log by this URL.
 func (s *session) markShown(ctx context.Context) error {
-	if s.client.config.StateDir == "" {
+	if !s.keepsState() {
 		return nil
 	}
 	for _, key := range s.identity.Keys {
@@ -188,7 +196,7 @@ func (s *session) markShown(ctx context.Context) error {
 
 // keepKeys remembers the handovers, so that a key is retired at every URL.
 func (s *session) keepKeys(ctx context.Context) error {
-	if s.client.config.StateDir == "" {
+	if !s.keepsState() {
 		return nil
 	}
 	err := s.markShown(ctx)

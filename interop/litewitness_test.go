@@ -3,6 +3,7 @@ package interop
 import (
 	"crypto/ed25519"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net"
@@ -111,9 +112,20 @@ func TestLitewitnessCosignsOurLog(t *testing.T) {
 	witness := startLitewitness(t)
 	policy := filepath.Join(t.TempDir(), "policy")
 	check(t, os.WriteFile(policy, fmt.Appendf(nil, "witness lite %s %s\nquorum lite\n", witness.verifier, witness.url), 0o600))
-	log := startLogd(t, "--log-id", origin, "--policy", policy)
+	keys := t.TempDir()
+	vkeyOf := func(name string) string {
+		mustRun(t, exec.Command(logctlProgram, "keygen", "--dir", keys, "--name", name))
+		text, err := os.ReadFile(filepath.Join(keys, name+".pub"))
+		check(t, err)
+		block, _ := pem.Decode(text)
+		vkey, err := note.NewEd25519VerifierKey(origin, block.Bytes[len(block.Bytes)-ed25519.PublicKeySize:])
+		check(t, err)
+		return vkey
+	}
+	first, next := vkeyOf("first"), vkeyOf("next")
 	witness.control(t, "add-log", "-origin", origin)
-	witness.control(t, "add-key", "-origin", origin, "-key", log.verifierKey)
+	witness.control(t, "add-key", "-origin", origin, "-key", first)
+	log := startLogd(t, "--log-id", origin, "--policy", policy, "--key", filepath.Join(keys, "first.key"), "--init")
 
 	logVerifier, err := note.NewVerifier(log.verifierKey)
 	check(t, err)
@@ -126,4 +138,21 @@ func TestLitewitnessCosignsOurLog(t *testing.T) {
 			t.Fatalf("got %d signatures on %q: %v", len(opened.Sigs), opened.Text, err)
 		}
 	}
+
+	// It follows no handover, so a rotation waits until its operator has replaced the key.
+	rotate := exec.Command(logdProgram, "rotate", "--data", log.dir, "--key", filepath.Join(keys, "next.key"), "--overlap", "0")
+	if said, err := rotate.CombinedOutput(); err != nil || !strings.Contains(string(said), "have not accepted the new key: lite (for default)") {
+		t.Fatalf("%s: %v", said, err)
+	}
+	signedByFirst := func(leaf string) bool {
+		_, err := note.Open([]byte(log.appendWitnessed(t, leaf)), note.VerifierList(logVerifier))
+		return err == nil
+	}
+	if !signedByFirst("during") {
+		t.Fatal("the log has handed over without its quorum")
+	}
+	witness.control(t, "add-key", "-origin", origin, "-key", next)
+	witness.control(t, "del-key", "-origin", origin, "-key", first)
+	eventually(t, "the log hands over", func() bool { return !signedByFirst("during") })
+	log.appendWitnessed(t, "after")
 }

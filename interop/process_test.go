@@ -45,15 +45,16 @@ func TestMain(m *testing.M) {
 
 // logd is a running server, as it describes itself at its start.
 type logd struct {
-	url, verifierKey string
+	url, verifierKey, dir string
 }
 
 // startLogd runs logd on a free port and a new directory until the test ends.
 func startLogd(t *testing.T, args ...string) logd {
 	t.Helper()
-	args = slices.Concat(args, []string{"--data", t.TempDir(), "--listen", "127.0.0.1:0"})
+	dir := t.TempDir()
+	args = slices.Concat(args, []string{"--data", dir, "--listen", "127.0.0.1:0"})
 	printed := start(t, logdProgram, args, urlPattern, verifierKeyPattern)
-	return logd{url: printed[0], verifierKey: printed[1]}
+	return logd{url: printed[0], verifierKey: printed[1], dir: dir}
 }
 
 // start runs a program until the test ends, when it must exit cleanly on

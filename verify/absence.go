@@ -79,6 +79,8 @@ func newestMoment(q *question, tree *treeView) (Moment, error) {
 			"To judge the leaves that it has, %w", remedy.ChooseSize)
 	case tree.fromPack:
 		return asOf, acceptPackMoment(q, tree)
+	case tree.presence == copied && q.MaxAge == 0 && !asOf.Time.IsZero():
+		return asOf, acceptCopyMoment(q, tree)
 	case asOf.Witnessed && asOf.Time.IsZero():
 		return asOf, fmt.Errorf("no quorum of witnesses says how large the log is%s", tree.whyUnanswered())
 	case !checkpoint.HasCome(asOf.Time, q.now):
@@ -117,6 +119,18 @@ func acceptPackMoment(q *question, tree *treeView) error {
 		}
 		return fmt.Errorf("this is a pack as of %v, which its maker chose, so it would hide what was logged in the %s since. To accept that moment, %w",
 			tree.asOf, span(q.now.Truncate(time.Second), tree.asOf.Time.Truncate(time.Second)), choice)
+	}
+	return nil
+}
+
+// acceptCopyMoment is [acceptPackMoment] for a copy, when no age was chosen.
+func acceptCopyMoment(q *question, tree *treeView) error {
+	switch age := q.now.Sub(tree.asOf.Time); {
+	case tree.grownTo > 0:
+		return fmt.Errorf("this is a copy as of %v, and the log has grown to %d leaves since. To accept that moment, %w %d",
+			tree.asOf, tree.grownTo, remedy.ChooseSize, tree.asOf.Size)
+	case q.Repository || tree.mayBeReplayed || age > DefaultMaxAge || !checkpoint.HasCome(tree.asOf.Time, q.now):
+		return fmt.Errorf("this is a copy of the log as of %v, so it would hide whatever was logged since. To accept that moment, %w", tree.asOf, remedy.ChooseSizeOrAge)
 	}
 	return nil
 }

@@ -54,7 +54,7 @@ func (f *findings) checkChain(t *trusted, q *question, tree *treeView) bool {
 	if !f.checkStartedOnce(tree.slots) || !f.checkNotReplaced(tree.slots) {
 		return false
 	}
-	logged := f.checkAllLogged(q)
+	logged := f.checkAllLogged(q, tree)
 	if logged == 0 || !f.checkEarlierSlots() {
 		return false
 	}
@@ -142,7 +142,7 @@ func (f *findings) checkEarlierSlots() bool {
 
 // checkAllLogged returns how many of a chain's receipts are logged as they must
 // be. That is 0, and a failure, unless all the others come after them.
-func (f *findings) checkAllLogged(q *question) int {
+func (f *findings) checkAllLogged(q *question, tree *treeView) int {
 	it, needsSlots := &f.item, q.wantsWhole(&f.item)
 	var missing []uint64
 	first := len(it.places)
@@ -163,7 +163,7 @@ func (f *findings) checkAllLogged(q *question) int {
 			"To fill the slots, %w; to ask only whether the receipts are logged, %w", sequences(missing[:1]), f.chainName(), remedy.Submit, remedy.AskSlice)
 		return 0
 	default:
-		f.fail(checkHeld, "the log does not hold %s of %s: either it was never submitted, or it has changed since", sequences(missing), f.chainName())
+		f.fail(checkHeld, "the log does not hold %s of %s: %s", sequences(missing), f.chainName(), whyNotHeld(tree))
 		return 0
 	}
 	return first

@@ -32,6 +32,8 @@ const (
 	// The others sign no lookup, so only the time on their head shows it.
 	stopped
 	withoutLookups
+	// copied is a witness's copy of the log, or a mirror.
+	copied
 )
 
 // connect settles the trust on the log at the URL, which must be one that was named.
@@ -60,7 +62,12 @@ func (c *connection) challenge(ctx context.Context, scope Scope) error {
 	if err != nil {
 		return err
 	}
-	if c.sizeAtStart, c.presence = head.Tree.Size, stopped; c.Stopped(ctx) {
+	c.sizeAtStart, c.presence = head.Tree.Size, stopped
+	if isCopy, _ := c.Copy(ctx); isCopy {
+		c.presence = copied
+		return nil
+	}
+	if c.Stopped(ctx) {
 		return nil
 	}
 	switch _, err := c.Lookup(ctx, []checkpoint.Hash{{}}); {

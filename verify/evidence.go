@@ -51,6 +51,10 @@ type treeView struct {
 	presence presence
 	// fromPack says that the view was made earlier, so no later try can show more.
 	fromPack bool
+	// mayBeReplayed says that anyone on the way could have passed a recording off as a copy.
+	mayBeReplayed bool
+	// keptLookups says that absences rest on the lookups of witnesses that keep the leaves.
+	keptLookups bool
 	// undated says that times which only a retired key signed were set aside.
 	undated bool
 
@@ -58,7 +62,7 @@ type treeView struct {
 	// whole log, as far as the trust can tell; its Time is zero if no quorum says so.
 	searched uint64
 	asOf     Moment
-	// sizeAtStart is the log's size before any file was read, and grownTo a larger one than a pack's that it is known to have.
+	// sizeAtStart is the log's size before any file was read, and grownTo a larger one than a pack's or a copy's that it is known to have.
 	sizeAtStart, grownTo uint64
 	// unsearchable says why no leaf or slot could be looked for, and unscanned why the answers are the log's word in spite of a policy.
 	unsearchable, unscanned error

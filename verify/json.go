@@ -69,16 +69,18 @@ func (b Basis) MarshalJSON() ([]byte, error) {
 		KeySource client.KeySource `json:"keySource"`
 		Asked     bool             `json:"asked"`
 		Pack      Moment           `json:"packAsOf,omitzero"`
+		Copy      bool             `json:"copy,omitempty"`
 	}
 	type witnessesJSON struct {
-		Count     int `json:"count"`
-		ForkNeeds int `json:"forkNeeds"`
+		Count     int  `json:"count"`
+		ForkNeeds int  `json:"forkNeeds"`
+		Lookups   bool `json:"lookups,omitempty"`
 	}
 	return json.Marshal(struct {
 		IssuerKey bool          `json:"issuerKey"`
 		Log       logJSON       `json:"log,omitzero"`
 		Witnesses witnessesJSON `json:"witnesses,omitzero"`
-	}{b.Issuer, logJSON{b.LogID, b.LogKeyID, b.KeySource, b.Asked, b.Pack}, witnessesJSON{b.Witnesses, b.ForkNeeds}})
+	}{b.Issuer, logJSON{b.LogID, b.LogKeyID, b.KeySource, b.Asked, b.Pack, b.Copy}, witnessesJSON{b.Witnesses, b.ForkNeeds, b.KeptLookups && b.Witnesses > 0}})
 }
 
 // MarshalJSON writes {sequence, stated, ofCall, existedBy, attestedBy}, without what is not known.

@@ -186,7 +186,7 @@ func storedCheckName(leaf receipt.Leaf) string {
 
 // checkLogged reports whether the log holds the item's leaves. If not, a check or an error says why.
 func (f *findings) checkLogged(t *trusted, q *question, tree *treeView) bool {
-	const meaning = "either it was never submitted, or it has changed since"
+	meaning := whyNotHeld(tree)
 	leaf, missing := f.item.missing()
 	switch {
 	case !f.item.sought, tree == nil && f.badProof:
@@ -203,6 +203,9 @@ func (f *findings) checkLogged(t *trusted, q *question, tree *treeView) bool {
 		return true
 	case tree.unsearchable != nil && (missing || f.Chain != nil):
 		f.Err = fmt.Errorf("%s carries no proof from the log, and none can be fetched: %w", f.Path, tree.unsearchable)
+	case missing && f.Chain == nil && tree.presence == copied && !tree.fromPack && tree.grownTo > 0:
+		f.Err = fmt.Errorf("the copy does not hold %s, but it ends at size %d, and the log has grown to %d: use a newer copy, or the log itself",
+			f.Path, tree.head.Tree.Size, tree.grownTo)
 	case f.item.isLines():
 		return f.checkLines(t, q, tree)
 	case f.Chain != nil:
@@ -213,6 +216,13 @@ func (f *findings) checkLogged(t *trusted, q *question, tree *treeView) bool {
 		return true
 	}
 	return false
+}
+
+func whyNotHeld(tree *treeView) string {
+	if tree != nil && tree.presence == copied {
+		return "it was never submitted, or it has changed since, or it was logged after this copy was made"
+	}
+	return "either it was never submitted, or it has changed since"
 }
 
 func (it *item) describe(leaf receipt.Leaf) string {
@@ -230,10 +240,8 @@ func (it *item) describe(leaf receipt.Leaf) string {
 func (f *findings) restOnLog(t *trusted, q *question, tree *treeView) {
 	log, signer := f.item.log, f.item.signer
 	if tree != nil {
-		signer, f.Basis.Asked = cmp.Or(signer, tree.signer), tree.isAsked(q)
-		if tree.fromPack {
-			f.Basis.Pack = tree.asOf
-		}
+		signer = cmp.Or(signer, tree.signer)
+		f.Basis.setSource(q, tree)
 	}
 	f.Basis.LogID, f.Basis.LogKeyID, f.Basis.KeySource = log.LogID, signer.ID(), log.Source
 	if log.LogID != "" && t.idFromEvidence && !t.derivesID(log) {
@@ -269,7 +277,7 @@ func (f *findings) checkPlace(q *question, tree *treeView) {
 	}
 	f.pass(checkHeld, where)
 	switch {
-	case tree.fromPack, tree.isAsked(q):
+	case tree.fromPack, tree.presence == copied, tree.isAsked(q):
 		f.pass(checkHistory, tree.history)
 	case q.To != nil, tree.isRecent(q), tree.head.Time.IsZero():
 		f.pass(checkHistory, tree.history)

@@ -15,6 +15,8 @@ import (
 	"github.com/receiptlog/receiptlog/internal/files/logstate"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/lookups"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -24,7 +26,9 @@ type liveLog struct {
 	proofs    *storedProofs
 	search    *search
 	witnesses *witnesses
+	kept      *keptLookups
 
+	mayBeReplayed bool
 	// unscanned says why absences are not read from the leaves, if they should be.
 	unscanned error
 	prepared  bool
@@ -45,22 +49,64 @@ func newLiveLog(config Config, log *connection) *liveLog {
 	t := log.trust
 	l := &liveLog{log: log, proofs: newStoredProofs(config, t), witnesses: newWitnesses(config, log), size: log.sizeAtStart}
 	oldestKey := t.settled.Keys[len(t.settled.Keys)-1]
-	index := newScan(log, logstate.LeavesOf(log.stateDir, logstate.Log{LogID: t.settled.LogID, Key: oldestKey}))
-	l.search = scanning(config, index)
-	// A policy takes no lookup on trust, and a stopped log gives none.
-	needsScan := t.needsWitnesses() || log.presence == stopped
+	var remembered logstate.Leaves
+	if !config.Mirror {
+		remembered = logstate.LeavesOf(log.stateDir, logstate.Log{LogID: t.settled.LogID, Key: oldestKey})
+	}
+	index := newScan(log, remembered)
+	l.search, l.kept = scanning(config, index), &keptLookups{log: log, failed: true}
+	url, _ := serverurl.Canonical(config.Log.URL) // the client has taken it
+	l.mayBeReplayed = !config.Mirror && !serverurl.Authentic(url) && !t.needsWitnesses()
+	// A policy takes no lookup on the log's word alone, and a stopped log or a copy has none of the log's.
+	needsScan := t.needsWitnesses() || log.presence == stopped || log.presence == copied
 	switch limit := cmp.Or(config.scanLimit, maxScannedUnasked); {
-	case config.Scope.Scan:
-	case needsScan && log.sizeAtStart <= limit:
-		l.search.locate = firstOf(l.locateByProofs, index.locate)
-	case needsScan:
-		l.unscanned = fmt.Errorf("only its leaves can show what the log lacks, and which of two came first, but it has more than %d leaves. "+
-			"To read them all, %w", limit, remedy.Scan)
-		fallthrough
-	default:
-		l.search.lookup, l.search.locate = log.Lookup, l.locateByProofs
+	case config.Scope.Scan || config.Mirror:
+		return l
+	case !needsScan:
+		l.search.lookup = log.Lookup
+	case log.sizeAtStart > limit:
+		l.search.lookup = l.unscannedLookup(limit)
+	}
+	if t.needsWitnesses() && log.presence != withoutLookups && (len(l.witnesses.urls) > 0 || log.presence == copied) {
+		l.kept.failed = false
+		l.search.lookup = l.keptOr(config, l.search.lookup)
+	}
+	if l.search.locate = l.locateByProofs; needsScan {
+		l.search.locate = firstOf(l.locateByProofs, l.search.firstIndexes)
 	}
 	return l
+}
+
+// keptOr returns a lookup that rests on the witnesses which keep the leaves, or failing that on otherwise.
+func (l *liveLog) keptOr(config Config, otherwise finder) finder {
+	return func(ctx context.Context, hashes []checkpoint.Hash) (client.Found, error) {
+		if l.kept.servers == nil {
+			urls, err := l.witnesses.answering(ctx)
+			if err != nil {
+				return client.Found{}, err
+			}
+			l.kept.servers = lookups.At(config.Log.URL, l.log.trust.settled.LogID, urls, config.Log.Transport)
+		}
+		if found, err := l.kept.lookup(ctx, hashes); !errors.Is(err, errNoKeepers) {
+			return found, err
+		}
+		return otherwise(ctx, hashes)
+	}
+}
+
+// unscannedLookup returns a lookup that finds what it can in a log that is too large to read unasked, and shows no absence.
+func (l *liveLog) unscannedLookup(limit uint64) finder {
+	return func(ctx context.Context, hashes []checkpoint.Hash) (found client.Found, err error) {
+		l.unscanned = fmt.Errorf("only its leaves, or witnesses that keep them, can show what the log lacks and which of two came first, "+
+			"but it has more than %d leaves. To read them all, %w", limit, remedy.Scan)
+		if l.log.presence == answered || l.log.presence == withoutLookups {
+			return l.log.Lookup(ctx, hashes)
+		}
+		if found.AsOf, err = l.log.Head(ctx); err == nil {
+			found.Indexes, err = l.locateByProofs(ctx, hashes)
+		}
+		return found, err
+	}
 }
 
 // locateByProofs also works with a stopped log, which signs no lookup.
@@ -146,7 +192,7 @@ func (l *liveLog) find(ctx context.Context, hashes []checkpoint.Hash) (map[check
 }
 
 func (l *liveLog) showsAbsences() bool {
-	return l.log.presence == answered || l.log.presence == stopped && l.unscanned == nil
+	return l.log.presence != withoutLookups
 }
 
 func (l *liveLog) readTrails(ctx context.Context, e *evidence, given *givenLeaves) (err error) {
@@ -195,6 +241,13 @@ func (l *liveLog) fillView(ctx context.Context, tree *treeView, searched checkpo
 	}
 	tree.dates = newTimeline(t, slices.Concat(dating, l.witnesses.heads))
 	tree.unanswered, tree.remarks = l.witnesses.unanswered()
+	tree.remarks, tree.keptLookups = append(tree.remarks, t.falseLookups(l.kept.refuted)...), l.kept.used && !l.kept.failed
+	if _, tree.grownTo = l.log.Copy(ctx); tree.presence == copied {
+		tree.history, tree.mayBeReplayed = fmt.Sprintf("the copy's head (%v) extends every head of up to its size seen here", tree.head.Tree), l.mayBeReplayed
+	}
+	if tree.grownTo > 0 {
+		tree.remarks = append(tree.remarks, fmt.Errorf("the log has been seen at size %d, and the copy shows nothing after size %d", tree.grownTo, tree.head.Tree.Size))
+	}
 	return nil
 }
 

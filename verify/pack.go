@@ -36,6 +36,9 @@ type packedLog struct {
 // by the pack's head, and is itself the source if the pack may hide what it has gained since.
 func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Archive) (_ source, err error) {
 	p := &packedLog{trust: t, archive: archive, tiles: tiles.NewReader(archive.Tile), view: treeView{fromPack: true}}
+	if archive.Excerpt != nil {
+		p.tiles = tiles.NewSpanReader(archive.Excerpt.Spans)
+	}
 	p.search = scanning(config, newScan(p, logstate.Leaves{}))
 	var live *connection
 	if config.Log.URL != "" {
@@ -62,6 +65,11 @@ func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Arch
 	}
 	if err := cmp.Or(t.settle(p.log), t.addLogKeys(p.known.Keys)); err != nil {
 		return nil, err
+	}
+	if archive.Excerpt != nil {
+		if err := p.useExcerpt(ctx); err != nil {
+			return nil, packFault(checkPackTree, err)
+		}
 	}
 	heads, err := p.openPastHeads(ctx)
 	if err != nil {
@@ -100,6 +108,9 @@ func (p *packedLog) checkTree() (checkpoint.Head, error) {
 	claimed, err := p.archive.Log.TreeHead.UnverifiedHead()
 	if err != nil {
 		return claimed, fmt.Errorf("the pack's head cannot be read: %w", err)
+	}
+	if p.archive.Excerpt != nil {
+		return claimed, nil // each of its hashes is checked as it is read
 	}
 	return claimed, p.archive.CheckTree(claimed.Tree)
 }
@@ -206,7 +217,9 @@ func (p *packedLog) holdToRemembered(ctx context.Context, stateDir string) error
 		p.view.remarks = append(p.view.remarks, fmt.Errorf("this machine has seen the log at size %d, and the pack shows nothing after size %d",
 			p.view.grownTo, p.view.head.Tree.Size))
 	}
-	if err := p.confirm(ctx, within, nil); err != nil {
+	if err := p.confirm(ctx, within, nil); errors.Is(err, pack.ErrNotInExcerpt) {
+		p.view.remarks = append(p.view.remarks, errors.New("the pack has too little of the tree to be compared with the earlier head that this machine remembers"))
+	} else if err != nil {
 		return packFault(checkHistory, fmt.Errorf("the pack and the head that this machine remembers: %w", err))
 	}
 	return nil
@@ -321,6 +334,9 @@ func (p *packedLog) readTrails(ctx context.Context, e *evidence, given *givenLea
 func (p *packedLog) Head(context.Context) (checkpoint.SignedHead, error) { return p.view.head, nil }
 
 func (p *packedLog) Leaves(ctx context.Context, tree checkpoint.Tree, from uint64) iter.Seq2[[]checkpoint.Hash, error] {
+	if p.archive.Excerpt != nil {
+		return func(yield func([]checkpoint.Hash, error) bool) { yield(nil, pack.ErrNotInExcerpt) }
+	}
 	return p.tiles.Leaves(ctx, tree, from)
 }
 

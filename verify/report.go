@@ -71,9 +71,20 @@ type Basis struct {
 	Asked bool
 	// Pack is zero unless the log's evidence came from a pack, which is as of that moment.
 	Pack Moment
+	// Copy says that a witness's copy of the log, or a mirror, stood in for the log.
+	Copy bool
+	// KeptLookups says that what is absent rests on the signed lookups of witnesses that keep the leaves.
+	KeptLookups bool
 	// Witnesses counts those of a policy that cosigned a checkpoint covering the
 	// leaf. If it is not 0, ForkNeeds is the policy's [checkpoint.Policy.ForkNeeds].
 	Witnesses, ForkNeeds int
+}
+
+func (b *Basis) setSource(q *question, tree *treeView) {
+	b.Asked, b.Copy, b.KeptLookups = tree.isAsked(q), tree.presence == copied, tree.keptLookups && tree.unscanned == nil
+	if tree.fromPack {
+		b.Pack = tree.asOf
+	}
 }
 
 // Timing sets a receipt's own time beside the earliest that someone else vouches for.
@@ -118,6 +129,8 @@ func (b Basis) String() string {
 		how = "by the pack"
 	case b.Asked:
 		how = "asked now"
+	case b.Copy:
+		how = "by a copy of it"
 	}
 	return fmt.Sprintf("%s (key %s, %s), %s%s", log, printable.Short(b.LogKeyID), b.KeySource, how, b.witnessWords())
 }
@@ -129,6 +142,9 @@ func (b Basis) witnessWords() string {
 		return ""
 	case 1:
 		witnesses = ", and 1 witness"
+	}
+	if b.KeptLookups {
+		witnesses += ", with a quorum's lookups"
 	}
 	if b.ForkNeeds == 0 {
 		return witnesses + " (this policy's quorums need not overlap, so honest witnesses could each cosign another history)"
@@ -273,10 +289,8 @@ func (s *Summary) addTrails(t *trusted, q *question, e *evidence) {
 	if !q.Issuers {
 		return
 	}
-	basis := Basis{LogID: t.settled.LogID, LogKeyID: e.tree.signer.ID(), KeySource: t.settled.Source, Asked: e.tree.isAsked(q)}
-	if e.tree.fromPack {
-		basis.Pack = e.tree.asOf
-	}
+	basis := Basis{LogID: t.settled.LogID, LogKeyID: e.tree.signer.ID(), KeySource: t.settled.Source}
+	basis.setSource(q, e.tree)
 	if cosigned := e.tree.dates.all().cosigned; t.needsWitnesses() && t.quorum.Met(cosigned) {
 		basis.Witnesses, basis.ForkNeeds = t.quorum.Count(cosigned), t.policy.ForkNeeds()
 	}

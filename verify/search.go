@@ -27,14 +27,19 @@ type search struct {
 	named    []checkpoint.Hash
 	lineages [][]checkpoint.PublicKey
 	// names are the verifier's for keys, by their fingerprints.
-	names map[checkpoint.Hash]string
-	log   leafReader
-	// lookup returns where hashes first occur, and a head that holds none of the others.
-	lookup func(context.Context, []checkpoint.Hash) (client.Found, error)
+	names  map[checkpoint.Hash]string
+	log    leafReader
+	lookup finder
 	locate locator
+	// A small pack sets these two. probe finds how far a chain goes on, and lengths measures trails.
+	probe   locator
+	lengths func(context.Context, trust.TrailLookup, ...trust.TrailAt) ([]uint64, error)
 	// scanned has the trails of the leaves that were scanned, which may be none.
 	scanned *trust.TrailScanner
 }
+
+// A finder returns where hashes first occur, and a head that holds none of the others.
+type finder func(context.Context, []checkpoint.Hash) (client.Found, error)
 
 // A locator returns any place of each hash that the log holds.
 type locator func(context.Context, []checkpoint.Hash) (map[checkpoint.Hash]uint64, error)
@@ -59,10 +64,15 @@ func scanning(config Config, index *scan) *search {
 	for key, name := range config.Receipts.IssuerNames {
 		names[key.Fingerprint()] = name
 	}
-	return &search{
+	s := &search{
 		scope: config.Scope, named: fingerprints(config.Receipts.IssuerKeys), lineages: config.Receipts.IssuerLineages, names: names,
 		log: index.log, lookup: index.lookup, locate: index.locate, scanned: &index.trails,
 	}
+	s.probe = s.firstIndexes
+	s.lengths = func(ctx context.Context, lookup trust.TrailLookup, trails ...trust.TrailAt) ([]uint64, error) {
+		return lookup.Lengths(ctx, trails...)
+	}
+	return s
 }
 
 // place finds the leaves that came without a proof, and the slots of chains. If

@@ -314,12 +314,12 @@ func (s *search) findEnds(ctx context.Context, chains []*item, tree *treeView) e
 		if budget -= len(slots); len(slots) == 0 {
 			return nil
 		}
-		found, err := s.lookup(ctx, slots)
+		found, err := s.probe(ctx, slots)
 		if err != nil {
 			return err
 		}
 		for n, c := range probed {
-			c.follow(slots[n*stride:][:stride], found.Indexes, size)
+			c.follow(slots[n*stride:][:stride], found, size)
 		}
 	}
 }

@@ -132,7 +132,7 @@ func (r *trailsRead) measure(ctx context.Context, issuers []*issuerTrails, size 
 			}
 		}
 	}
-	lengths, err := r.Lengths(ctx, asked...)
+	lengths, err := r.lengths(ctx, r.TrailLookup, asked...)
 	if err != nil {
 		return err
 	}

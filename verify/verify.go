@@ -13,7 +13,7 @@
 //
 // The verifier chooses whom to trust (trust.go) and what to ask (question.go).
 // The evidence (evidence.go) is the receipts, and what one source gathers for
-// them: a live log, a pack or stored proofs. One function, which does no I/O,
+// them: a live log or a copy of it, a pack or stored proofs. One function, which does no I/O,
 // gives the verdict from those three (judge.go). Text, JSON and Markdown only
 // render its reports.
 package verify
@@ -42,6 +42,8 @@ type Config struct {
 	// Log names the log, by URL, Keys or both. With a URL the log is asked;
 	// without, nothing is contacted. Evidence of a fork goes under its StateDir.
 	Log client.Config
+	// Mirror says that Log's URL and Transport lead to a monitor's mirror on this machine.
+	Mirror bool
 	// Policy names the witnesses that must have cosigned. If it has log lines,
 	// the log must be one of them. Its witnesses are asked only if the log is.
 	Policy *checkpoint.Policy
@@ -82,7 +84,7 @@ type Clock interface {
 }
 
 func (c Config) withDefaults() Config {
-	c.Clock, c.Receipts.TrustHead = clock.OrSystem(c.Clock), nil
+	c.Clock, c.Receipts.TrustHead, c.Log.AcceptCopy = clock.OrSystem(c.Clock), nil, true
 	c.Receipts = receipt.WithIssuers(c.Receipts, c.Policy)
 	c.Scope.Issuers = c.Scope.Issuers || !c.Scope.Since.IsZero()
 	if c.Explain == nil {

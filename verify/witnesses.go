@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
@@ -70,6 +71,14 @@ func (w *witnesses) ask(ctx context.Context) error {
 		return err
 	}
 	return w.log.followKeys(ctx) // a key that the log has handed over to meanwhile is no witness
+}
+
+// answering returns the URLs of the witnesses that know the log.
+func (w *witnesses) answering(ctx context.Context) (urls []string, err error) {
+	if !w.asked {
+		err = w.ask(ctx)
+	}
+	return slices.DeleteFunc(slices.Clone(w.urls), func(url string) bool { return w.errs[url] != nil && !errors.Is(w.errs[url], client.ErrBehind) }), err
 }
 
 // await asks again until met, for as long as a run waits for a quorum.

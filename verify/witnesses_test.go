@@ -54,7 +54,7 @@ func TestUnknownSignatureLinesAreIgnored(t *testing.T) {
 	path, leaf := s.receipt()
 	strangers := []string{
 		"log", s.show(3), strangeLine("rsa.example", 260), strangeLine("pq.example", 2432), strangeLine("short", 5),
-		strangeLine(stageID, 68), strangeLine(s.witnesses[1].Name, 76), s.cosign(2, "acme\n9\n"+checkpoint.Note(strings.Repeat("A", 43))+"=\n\n"+checkpoint.Note(strangeLine("x", 9)), time.Now()),
+		strangeLine(stageID, 68), strangeLine(s.witnesses[1].Name, 76),
 	}
 	first, second, random := s.show(0), s.show(1), rand.New(rand.NewPCG(1, 2))
 	for range 10 {
@@ -64,6 +64,13 @@ func TestUnknownSignatureLinesAreIgnored(t *testing.T) {
 			expect(t, s.offline(s.policy(twoOfThree), leaf, lines...), path, verdict, "witness quorum")
 		}
 	}
+}
+
+func TestABadCosignatureByAKnownWitnessSpoilsAProof(t *testing.T) {
+	s := newStage(t, 3)
+	stale := s.show(2)
+	path, leaf := s.receipt()
+	expect(t, s.offline(s.policy(twoOfThree), leaf, "log", s.show(0), s.show(1), stale), path, NotVerified, "the cosignature of w2 on the stored proof does not verify")
 }
 
 func TestOneKeyNeverCountsTwiceOrForItself(t *testing.T) {
@@ -244,5 +251,5 @@ func TestAnotherTenantsCheckpointDoesNotCount(t *testing.T) {
 	path, leaf := s.receipt()
 	tenant := must(client.New(client.Config{URL: logtest.Start(t, logtest.Options{Key: s.key, LogID: "other"}).URL}))
 	note := must(tenant.Append(t.Context(), client.Entry{Leaf: leaf})).Head.Checkpoint // the same tree
-	expect(t, s.offline(s.policy("quorum w0"), leaf, "log", s.cosign(0, note, time.Now())), path, NotVerified, "cosigned by none")
+	expect(t, s.offline(s.policy("quorum w0"), leaf, "log", s.cosign(0, note, time.Now())), path, NotVerified, "the cosignature of w0 on the stored proof does not verify")
 }

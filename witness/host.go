@@ -80,7 +80,7 @@ func (w *Witness) serveFile(out http.ResponseWriter, r *http.Request) error {
 	if log == nil {
 		return errNotFound
 	}
-	w.catchUp(r.Context(), log)
+	w.catchUp(r.Context(), log, 0)
 	s := log.state.Load()
 	switch {
 	case strings.HasPrefix(file, "ALARM"):

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -72,13 +73,14 @@ func (p *poller) keep(ctx context.Context, h polledHead) error {
 	return nil
 }
 
-// catchUp has a log polled for a reader, if the witness has been polling it seldom, or lacks leaves that it has cosigned.
-func (w *Witness) catchUp(ctx context.Context, log *knownLog) {
+// catchUp has a log polled for a reader, if the witness has been polling it seldom, or lacks
+// leaves that it has cosigned or that the reader's size says there are.
+func (w *Witness) catchUp(ctx context.Context, log *knownLog, size uint64) {
 	p := log.poller.Load()
 	if p == nil || !p.up.Load() {
 		return
 	}
-	lacksLeaves := w.config.Keeper != nil && p.keptSize.Load() < log.state.Load().Tip.Size
+	lacksLeaves := w.config.Keeper != nil && p.keptSize.Load() < max(size, log.state.Load().Tip.Size)
 	if lacksLeaves || p.slowed.Load() && time.Since(*p.polledAt.Load()) > w.config.Poll {
 		wait(ctx, catchUpWait, p.prompt())
 	}
@@ -92,7 +94,8 @@ func (w *Witness) serveKept(out http.ResponseWriter, r *http.Request) error {
 		return errNotFound
 	}
 	if route == "head" || route == "lookup" {
-		w.catchUp(r.Context(), log)
+		size, _ := strconv.ParseUint(r.URL.Query().Get("size"), 10, 64) // the route checks it
+		w.catchUp(r.Context(), log, size)
 	}
 	within := r.Clone(r.Context())
 	within.URL.Path, within.URL.RawPath = "/"+route, ""

@@ -161,7 +161,7 @@ func (w *Witness) serveCheckpoint(out http.ResponseWriter, r *http.Request) erro
 	if log == nil || log.state.Load().Cosigned == nil {
 		return errNotFound
 	}
-	w.catchUp(r.Context(), log)
+	w.catchUp(r.Context(), log, 0)
 	last := log.state.Load().Cosigned
 	cosignature, err := w.cosign(last)
 	if err == nil {

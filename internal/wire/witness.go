@@ -26,14 +26,17 @@ const (
 	TenantHeader = "Receiptlog-Tenant"
 )
 
+// WitnessedDirectory is where a witness has a log's routes.
+func WitnessedDirectory(logID string) string { return fmt.Sprintf("/%x", sha256.Sum256([]byte(logID))) }
+
 // WitnessedCheckpointPath is where a witness serves the last checkpoint that it cosigned for a log.
 func WitnessedCheckpointPath(logID string) string {
-	return fmt.Sprintf("/%x/checkpoint", sha256.Sum256([]byte(logID)))
+	return WitnessedDirectory(logID) + "/checkpoint"
 }
 
 // FollowedHandoversPath is where a witness serves the [Handovers] of a log that it has followed.
 func FollowedHandoversPath(logID string) string {
-	return fmt.Sprintf("/%x/handovers", sha256.Sum256([]byte(logID)))
+	return WitnessedDirectory(logID) + "/handovers"
 }
 
 // Handovers is every [checkpoint.Handover] of a log, oldest first.

@@ -72,6 +72,7 @@ const (
 	Submit            Remedy = "submit the receipts"
 	StoreAgain        Remedy = "store the proofs again"
 	StoreWitnessed    Remedy = "store it again under the policy"
+	RepackWhole       Remedy = "ask for a pack with the whole tree"
 	RepackUnderPolicy Remedy = "ask for a pack that is made under the policy"
 )
 

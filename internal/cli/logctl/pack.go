@@ -25,11 +25,12 @@ type packFlags struct {
 func packCommand() *cobra.Command {
 	var f packFlags
 	cmd := &cobra.Command{
-		Use:   "pack PATH... {--trust FILE | --log-url URL} --out FILE",
+		Use:   "pack PATH... {--trust FILE | --log-url URL | --mirror DIR} --out FILE",
 		Short: "Write one file that an auditor verifies with no network",
 		Long: `Write one file that an auditor verifies with no network.
 
 It holds the receipts, the log's signed and cosigned heads, and every leaf hash of the log.
+Under a policy whose witnesses keep the leaves, it holds their lookups instead, unless you give --scan.
 Other files that lie beside the receipts are left out. Values that receipts hold in clear stay in clear.
 With --since or --until, only the receipts that were logged in that period are packed.
 The pack is then verified: --slice, --complete, --except and the keys apply to that check.
@@ -47,7 +48,8 @@ Exit codes: 0 written and nothing failed, 1 a check failed, 2 not written, or wr
 	f.check.trust.register(flags)
 	f.check.scope.register(flags)
 	f.check.receipts.register(flags)
-	flags.Lookup("scan").Hidden = true // a pack is always scanned
+	f.check.registerMirror(flags)
+	flags.Lookup("scan").Usage = "pack the log's whole tree, so that the pack answers any question"
 	return cmd
 }
 
@@ -59,6 +61,10 @@ func (f *packFlags) run(cmd *cobra.Command, paths []string) error {
 	if f.out == "" {
 		return usageError(cmd, errors.New("give --out"))
 	}
+	return f.check.withMirror(cmd.Context(), config, func(config verify.Config) error { return f.write(cmd, config, paths) })
+}
+
+func (f *packFlags) write(cmd *cobra.Command, config verify.Config, paths []string) error {
 	if err := needOneLog(config.Log, config.Policy); err != nil {
 		return usageError(cmd, err)
 	}
@@ -68,7 +74,7 @@ func (f *packFlags) run(cmd *cobra.Command, paths []string) error {
 	stderr := cmd.ErrOrStderr()
 	made, err := packer.Job{
 		Paths: paths, Out: f.out, Log: config.Log, Receipts: config.Receipts, Policy: config.Policy, Clock: config.Clock,
-		Since: config.Scope.Since, Until: config.Scope.Until, Issuers: config.Scope.Issuers,
+		Scope:   config.Scope,
 		Skipped: func(path, reason string) { printSkipped(stderr, path, reason) },
 	}.Run(cmd.Context())
 	if err != nil {
@@ -106,8 +112,12 @@ func (f *packFlags) verify(cmd *cobra.Command, config verify.Config, made packer
 		return nil
 	})
 	unwritten := text.Render(stdout, summary, err)
-	fmt.Fprintf(stdout, "\nwrote %s: %s, and the whole tree (%s) of log %s\n",
-		printable.Line(f.out), printable.Count(made.Files, "file", "files"), printable.Count(made.Head.Tree.Size, "leaf", "leaves"), printable.Line(made.Log.LogID))
+	tree := "the whole tree"
+	if made.Small {
+		tree = "witnesses' lookups in the tree"
+	}
+	fmt.Fprintf(stdout, "\nwrote %s: %s, and %s (%s) of log %s\n",
+		printable.Line(f.out), printable.Count(made.Files, "file", "files"), tree, printable.Count(made.Head.Tree.Size, "leaf", "leaves"), printable.Line(made.Log.LogID))
 	if made.Picked != nil {
 		printPicked(stdout, cmd.ErrOrStderr(), *made.Picked)
 	}

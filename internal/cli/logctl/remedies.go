@@ -65,6 +65,7 @@ var remedies = []struct {
 	{remedy.Submit, "run logctl submit"},
 	{remedy.StoreAgain, "run `logctl submit --proofs` again"},
 	{remedy.StoreWitnessed, "`logctl submit --policy --proofs` replaces it"},
+	{remedy.RepackWhole, "ask for a pack made with --scan, which has the whole tree"},
 	{remedy.RepackUnderPolicy, "ask for a pack made with `logctl pack --policy` or --trust, and your file"},
 }
 

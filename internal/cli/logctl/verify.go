@@ -21,7 +21,7 @@ type verifyFlags struct {
 	trust                trustFlags
 	receipts             receiptFlags
 	scope                scopeFlags
-	proofs               string
+	proofs, mirror       string
 	witnessURLs          []string
 	maxDelay             time.Duration
 	allowPartial, asJSON bool
@@ -69,6 +69,7 @@ func (f *verifyFlags) register(flags *pflag.FlagSet) {
 	f.trust.register(flags)
 	flags.StringArrayVar(&f.witnessURLs, "witness-url", nil, "the `URL` of a witness to ask what it has seen of the log (repeatable)")
 	flags.StringVar(&f.proofs, "proofs", "", "the `DIR` that submit --proofs wrote; without --log-url, nothing is contacted")
+	f.registerMirror(flags)
 	f.scope.register(flags)
 	flags.BoolVar(&f.scope.given.Repository, "repository", false, "apply agent-custody's rules for a repository under review, as the Action does")
 	flags.DurationVar(&f.maxDelay, "max-delay", 0, "fail a receipt that is dated more than this `DURATION`, such as 10m, before it provably existed")
@@ -78,7 +79,7 @@ func (f *verifyFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *verifyFlags) config(ctx context.Context) (verify.Config, error) {
-	t, trustErr := f.trust.load(f.proofs != "" || f.packExpected)
+	t, trustErr := f.trust.load(f.proofs != "" || f.mirror != "" || f.packExpected)
 	options, optionsErr := f.receipts.options()
 	scope, scopeErr := f.scope.scope()
 	err := cmp.Or(trustErr, optionsErr, scopeErr)
@@ -108,6 +109,10 @@ func (f *verifyFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
+	return f.withMirror(cmd.Context(), config, func(config verify.Config) error { return f.verify(cmd, config, paths, packed) })
+}
+
+func (f *verifyFlags) verify(cmd *cobra.Command, config verify.Config, paths []string, packed bool) error {
 	if f.asOfEvent {
 		defer f.tell(cmd, judgeAsOfEvent(cmd.Context(), &config))
 	}

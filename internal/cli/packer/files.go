@@ -13,10 +13,10 @@ import (
 	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
-	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/files/intake"
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/internal/wire/remote"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -124,6 +124,7 @@ type sought struct {
 
 func (r *recording) place(ctx context.Context, items []receipt.Item) error {
 	for _, item := range items {
+		r.hasReceipts = r.hasReceipts || item.Format != receipt.Plain
 		for _, leaf := range leavesOf(item) {
 			if leaf.Proof != nil {
 				r.reach = max(r.reach, leaf.Proof.Inclusion.TreeSize)
@@ -163,10 +164,10 @@ func (r *recording) lookUp(ctx context.Context) error {
 
 func (r *recording) find(ctx context.Context, hashes []checkpoint.Hash) (map[checkpoint.Hash]uint64, error) {
 	found, err := r.log.Lookup(ctx, hashes)
-	if status, ok := errors.AsType[*client.StatusError](err); !ok || status.Code != http.StatusServiceUnavailable {
+	if !r.isCopy && remote.Status(err) != http.StatusServiceUnavailable {
 		return found.Indexes, err
 	}
-	proofs, err := r.log.Proofs(ctx, hashes) // a stopped log signs no lookup, but still proves
+	proofs, err := r.log.Proofs(ctx, hashes) // a stopped log or a copy signs no lookup, but still proves
 	indexes := make(map[checkpoint.Hash]uint64, len(proofs))
 	for leaf, proof := range proofs {
 		indexes[leaf] = proof.Inclusion.LeafIndex

@@ -52,7 +52,7 @@ func (j Job) list() (*listing, error) {
 	if err := l.dropPlainFiles(); err != nil {
 		return nil, err
 	}
-	if len(l.inputs) == 0 && !j.Issuers && j.Since.IsZero() { // to that question, nothing is an answer
+	if len(l.inputs) == 0 && !j.Scope.Issuers && j.Scope.Since.IsZero() { // to that question, nothing is an answer
 		return nil, intake.ErrNoFiles
 	}
 	return l, nil

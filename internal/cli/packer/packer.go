@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
@@ -19,6 +19,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/receipt"
+	"github.com/receiptlog/receiptlog/verify"
 )
 
 // Job says what to pack, and from which log.
@@ -29,10 +30,8 @@ type Job struct {
 	Receipts receipt.Options
 	// Policy, if not nil, names the quorum without which nothing is written.
 	Policy *checkpoint.Policy
-	// Since and Until, unless zero, limit the pack to the receipts that were logged between them.
-	Since, Until time.Time
-	// Issuers says that the pack must answer for the whole of the trusted issuers' trails. Since implies it.
-	Issuers bool
+	// Scope is the question that the pack must answer. With a period, only the receipts that were logged in it are packed.
+	Scope verify.Scope
 	// Skipped, if not nil, is told of what is passed over in a directory.
 	Skipped intake.SkipFunc
 	// Clock may be nil, for the system's.
@@ -48,6 +47,8 @@ type Result struct {
 	Head   checkpoint.SignedHead
 	// Began is the log's size before any file was read.
 	Began uint64
+	// Small says that the pack has witnesses' lookups in place of the whole tree.
+	Small bool
 	// Unwitnessed reports a log whose witnesses have not cosigned all that was packed.
 	Unwitnessed bool
 }
@@ -72,21 +73,27 @@ func (j Job) Run(ctx context.Context) (result Result, err error) {
 			return result, err
 		}
 	}
-	err = disk.Write(j.Out, 0o600, func(out io.Writer) error {
+	write := func(out io.Writer, draft bool) (Result, error) {
 		w, err := pack.NewWriter(out)
+		if err == nil {
+			err = r.addFiles(ctx, w, listed.inputs, receipt.NewReader(j.Receipts))
+		}
+		if err == nil && j.Scope.Issuers && !j.hasPeriod() {
+			err = r.eachEntry(ctx, r.issuers, func(entry checkpoint.TrailEntry) { r.entries = append(r.entries, entry.Index) })
+		}
 		if err != nil {
-			return err
+			return Result{}, err
 		}
-		if err := r.addFiles(ctx, w, listed.inputs, receipt.NewReader(j.Receipts)); err != nil {
-			return err
-		}
-		if j.Issuers && !j.hasPeriod() {
-			if err := r.eachEntry(ctx, r.issuers, func(entry checkpoint.TrailEntry) { r.entries = append(r.entries, entry.Index) }); err != nil {
-				return err
-			}
-		}
-		result, err = r.finish(ctx, w, listed.leftOut)
+		result, err := r.finish(ctx, w, listed.leftOut, draft)
 		result.Files, result.Picked = w.Files(), picked
+		return result, err
+	}
+	err = disk.Write(j.Out, 0o600, func(out io.Writer) (err error) {
+		if j.mayBeSmall(r) {
+			result, err = j.writeByDraft(ctx, r, out, write)
+		} else if err = checkSize(r.began); err == nil {
+			result, err = write(out, false)
+		}
 		return err
 	})
 	return result, err
@@ -94,7 +101,8 @@ func (j Job) Run(ctx context.Context) (result Result, err error) {
 
 // recording is what has been learnt of the log so far.
 type recording struct {
-	log *client.Client
+	log    *client.Client
+	isCopy bool
 	// began is the log's head before any file was read, under that many handovers.
 	began     checkpoint.SignedHead
 	handovers int
@@ -109,9 +117,12 @@ type recording struct {
 	indexes []uint64
 	// reach is the largest tree for which a receipt carries a proof.
 	reach uint64
+	// hasReceipts is false while all the files are plain.
+	hasReceipts bool
 }
 
 func (j Job) connect(ctx context.Context) (*recording, error) {
+	j.Log.AcceptCopy = true
 	config, err := j.Log.ForPolicy(ctx, j.Policy)
 	if err != nil {
 		return nil, err
@@ -124,7 +135,7 @@ func (j Job) connect(ctx context.Context) (*recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.log.Stopped(ctx) {
+	if r.isCopy, _ = r.log.Copy(ctx); r.log.Stopped(ctx) {
 		return nil, errors.New("the log has stopped signing and may have lost leaves, so a pack of it could hide receipts")
 	}
 	if r.witnesses, err = j.newWitnesses(r.log); err != nil {
@@ -136,24 +147,24 @@ func (j Job) connect(ctx context.Context) (*recording, error) {
 		return nil, err
 	}
 	// The bounds come first, so that the pack's head is no older than any of theirs.
-	if err := r.findPeriod(ctx, j.Since, j.Until); err != nil {
+	if err := r.findPeriod(ctx, j.Scope.Since, j.Scope.Until); err != nil {
 		return nil, err
 	}
 	if r.began, err = r.log.Head(ctx); err != nil {
 		return nil, err
 	}
 	r.handovers = len(identity.Handovers)
-	return r, checkSize(r.began)
+	return r, nil
 }
 
 func checkSize(head checkpoint.SignedHead) error {
 	if head.Tree.Size > pack.MaxLeaves {
-		return fmt.Errorf("the log has %d leaves, and a pack holds at most %d: use the proofs of `logctl submit --proofs`", head.Tree.Size, pack.MaxLeaves)
+		return fmt.Errorf("the log has %d leaves, and a pack holds at most %d unless witnesses keep them: use the proofs of `logctl submit --proofs`", head.Tree.Size, pack.MaxLeaves)
 	}
 	return nil
 }
 
-func (r *recording) finish(ctx context.Context, w *pack.Writer, leftOut []pack.LeftOut) (result Result, err error) {
+func (r *recording) finish(ctx context.Context, w *pack.Writer, leftOut []pack.LeftOut, draft bool) (result Result, err error) {
 	var needed uint64
 	if len(r.indexes) > 0 {
 		needed = slices.Max(r.indexes) + 1
@@ -180,13 +191,17 @@ func (r *recording) finish(ctx context.Context, w *pack.Writer, leftOut []pack.L
 		r.witnesses.cover(needed, began) && len(result.Log.Handovers) == r.handovers {
 		result.Head = r.began
 	}
-	if err := checkSize(result.Head); err != nil {
-		return result, err
-	}
 	head := result.Head
+	var leaves iter.Seq2[[]checkpoint.Hash, error]
+	if !draft {
+		if err := checkSize(head); err != nil {
+			return result, err
+		}
+		leaves = r.log.Leaves(ctx, head.Tree, 0)
+	}
 	heads := slices.DeleteFunc(slices.Concat(r.witnesses.heads, r.period.heads, pack.Thin(kept)), func(h checkpoint.SignedHead) bool { return h.Tree.Size > head.Tree.Size })
 	log := pack.Log{Head: wire.HeadOf(head), Keys: result.Log.Keys, Handovers: trust.Envelopes(result.Log.Handovers), LeftOut: leftOut}
-	if err := w.Finish(log, heads, r.log.Leaves(ctx, head.Tree, 0)); err != nil {
+	if err := w.Finish(log, heads, leaves); err != nil {
 		return result, err
 	}
 	return result, r.log.Remember(ctx)

@@ -19,7 +19,7 @@ type period struct {
 	heads []checkpoint.SignedHead
 }
 
-func (j Job) hasPeriod() bool { return !j.Since.IsZero() || !j.Until.IsZero() }
+func (j Job) hasPeriod() bool { return !j.Scope.Since.IsZero() || !j.Scope.Until.IsZero() }
 
 func (r *recording) findPeriod(ctx context.Context, since, until time.Time) (err error) {
 	var first, last trust.Bound

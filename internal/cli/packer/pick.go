@@ -167,7 +167,7 @@ func (p *picker) pickChains() error {
 			continue
 		}
 		// A chain that must be whole would need all that lies between too.
-		if p.job.Since.IsZero() {
+		if p.job.Scope.Since.IsZero() {
 			return fmt.Errorf("only receipts from after the period tie key %s to a trusted one: trust that key too, so that they need not be given away",
 				printable.Short(leaf.Signer.ID()))
 		}

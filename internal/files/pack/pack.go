@@ -1,5 +1,5 @@
 // Package pack reads and writes the file that an auditor verifies with no
-// network: a zip of receipts, every hash of a log's tree, and its signed heads.
+// network: a zip of receipts, a log's signed heads, and every hash of its tree or an [Excerpt].
 // It checks no signature. docs/formats.md has the layout.
 package pack
 
@@ -18,7 +18,9 @@ import (
 )
 
 const (
-	version = 1
+	// A pack with the whole tree has version 1, which every release reads.
+	wholeVersion = 1
+	smallVersion = 2
 
 	manifestName = "receiptlog-pack.json"
 	logName      = "log.json"

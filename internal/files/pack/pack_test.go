@@ -156,7 +156,7 @@ func TestHostilePacksAreRefusedByName(t *testing.T) {
 		pack []byte
 	}
 	cases := []refusal{
-		{"pack of version 2", entries.With(manifestName, []byte(`{"version":2}`)).Plus("new", nil).Pack(t)},
+		{"pack of version 3", entries.With(manifestName, []byte(`{"version":3}`)).Plus("new", nil).Pack(t)},
 		{"names no version", entries.With(manifestName, []byte(`{}`)).Pack(t)},
 		{"does not start with", entries.Without(manifestName).Pack(t)},
 		{"lacks log.json", entries.Without(logName).Pack(t)},
@@ -230,4 +230,25 @@ func TestHeadsThatWouldNotFitAreThinned(t *testing.T) {
 			t.Errorf("%+v: %d are left", test, len(thin))
 		}
 	}
+}
+
+func FuzzExcerpt(f *testing.F) {
+	span := append([]byte{0, 1, 0, 0, 0, 0, 0, 0, 0, 3}, make([]byte, 32)...)
+	f.Add(span, []byte(`[{"payloadType":"t","payload":"e30=","signatures":[{"keyid":"k","sig":"AA=="}]}]`+"\n"))
+	f.Add(append(span, span[:20]...), []byte("[]\n"))
+	f.Fuzz(func(t *testing.T, spans, lookups []byte) {
+		e := &Excerpt{Room: MaxExcerptBytes}
+		if e.parseSpans(spans) != nil || e.parseLookups(lookups) != nil {
+			return
+		}
+		size := 0
+		for span, hashes := range e.spans {
+			if size += spanHeaderBytes + len(hashes); len(hashes) != 32*span.W {
+				t.Errorf("%v has %d bytes", span, len(hashes))
+			}
+		}
+		if size != len(spans) || len(e.Lookups) > len(lookups) {
+			t.Errorf("%d of %d bytes are spans, and there are %d questions", size, len(spans), len(e.Lookups))
+		}
+	})
 }

@@ -26,7 +26,10 @@ type Archive struct {
 	// Heads are the cosigned checkpoints and the kept heads, unopened.
 	Heads []checkpoint.SignedHead
 	Files []File
+	// Excerpt is nil if the pack has the whole tree.
+	Excerpt *Excerpt
 
+	entries []*zip.File
 	content io.ReaderAt
 	file    *os.File
 	levels  [levels]io.SectionReader
@@ -99,7 +102,8 @@ func (a *Archive) read(size int64) error {
 	if err != nil {
 		return err
 	}
-	if err := checkVersion(archive.File); err != nil {
+	a.entries = archive.File
+	if err := a.readVersion(archive.File); err != nil {
 		return err
 	}
 	if err := checkSizes(archive.File, uint64(size)); err != nil {
@@ -126,7 +130,7 @@ func (a *Archive) read(size int64) error {
 	return nil
 }
 
-func checkVersion(entries []*zip.File) error {
+func (a *Archive) readVersion(entries []*zip.File) error {
 	if len(entries) == 0 || entries[0].Name != manifestName {
 		return fmt.Errorf("it does not start with %s", manifestName)
 	}
@@ -134,9 +138,11 @@ func checkVersion(entries []*zip.File) error {
 	switch err := readJSON(entries[0], &m); {
 	case err != nil:
 		return err
-	case m.Version > version:
-		return fmt.Errorf("this is a pack of version %d, and this release reads version %d: %w", m.Version, version, errLater)
-	case m.Version != version:
+	case m.Version > smallVersion:
+		return fmt.Errorf("this is a pack of version %d, and this release reads up to version %d: %w", m.Version, smallVersion, errLater)
+	case m.Version == smallVersion:
+		a.Excerpt = &Excerpt{Room: MaxExcerptBytes}
+	case m.Version != wholeVersion:
 		return fmt.Errorf("%s names no version", manifestName)
 	}
 	return nil
@@ -185,8 +191,14 @@ func (a *Archive) take(entry *zip.File) error {
 	case headsName:
 		return a.takeHeads(entry)
 	}
+	if a.Excerpt != nil && (entry.Name == spansName || entry.Name == lookupsName) {
+		if err := a.Excerpt.take(entry); err != nil {
+			return fmt.Errorf("%s: %w", entry.Name, err)
+		}
+		return nil
+	}
 	for level := range levels {
-		if entry.Name == levelName(level) {
+		if entry.Name == levelName(level) && a.Excerpt == nil {
 			return a.takeLevel(level, entry)
 		}
 	}

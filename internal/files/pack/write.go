@@ -30,7 +30,9 @@ type Writer struct {
 }
 
 // NewWriter starts a pack.
-func NewWriter(out io.Writer) (*Writer, error) {
+func NewWriter(out io.Writer) (*Writer, error) { return newWriter(out, wholeVersion) }
+
+func newWriter(out io.Writer, version int) (*Writer, error) {
 	w := &Writer{out: &sealer{out: out, sum: sha256.New()}, made: time.Now().UTC(), names: map[string]bool{}}
 	w.zip = zip.NewWriter(w.out)
 	return w, w.writeJSON(manifestName, manifest{Version: version})
@@ -79,8 +81,8 @@ func Thin(heads []checkpoint.SignedHead) []checkpoint.SignedHead {
 	return Thin(half)
 }
 
-// Finish writes the log's side. leaves must be all those of its head, and heads
-// are the cosigned and the kept ones.
+// Finish writes the log's side. heads are the cosigned and the kept ones. leaves must be all
+// those of its head, or nil for a draft that [Archive.Rewrite] is to complete.
 func (w *Writer) Finish(log Log, heads []checkpoint.SignedHead, leaves iter.Seq2[[]checkpoint.Hash, error]) error {
 	if err := w.writeJSON(logName, log); err != nil {
 		return err
@@ -88,9 +90,39 @@ func (w *Writer) Finish(log Log, heads []checkpoint.SignedHead, leaves iter.Seq2
 	if err := w.writeHeads(heads); err != nil {
 		return err
 	}
-	if err := w.writeTiles(leaves); err != nil {
+	if leaves != nil {
+		if err := w.writeTiles(leaves); err != nil {
+			return err
+		}
+	}
+	return w.close()
+}
+
+// Rewrite writes a draft again, with its Excerpt or, unless they are nil, with all the leaves of its head.
+func (a *Archive) Rewrite(out io.Writer, leaves iter.Seq2[[]checkpoint.Hash, error]) error {
+	version := wholeVersion
+	if leaves == nil {
+		version = smallVersion
+	}
+	w, err := newWriter(out, version)
+	for i := 1; err == nil && i < len(a.entries); i++ {
+		entry := a.entries[i]
+		w.directory, w.unpacked, err = w.directory+entryOverhead+len(entry.Name), w.unpacked+int64(entry.UncompressedSize64), w.zip.Copy(entry)
+	}
+	switch {
+	case err != nil:
+	case leaves == nil:
+		err = w.writeExcerpt(a.Excerpt)
+	default:
+		err = w.writeTiles(leaves)
+	}
+	if err != nil {
 		return err
 	}
+	return w.close()
+}
+
+func (w *Writer) close() error {
 	if err := w.zip.SetComment(sealPrefix + strings.Repeat("0", digestSize)); err != nil {
 		return err
 	}

@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"path"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/test/errtest"
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
@@ -30,19 +32,32 @@ func (l *Log) RefusingLookups() http.HandlerFunc {
 
 // Denying serves the log, but signs lookups that lack the leaves which it hides in a tree of that size.
 func (l *Log) Denying(hides func(index, size uint64) bool) http.HandlerFunc {
-	return l.WithLookups(func(w http.ResponseWriter, r *http.Request) {
+	return Lying(l.Handler, l.Key, func(index *uint64, size uint64) *uint64 {
+		if index != nil && hides(*index, size) {
+			return nil
+		}
+		return index
+	})
+}
+
+// Lying serves a log or a witness, but has key sign lookups in which lie has replaced each index.
+func Lying(honest http.Handler, key *checkpoint.PrivateKey, lie func(index *uint64, size uint64) *uint64) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if path.Base(r.URL.Path) != "lookup" {
+			honest.ServeHTTP(w, r)
+			return
+		}
 		var answer wire.Lookup
 		var statement wire.LookupStatement
-		honest := httptest.NewRecorder()
-		l.Handler.ServeHTTP(honest, r)
-		errtest.Must(0, json.Unmarshal(honest.Body.Bytes(), &answer))
+		truth := httptest.NewRecorder()
+		honest.ServeHTTP(truth, r)
+		errtest.Must(0, json.Unmarshal(truth.Body.Bytes(), &answer))
 		errtest.Must(0, json.Unmarshal(errtest.Must(answer.Signature.UnverifiedPayload()), &statement))
 		for i, index := range answer.Indexes {
-			if index != nil && hides(*index, statement.TreeSize) {
-				answer.Indexes[i], statement.Indexes[i] = nil, nil
-			}
+			answer.Indexes[i] = lie(index, statement.TreeSize)
 		}
-		answer.Signature = errtest.Must(l.Key.SignEnvelope(wire.LookupType, errtest.Must(json.Marshal(statement))))
+		statement.Indexes = answer.Indexes
+		answer.Signature = errtest.Must(key.SignEnvelope(wire.LookupType, errtest.Must(json.Marshal(statement))))
 		_ = json.NewEncoder(w).Encode(answer) // the asker may have hung up
-	})
+	}
 }
