@@ -27,7 +27,7 @@ const (
 	// Once a witness has more than idlePolls URLs, those of logs that have not grown for activeTime
 	// are polled less often, to keep to about that many polls in DefaultPoll.
 	idlePolls   = 32
-	activeTime  = time.Minute
+	activeTime  = 10 * time.Second
 	pollsAtOnce = 8
 
 	requestTimeout = 10 * time.Second
@@ -54,8 +54,8 @@ type poller struct {
 	next    atomic.Pointer[chan struct{}]
 
 	// These belong to the poller's goroutine.
-	keysRead, grewAt time.Time
-	size             *uint64
+	keysRead, activeUntil time.Time
+	size                  *uint64
 }
 
 // prompt asks for a poll now, and returns a channel that is closed after it.
@@ -160,7 +160,7 @@ func (p *poller) run(ctx context.Context, after chan struct{}) {
 // idlePause is the least pause for a log among many that has not grown of late. It varies, to spread their polls.
 func (p *poller) idlePause() time.Duration {
 	urls := p.urls.Load()
-	if urls <= idlePolls || time.Since(p.grewAt) < activeTime {
+	if urls <= idlePolls || time.Now().Before(p.activeUntil) {
 		return 0
 	}
 	mean := time.Duration(urls) * DefaultPoll / idlePolls
@@ -181,12 +181,14 @@ func wait[T any](ctx context.Context, pause time.Duration, early <-chan T) (rece
 func (p *poller) pollAndReport(ctx context.Context, reported string) string {
 	h, err := p.poll(ctx)
 	if err == nil {
-		if p.size != nil && h.Tree.Size > *p.size {
-			p.grewAt = time.Now()
+		p.log.Load().poller.Store(p)
+		switch err = p.keep(ctx, h); {
+		case p.size != nil && h.Tree.Size > *p.size:
+			p.activeUntil = time.Now().Add(activeTime)
+		case p.size == nil && p.config.Keeper != nil:
+			p.activeUntil = time.Now().Add(DefaultPoll) // a first copy is finished by a later poll
 		}
 		p.size = &h.Tree.Size
-		p.log.Load().poller.Store(p)
-		err = p.keep(ctx, h)
 	}
 	wasUp := p.up.Swap(err == nil)
 	switch {

@@ -92,11 +92,11 @@ type Collector struct {
 	behindSince       time.Time
 	// remembered is what the log's store has, and policyKept says that this is the policy in use. earlier is
 	// the policy that it had at the start, whose witnesses beyond members are former, until the hold ends.
-	remembered         tlog.Witnesses
-	policyKept         bool
-	earlier            *checkpoint.Policy
-	former             []*member
-	held, holdReported bool
+	remembered              tlog.Witnesses
+	policyKept, rememberDue bool
+	earlier                 *checkpoint.Policy
+	former                  []*member
+	held, holdReported      bool
 	// No round begins before restUntil. unrested counts those with a quorum since the last rest.
 	restUntil time.Time
 	unrested  int
@@ -134,7 +134,7 @@ func Start(ctx context.Context, config Config) (*Collector, error) {
 }
 
 func newCollector(ctx context.Context, config Config) (_ *Collector, err error) {
-	c := &Collector{transport: remote.NewTransport(), prompts: make(chan struct{}, 1), progress: make(chan struct{})}
+	c := &Collector{rememberDue: true, transport: remote.NewTransport(), prompts: make(chan struct{}, 1), progress: make(chan struct{})}
 	if c.remembered, err = config.recall(ctx); err == nil {
 		c.earlier, err = rememberedPolicy(c.remembered)
 	}

@@ -163,8 +163,12 @@ func (c *Collector) toRemember() (w tlog.Witnesses, isNew bool) {
 
 // remember stores the policy once a witness has cosigned. A failure is made good at a later step.
 func (c *Collector) remember(ctx context.Context) {
+	if !c.rememberDue {
+		return
+	}
 	c.mu.Lock()
 	w, isNew := c.toRemember()
+	c.rememberDue = isNew || c.held
 	c.mu.Unlock()
 	if !isNew || c.config.Log.Ready() != nil || c.config.Log.SetWitnesses(ctx, w) != nil {
 		return

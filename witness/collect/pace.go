@@ -1,9 +1,11 @@
 package collect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -15,6 +17,8 @@ import (
 const (
 	// DefaultPace is the least time between two requests about one log, for a witness that is someone else's.
 	DefaultPace = time.Second
+	// sparePace is that of a witness which a round does not need, and so the most that one which hangs can delay it.
+	sparePace = 20 * time.Millisecond
 	// A witness that has come back is asked again well within a witnessed append's wait.
 	firstPause   = 50 * time.Millisecond
 	longestPause = time.Second
@@ -131,6 +135,22 @@ func (c *Collector) quorumDueAt() (at time.Time) {
 		}
 	}
 	return at
+}
+
+func (c *Collector) quickestFirst() (order []int) {
+	for i := range c.members {
+		order = append(order, i)
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(c.members[a].took, c.members[b].took) })
+	return order
+}
+
+// quorumIsAsked reports whether the witnesses that are well, and have been offered the round, make a quorum.
+func (c *Collector) quorumIsAsked() bool {
+	return c.config.Policy.Met(func(i int) bool {
+		m := c.members[i]
+		return m.askedFor == c.round && m.failure == nil && !c.round.past[i]
+	})
 }
 
 // hurry cuts short the pauses of witnesses that await enrolment, since an issuer is waiting.

@@ -96,8 +96,8 @@ func (c *Collector) step(ctx context.Context, now time.Time) time.Duration {
 	if at, wanted := c.promptDue(); wanted {
 		waitUntil(at)
 	}
-	for i, m := range c.members {
-		waitUntil(c.askIfDue(ctx, i, m, now))
+	for _, i := range c.quickestFirst() {
+		waitUntil(c.askIfDue(ctx, i, c.members[i], now))
 	}
 	for _, m := range c.former {
 		if !m.busy && !m.sawNoMore && !m.dueAt().After(now) {
@@ -117,6 +117,8 @@ func (c *Collector) askIfDue(ctx context.Context, i int, m *member, now time.Tim
 		return time.Time{}
 	case m.dueAt().After(now):
 		return m.dueAt()
+	case m.askedAt.Add(sparePace).After(now) && c.quorumIsAsked():
+		return m.askedAt.Add(sparePace)
 	}
 	if !m.probeAt.After(now) {
 		if probe := c.probeFor(m); probe != "" {
@@ -134,7 +136,7 @@ func (c *Collector) ask(ctx context.Context, a answer, probe checkpoint.Note, no
 	m, next := a.member, c.config.Log.Keys().Next
 	a.peer = m.peer
 	// The answer replaces nextAt, unless the collector is closed first.
-	m.busy, m.askedAt, m.nextAt = true, now, now.Add(m.pace())
+	m.busy, m.askedAt, m.askedFor, m.nextAt = true, now, a.round, now.Add(m.pace())
 	c.running.Go(func() {
 		if e := (exchange{c.config, &a.peer}); probe == "" {
 			a.cosignature, a.err = e.offer(ctx, a.round.view)
@@ -317,7 +319,7 @@ func (c *Collector) succeeded(m *member, a answer) {
 	if m.failure != nil {
 		c.config.Logger.Info("a witness cosigns again", "witness", m.name)
 	}
-	m.answered, m.failure, m.failures = true, nil, 0
+	m.answered, m.failure, m.failures, c.rememberDue = true, nil, 0, c.rememberDue || m.cosignedAt.IsZero()
 	line := checkpoint.Note(a.cosignature.Line)
 	m.cosigned, m.cosignedAt = a.round.view.SignedHead, a.cosignature.Time
 	m.cosigned.Checkpoint += line

@@ -41,6 +41,7 @@ type member struct {
 	peer
 	busy     bool
 	askedAt  time.Time
+	askedFor *round
 	took     time.Duration // by its last exchange
 	answered bool
 	failure  error // of its last exchange

@@ -18,7 +18,7 @@ import (
 
 const (
 	// settleTime is how long after a log has grown its other witnesses have cosigned that.
-	settleTime = 2 * time.Second
+	settleTime = witness.DefaultPoll
 	// headsInterval thins the requests for a busy log's heads.
 	headsInterval = 250 * time.Millisecond
 	// The newer heads of an unchanged tree are written once a minute, and by all logs together once in refreshGap.

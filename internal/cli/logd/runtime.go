@@ -16,6 +16,10 @@ func tuneRuntime() {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spareProcessors)
 	}
+	tuneCollector()
+}
+
+func tuneCollector() {
 	if os.Getenv("GOGC") == "" {
 		paceCollector()
 	}

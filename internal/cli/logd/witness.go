@@ -56,6 +56,7 @@ func witnessCommand() *cobra.Command {
 				return err
 			}
 			logger := options.logFormat.logger(command.ErrOrStderr())
+			tuneCollector()
 			if err := runWitness(command.Context(), options, command.OutOrStdout(), logger); err != nil {
 				return runError{err}
 			}
