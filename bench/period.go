@@ -1,11 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -65,7 +64,7 @@ func (h *harness) period(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rows := [][]string{{"Log", "By lookups", "By a scan, as under a policy"}}
+	rows := [][]string{{"Log", "By lookups", "By a scan"}}
 	for i, log := range logs {
 		rows = append(rows, []string{log.name, looked[i].Text(" ms"), scanned[i].Text(" ms")})
 		if i > 0 {
@@ -134,15 +133,11 @@ func (h *harness) timeAudits(ctx context.Context, logs []audited, flags ...strin
 	times := make([]report.Series, len(logs))
 	for range h.rounds {
 		for i, log := range logs {
-			state := h.newDir()
-			cmd := exec.CommandContext(ctx, h.program("logctl"), append(log.args, flags...)...)
-			cmd.Env = append(os.Environ(), "XDG_STATE_HOME="+filepath.Join(state, "state"))
 			began := time.Now()
-			said, err := cmd.CombinedOutput()
+			said, err := h.output(ctx, "logctl", append(log.args, flags...)...)
 			times[i] = append(times[i], milliseconds(time.Since(began)))
-			_ = os.RemoveAll(state) // the scratch directory goes in the end anyway
-			if all := fmt.Sprintf("%d of the %[1]d receipts", periodReceipts); err != nil || !strings.Contains(string(said), all) {
-				return nil, fmt.Errorf("%w: %s: %s", errWrongAnswer, log.name, said)
+			if all := fmt.Sprintf("%d of the %[1]d receipts", periodReceipts); err != nil || !strings.Contains(said, all) {
+				return nil, fmt.Errorf("%s: %w: %s", log.name, cmp.Or(err, errWrongAnswer), said)
 			}
 			h.verified++
 		}

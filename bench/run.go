@@ -36,8 +36,10 @@ var sections = []section{
 	{"record", (*harness).record},
 	{"large", (*harness).large},
 	{"period", (*harness).period},
+	{"kept", (*harness).kept},
 	{"postgres", (*harness).postgres},
 	{"tenants", (*harness).tenantsOnDisk},
+	{"witnessed-tenants", (*harness).witnessedTenants},
 	{"postgres-tenants", (*harness).tenantsOnPostgres},
 	{"limits", (*harness).limits},
 }

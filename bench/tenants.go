@@ -18,6 +18,7 @@ type tenantHost struct {
 	admin string
 	// tokens holds each tenant's, by its number.
 	tokens []string
+	flags  []string
 }
 
 func (h *harness) tenantsOnDisk(ctx context.Context) error { return h.measureTenants(ctx, nil) }
@@ -108,7 +109,7 @@ func (h *harness) newHost(ctx context.Context, t *tenantHost, pg *pgtest.Server)
 }
 
 func (h *harness) startHost(ctx context.Context, t *tenantHost, dir string) (err error) {
-	env, flags := []string{"BENCH_ADMIN=" + t.admin}, []string{"--admin-token-env", "BENCH_ADMIN"}
+	env, flags := []string{"BENCH_ADMIN=" + t.admin}, append([]string{"--admin-token-env", "BENCH_ADMIN"}, t.flags...)
 	var started *logd
 	if t.db == nil {
 		started, err = h.startLogd(ctx, dir, env, flags...)

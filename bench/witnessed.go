@@ -29,8 +29,7 @@ func (h *harness) witnessed(ctx context.Context) error {
 	flags := []string{"--key", keyFile, "--init", "--log-id", logID}
 	var witnesses []checkpoint.PolicyWitness
 	for range witnessCount {
-		dir := h.newDir()
-		w, err := h.start(ctx, dir, nil, "logd", "witness", "--data", dir, "--listen", "127.0.0.1:0", "--log-vkey", key.VerifierKey(logID))
+		w, err := h.startWitness(ctx, "--log-vkey", key.VerifierKey(logID))
 		if err != nil {
 			return err
 		}

@@ -60,3 +60,14 @@ func (s *Server) Resident() (float64, error) {
 	_, err = fmt.Fscan(strings.NewReader(string(text)), &size, &resident)
 	return float64(resident * os.Getpagesize()), err
 }
+
+// Written returns the bytes that the server has sent to the disk.
+func (s *Server) Written() (written float64, err error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", s.command.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	_, count, _ := strings.Cut(string(text), "\nwrite_bytes:")
+	_, err = fmt.Sscan(count, &written)
+	return written, err
+}
