@@ -29,6 +29,19 @@ func TestShort(t *testing.T) {
 	}
 }
 
+func TestShellWord(t *testing.T) {
+	for text, want := range map[string]string{
+		"https://log.example.com:8787/t/acme": "https://log.example.com:8787/t/acme",
+		"http://[::1]/$(id) a":                `'http://[::1]/$(id) a'`,
+		"it's\n":                              `'it'\''s\n'`,
+		"":                                    `''`,
+	} {
+		if got := ShellWord(text); got != want {
+			t.Errorf("ShellWord(%q) = %s, want %s", text, got, want)
+		}
+	}
+}
+
 func FuzzLine(f *testing.F) {
 	f.Add("a\x1b[0m\u202e\xc3")
 	f.Fuzz(func(t *testing.T, text string) {
