@@ -76,6 +76,8 @@ func TestALyingLogGetsNoVerdict(t *testing.T) {
 	superseded := must(s.Key.Sign(checkpoint.Head{LogID: logID, Tree: leaves.Tree(), Time: now, Superseded: true}))
 	falseReport := report(head, "w", witness, now)
 	falseReport.Checkpoint = spoil(falseReport.Checkpoint)
+	secondFalse := report(head, "w", witness, now)
+	secondFalse.Checkpoint += checkpoint.Note(must(witness.Cosign("w", forked.Checkpoint, now)).Line)
 	denies := func(l *wire.LookupStatement) { clear(l.Indexes) }
 	dated := func(at time.Time) lie {
 		return restates(s.Key, func(l *wire.LookupStatement) { denies(l); l.Timestamp = at.UTC().Format(checkpoint.TimeLayout) })
@@ -113,6 +115,7 @@ func TestALyingLogGetsNoVerdict(t *testing.T) {
 		{"/ready", respond(502, ""), absent, unchecked, "error 502"},
 		{"/witnesses", respond(200, `{"witnesses":7}`), absent, unchecked, "could not be read"},
 		{"/witnesses", witnessedBy(falseReport), present, refuted, "false signature in the name of the witness “w”"},
+		{"/witnesses", witnessedBy(secondFalse), present, refuted, "false signature in the name of the witness “w”"},
 		{"/witnesses", witnessedBy(report(forked, "w", witness, now)), present, refuted, "two versions"},
 		{"/witnesses", witnessedBy(report(forked, "w", witness, now)), absent, refuted, "two versions"},
 		{"/witnesses", witnessedBy(report(s.sign(s.Key, naivetree.Range(0, 100).Tree(), now), "w", witness, now)), absent, unchecked, "fewer entries"},

@@ -34,18 +34,19 @@ async function askWitnesses(log, givenKeys) {
   };
 }
 
-// cosignedAt returns when a witness cosigned a head, if it did, and throws if that cosignature is false.
+// cosignedAt returns when a witness cosigned a head, if it did, and throws if any cosignature in its name is false.
 async function cosignedAt(witness, { note }) {
+  let time;
   for (const { name, key } of witness.aliases) {
-    const [signature] = note.signaturesOf(name, await keyHash(name, COSIGNING_KEY, key));
-    if (!signature) continue;
-    const seconds = signature.length === 72 ? new DataView(signature.buffer).getBigUint64(0) : 0n;
-    if (seconds === 0n || !(await key.verifies(signature.subarray(8), `cosignature/v1\ntime ${seconds}\n`, note.body))) {
-      throw new Refuted(`The log showed a false signature in the name of the witness ${quoted(name)}.`);
+    for (const signature of note.signaturesOf(name, await keyHash(name, COSIGNING_KEY, key))) {
+      const seconds = signature.length === 72 ? new DataView(signature.buffer).getBigUint64(0) : 0n;
+      if (seconds === 0n || !(await key.verifies(signature.subarray(8), `cosignature/v1\ntime ${seconds}\n`, note.body))) {
+        throw new Refuted(`The log showed a false signature in the name of the witness ${quoted(name)}.`);
+      }
+      time ??= Number(seconds) * SECOND;
     }
-    return Number(seconds) * SECOND;
   }
-  return undefined;
+  return time;
 }
 
 // cosignaturesOn lists {witness, head, time} for a head, less those dated in the future.
