@@ -21,6 +21,7 @@ logctl submit examples/receipt.json --log-url "$LOG_URL"
 next
 stop
 printed 'holds 1 leaf'
+next 'VERIFIED'
 
 # An issuer's receipts explain what is logged under its key.
 cp -r examples/agent-custody/receipts receipts
