@@ -51,7 +51,7 @@ func (p *poller) keep(ctx context.Context, h polledHead) error {
 		if p.keptSize.Swap(math.MaxUint64) != math.MaxUint64 {
 			p.config.Logger.Warn("leaves are kept only of a log that has tiles, and an Ed25519 key named after it", "url", p.server.Base)
 		}
-		return nil //nolint:nilerr // it is witnessed all the same
+		return nil // it is witnessed all the same
 	}
 	identity.Keys = slices.Insert(slices.DeleteFunc(identity.Keys, func(key checkpoint.PublicKey) bool { return key == signer }), 0, signer)
 	cosignature, err := p.cosign(s.Cosigned)

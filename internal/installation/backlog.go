@@ -81,7 +81,7 @@ func (h *Host) visit(ctx context.Context, names []string, use func(context.Conte
 		group.Go(func() error {
 			l, err := h.acquire(ctx, name)
 			if err != nil {
-				return nil //nolint:nilerr // the opening has reported it
+				return nil // the opening has reported it
 			}
 			bounded, cancel := context.WithTimeout(ctx, settleWait)
 			defer cancel()

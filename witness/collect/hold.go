@@ -68,7 +68,7 @@ func (config Config) recall(ctx context.Context) (w tlog.Witnesses, err error) {
 	w, err = config.Log.Witnesses(ctx)
 	switch stopped := config.Log.Ready() != nil; {
 	case stopped && (err != nil || config.Forget):
-		return tlog.Witnesses{}, nil // it serves what it can
+		return tlog.Witnesses{}, nil //nolint:nilerr // it serves what it can
 	case config.Forget && !config.Memory.cleared && (err != nil || w.Cosigned):
 		return tlog.Witnesses{}, config.Log.SetWitnesses(ctx, tlog.Witnesses{})
 	}
