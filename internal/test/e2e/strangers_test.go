@@ -141,7 +141,7 @@ func TestAForcedRotationSaysWhomItLoses(t *testing.T) {
 
 func TestLogAndWitnessSignThroughSSHAgent(t *testing.T) {
 	w := newWorkspace(t)
-	dir, err := os.MkdirTemp("", "agent") // a socket's path must be short //nolint:usetesting // a socket's path must be short
+	dir, err := os.MkdirTemp("", "agent") //nolint:usetesting // a socket's path must be short
 	check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	socket := filepath.Join(dir, "s")
