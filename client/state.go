@@ -61,9 +61,7 @@ func (s *session) recall() (heads []checkpoint.SignedHead, records map[checkpoin
 }
 
 // keepsState is false for a copy, unless its URL is all that says which key to expect.
-func (s *session) keepsState() bool {
-	return s.client.config.StateDir != "" && (s.copy == nil || s.identity.Source != KeyPinned)
-}
+func (s *session) keepsState() bool { return s.client.config.StateDir != "" }
 
 func (s *session) remember(ctx context.Context) error {
 	if !s.keepsState() {
@@ -91,6 +89,9 @@ func explainUnwritable(err error) error {
 // got there first. It never replaces another log, or naming a new key or id once
 // would have it trusted from then on.
 func (s *session) keepURL(ctx context.Context) (done bool, err error) {
+	if s.copy != nil && s.identity.Source == KeyPinned {
+		return true, nil // all mirrors share one URL
+	}
 	c := s.client
 	expected, err := c.expectedLog()
 	if err == nil {
@@ -133,9 +134,6 @@ func (c *Client) namedOtherThan(expected logstate.Log, trusted trust.Identity) b
 // keepHead is keepURL for the newest head. To overwrite another process's head
 // unchecked would hide a log that shows each process its own history.
 func (s *session) keepHead(ctx context.Context) (done bool, err error) {
-	if s.copy != nil {
-		return true, nil
-	}
 	known, err := s.follow(wire.KeyDocument{})
 	if err == nil && len(known.identity.Handovers) > len(s.identity.Handovers) {
 		s, err = s.rotate(ctx)
@@ -144,13 +142,17 @@ func (s *session) keepHead(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	seen, records, err := s.recall()
+	tip := s.seen.newest()
+	if slices.ContainsFunc(seen, func(other checkpoint.SignedHead) bool { return s.passOver(other, tip) }) {
+		return true, nil
+	}
 	if err == nil {
 		err = s.checkRemembered(ctx, seen)
 	}
 	if err != nil {
 		return false, err
 	}
-	tip := s.seen.newest()
+	tip = s.seen.newest()
 	if s.latest() != s {
 		return false, nil // a new key has a record of its own
 	}

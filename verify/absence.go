@@ -79,8 +79,11 @@ func newestMoment(q *question, tree *treeView) (Moment, error) {
 			"To judge the leaves that it has, %w", remedy.ChooseSize)
 	case tree.fromPack:
 		return asOf, acceptPackMoment(q, tree)
-	case tree.presence == copied && q.MaxAge == 0 && !asOf.Time.IsZero():
+	case tree.presence == copied && !asOf.Time.IsZero() && (q.MaxAge == 0 || tree.grownTo > 0 && q.MaxAge != AnyAge):
 		return asOf, acceptCopyMoment(q, tree)
+	case tree.presence == copied && asOf.Witnessed && asOf.Time.IsZero():
+		return asOf, fmt.Errorf("the copy has no quorum of cosignatures that says how large the log is%s. "+
+			"A mirror gets them from its monitor's next pass under this policy", tree.whyUnanswered())
 	case asOf.Witnessed && asOf.Time.IsZero():
 		return asOf, fmt.Errorf("no quorum of witnesses says how large the log is%s", tree.whyUnanswered())
 	case !checkpoint.HasCome(asOf.Time, q.now):
@@ -123,7 +126,7 @@ func acceptPackMoment(q *question, tree *treeView) error {
 	return nil
 }
 
-// acceptCopyMoment is [acceptPackMoment] for a copy, when no age was chosen.
+// acceptCopyMoment is [acceptPackMoment] for a copy. No chosen age accepts one that is known to be behind.
 func acceptCopyMoment(q *question, tree *treeView) error {
 	switch age := q.now.Sub(tree.asOf.Time); {
 	case tree.grownTo > 0:

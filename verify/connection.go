@@ -5,11 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/trust"
+	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/internal/wire/remote"
+	"github.com/receiptlog/receiptlog/internal/wire/serverurl"
 )
 
 // connection is a client of the trusted log.
@@ -18,6 +22,7 @@ type connection struct {
 	trust    *trusted
 	stateDir string
 	presence presence
+	isMirror bool
 	// sizeAtStart is the log's size before any file was read.
 	sizeAtStart uint64
 }
@@ -38,7 +43,7 @@ const (
 
 // connect settles the trust on the log at the URL, which must be one that was named.
 func connect(ctx context.Context, config Config, t *trusted) (*connection, error) {
-	c := &connection{trust: t, stateDir: config.Log.StateDir}
+	c := &connection{trust: t, stateDir: config.Log.StateDir, isMirror: config.Mirror}
 	log, err := config.Log.ForPolicy(ctx, config.Policy)
 	if err == nil {
 		t.narrow(log.LogID)
@@ -46,6 +51,12 @@ func connect(ctx context.Context, config Config, t *trusted) (*connection, error
 	}
 	if err == nil {
 		err = c.followKeys(ctx)
+	}
+	if errors.Is(err, remote.ErrUnreachable) && config.Policy != nil && log.LogID != "" {
+		if i := slices.IndexFunc(config.Policy.Witnesses, func(w checkpoint.PolicyWitness) bool { return w.URL != "" }); i >= 0 {
+			err = fmt.Errorf("%w. If the log is gone, a witness that keeps its leaves can stand in for it, at a URL like %s", err,
+				strings.TrimRight(serverurl.WithoutUser(config.Policy.Witnesses[i].URL), "/")+wire.WitnessedDirectory(log.LogID))
+		}
 	}
 	if err != nil {
 		return c, c.asFault(checkLogKey, err)
@@ -77,6 +88,16 @@ func (c *connection) challenge(ctx context.Context, scope Scope) error {
 		c.presence = withoutLookups
 	case remote.Status(err) != http.StatusServiceUnavailable:
 		return err
+	}
+	return nil
+}
+
+// whyUncompared says why a copy that is behind a remembered head shows no history: any log could pose as one to hide a fork.
+// A mirror is the verifier's own choice, and under a policy the witnesses have made the comparison.
+func (c *connection) whyUncompared(ctx context.Context) error {
+	if _, grownTo := c.Copy(ctx); grownTo > 0 && !c.isMirror && !c.trust.needsWitnesses() {
+		return fmt.Errorf("the log has been seen at size %d, and this server says that it is a copy with fewer leaves, so it cannot be compared with that history: "+
+			"use a newer copy, or a policy with witnesses", grownTo)
 	}
 	return nil
 }

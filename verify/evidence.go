@@ -64,6 +64,8 @@ type treeView struct {
 	asOf     Moment
 	// sizeAtStart is the log's size before any file was read, and grownTo a larger one than a pack's or a copy's that it is known to have.
 	sizeAtStart, grownTo uint64
+	// uncompared says why the tree could not be held to a head that is remembered.
+	uncompared error
 	// unsearchable says why no leaf or slot could be looked for, and unscanned why the answers are the log's word in spite of a policy.
 	unsearchable, unscanned error
 	// unfollowed says why some of an issuer's keys may be unknown.

@@ -83,7 +83,7 @@ func (f *trailFindings) examineLog(t *trusted, q *question, tree *treeView, give
 		f.examineIssuer(t, q, tree, issuer)
 		f.authorization = f.authorization || issuer.missing.count > 0 && given.hasPrecommits(issuer.Issuer)
 	}
-	if doubt := cmp.Or(tree.unscanned, t.whyAnyHistory(*t.settled)); doubt != nil {
+	if doubt := cmp.Or(tree.unscanned, tree.uncompared, t.whyAnyHistory(*t.settled)); doubt != nil {
 		f.doubts = append(f.doubts, doubt)
 	}
 	if tree.doubt != nil && !tree.doubt.isHarmless(t) {

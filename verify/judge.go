@@ -203,8 +203,8 @@ func (f *findings) checkLogged(t *trusted, q *question, tree *treeView) bool {
 		return true
 	case tree.unsearchable != nil && (missing || f.Chain != nil):
 		f.Err = fmt.Errorf("%s carries no proof from the log, and none can be fetched: %w", f.Path, tree.unsearchable)
-	case missing && f.Chain == nil && tree.presence == copied && !tree.fromPack && tree.grownTo > 0:
-		f.Err = fmt.Errorf("the copy does not hold %s, but it ends at size %d, and the log has grown to %d: use a newer copy, or the log itself",
+	case missing && tree.presence == copied && !tree.fromPack && tree.grownTo > 0:
+		f.Err = fmt.Errorf("the copy does not hold all of %s, but it ends at size %d, and the log has grown to %d: use a newer copy, or the log itself",
 			f.Path, tree.head.Tree.Size, tree.grownTo)
 	case f.item.isLines():
 		return f.checkLines(t, q, tree)
@@ -277,6 +277,8 @@ func (f *findings) checkPlace(q *question, tree *treeView) {
 	}
 	f.pass(checkHeld, where)
 	switch {
+	case tree.uncompared != nil:
+		f.leaveUnchecked(checkHistory, "%w", tree.uncompared)
 	case tree.fromPack, tree.presence == copied, tree.isAsked(q):
 		f.pass(checkHistory, tree.history)
 	case q.To != nil, tree.isRecent(q), tree.head.Time.IsZero():

@@ -33,7 +33,7 @@ func (f *findings) checkLines(t *trusted, q *question, tree *treeView) bool {
 	if q.allowsPart() {
 		leaf, missing := it.missing()
 		if missing {
-			f.fail(checkHeld, "the log does not hold %s: either it was never submitted, or it has changed since", it.at(leaf.Position))
+			f.fail(checkHeld, "the log does not hold %s: %s", it.at(leaf.Position), whyNotHeld(tree))
 		}
 		return !missing
 	}
@@ -74,11 +74,14 @@ func (f *findings) checkLinesSlotted(tree *treeView) bool {
 		f.fail(checkLineSlots, "the log holds no file that starts with %s, although it holds lines of this one%s. Either the first line was edited or dropped, "+
 			"or this is a new file: then %w. If these are meant to be only some of a file's lines, %w", line, late, remedy.Submit, remedy.AskSlice)
 	case position == 1:
-		f.fail(checkHeld, "the log holds no file that starts with %s: either it was never submitted, or it has changed since", line)
+		f.fail(checkHeld, "the log holds no file that starts with %s: %s", line, whyNotHeld(tree))
 	case position > lines.Finished:
 		f.leaveUnchecked(checkLineSlots, "%s is not logged, and may be half written: it has no line end, and is not JSON", line)
 		it.places = it.places[:position-1]
 		return true
+	case tree.presence == copied:
+		f.fail(checkLineSlots, "this copy of the log shows the file to end before %s%s. Either lines were added to the file and not logged, "+
+			"or they were logged after the copy was made", line, late)
 	default:
 		f.fail(checkLineSlots, "the log shows the file to end before %s%s. Either lines were added to this copy, or the file has grown: then %w", line, late, remedy.Submit)
 	}

@@ -245,7 +245,7 @@ func (l *liveLog) fillView(ctx context.Context, tree *treeView, searched checkpo
 	if _, tree.grownTo = l.log.Copy(ctx); tree.presence == copied {
 		tree.history, tree.mayBeReplayed = fmt.Sprintf("the copy's head (%v) extends every head of up to its size seen here", tree.head.Tree), l.mayBeReplayed
 	}
-	if tree.grownTo > 0 {
+	if tree.uncompared = l.log.whyUncompared(ctx); tree.grownTo > 0 {
 		tree.remarks = append(tree.remarks, fmt.Errorf("the log has been seen at size %d, and the copy shows nothing after size %d", tree.grownTo, tree.head.Tree.Size))
 	}
 	return nil

@@ -56,7 +56,7 @@ func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Arch
 		return nil, packFault(checkLogKey, err)
 	}
 	if live != nil {
-		err = p.holdToLog(ctx, live)
+		err = p.holdToLog(ctx, live, newWitnesses(config, live))
 	} else {
 		err = p.holdToRemembered(ctx, config.Log.StateDir)
 	}
@@ -65,6 +65,9 @@ func openPack(ctx context.Context, config Config, t *trusted, archive *pack.Arch
 	}
 	if err := cmp.Or(t.settle(p.log), t.addLogKeys(p.known.Keys)); err != nil {
 		return nil, err
+	}
+	if t.needsWitnesses() {
+		p.view.uncompared = nil // they have made the comparison
 	}
 	if archive.Excerpt != nil {
 		if err := p.useExcerpt(ctx); err != nil {
@@ -174,15 +177,19 @@ func (p *packedLog) history() trust.History {
 }
 
 // holdToLog requires the pack's head to be in the history that the log shows now.
-func (p *packedLog) holdToLog(ctx context.Context, live *connection) error {
+func (p *packedLog) holdToLog(ctx context.Context, live *connection, witnesses *witnesses) error {
 	current, err := live.Confirm(ctx, p.view.head)
+	if err == nil && live.presence == copied {
+		err = witnesses.ask(ctx) // they may know of more than the copy has
+	}
 	if err == nil {
 		err = cmp.Or(live.Remember(ctx), live.followKeys(ctx))
 	}
 	p.known, p.view.presence = *p.trust.settled, live.presence
-	if current.Tree.Size > p.view.head.Tree.Size {
-		p.view.grownTo = current.Tree.Size
+	if _, beyondCopy := live.Copy(ctx); max(beyondCopy, current.Tree.Size) > p.view.head.Tree.Size {
+		p.view.grownTo = max(beyondCopy, current.Tree.Size)
 	}
+	p.view.uncompared = live.whyUncompared(ctx)
 	p.view.history += ", and the log's newest extends that"
 	return live.asFault(checkHistory, err)
 }
@@ -218,7 +225,8 @@ func (p *packedLog) holdToRemembered(ctx context.Context, stateDir string) error
 			p.view.grownTo, p.view.head.Tree.Size))
 	}
 	if err := p.confirm(ctx, within, nil); errors.Is(err, pack.ErrNotInExcerpt) {
-		p.view.remarks = append(p.view.remarks, errors.New("the pack has too little of the tree to be compared with the earlier head that this machine remembers"))
+		p.view.uncompared = fmt.Errorf("the pack has too little of the tree to be compared with the earlier head that this machine remembers: "+
+			"verify it under a policy, or %w, or %w", remedy.AskLog, remedy.RepackWhole)
 	} else if err != nil {
 		return packFault(checkHistory, fmt.Errorf("the pack and the head that this machine remembers: %w", err))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
+	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/internal/trust"
 )
 
@@ -146,6 +147,9 @@ func (s *search) findOtherLineEnds(ctx context.Context, items []*item) error {
 		if _, found := indexes[hashes[i]]; found {
 			it.loggedWithOtherLineEnds = true
 		}
+	}
+	if errors.Is(err, pack.ErrNotInExcerpt) {
+		return nil // it would only have named a cause
 	}
 	return err
 }

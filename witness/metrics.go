@@ -1,6 +1,7 @@
 package witness
 
 import (
+	"math"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,10 +12,10 @@ const metricPrefix = "receiptlog_witness_"
 
 // metrics reads its gauges from the witness when it is scraped.
 type metrics struct {
-	witness             *Witness
-	handler             http.Handler
-	requests, conflicts *prometheus.CounterVec
-	alarms, size, up    *prometheus.Desc
+	witness                *Witness
+	handler                http.Handler
+	requests, conflicts    *prometheus.CounterVec
+	alarms, size, kept, up *prometheus.Desc
 }
 
 func newMetrics(w *Witness) *metrics {
@@ -30,6 +31,7 @@ func newMetrics(w *Witness) *metrics {
 		conflicts: counter("conflicts_total", "Conflicts that deserve a lasting alarm, repeats included.", "log"),
 		alarms:    gauge("alarms", "Alarms that stand against the log.", "log"),
 		size:      gauge("tree_size", "The size of the largest tree that the witness accepted.", "log"),
+		kept:      gauge("kept_size", "The leaves that the witness has copied, with --keep-leaves.", "log"),
 		up:        gauge("poll_up", "Whether the last poll succeeded.", "url"),
 	}
 	registry := prometheus.NewRegistry()
@@ -42,6 +44,7 @@ func newMetrics(w *Witness) *metrics {
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
 	out <- m.alarms
 	out <- m.size
+	out <- m.kept
 	out <- m.up
 }
 
@@ -56,6 +59,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		s := log.state.Load()
 		gauge(m.alarms, float64(len(s.Alarms))+oneIf(transient[log] != nil), s.label())
 		gauge(m.size, float64(s.Tip.Size), s.label())
+		if p := log.poller.Load(); p != nil && m.witness.config.Keeper != nil && p.keptSize.Load() != math.MaxUint64 {
+			gauge(m.kept, float64(p.keptSize.Load()), s.label())
+		}
 	}
 	for _, p := range m.witness.pollers() {
 		gauge(m.up, oneIf(p.up.Load()), p.server.Base.String())

@@ -28,18 +28,19 @@ const (
 	// A mirror stays open for linger after its last use, unless maxOpen others are.
 	linger  = time.Minute
 	maxOpen = 64
-	// copiesAtOnce bounds the memory and the files of first copies.
+	// copiesAtOnce bounds the memory and the files of copies, both of those with over longCopy leaves and of the others.
 	copiesAtOnce = 8
+	longCopy     = 1 << 16
 	closeWait    = 2 * time.Second
 )
 
 // Keeper is a [witness.Keeper].
 type Keeper struct {
-	dir    string
-	key    *checkpoint.PrivateKey
-	logger *slog.Logger
-	turns  chan struct{}
-	open   atomic.Int64
+	dir              string
+	key              *checkpoint.PrivateKey
+	logger           *slog.Logger
+	turns, longTurns chan struct{}
+	open             atomic.Int64
 
 	mu   sync.Mutex
 	logs map[checkpoint.Hash]*kept
@@ -49,7 +50,7 @@ type Keeper struct {
 func New(dir string, key *checkpoint.PrivateKey, logger *slog.Logger) *Keeper {
 	return &Keeper{
 		dir: filepath.Join(dir, DirName), key: key, logger: cmp.Or(logger, slog.Default()),
-		turns: make(chan struct{}, copiesAtOnce), logs: map[checkpoint.Hash]*kept{},
+		turns: make(chan struct{}, copiesAtOnce), longTurns: make(chan struct{}, copiesAtOnce), logs: map[checkpoint.Hash]*kept{},
 	}
 }
 
@@ -70,9 +71,14 @@ func (k *Keeper) Keep(ctx context.Context, log checkpoint.Hash, polled witness.P
 	if l.putOff(polled, among) {
 		return nil, nil
 	}
+	// Long copies have turns of their own, so that they hold up no log that is up to date.
+	turns := k.turns
+	if polled.Head.Tree.Size > l.tree.Size+longCopy {
+		turns = k.longTurns
+	}
 	select {
-	case k.turns <- struct{}{}:
-		defer func() { <-k.turns }()
+	case turns <- struct{}{}:
+		defer func() { <-turns }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

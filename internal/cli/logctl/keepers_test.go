@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,6 +22,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/test/servetest"
 	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
 	"github.com/receiptlog/receiptlog/internal/wire"
+	"github.com/receiptlog/receiptlog/tlog"
 	"github.com/receiptlog/receiptlog/verify"
 )
 
@@ -191,7 +193,7 @@ func TestASmallPack(t *testing.T) {
 		s.packed(map[string]int{"--complete": 1}[flag], "the whole tree", s.whole, s.trust, flag)
 	}
 	s.fronts[1].serve(gone)
-	whole := s.packed(0, "the whole tree", s.whole, s.trust)
+	whole := s.packed(0, "the whole tree|the witnesses that keep the leaves make no quorum", s.whole, s.trust)
 	if manifest := s.unpack(whole).Get("receiptlog-pack.json"); string(manifest) != `{"version":1}`+"\n" {
 		t.Errorf("a pack with the whole tree says %s", manifest)
 	}
@@ -228,12 +230,71 @@ func TestASmallPack(t *testing.T) {
 	}
 }
 
+func TestASmallPackJudgesNothingThatItLacks(t *testing.T) {
+	s := newKeeperScene(t, others)
+	// This machine remembers a head that the pack's maker has not seen.
+	s.run(0, "", "submit", s.file("a.txt", []byte("a")), "--log-url", s.log.URL)
+	remembers := os.Getenv("XDG_STATE_HOME")
+	later := make([]tlog.Entry, 5000)
+	for i := range later {
+		later[i].Leaf = naivetree.Leaf(-1 - i)
+	}
+	_, _, err := s.log.Log.Append(t.Context(), later...)
+	errtest.Must(0, err)
+	s.t.Setenv("XDG_STATE_HOME", t.TempDir())
+	plain := s.file("b.txt", []byte("b"))
+	s.run(0, "", "submit", plain, "--log-url", s.log.URL)
+	s.awaitCopies()
+	policy := "--policy=" + s.file("no-issuers", regexp.MustCompile("issuer .*\n").ReplaceAll(s.content(strings.TrimPrefix(s.trust, "--trust=")), nil))
+	small := s.packed(0, "witnesses' lookups", plain, policy)
+
+	s.judge(0, "LOGGED", small, s.keyFlag)
+	s.judge(2, "made with --scan", s.repack(s.unpack(small).With("files/b.txt", []byte("a"))), policy)
+	s.t.Setenv("XDG_STATE_HOME", remembers)
+	s.run(2, "PARTLY CHECKED|too little of the tree", "verify", small, s.keyFlag)
+	s.run(0, "LOGGED", "verify", small, policy)
+}
+
+func TestALogGainsNothingByPosingAsACopy(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	s, key := &keeperScene{packScene: &packScene{t: t}}, checkpoint.GenerateKey()
+	keyFlag := "--log-key=" + key.Public().VerifierKey("acme")
+	history := func(name string, others int) []string {
+		log := logtest.Start(t, logtest.Options{Key: key, LogID: "acme", Leaves: naivetree.Range(0, others)})
+		file, front, state := s.file(name, []byte(name)), new(entrance), os.Getenv("XDG_STATE_HOME")
+		t.Setenv("XDG_STATE_HOME", t.TempDir())
+		s.run(0, "", "submit", file, "--log-url", log.URL)
+		t.Setenv("XDG_STATE_HOME", state)
+		// Its head stands still, as a copy's does.
+		head := httptest.NewRecorder()
+		log.Handler.ServeHTTP(head, httptest.NewRequest(http.MethodGet, "/head", nil))
+		s.open(front, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch r.URL.Path {
+			case "/head":
+				_, _ = w.Write(head.Body.Bytes())
+			case wire.KeyDocumentPath:
+				document := httptest.NewRecorder()
+				log.Handler.ServeHTTP(document, r)
+				_, _ = w.Write(bytes.Replace(document.Body.Bytes(), []byte("{"), []byte(`{"copy":true,`), 1))
+			default:
+				log.Handler.ServeHTTP(w, r)
+			}
+		}))
+		return []string{"verify", file, keyFlag, "--log-url", front.url}
+	}
+	smaller, first, rival := history("smaller", 3), history("first", 5), history("rival", 5)
+	s.run(0, "LOGGED|by a copy", first...)
+	s.run(1, "two histories", rival...)
+	s.run(2, "PARTLY CHECKED|cannot be compared", smaller...)
+}
+
 func TestAWitnessStandsInForALogThatIsGone(t *testing.T) {
 	s := newKeeperScene(t, others)
 	s.run(0, "", "verify", s.whole, s.trust)
 	errtest.Must(0, s.log.Close())
 	s.logFront.serve(gone)
 	at := "--log-url=" + s.copyURL(0)
+	s.judge(2, "can stand in for it, at a URL like "+s.copyURL(0), s.whole, s.trust)
 	s.run(0, "RESULT: VERIFIED|by a copy of it", "verify", s.whole, s.trust, at, "--complete=issuer")
 	s.judge(1, isCut, s.cut, s.trust, at)
 	s.judge(0, "RESULT: VERIFIED", s.whole, s.issuerFlag, at)
@@ -267,6 +328,9 @@ func TestAMirrorIsEvidenceByItself(t *testing.T) {
 	// This machine knows of the seventh receipt, so the older mirror passes no cut chain, and is no fork.
 	s.run(2, "the log has grown to 321 leaves since", "verify", s.whole, s.trust, "--mirror="+old)
 	s.run(0, "RESULT: VERIFIED", "verify", s.whole, s.trust, "--mirror="+old, "--to=318")
+	s.run(2, "the log has grown to 321 leaves since", "verify", s.whole, s.trust, "--mirror="+old, "--max-age=1h")
+	s.run(2, "the log has grown to 321: use a newer copy", "verify", longer, s.trust, "--mirror="+old)
+	s.run(2, "the log has grown to 321 leaves since", "verify", s.packed(0, "", s.whole, s.trust, "--mirror="+old), s.trust, "--mirror="+old)
 
 	if s.judge(0, "RESULT: VERIFIED|by a copy of it|witnesses", longer, s.trust, from, "--complete=issuer") > 0 {
 		t.Error("a server was asked")

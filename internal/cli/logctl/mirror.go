@@ -44,16 +44,22 @@ func (f *verifyFlags) withMirror(ctx context.Context, config verify.Config, use 
 			return fmt.Errorf("the mirror in %s: %w", f.mirror, err)
 		}
 		config.Mirror, config.Log.URL, config.Log.Attempts = true, mirrorURL, 1
-		config.Log.Transport = inProcess{api.NewCopy(log, read.Cosigned, slog.New(slog.DiscardHandler))}
+		config.Log.Transport = inProcess{api.NewCopy(log, read.Cosigned, slog.New(slog.DiscardHandler)), f.mirror}
 		return use(config)
 	})
 }
 
-type inProcess struct{ http.Handler }
+type inProcess struct {
+	http.Handler
+	dir string
+}
 
 func (h inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
 	a := &recordedAnswer{Response: http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Request: r}}
 	h.ServeHTTP(a, r)
+	if a.StatusCode == http.StatusInternalServerError {
+		return nil, fmt.Errorf("the mirror in %s is damaged: use another copy", h.dir)
+	}
 	a.Body = io.NopCloser(&a.written)
 	return &a.Response, nil
 }

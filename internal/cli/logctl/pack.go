@@ -118,6 +118,9 @@ func (f *packFlags) verify(cmd *cobra.Command, config verify.Config, made packer
 	}
 	fmt.Fprintf(stdout, "\nwrote %s: %s, and %s (%s) of log %s\n",
 		printable.Line(f.out), printable.Count(made.Files, "file", "files"), tree, printable.Count(made.Head.Tree.Size, "leaf", "leaves"), printable.Line(made.Log.LogID))
+	if made.WhyWhole != nil {
+		fmt.Fprintf(cmd.ErrOrStderr(), "note: witnesses' lookups could not stand in for the tree: %s\n", printable.Line(made.WhyWhole.Error()))
+	}
 	if made.Picked != nil {
 		printPicked(stdout, cmd.ErrOrStderr(), *made.Picked)
 	}

@@ -49,6 +49,8 @@ type Result struct {
 	Began uint64
 	// Small says that the pack has witnesses' lookups in place of the whole tree.
 	Small bool
+	// WhyWhole says why it is not, if the policy and the question would allow it.
+	WhyWhole error
 	// Unwitnessed reports a log whose witnesses have not cosigned all that was packed.
 	Unwitnessed bool
 }
@@ -89,10 +91,12 @@ func (j Job) Run(ctx context.Context) (result Result, err error) {
 		return result, err
 	}
 	err = disk.Write(j.Out, 0o600, func(out io.Writer) (err error) {
-		if j.mayBeSmall(r) {
+		if j.mayBeSmall(r) && (len(r.witnesses.urls) > 0 || r.isCopy) {
 			result, err = j.writeByDraft(ctx, r, out, write)
 		} else if err = checkSize(r.began); err == nil {
-			result, err = write(out, false)
+			if result, err = write(out, false); j.mayBeSmall(r) && j.Policy != nil {
+				result.WhyWhole = errors.New("the policy gives no witness's URL")
+			}
 		}
 		return err
 	})

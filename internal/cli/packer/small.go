@@ -25,7 +25,7 @@ const (
 
 // mayBeSmall reports whether witnesses' lookups could stand in for the tree.
 func (j Job) mayBeSmall(r *recording) bool {
-	return r.witnesses.policy != nil && (len(r.witnesses.urls) > 0 || r.isCopy) && !j.Scope.Complete && !j.Scope.Scan && r.began.Tree.Size > smallTree
+	return r.witnesses.policy != nil && !j.Scope.Complete && !j.Scope.Scan && r.began.Tree.Size > smallTree
 }
 
 // writeByDraft first writes a pack with no tree, and verifies that to learn what of the tree it needs.
@@ -45,11 +45,8 @@ func (j Job) writeByDraft(ctx context.Context, r *recording, out io.Writer, writ
 		return result, err
 	}
 	defer draft.Close()
-	// A chain's slots follow from its issuer's key, so without one the maker cannot ask what an auditor will.
-	if len(j.Receipts.IssuerKeys) > 0 || !r.hasReceipts {
-		result.Small = j.rehearse(ctx, r, draft, result) == nil
-	}
-	if result.Small {
+	result.WhyWhole = j.rehearse(ctx, r, draft, result)
+	if result.Small = result.WhyWhole == nil; result.Small {
 		return result, draft.Rewrite(out, nil)
 	}
 	if err := checkSize(result.Head); err != nil {
@@ -59,6 +56,10 @@ func (j Job) writeByDraft(ctx context.Context, r *recording, out io.Writer, writ
 }
 
 func (j Job) rehearse(ctx context.Context, r *recording, draft *pack.Archive, made Result) error {
+	// A chain's slots follow from its issuer's key, so without one the maker cannot ask what an auditor will.
+	if len(j.Receipts.IssuerKeys) == 0 && r.hasReceipts {
+		return errors.New("no issuer is named")
+	}
 	base, err := serverurl.Canonical(j.Log.URL)
 	if err != nil {
 		return err

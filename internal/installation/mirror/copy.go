@@ -18,7 +18,7 @@ import (
 )
 
 // writerWait is how long a reader waits for a monitor to end its pass.
-const writerWait = 30 * time.Second
+const writerWait = 10 * time.Second
 
 // ErrEmpty reports a mirror that has no head whose leaves are all there.
 var ErrEmpty = errors.New("the mirror holds no whole tree: its monitor never finished a pass")
@@ -45,16 +45,12 @@ func Read(ctx context.Context, dir string, use func(*Copy) error) error {
 	if !Exists(dir) {
 		return fmt.Errorf("%s has no %s, so it is not a mirror: name the directory of `logctl monitor --mirror`", dir, mirrorFile)
 	}
-	p, err := readProgress(filepath.Join(dir, mirrorFile))
-	if err != nil {
-		return err
-	}
-	c, err := p.copy()
+	c, version, err := readCopy(dir)
 	if err != nil {
 		return err
 	}
 	stored := dir
-	if p.Version < storeVersion {
+	if version < storeVersion {
 		if stored, err = os.MkdirTemp("", "receiptlog-mirror-"); err != nil {
 			return err
 		}
@@ -63,17 +59,38 @@ func Read(ctx context.Context, dir string, use func(*Copy) error) error {
 			return err
 		}
 	}
-	var closeStore func() error
+	store, closeStore, err := awaitStore(ctx, dir, filepath.Join(stored, storeDir))
+	if err != nil {
+		return err
+	}
+	defer closeStore() //nolint:errcheck // it was only read
+	if stored == dir { // a pass may have ended meanwhile
+		if c, _, err = readCopy(dir); err != nil {
+			return err
+		}
+	}
+	c.store = store
+	return use(c)
+}
+
+func readCopy(dir string) (c *Copy, version int, err error) {
+	p, err := readProgress(filepath.Join(dir, mirrorFile))
+	if err != nil {
+		return nil, 0, err
+	}
+	c, err = p.copy()
+	return c, p.Version, err
+}
+
+func awaitStore(ctx context.Context, dir, path string) (storage.Store, func() error, error) {
 	for began := time.Now(); ; {
-		c.store, closeStore, err = bolt.OpenReadOnly(filepath.Join(stored, storeDir))
-		switch {
+		switch store, closeStore, err := bolt.OpenReadOnly(path); {
 		case err == nil:
-			defer closeStore() //nolint:errcheck // it was only read
-			return use(c)
+			return store, closeStore, nil
 		case !errors.Is(err, disk.ErrInUse):
-			return damaged(dir, err)
+			return nil, nil, damaged(dir, err)
 		case ctx.Err() != nil || time.Since(began) > writerWait: // each try waits a second
-			return fmt.Errorf("the mirror in %s is being written: try again once its monitor has ended the pass, or ask a witness at its URL", dir)
+			return nil, nil, fmt.Errorf("the mirror in %s is in use. If a witness has it, ask that witness at its URL; if a monitor, try again after its pass", dir)
 		}
 	}
 }
