@@ -45,7 +45,7 @@ func idleKeyDocument(s *logServer, w http.ResponseWriter, idle *tenant.Idle) (bo
 }
 
 func idleLatest(s *logServer, w http.ResponseWriter, idle *tenant.Idle) (bool, error) {
-	if idle.Kept.Tree != idle.Tree {
+	if idle.Kept.Tree != idle.Tree || s.main.log.Head().Time.Sub(idle.Time) > publishedAge {
 		return false, nil
 	}
 	return true, s.writePublished(w, freshened(idle.Kept, idle.SignedHead, idle.Keys.Current, idle.Witnessed))

@@ -25,7 +25,7 @@ const (
 func (h *Host) workOffBacklog() {
 	var scannedAt time.Time
 	h.every(h.config.backlogPause, func() {
-		if (h.witnesses.Policy != nil || h.witnesses.Forget) && (scannedAt.IsZero() || h.main.Shared() && time.Since(scannedAt) > rescanInterval) {
+		if scannedAt.IsZero() || h.witnesses.Policy != nil && h.main.Shared() && time.Since(scannedAt) > rescanInterval {
 			scannedAt = time.Now()
 			for _, t := range h.Register().All() {
 				if t.HasTree && t.Name != tenant.Default && h.ctx.Err() == nil {

@@ -128,6 +128,39 @@ func TestTheBacklogOutlastsARestartAndStopsARestoredTenant(t *testing.T) {
 	}
 }
 
+func TestATenantFromBeforeItsFirstCosignatureIsHeld(t *testing.T) {
+	t.Parallel()
+	h := startWitnessed(t)
+	h.away.Store(true)
+	for _, name := range []string{"t3", "t4"} {
+		_, err := h.Register().Add(t.Context(), "test", name, "")
+		must(t, err)
+	}
+	h.add(3, 0) // it is newer than the start, so no witness can know it
+	h.restart(func() {})
+	for number := 3; number <= 4; number++ {
+		if _, err := h.appendLeaf(t.Context(), number, 1); !errors.Is(err, tlog.ErrHeld) {
+			t.Errorf("tenant %d gave %v", number, err)
+		}
+	}
+	h.away.Store(false)
+	eventually(t, "the witness says that it does not know the tenant", func() bool {
+		_, err := h.appendLeaf(t.Context(), 3, 1)
+		return err == nil
+	})
+}
+
+func TestOneStartForgetsEveryTenantsWitnesses(t *testing.T) {
+	t.Parallel()
+	h := startWitnessed(t)
+	h.away.Store(true)
+	h.restart(func() { h.config.Witnesses.Forget = true })
+	h.restart(func() { h.config.Witnesses.Forget = false })
+	for number := range 3 {
+		h.add(number, 1)
+	}
+}
+
 func TestAnIdleHeadIsSignedAgainOnlyIfTheLogMaySign(t *testing.T) {
 	t.Parallel()
 	h, clock := startWitnessed(t), clocktest.At(time.Now().Add(time.Minute))

@@ -65,6 +65,8 @@ type Host struct {
 
 	// witnesses is config.Witnesses with the default log's policy, which may be a remembered one.
 	witnesses collect.Config
+	// mayBeCosigned has the tenants that a cosigned installation had at the start. Their stores may be from before their first cosignature.
+	mayBeCosigned map[string]bool
 
 	// These two are guarded by db.mu.
 	closed bool
@@ -113,12 +115,12 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 		// The database holds a reference of its own until Close, so the default log is never idle.
 		h.main = &main.Log
 		h.release(main.handle)
-		if main.Witnesses != nil {
-			h.witnesses.Policy = main.Witnesses.Policy()
-		}
 		var register *tenant.Register
 		register, err = db.OpenRegister(ctx)
 		h.register.Store(register)
+	}
+	if err == nil {
+		err = h.recallWitnesses(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, h.Close(context.WithoutCancel(ctx)))
@@ -238,7 +240,7 @@ func (h *Host) close(ctx context.Context, l *openLog) (err error) {
 	h.db.mu.Lock()
 	h.recordFailure(l, failure)
 	if idle != nil {
-		h.setIdleLocked(l.known, idle)
+		h.setIdleLocked(l.Name, l.known, idle)
 	}
 	l.handle.log = nil
 	close(l.closed)

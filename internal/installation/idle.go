@@ -87,15 +87,14 @@ func (h *Host) readIdle(ctx context.Context, name string) (idle *tenant.Idle, ma
 		return nil, false
 	}
 	if idle == nil || read != idle.Idle {
-		h.setIdleLocked(known, read)
+		h.setIdleLocked(name, known, read)
 	}
 	return known.idle, known.maySign
 }
 
 // setIdleLocked also enters the log in the backlog, or takes it out.
-func (h *Host) setIdleLocked(known *closedLog, read *tlog.Idle) {
-	witnesses := h.witnesses
-	witnesses.Memory = &known.witnesses
+func (h *Host) setIdleLocked(name string, known *closedLog, read *tlog.Idle) {
+	witnesses := h.witnessesOf(name, known)
 	known.idle, known.maySign, known.cosigned = &tenant.Idle{Idle: read}, witnesses.MaySign(read), read.Witnesses.Cosigned
 	switch {
 	case witnesses.Owed(read):
@@ -106,7 +105,7 @@ func (h *Host) setIdleLocked(known *closedLog, read *tlog.Idle) {
 	case witnesses.Policy == nil && !read.Witnesses.Cosigned:
 		known.idle.Witnessed = read.Checkpoint
 	case read.Kept.Tree == read.Tree:
-		known.idle.Witnessed = read.Kept.Checkpoint
+		known.idle.Witnessed = read.Checkpoint.WithEarliest(read.Kept.Checkpoint) // the kept one may be a retired key's
 	}
 	known.owedSince = time.Time{}
 }

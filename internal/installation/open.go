@@ -63,13 +63,46 @@ func (h *Host) open(ctx context.Context, l *openLog) (err error) {
 		return err
 	}
 	// The witnesses are asked before the log is used, since one may show that it must not sign.
-	witnesses := h.witnesses
-	witnesses.Log, witnesses.Logger, witnesses.Memory = log, config.Logger, &l.known.witnesses
-	if l.Name != tenant.Default {
-		witnesses.Tenant = l.Name
-	}
+	witnesses := h.witnessesOf(l.Name, l.known)
+	witnesses.Log, witnesses.Logger = log, config.Logger
 	l.Witnesses, err = collect.Start(ctx, witnesses)
 	return err
+}
+
+func (h *Host) witnessesOf(name string, known *closedLog) collect.Config {
+	witnesses := h.witnesses
+	if witnesses.Memory = &known.witnesses; name != tenant.Default {
+		witnesses.Tenant, witnesses.PresumeCosigned = name, h.mayBeCosigned[name]
+	}
+	return witnesses
+}
+
+// recallWitnesses applies to the tenants what the default log remembers of its witnesses, or was told to forget. It comes before any is opened.
+func (h *Host) recallWitnesses(ctx context.Context) error {
+	var names []string
+	for _, t := range h.Register().All() {
+		if t.Name != tenant.Default && (t.HasTree || !h.witnesses.Forget) {
+			names = append(names, t.Name)
+		}
+	}
+	if h.witnesses.Forget {
+		// Each forgets as it opens. With no policy that waits for nobody, so one start does for all.
+		h.witnesses.Policy = nil
+		h.visit(ctx, names, func(context.Context, *tenant.Log) {})
+		h.witnesses.Policy = h.config.Witnesses.Policy
+		for _, known := range h.known {
+			known.idle = nil // whether it is in the backlog depends on the policy
+		}
+		return ctx.Err()
+	}
+	if h.main.Witnesses == nil {
+		return nil
+	}
+	h.witnesses.Policy, h.mayBeCosigned = h.main.Witnesses.Policy(), map[string]bool{}
+	for _, name := range names {
+		h.mayBeCosigned[name] = h.main.Witnesses.WasCosigned()
+	}
+	return nil
 }
 
 func unopened(err error) error {

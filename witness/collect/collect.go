@@ -49,6 +49,8 @@ type Config struct {
 	Policy *checkpoint.Policy
 	// Forget lets a log sign without hearing from the witnesses that have cosigned it.
 	Forget bool
+	// PresumeCosigned holds the log as if it had been cosigned, since its store may be from before it was.
+	PresumeCosigned bool
 	// Paces has, by a witness's name or by "" for all, the least time between two requests. Otherwise that is
 	// what the witness announces, or none on loopback, or [DefaultPace].
 	Paces map[string]time.Duration
@@ -92,11 +94,11 @@ type Collector struct {
 	behindSince       time.Time
 	// remembered is what the log's store has, and policyKept says that this is the policy in use. earlier is
 	// the policy that it had at the start, whose witnesses beyond members are former, until the hold ends.
-	remembered              tlog.Witnesses
-	policyKept, rememberDue bool
-	earlier                 *checkpoint.Policy
-	former                  []*member
-	held, holdReported      bool
+	remembered                      tlog.Witnesses
+	policyKept, rememberDue         bool
+	earlier                         *checkpoint.Policy
+	former                          []*member
+	held, holdReported, wasCosigned bool
 	// No round begins before restUntil. unrested counts those with a quorum since the last rest.
 	restUntil time.Time
 	unrested  int
@@ -144,7 +146,8 @@ func newCollector(ctx context.Context, config Config) (_ *Collector, err error) 
 	if config.Policy == nil && isStop(config.Log.Ready()) {
 		return nil, nil // it only serves reads
 	}
-	c.held, config.Policy = c.remembered.Cosigned && !config.Memory.cleared, cmp.Or(config.Policy, c.earlier)
+	c.wasCosigned = c.remembered.Cosigned
+	c.held, config.Policy = config.holds(c.remembered), cmp.Or(config.Policy, c.earlier)
 	if c.config = config; config.Policy == nil {
 		if config.Memory.cleared = !c.held; c.held {
 			config.Log.Hold(holdReason + "It does not know where they are, so start logd with --witness or --policy. " + holdRemedy)
@@ -164,6 +167,9 @@ func newCollector(ctx context.Context, config Config) (_ *Collector, err error) 
 
 // Policy returns the policy in use, which may be the one that the log remembers.
 func (c *Collector) Policy() *checkpoint.Policy { return c.config.Policy }
+
+// WasCosigned reports whether the log had been cosigned before this collector started.
+func (c *Collector) WasCosigned() bool { return c.wasCosigned }
 
 // restore serves the last kept head until a new round has its quorum.
 func (c *Collector) restore(ctx context.Context) {

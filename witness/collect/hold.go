@@ -24,6 +24,11 @@ const (
 	holdRemedy = "If you are sure that the store is the newest, start logd once with --forget-witnesses"
 )
 
+// holds reports whether a log that remembers w must hear from witnesses before it signs.
+func (config Config) holds(w tlog.Witnesses) bool {
+	return (w.Cosigned || config.PresumeCosigned) && !config.Memory.cleared
+}
+
 // rememberedPolicy returns the policy in what a log remembers, or nil.
 func rememberedPolicy(w tlog.Witnesses) (policy *checkpoint.Policy, err error) {
 	if len(w.Members) == 0 {
@@ -113,14 +118,16 @@ func (c *Collector) sawNoMore(m *member, err error) bool {
 	return err == nil || errors.Is(err, errPast) && c.config.Log.Shared() || remote.Status(err) == http.StatusNotFound && !errors.Is(err, errKeyUnknown) && !c.hasCosigned(m)
 }
 
-// unheard names the witnesses that the hold waits for, or none if they make no quorum.
-func (c *Collector) unheard() (names []string) {
+// unheard returns the witnesses that the hold waits for, or none if the silent ones make no quorum.
+// One with no URL may have seen more too, but only the others can be waited for.
+func (c *Collector) unheard() (awaited []*member) {
 	everyone := slices.Concat(c.members, c.former)
 	add := func(policy *checkpoint.Policy, heard func(i int) bool) {
-		silent := func(i int) bool { return policy.Witnesses[i].URL != "" && !heard(i) }
-		for i := 0; policy.Met(silent) && i < len(policy.Witnesses); i++ {
-			if name := printable.Line(policy.Witnesses[i].Name); silent(i) && !slices.Contains(names, name) {
-				names = append(names, name)
+		for i := 0; policy.Met(func(i int) bool { return !heard(i) }) && i < len(policy.Witnesses); i++ {
+			w := policy.Witnesses[i]
+			at := slices.IndexFunc(everyone, func(m *member) bool { return m.url != "" && (m.is(w) || storedURL(m.url) == storedURL(w.URL)) })
+			if !heard(i) && at >= 0 && !slices.Contains(awaited, everyone[at]) {
+				awaited = append(awaited, everyone[at])
 			}
 		}
 	}
@@ -130,7 +137,31 @@ func (c *Collector) unheard() (names []string) {
 			return slices.ContainsFunc(everyone, func(m *member) bool { return m.sawNoMore && m.is(c.earlier.Witnesses[i]) })
 		})
 	}
-	return names
+	return awaited
+}
+
+func (c *Collector) explainHold(awaited []*member) string {
+	names, advice := make([]string, len(awaited)), holdRemedy
+	for i, m := range awaited {
+		why := m.publicFailure()
+		switch {
+		case m.sawNoMore:
+			why = "it answers with another key than the one that cosigned"
+		case m.disputes():
+			advice = "Put back the newest copy of the store, unless you know that claim to be false"
+		case c.lostBehindProxy(m, m.failure):
+			why = "its URL gives 404, and so does not lead to the witness that cosigned"
+		}
+		if names[i] = printable.Line(m.name); why != "" {
+			names[i] += " (" + why + ")"
+		}
+	}
+	return fmt.Sprintf("%sIt waits to hear from %s. %s", holdReason, strings.Join(names, ", "), advice)
+}
+
+// lostBehindProxy reports a 404 that keeps the log from signing, and cannot be the witness's own.
+func (c *Collector) lostBehindProxy(m *member, failure error) bool {
+	return c.held && remote.Status(failure) == http.StatusNotFound && c.hasCosigned(m)
 }
 
 // updateHold lets the log sign once enough witnesses have answered.
@@ -138,8 +169,8 @@ func (c *Collector) updateHold() {
 	if !c.held {
 		return
 	}
-	if names := c.unheard(); len(names) > 0 {
-		c.config.Log.Hold(fmt.Sprintf("%sIt waits to hear from %s. %s", holdReason, strings.Join(names, ", "), holdRemedy))
+	if awaited := c.unheard(); len(awaited) > 0 {
+		c.config.Log.Hold(c.explainHold(awaited))
 		return
 	}
 	if c.held, c.former = false, nil; c.holdReported && !c.stopped() {

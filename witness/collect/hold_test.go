@@ -3,6 +3,7 @@ package collect_test
 import (
 	"errors"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -56,6 +57,25 @@ func TestWhichAnswersEndAHold(t *testing.T) {
 				t.Errorf("ready: %v", f.config.Log.Ready())
 			}
 		})
+	}
+}
+
+func TestAWitnessWithNoURLMayHaveSeenMore(t *testing.T) {
+	f := newFixture(t)
+	f.cosignedByAll()
+	f.config.Policy.Witnesses[2].URL = ""
+	f.start()
+	f.addWitnessed(1)
+	f.eventually("the log remembers the new policy", func() bool {
+		w, _ := f.config.Log.Witnesses(t.Context())
+		return w.Members[2].URL == ""
+	})
+	if f.start(); f.held() {
+		t.Errorf("with all that can answer: %v", f.config.Log.Ready())
+	}
+	f.witnesses[1].behave(answers(404, ""))
+	if f.start(); !f.held() || !strings.Contains(f.config.Log.Ready().Error(), "hear from w1 (its URL gives 404") {
+		t.Errorf("with one of them: %v", f.config.Log.Ready())
 	}
 }
 

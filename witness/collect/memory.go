@@ -61,7 +61,7 @@ func (c *Collector) loadMemory() {
 
 // MaySign reports whether a closed log could sign at once if it were opened.
 func (config Config) MaySign(log *tlog.Idle) bool {
-	return log.Sound && (!log.Witnesses.Cosigned || config.Memory.cleared)
+	return log.Sound && !config.holds(log.Witnesses)
 }
 
 // Owed reports whether a closed log has business with witnesses: its newest tree lacks
@@ -71,8 +71,6 @@ func (config Config) Owed(log *tlog.Idle) bool {
 	switch {
 	case !log.Sound:
 		return false
-	case config.Forget && !config.Memory.cleared && log.Witnesses.Cosigned:
-		return true
 	case remembered == nil:
 		return config.Policy != nil && log.Tree.Size > 0
 	case config.Policy != nil && !remembers(log.Witnesses, config.Policy):
@@ -86,9 +84,16 @@ func (c *Collector) Settle(ctx context.Context) (witnessed bool) {
 	_ = c.await(ctx, func() bool { // a timeout is no quorum either
 		_, unremembered := c.toRemember()
 		witnessed = !c.held && !unremembered && !c.lags()
-		return witnessed || c.stopped() || c.quorumLost && c.heard && !slices.ContainsFunc(c.members, func(m *member) bool { return m.busy })
+		return witnessed || c.stopped() || c.quorumLost && !c.config.Policy.Met(c.mayAnswerSoon)
 	})
 	return witnessed
+}
+
+// mayAnswerSoon allows a witness one try, and another if it may just be taking the log on.
+func (c *Collector) mayAnswerSoon(witness int) bool {
+	m := c.members[witness]
+	tries := !c.heard || m.awaitsEnrolment(m.failure) && m.failures == 1
+	return m.url != "" && (m.busy || m.failure == nil || tries && time.Until(m.dueAt()) < 2*DefaultPace)
 }
 
 func (c *Collector) lags() bool {

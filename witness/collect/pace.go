@@ -59,14 +59,14 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// pause sets when a witness is asked again after a failure.
-func (p *peer) pause(failure error, now time.Time) {
+// pause sets when a witness is asked again after a failure. An urgent refusal is likely to pass, and costs every append.
+func (p *peer) pause(failure error, now time.Time, urgent bool) {
 	first, longest := firstPause, longestPause
 	switch refusal, _ := errors.AsType[*remote.StatusError](failure); {
 	case refusal != nil && refusal.RetryAfter > 0:
 		first = min(refusal.RetryAfter, longestWait)
 		longest = first
-	case p.awaitsEnrolment(failure):
+	case urgent || p.awaitsEnrolment(failure):
 		first, longest = time.Second, longestRefusalPause
 	case isRefusal(failure) || remote.Status(failure) == http.StatusTooManyRequests:
 		first, longest = firstRefusalPause, longestRefusalPause

@@ -55,10 +55,10 @@ func TestThePauseAfterAFailure(t *testing.T) {
 		if c.ours {
 			p.announced = new(time.Duration(0))
 		}
-		p.pause(c.failure, now)
+		p.pause(c.failure, now, false)
 		first := p.dueAt().Sub(now)
 		for range 100 {
-			p.pause(c.failure, now)
+			p.pause(c.failure, now, false)
 		}
 		if last := p.dueAt().Sub(now); first != c.first || last != c.last {
 			t.Errorf("%s: from %v to %v", name, first, last)

@@ -72,7 +72,7 @@ func (m *member) recordProbe(a answer) {
 		m.probeAt = time.Now().Add(loopbackProbePause)
 	}
 	if asksToWait(a.err) {
-		m.pause(a.err, time.Now())
+		m.pause(a.err, time.Now(), false)
 	}
 }
 

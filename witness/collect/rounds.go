@@ -306,7 +306,7 @@ func (c *Collector) failed(m *member, err error) {
 		m.failures = 0
 	}
 	m.answered, m.failure = true, err
-	m.pause(err, time.Now())
+	m.pause(err, time.Now(), c.lostBehindProxy(m, err))
 	switch {
 	case m.disputes() && !didDispute:
 		c.config.Logger.Error("alarm: a witness disputes the log's history", "witness", m.name, "error", err)

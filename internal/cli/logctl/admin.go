@@ -251,7 +251,7 @@ func (a *adminRun) addCommand() *cobra.Command {
 
 func enrolment(server *url.URL, tenant string) string {
 	base := strings.TrimSuffix(server.String(), "/")
-	return "logd witness add --log-url " + printable.ShellWord(base+"/t/"+tenant) + " --tenants-of " + printable.ShellWord(base)
+	return "logd witness add --log-url " + printable.ShellWord(base) + " --log-url " + printable.ShellWord(base+"/t/"+tenant) + " --tenants-of " + printable.ShellWord(base)
 }
 
 func (a *adminRun) vkeyCommand() *cobra.Command {
