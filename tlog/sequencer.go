@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/trust"
 	"github.com/receiptlog/receiptlog/storage"
 )
@@ -183,10 +184,14 @@ func (l *Log) failed(err error) error {
 	if errors.Is(l.haltIfDamaged(err), storage.ErrDamaged) || errors.Is(err, ErrStopped) {
 		return l.stopped()
 	}
-	err = fmt.Errorf("%w: %w", ErrStore, err)
+	advice := "appends are refused until the store takes writes again; no acknowledged leaf is lost. Free space or repair the store, and the log resumes by itself"
+	if errors.Is(err, errSigning) {
+		advice, err = "appends are refused until the key signs again, and the log then resumes by itself", remedy.Reword(ErrStore, "%v", err)
+	} else {
+		err = fmt.Errorf("%w: %w", ErrStore, err)
+	}
 	if l.fault.Swap(&err) == nil {
-		l.logger.Error("appends are refused until the store takes writes again; no acknowledged leaf is lost. "+
-			"Free space or repair the store, and the log resumes by itself", "error", err)
+		l.logger.Error(advice, "error", err)
 	}
 	return err
 }

@@ -2,6 +2,8 @@ package tlog
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -90,10 +92,12 @@ func (l *Log) Head() *View {
 		l.redate()
 		return l.View()
 	}
+	asked := l.now()
 	l.signMu.Lock()
 	defer l.signMu.Unlock()
 	current := l.View()
-	if l.stopped() != nil || l.unsure {
+	// Readers that have waited share one signature, since a key in hardware is slow.
+	if l.stopped() != nil || l.unsure || current.Time.After(asked) {
 		return current
 	}
 	if now := l.tick(); now.After(current.Time) {
@@ -115,11 +119,13 @@ func (l *Log) HeadSince(ctx context.Context, at time.Time) *View {
 	return l.Head()
 }
 
+var errSigning = errors.New("the log's key does not sign")
+
 // propose signs t under keys, as the log's newest head.
 func (l *Log) propose(t *tree, keys *keyring, at time.Time) (proposal, error) {
 	signed, err := keys.sign(checkpoint.Head{LogID: l.id, Tree: t.Tree, Time: at})
 	if err != nil {
-		return proposal{}, err
+		return proposal{}, fmt.Errorf("%w: %w", errSigning, err)
 	}
 	view := &View{SignedHead: signed, log: l, tree: t, keys: keys}
 	return proposal{view: view, change: &storage.Change{State: view.state()}}, nil

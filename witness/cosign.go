@@ -1,7 +1,6 @@
 package witness
 
 import (
-	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -81,10 +80,8 @@ func (w *Witness) addCheckpoint(r addRequest) (checkpoint.Cosignature, error) {
 		if err != nil {
 			return change{}, err
 		}
-		err = s.checkPushed(shown.head, r.oldSize, r.proof)
-		// A fork raises its alarm at any rate.
-		if _, forked := errors.AsType[*conflict](err); !counted && !forked {
-			counted, err = true, cmp.Or(log.limits.take(err == nil && shown.Size > s.Tip.Size, w.config.Now()), err)
+		if err = s.checkPushed(shown.head, r.oldSize, r.proof); err == nil && !counted {
+			counted, err = true, log.limits.take(shown.Size > s.Tip.Size, w.config.Now())
 		}
 		if err != nil {
 			return change{}, err

@@ -34,7 +34,7 @@ func TestAListOnlyEverAdds(t *testing.T) {
 	known, first, second, impostor := newSigner("known"), newSigner("first"), newSigner("second"), newSigner("first")
 	path := filepath.Join(t.TempDir(), "a list.txt")
 	save := func(text string) { check(t, os.WriteFile(path, []byte(text), 0o600)) }
-	save(listStart + first.listed(86400) + impostor.listed(1) + newSigner("known").listed(1))
+	save(listStart + first.listed(86400) + newSigner("known").listed(1))
 	f := start(t, Config{Logs: Logs{VerifierKeys: []string{known.vkey()}, Lists: []string{path}}})
 	f.push(200, first.request(0, honest(1)))
 	f.push(403, impostor.request(1, honest(2)))
@@ -57,7 +57,7 @@ func TestAListOnlyEverAdds(t *testing.T) {
 func serveList(t *testing.T, text string) Logs {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }))
 	t.Cleanup(server.Close)
-	return Logs{Lists: []string{server.URL + "/lists/all.1?raw=1"}}
+	return Logs{Lists: []string{server.URL + "/lists/all.1"}}
 }
 
 func TestAListedLogIsHeldToItsRequestsForADay(t *testing.T) {
@@ -81,6 +81,8 @@ func TestAListedLogIsHeldToItsRequestsForADay(t *testing.T) {
 	f.push(429, log.request(4, honest(4)))
 	f.push(200, log.request(4, honest(5)))
 	f.push(429, log.request(5, honest(6)))
+	f.push(409, log.request(4, honest(4))) // a restored log must hear of this at any rate
+	f.restart(log.logs()).push(200, log.request(5, honest(6)))
 }
 
 func TestListsAsPeopleSaveThemAndBadOnes(t *testing.T) {
@@ -102,6 +104,7 @@ func TestListsAsPeopleSaveThemAndBadOnes(t *testing.T) {
 		listStart + vkey + "contact c\nqpd 1\n":    `line 5: a line "qpd"`,
 		listStart + vkey + "qpd 1\norigin o\n":     `line 6: a line "contact"`,
 		listStart + vkey + "qpd 0\ncontact c":      "from 1 to",
+		listStart + log.listed(1) + log.listed(2):  "listed twice",
 		listStart + vkey + "qpd 01\ncontact c":     "from 1 to",
 		listStart + vkey + "qpd +1\ncontact c":     "from 1 to",
 		listStart + vkey + "qpd 2147483648\n":      "from 1 to",
@@ -112,8 +115,10 @@ func TestListsAsPeopleSaveThemAndBadOnes(t *testing.T) {
 			t.Errorf("%q: got %v, want %q", text, err, words)
 		}
 	}
-	if err := (Logs{Lists: []string{"http://lists.example.org/1"}}).Check(); err == nil {
-		t.Error("keys would be taken over plain HTTP")
+	for _, source := range []string{"http://lists.example.org/1", "https://lists.example.org/1?token=secret", filepath.Join(t.TempDir(), "mistyped")} {
+		if err := (Logs{Lists: []string{source}}).Check(); err == nil || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s: %v", source, err)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package witness
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -19,7 +20,13 @@ func (e tooManyError) Error() string {
 
 // limits hold a listed log to its requests for a day. Anyone can replay a checkpoint,
 // so a larger tree, which only the log can send, has an allowance of its own.
-type limits struct{ all, growing *rate.Limiter }
+type limits struct {
+	all, growing *rate.Limiter
+	// lifted says that the witness's operator has named the log too.
+	lifted atomic.Bool
+}
+
+func (l *limits) none() bool { return l == nil || l.lifted.Load() }
 
 func newLimits(qpd int) *limits {
 	if qpd == 0 {
@@ -29,9 +36,9 @@ func newLimits(qpd int) *limits {
 	return &limits{all: rate.NewLimiter(each, min(qpd, maxBurst)), growing: rate.NewLimiter(each, min(qpd, maxBurst))}
 }
 
-// take counts a request that the log has signed.
+// take counts a request that would be cosigned. So a 429 shows the log that the witness has seen no more than it.
 func (l *limits) take(grows bool, now time.Time) error {
-	if l == nil {
+	if l.none() {
 		return nil
 	}
 	limiter, allowed := l.all, l.all.AllowN(now, 1)
@@ -46,10 +53,10 @@ func (l *limits) take(grows bool, now time.Time) error {
 
 // pace is what the witness announces. A log may use what it has saved up at one request a second.
 func (l *limits) pace(now time.Time) time.Duration {
-	if l == nil {
+	if l.none() {
 		return 0
 	}
-	return max(min(seconds(1/float64(l.all.Limit())), time.Second), untilAllowed(l.all, now), time.Millisecond)
+	return max(min(seconds(1/float64(l.all.Limit())), time.Second), untilAllowed(l.growing, now), time.Millisecond)
 }
 
 func untilAllowed(limiter *rate.Limiter, now time.Time) time.Duration {

@@ -45,9 +45,14 @@ type Logs struct {
 	Lists []string
 }
 
-// Check reports the first entry that is not a verifier key or not a log's URL.
+// Check reports the first entry that is not a verifier key, a log's URL or a list's place.
 func (l Logs) Check() error {
-	_, err := l.entries()
+	entries, err := l.entries()
+	for _, e := range entries {
+		if e.kind == listEntry && !isURL(e.source) && !disk.Exists(e.source) {
+			return fmt.Errorf("there is no list at %s", e.source)
+		}
+	}
 	return err
 }
 
@@ -123,8 +128,8 @@ func parseSource(text string) (string, error) {
 	if !isURL(text) {
 		return filepath.Abs(text)
 	}
-	if u, err := url.Parse(text); err != nil || u.User != nil || !serverurl.Authentic(u) {
-		return "", errors.New("a list has keys, so its URL must be HTTPS or loopback, with no password")
+	if u, err := url.Parse(text); err != nil || u.User != nil || u.RawQuery != "" || !serverurl.Authentic(u) {
+		return "", errors.New("a list has keys, so its URL must be HTTPS or loopback. It is stored and logged, so it may have no password or query")
 	}
 	return text, nil
 }

@@ -81,6 +81,9 @@ func (w *Witness) readList() error {
 			if refused := w.trustKey(e.origin, e.key); refused != nil && err == nil {
 				err = fmt.Errorf("the line for %.300q: %w", e.origin, refused)
 			}
+			if log := w.logs.find(originHash(e.origin)); log != nil && log.limits != nil {
+				log.limits.lifted.Store(true)
+			}
 		default:
 			w.list.sources = append(w.list.sources, e)
 		}

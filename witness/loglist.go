@@ -19,7 +19,7 @@ type listedLog struct {
 	qpd    int
 }
 
-// parseLogList reads a whole list or none of it. Of two entries for one origin, the first counts.
+// parseLogList reads a whole list or none of it.
 func parseLogList(text string) (logs []listedLog, err error) {
 	var log listedLog
 	number, due, seen := 0, logListHeader, map[string]bool{}
@@ -32,7 +32,10 @@ func parseLogList(text string) (logs []listedLog, err error) {
 		if due, err = log.take(due, strings.ToLower(word), value); err != nil {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
-		if due == "vkey" && log.origin != "" && !seen[log.origin] {
+		if due == "vkey" && log.origin != "" {
+			if seen[log.origin] {
+				return nil, fmt.Errorf("line %d: the origin %.300q is listed twice", number, log.origin)
+			}
 			seen[log.origin], logs = true, append(logs, log)
 		}
 		if len(logs) > maxLogs {

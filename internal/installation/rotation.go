@@ -244,7 +244,7 @@ func (r *rotator) finish(ctx context.Context, plan *Plan, current checkpoint.Pub
 		}
 	}
 	if key, err := disk.ReadSigningKey(inUse); err != nil || key.Public() != current {
-		return errors.New("from now on start logd with --key " + plan.keyPath(dir) + ", and destroy the retired key, " + inUse)
+		return errors.New("from now on start logd with --key " + plan.keyPath(dir) + ", and destroy the retired key, " + inUse + ", also in any ssh-agent")
 	}
 	err := os.Remove(filepath.Join(dir, planName))
 	if last := r.surveyor.last; err == nil && (last == nil || len(last.Lacking) == 0) {

@@ -20,10 +20,11 @@ import (
 const (
 	surveyName    = "rotation-witnesses.json"
 	surveyVersion = 1
-	// A survey is repeated after surveyPause or, if it must open tenants, after tenantSurveyPause.
+	// A survey is repeated after surveyPause or, if it must open many tenants or trouble others' witnesses for them, after tenantSurveyPause.
 	surveyPause       = 2 * time.Second
 	tenantSurveyPause = 2 * time.Minute
 	namedLogs         = 5
+	unasked           = "those that could not be asked"
 )
 
 // Survey is how a host tells `logd rotate` which witnesses have not accepted the next key.
@@ -32,6 +33,8 @@ type Survey struct {
 	Version int `json:"version"`
 	// Lacking has, by witness, the logs for which it has not.
 	Lacking map[string][]string `json:"lacking,omitempty"`
+	// Keys has the new verifier key of each of those logs.
+	Keys map[string]string `json:"vkeys,omitempty"`
 	// Costly says that a log would lose its quorum by the handover.
 	Costly bool `json:"costly,omitempty"`
 }
@@ -47,6 +50,17 @@ func (s *Survey) String() string {
 		parts = append(parts, part+")")
 	}
 	return strings.Join(parts, ", ")
+}
+
+// KeyLines lists the verifier keys to send. dir is the data directory.
+func (s *Survey) KeyLines(dir string) (text string) {
+	for i, name := range slices.Sorted(maps.Keys(s.Keys)) {
+		if i == namedLogs {
+			return text + fmt.Sprintf("  and the rest of \"vkeys\" in %s\n", filepath.Join(dir, surveyName))
+		}
+		text += "  " + s.Keys[name] + "\n"
+	}
+	return text
 }
 
 // AwaitSurvey returns what a running host finds out about a new plan. It returns nil if there is none, or ctx ends first.
@@ -88,9 +102,10 @@ func (r *rotator) survey(ctx context.Context, plan *Plan, handingOver bool) (*Su
 		return s.last, nil
 	}
 	var mu sync.Mutex
-	found := &Survey{Version: surveyVersion, Lacking: map[string][]string{}}
+	found, surveyed := &Survey{Version: surveyVersion, Lacking: map[string][]string{}, Keys: map[string]string{}}, map[string]bool{}
 	ask := func(ctx context.Context, l *tenant.Log) {
-		if l.Witnesses == nil {
+		next := l.Keys().Next
+		if l.Witnesses == nil || next == nil {
 			return
 		}
 		if asked {
@@ -100,9 +115,9 @@ func (r *rotator) survey(ctx context.Context, plan *Plan, handingOver bool) (*Su
 		mu.Lock()
 		defer mu.Unlock()
 		for _, witness := range lacking {
-			found.Lacking[witness] = slices.Sorted(slices.Values(append(found.Lacking[witness], l.Name)))
+			found.Lacking[witness], found.Keys[l.Name] = append(found.Lacking[witness], l.Name), next.VerifierKey(l.ID())
 		}
-		found.Costly, s.accepted[l.Name] = found.Costly || costly, len(lacking) == 0
+		found.Costly, s.accepted[l.Name], surveyed[l.Name] = found.Costly || costly, len(lacking) == 0, true
 	}
 	bounded, cancel := context.WithTimeout(ctx, settleWait)
 	defer cancel()
@@ -112,7 +127,14 @@ func (r *rotator) survey(ctx context.Context, plan *Plan, handingOver bool) (*Su
 		tenants = r.tenantsToSurvey()
 	}
 	r.visit(ctx, tenants, ask)
-	if s.dueAt = time.Now().Add(surveyPause); len(tenants) > closingAtOnce {
+	// Such a tenant did not open, or signs nothing yet. Its witnesses may well lack the key.
+	for _, name := range slices.DeleteFunc(slices.Clone(tenants), func(name string) bool { return surveyed[name] }) {
+		found.Lacking[unasked], found.Costly = append(found.Lacking[unasked], name), true
+	}
+	for _, logs := range found.Lacking {
+		slices.Sort(logs)
+	}
+	if s.dueAt = time.Now().Add(surveyPause); len(tenants) > closingAtOnce || len(tenants) > 0 && !r.main.Witnesses.AllOnLoopback() {
 		s.dueAt = time.Now().Add(tenantSurveyPause)
 	}
 	if ctx.Err() != nil {

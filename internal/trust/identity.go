@@ -103,6 +103,9 @@ func (id Identity) openTreeHead(signed checkpoint.SignedHead) (checkpoint.Head, 
 		return head, signer, err
 	}
 	tree, _, err := signed.Checkpoint.Open(id.LogID, signer)
+	if err == nil && len(id.Keys) > 1 {
+		_, _, err = signed.Checkpoint.Open(id.LogID, id.Keys...) // no other known key's signature may be bad
+	}
 	if err == nil && tree != head.Tree {
 		err = fmt.Errorf("the tree head is for %v, but its checkpoint for %v", head.Tree, tree)
 	}

@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -31,6 +32,8 @@ var (
 	errOtherHistory = errors.New("it claims to have cosigned another history")
 	// errPast is no failure: a witness that also polls the log may get ahead of a round.
 	errPast = errors.New("it has cosigned a later checkpoint")
+	// errSpent is no failure either, and must not delay a larger tree, for which our witness has another allowance.
+	errSpent = fmt.Errorf("%w, or this one as often as it will", errPast)
 )
 
 // exchange is one conversation with a witness. It updates its own copy of the peer.
@@ -47,6 +50,9 @@ func (e exchange) offer(ctx context.Context, view *tlog.View) (_ checkpoint.Cosi
 	}
 	if err := e.sendHandovers(ctx, view); err != nil {
 		return checkpoint.Cosignature{}, err
+	}
+	if e.size == view.Tree.Size && time.Now().Before(e.unchangedAt) {
+		return checkpoint.Cosignature{}, errSpent
 	}
 	for conflicts := 0; e.size <= view.Tree.Size; {
 		if conflicts == maxConflicts {
@@ -87,6 +93,9 @@ func (e exchange) learnKey(ctx context.Context) (err error) {
 // readRefusal returns nil if the checkpoint is to be sent again, as when the witness has named another size to prove from.
 func (e exchange) readRefusal(ctx context.Context, view *tlog.View, refusal *remote.StatusError) error {
 	switch status := refusal.Code; {
+	case status == http.StatusTooManyRequests && refusal.Header.Get(wire.PaceHeader) != "" && e.size == view.Tree.Size:
+		e.unchangedAt = time.Now().Add(min(cmp.Or(refusal.RetryAfter, firstRefusalPause), longestWait))
+		return errSpent
 	case asksToWait(refusal):
 	case status == http.StatusConflict:
 		if size, err := strconv.ParseUint(strings.TrimSpace(string(refusal.Body)), 10, 64); err == nil {

@@ -115,7 +115,7 @@ func (c *Collector) hasCosigned(m *member) bool {
 // One that is known to have cosigned the log cannot fail to know it: that 404 is a proxy's.
 func (c *Collector) sawNoMore(m *member, err error) bool {
 	// On a shared store, a witness may always be a round ahead.
-	return err == nil || errors.Is(err, errPast) && c.config.Log.Shared() || remote.Status(err) == http.StatusNotFound && !errors.Is(err, errKeyUnknown) && !c.hasCosigned(m)
+	return err == nil || errors.Is(err, errSpent) || errors.Is(err, errPast) && c.config.Log.Shared() || remote.Status(err) == http.StatusNotFound && !errors.Is(err, errKeyUnknown) && !c.hasCosigned(m)
 }
 
 // unheard returns the witnesses that the hold waits for, or none if the silent ones make no quorum.

@@ -1,13 +1,16 @@
 package collect_test
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/tlog"
 	"github.com/receiptlog/receiptlog/witness/collect"
 )
@@ -76,6 +79,31 @@ func TestAWitnessWithNoURLMayHaveSeenMore(t *testing.T) {
 	f.witnesses[1].behave(answers(404, ""))
 	if f.start(); !f.held() || !strings.Contains(f.config.Log.Ready().Error(), "hear from w1 (its URL gives 404") {
 		t.Errorf("with one of them: %v", f.config.Log.Ready())
+	}
+}
+
+func TestReplaysThatSpendAnAllowanceStopNoLog(t *testing.T) {
+	f := newFixture(t)
+	f.cosignedByAll()
+	var refused atomic.Int64
+	for _, w := range f.witnesses {
+		w.behave(func(out http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			if r.Body = io.NopCloser(bytes.NewReader(body)); !bytes.HasPrefix(body, []byte("old 1\n\n")) {
+				w.Handler.ServeHTTP(out, r)
+				return
+			}
+			refused.Add(1)
+			out.Header().Set(wire.PaceHeader, "1")
+			out.Header().Set("Retry-After", "3600")
+			out.WriteHeader(http.StatusTooManyRequests)
+		})
+	}
+	if f.start(); f.held() {
+		t.Fatal(f.config.Log.Ready())
+	}
+	if f.addWitnessed(1); refused.Load() != 3 {
+		t.Errorf("the unchanged tree was offered %d times", refused.Load())
 	}
 }
 

@@ -33,9 +33,9 @@ const (
 type pacer struct {
 	// set is the operator's pace, and announced the witness's own. Either may be nil.
 	set, announced *time.Duration
-	// nextAt keeps the pace, and retryAt the pause after a failure.
-	nextAt, retryAt time.Time
-	failures        int
+	// nextAt keeps the pace, retryAt the pause after a failure, and unchangedAt one that is only for the tree that it has.
+	nextAt, retryAt, unchangedAt time.Time
+	failures                     int
 }
 
 func (p *peer) pace() time.Duration {

@@ -2,6 +2,7 @@ package collect
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -51,11 +52,11 @@ func (e exchange) probe(ctx context.Context, key checkpoint.PublicKey, signed ch
 	if !e.strange {
 		// A witness that takes handovers says so when it is sent none.
 		_, err = e.call(ctx, remote.Request{Route: "." + wire.HandoverPath, JSON: wire.Handovers{}, Idempotent: true})
-		if remote.WorthRetrying(err) || ctx.Err() != nil {
+		if errors.Is(err, remote.ErrUnreachable) || asksToWait(err) || ctx.Err() != nil {
 			return err
 		}
 		e.follows = remote.Status(err) == http.StatusBadRequest && strings.Contains(remote.Refusal(err).Error, "handovers")
-		if e.strange = !e.follows; e.follows {
+		if e.strange = !e.follows && !remote.WorthRetrying(err); e.follows {
 			return nil
 		}
 	}
@@ -87,7 +88,7 @@ func (c *Collector) AskAboutNextKey() {
 }
 
 // NextKey waits for the questions that are due, and names the witnesses that have not accepted the
-// log's next key. costly says that a quorum has cosigned the log, and that the others make none.
+// log's next key. costly says that the log needs them for a quorum, either of those that have cosigned it or of those that are up.
 func (c *Collector) NextKey(ctx context.Context) (lacking []string, costly bool) {
 	next, began := c.config.Log.Keys().Next, time.Now()
 	if next == nil {
@@ -104,8 +105,18 @@ func (c *Collector) NextKey(ctx context.Context) (lacking []string, costly bool)
 			lacking = append(lacking, printable.Line(m.name))
 		}
 	}
-	met := c.config.Policy.Met
-	return lacking, met(func(i int) bool { return c.hasCosigned(c.members[i]) }) && !met(func(i int) bool { return c.members[i].accepts(*next) })
+	loses := func(counts func(*member) bool) bool {
+		met := c.config.Policy.Met
+		return met(func(i int) bool { return counts(c.members[i]) }) && !met(func(i int) bool { return counts(c.members[i]) && c.members[i].accepts(*next) })
+	}
+	return lacking, loses(c.hasCosigned) || loses(func(m *member) bool { return m.failure == nil && c.hasCosigned(m) })
+}
+
+// AllOnLoopback reports whether no witness that is asked is someone else's.
+func (c *Collector) AllOnLoopback() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !slices.ContainsFunc(c.members, func(m *member) bool { return m.url != "" && !serverurl.Loopback(m.server.Base) })
 }
 
 // FollowsHandovers reports whether a quorum is known to follow any log to a new key by itself.

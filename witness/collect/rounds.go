@@ -280,6 +280,8 @@ func (c *Collector) recordOffer(m *member, a answer) {
 	}
 	competing.contested = competing.contested || a.peer.overtaken
 	switch {
+	case errors.Is(a.err, errSpent):
+		a.round.past[a.witness], m.answered, m.failure = true, true, nil
 	case errors.Is(a.err, errPast):
 		a.round.past[a.witness] = true
 	case a.err != nil:

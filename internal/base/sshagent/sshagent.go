@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -38,7 +39,7 @@ func Key(text []byte) (*checkpoint.PrivateKey, error) {
 	if len(keys) > 1 {
 		return nil, fmt.Errorf("it has %d keys, where one is needed", len(keys))
 	}
-	s := signer{socket: os.Getenv("SSH_AUTH_SOCK"), public: keys[0].Key[:]}
+	s := signer{socket: os.Getenv("SSH_AUTH_SOCK"), public: keys[0].Key[:], hungAt: new(atomic.Pointer[time.Time])}
 	if s.socket == "" {
 		return nil, errors.New("an OpenSSH public key names a key in ssh-agent, but SSH_AUTH_SOCK is not set")
 	}
@@ -59,6 +60,8 @@ type signer struct {
 	socket string
 	public ed25519.PublicKey
 	key    ssh.PublicKey
+	// hungAt is when the agent last timed out. Those who were queued behind that call must not each wait as long.
+	hungAt *atomic.Pointer[time.Time]
 }
 
 func (s signer) Public() crypto.PublicKey { return s.public }
@@ -73,6 +76,10 @@ func (s signer) Sign(_ io.Reader, message []byte, _ crypto.SignerOpts) ([]byte, 
 
 // ask connects each time, so the agent may be restarted.
 func (s signer) ask(call func(agent.Agent) error) error {
+	if at := s.hungAt.Load(); at != nil && time.Since(*at) < timeout {
+		return fmt.Errorf("the ssh-agent at %s does not answer", s.socket)
+	}
+	began := time.Now()
 	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(context.Background(), "unix", s.socket)
 	if err == nil {
 		defer conn.Close()
@@ -80,8 +87,11 @@ func (s signer) ask(call func(agent.Agent) error) error {
 			err = call(agent.NewClient(conn))
 		}
 	}
+	if time.Since(began) >= timeout {
+		s.hungAt.Store(new(time.Now()))
+	}
 	if err != nil {
-		return fmt.Errorf("asking the ssh-agent at %s: %w", s.socket, err)
+		return fmt.Errorf("asking the ssh-agent at %s, which must hold the key (ssh-add): %w", s.socket, err)
 	}
 	return nil
 }

@@ -72,13 +72,14 @@ func rotate(ctx context.Context, options rotateOptions, stdout io.Writer) error 
 	defer cancel()
 	switch survey := installation.AwaitSurvey(ctx, options.dataDir); {
 	case survey == nil:
-		fmt.Fprintln(stdout, "Its output will name any witnesses that have not accepted the new key.")
+		fmt.Fprintln(stdout, "No logd has reported the overlap yet. Its output will say why, or name any witnesses that have not accepted the new key.")
 	case len(survey.Lacking) == 0:
 	case survey.Costly && !options.force:
 		fmt.Fprintf(stdout, "These witnesses have not accepted the new key: %v.\nThe handover would cost the quorum, so it waits for them. "+
-			"Send their operators the new verifier key, or give --force.\n", survey)
+			"Give --force, or send their operators the new verifier keys:\n%s", survey, survey.KeyLines(options.dataDir))
 	default:
-		fmt.Fprintf(stdout, "These witnesses have not accepted the new key: %v.\nThe handover does not wait for them. Send their operators the new verifier key.\n", survey)
+		fmt.Fprintf(stdout, "These witnesses have not accepted the new key: %v.\nThe handover does not wait for them. Send their operators the new verifier keys:\n%s",
+			survey, survey.KeyLines(options.dataDir))
 	}
 	return nil
 }

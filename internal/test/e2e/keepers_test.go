@@ -78,10 +78,10 @@ func TestOneCommandEnrolsTheTenantsAndPollsOpenNone(t *testing.T) {
 		w.run("logctl submit file --witnessed --token-env TOKEN --log-url "+log.url+"/t/"+name, 0)
 	}
 	log.stop()
-	eventually(t, "the witness misses the log", func() bool { return strings.Count(witness.mustFetch("/metrics", ""), `/"} 0`) == len(names) })
+	eventually(t, "the witness misses the log", func() bool { return strings.Count(witness.mustFetch("/metrics", ""), `/"} 0`) == len(names)+1 })
 
 	log = w.serve("logd --listen %s", log.address())
-	eventually(t, "the witness polls again", func() bool { return strings.Count(witness.mustFetch("/metrics", ""), `/"} 1`) == len(names) })
+	eventually(t, "the witness polls again", func() bool { return strings.Count(witness.mustFetch("/metrics", ""), `/"} 1`) == len(names)+1 })
 	for _, route := range []string{"/t/a/head", "/t/b/checkpoint", "/t/c" + wire.KeyDocumentPath, "/checkpoints/a/latest.json"} {
 		log.mustFetch(route, "")
 	}

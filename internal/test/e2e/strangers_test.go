@@ -128,6 +128,43 @@ func TestARotationWaitsForTheWitnessesThatItWouldLose(t *testing.T) {
 	n.appendWitnessed(log, "c")
 }
 
+func TestARotationKeepsTheQuorumOfTheWitnessesThatAreUp(t *testing.T) {
+	n := newNetwork(t)
+	n.strangerBefore(0, 0)
+	away := n.strangerBefore(1, 0)
+	n.run("logctl keygen --dir . --name next", 0)
+	next, err := disk.ReadPublicKey(n.path("next.pub"))
+	check(t, err)
+	n.run("logd witness add --data w1 --log-vkey "+next.VerifierKey(networkLogID), 0)
+	log := n.serve("%s", logCommand("d", "policy"))
+	n.appendWitnessed(log, "a")
+	n.run("logd rotate --data d --key next.key", 0, "w0 (for default).", "does not wait", next.VerifierKey(networkLogID))
+	away.banning.Store(true)
+	n.appendWitnessed(log, "b")
+	eventually(t, "w1 is away", func() bool { return log.witnessStatus().Witnesses[1].Error != "" })
+	n.run("logd rotate --data d --key next.key --overlap 0", 0, "w0 (for default).", "so it waits for them")
+	n.appendWitnessed(log, "c")
+}
+
+func TestARotationWaitsForATenantThatCannotAskItsWitnesses(t *testing.T) {
+	n := newNetwork(t)
+	n.env = append(n.env, "ADMIN=secret")
+	n.strangerBefore(0, 0)
+	n.writePolicy("policy", 1, 0)
+	n.run("logctl keygen --dir . --name next", 0)
+	next, err := disk.ReadPublicKey(n.path("next.pub"))
+	check(t, err)
+	n.run("logd witness add --data w0 --log-vkey "+next.VerifierKey(networkLogID), 0)
+	log := n.serve("%s --admin-token-env ADMIN", logCommand("d", "policy"))
+	n.run("logctl admin add acme --token-env ADMIN --log-url "+log.url, 0)
+	n.appendWitnessed(log, "a")
+	log.mustFetch("/t/acme/head", "")
+	log.stop()
+	check(t, os.RemoveAll(n.path("d/tenants/acme")))
+	n.serve("%s --admin-token-env ADMIN", logCommand("d", "policy"))
+	n.run("logd rotate --data d --key next.key --overlap 0", 0, "those that could not be asked (for acme)", "so it waits for them")
+}
+
 func TestAForcedRotationSaysWhomItLoses(t *testing.T) {
 	n := newNetwork(t)
 	n.strangerBefore(0, 0)
