@@ -7,11 +7,13 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/base/disk"
 	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/servetest"
 	"github.com/receiptlog/receiptlog/internal/test/witnesstest"
@@ -158,6 +160,25 @@ func TestOneStartForgetsEveryTenantsWitnesses(t *testing.T) {
 	h.restart(func() { h.config.Witnesses.Forget = false })
 	for number := range 3 {
 		h.add(number, 1)
+	}
+}
+
+func TestAnIdleCheckpointIsUnderTheKeyThatSignsNow(t *testing.T) {
+	t.Parallel()
+	h, keyFile := startWitnessed(t), filepath.Join(t.TempDir(), "next.key")
+	next, err := disk.CreateKey(keyFile)
+	must(t, err)
+	_, err = PlanRotation(h.config.Dir, keyFile, time.Now(), false)
+	must(t, err)
+	h.FollowRotations(t.Context())
+	eventually(t, "the tenant has handed over, and closed", func() bool {
+		h.closeIdle()
+		idle := h.Idle(t.Context(), "t0")
+		return idle != nil && idle.Keys.Current == next.Public()
+	})
+	witnessed := h.Idle(t.Context(), "t0").Witnessed
+	if _, _, err := witnessed.Open("t0", next.Public()); err != nil || !h.witnesses.Policy.MetBy(witnessed) {
+		t.Errorf("%v:\n%s", err, witnessed)
 	}
 }
 

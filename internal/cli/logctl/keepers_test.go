@@ -342,6 +342,10 @@ func TestAMirrorIsEvidenceByItself(t *testing.T) {
 	s.judge(1, "does not sign with the key that was given", longer, s.issuerFlag, from, "--log-key="+checkpoint.GenerateKey().Public().VerifierKey("acme"))
 	s.judge(2, "leave out --log-url", longer, s.trust, from, "--log-url", s.log.URL)
 	s.judge(2, "is not a mirror", longer, s.trust, "--mirror="+t.TempDir())
+
+	store, leaf := filepath.Join(dir, "store", "log.db"), naivetree.Leaf(5)
+	errtest.Must(0, os.WriteFile(store, bytes.ReplaceAll(s.content(store), leaf[:], make([]byte, len(leaf))), 0o600))
+	s.judge(2, dir+" is damaged", longer, s.trust, from)
 }
 
 func TestAMirrorKeepsTheHeadsThatBoundAPeriod(t *testing.T) {
