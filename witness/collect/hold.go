@@ -173,10 +173,10 @@ func (c *Collector) updateHold() {
 		c.config.Log.Hold(c.explainHold(awaited))
 		return
 	}
+	c.config.Log.Release()
 	if c.held, c.former = false, nil; c.holdReported && !c.stopped() {
 		c.config.Logger.Info("the log signs again: its witnesses have seen no more than it has")
 	}
-	c.config.Log.Release()
 }
 
 // toRemember returns what the log should remember now, and whether that is new.
