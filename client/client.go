@@ -59,7 +59,7 @@ type Config struct {
 	StateDir string
 
 	// AcceptCopy lets URL be that of a copy, such as a witness keeps: see [Client.Copy]. A copy's
-	// head is not the log's current one, and is not remembered.
+	// head need not be the log's current one.
 	AcceptCopy bool
 
 	// Attempts is how often a request is tried; 0 means 5. An attempt may take

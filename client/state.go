@@ -60,11 +60,8 @@ func (s *session) recall() (heads []checkpoint.SignedHead, records map[checkpoin
 	return heads, records, nil
 }
 
-// keepsState is false for a copy, unless its URL is all that says which key to expect.
-func (s *session) keepsState() bool { return s.client.config.StateDir != "" }
-
 func (s *session) remember(ctx context.Context) error {
-	if !s.keepsState() {
+	if s.client.config.StateDir == "" {
 		return nil
 	}
 	for _, keep := range []func(*session, context.Context) (bool, error){(*session).keepURL, (*session).keepHead} {
@@ -185,7 +182,7 @@ func (s *session) checkRemembered(ctx context.Context, seen []checkpoint.SignedH
 
 // markShown lets `logctl forget` find the log by this URL.
 func (s *session) markShown(ctx context.Context) error {
-	if !s.keepsState() {
+	if s.client.config.StateDir == "" {
 		return nil
 	}
 	for _, key := range s.identity.Keys {
@@ -198,7 +195,7 @@ func (s *session) markShown(ctx context.Context) error {
 
 // keepKeys remembers the handovers, so that a key is retired at every URL.
 func (s *session) keepKeys(ctx context.Context) error {
-	if !s.keepsState() {
+	if s.client.config.StateDir == "" {
 		return nil
 	}
 	err := s.markShown(ctx)

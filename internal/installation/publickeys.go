@@ -32,10 +32,8 @@ func WritePublicKeys(dir, logID string, keys tlog.Keys) error {
 // writePublicKey leaves a file as it is if it is right, as on a full disk it must.
 func writePublicKey(dir, name, logID string, key checkpoint.PublicKey) error {
 	_, public := disk.KeyPaths(dir, name)
-	if written, err := disk.ReadPublicKey(public); err != nil || written != key {
-		if err := disk.WriteFile(public, key.PEM(), 0o644); err != nil {
-			return err
-		}
+	if err := disk.WritePublicKey(public, key); err != nil {
+		return err
 	}
 	return disk.WriteIfChanged(filepath.Join(dir, name+verifierKeyExtension), []byte(key.VerifierKey(logID)+"\n"))
 }

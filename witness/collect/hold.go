@@ -88,11 +88,21 @@ func (m *member) is(w checkpoint.PolicyWitness) bool {
 	return m.key.Same(w.Key)
 }
 
+// askedAs returns the one of members through which w is asked, or nil.
+func askedAs(members []*member, w checkpoint.PolicyWitness) *member {
+	for _, m := range members {
+		if m.url != "" && (m.is(w) || storedURL(m.url) == storedURL(w.URL)) {
+			return m
+		}
+	}
+	return nil
+}
+
 // addFormer adds the remembered witnesses that the policy has no way to ask.
 func (c *Collector) addFormer() error {
 	for i := 0; c.held && c.earlier != nil && i < len(c.earlier.Witnesses); i++ {
 		w := c.earlier.Witnesses[i]
-		if w.URL == "" || slices.ContainsFunc(c.members, func(m *member) bool { return m.url != "" && (m.is(w) || storedURL(m.url) == w.URL) }) {
+		if w.URL == "" || askedAs(c.members, w) != nil {
 			continue
 		}
 		m, err := newMember(c.config, w, c.transport)
@@ -124,10 +134,8 @@ func (c *Collector) unheard() (awaited []*member) {
 	everyone := slices.Concat(c.members, c.former)
 	add := func(policy *checkpoint.Policy, heard func(i int) bool) {
 		for i := 0; policy.Met(func(i int) bool { return !heard(i) }) && i < len(policy.Witnesses); i++ {
-			w := policy.Witnesses[i]
-			at := slices.IndexFunc(everyone, func(m *member) bool { return m.url != "" && (m.is(w) || storedURL(m.url) == storedURL(w.URL)) })
-			if !heard(i) && at >= 0 && !slices.Contains(awaited, everyone[at]) {
-				awaited = append(awaited, everyone[at])
+			if m := askedAs(everyone, policy.Witnesses[i]); m != nil && !heard(i) && !slices.Contains(awaited, m) {
+				awaited = append(awaited, m)
 			}
 		}
 	}

@@ -26,6 +26,14 @@ func ReadPublicKey(path string) (checkpoint.PublicKey, error) {
 	return keys[0].Key, nil
 }
 
+// WritePublicKey leaves a file that holds key as it is: the disk may be full, or the file be the one that names a key in ssh-agent.
+func WritePublicKey(path string, key checkpoint.PublicKey) error {
+	if written, err := ReadPublicKey(path); err == nil && written == key {
+		return nil
+	}
+	return WriteFile(path, key.PEM(), 0o644)
+}
+
 // ReadPrivateKey reads a .key file.
 func ReadPrivateKey(path string) (*checkpoint.PrivateKey, error) {
 	return ReadKey(path, checkpoint.ParsePrivateKey)

@@ -183,11 +183,7 @@ func openWitnessDir(options witnessOptions, now func() time.Time, logger *slog.L
 	if unused {
 		err = disk.PutKeyInPlace(private)
 	}
-	// It may be the file of --key, in OpenSSH's form.
-	if written, unread := disk.ReadPublicKey(public); unread != nil || written != key.Public() {
-		err = errors.Join(err, disk.WriteIfChanged(public, key.Public().PEM()))
-	}
-	err = errors.Join(err, disk.WriteIfChanged(vkeyFile, []byte(w.Key().String()+"\n")))
+	err = errors.Join(err, disk.WritePublicKey(public, key.Public()), disk.WriteIfChanged(vkeyFile, []byte(w.Key().String()+"\n")))
 	if err != nil {
 		return nil, "", errors.Join(err, w.Close())
 	}
