@@ -52,19 +52,31 @@ func ReadWitnesses(ctx context.Context, store storage.Store, size uint64) (w Wit
 	if record != nil || err != nil {
 		return w, err
 	}
-	records, err := lastKeptRecords(ctx, store, 0, size+1, cosignedTrees)
-	if err != nil {
-		return w, err
-	}
-	trees, err := decodeAllKept(records)
-	cosigned := func(head checkpoint.SignedHead) bool { return head.Checkpoint != head.Checkpoint.WithoutCosignatures() }
-	w.Cosigned = slices.ContainsFunc(trees, func(tree keptTree) bool { return slices.ContainsFunc(tree.forms(), cosigned) })
+	heads, err := recentHeads(ctx, store, size, cosignedTrees)
+	w.Cosigned = slices.ContainsFunc(heads, func(head checkpoint.SignedHead) bool { return head.Checkpoint != head.Checkpoint.WithoutCosignatures() })
 	return w, err
 }
 
 // Witnesses is [ReadWitnesses] for an open log.
 func (l *Log) Witnesses(ctx context.Context) (Witnesses, error) {
 	return ReadWitnesses(ctx, l.store, l.View().Tree.Size)
+}
+
+// RecentHeads returns each stored form of the last limit kept trees, oldest first.
+func (l *Log) RecentHeads(ctx context.Context, limit int) ([]checkpoint.SignedHead, error) {
+	return recentHeads(ctx, l.store, l.View().Tree.Size, limit)
+}
+
+func recentHeads(ctx context.Context, store storage.Store, size uint64, limit int) (heads []checkpoint.SignedHead, err error) {
+	records, err := lastKeptRecords(ctx, store, 0, size+1, limit)
+	if err != nil {
+		return nil, err
+	}
+	trees, err := decodeAllKept(records)
+	for _, tree := range trees {
+		heads = append(heads, tree.forms()...)
+	}
+	return heads, err
 }
 
 // SetWitnesses durably replaces what the log remembers.

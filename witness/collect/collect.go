@@ -161,6 +161,10 @@ func newCollector(ctx context.Context, config Config) (_ *Collector, err error) 
 	if err != nil {
 		return nil, err
 	}
+	// A stopped log asks nobody for a key, and needs them to serve its last cosigned checkpoint.
+	for i := 0; c.stopped() && i < len(c.members); i++ {
+		c.members[i].key = c.lastKeyOf(c.members[i])
+	}
 	c.policyKept, c.answers = remembers(c.remembered, config.Policy), make(chan answer, len(c.members)+len(c.former))
 	return c, nil
 }
@@ -300,11 +304,11 @@ func (c *Collector) Status() wire.Witnesses {
 	defer c.mu.Unlock()
 	status := wire.Witnesses{Witnesses: make([]wire.WitnessStatus, len(c.members))}
 	status.Quorum = !c.stopped() && c.config.Policy.Met(func(i int) bool { return c.members[i].answered && c.members[i].failure == nil })
+	policy := c.config.Policy.WitnessesOnly()
 	for i, m := range c.members {
-		status.Witnesses[i] = m.status(c.config.Log.Keys().Next)
+		policy.Witnesses[i].Key = c.lastKeyOf(m)
+		status.Witnesses[i] = m.status(policy.Witnesses[i].Key, c.config.Log.Keys().Next)
 	}
-	if !slices.ContainsFunc(c.members, func(m *member) bool { return m.key.String() == "" }) {
-		status.Policy = c.knownPolicy().Text()
-	}
+	status.Policy = policyText(policy)
 	return status
 }

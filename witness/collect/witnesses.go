@@ -170,10 +170,10 @@ func (m *member) publicFailure() string {
 	return m.failure.Error()
 }
 
-func (m *member) status(next *checkpoint.PublicKey) wire.WitnessStatus {
+func (m *member) status(key checkpoint.WitnessKey, next *checkpoint.PublicKey) wire.WitnessStatus {
 	status := wire.WitnessStatus{
 		Name:         m.name,
-		VerifierKey:  m.key.String(),
+		VerifierKey:  key.String(),
 		Checkpoint:   m.cosigned.Checkpoint,
 		TreeSize:     m.cosigned.Tree.Size,
 		Error:        m.publicFailure(),
