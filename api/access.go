@@ -43,9 +43,7 @@ func (s *server) findTenant(ctx context.Context, name string) (*tenant.Tenant, e
 
 // authorize decides on a request before its body is read.
 func (s *server) authorize(w http.ResponseWriter, r *http.Request, who audience, name string) error {
-	if who == anyone {
-		w.Header().Set("Access-Control-Allow-Origin", "*")
-	} else if s.tenants != nil && who != admins {
+	if s.tenants != nil && who != anyone && who != admins {
 		if err := s.register.SyncIfStale(r.Context()); err != nil {
 			return err
 		}
@@ -67,7 +65,7 @@ func (s *server) authorize(w http.ResponseWriter, r *http.Request, who audience,
 		return err
 	}
 	if t.DisabledAt != nil {
-		return refuse(http.StatusForbidden, "this log is disabled, so it takes no appends; its proofs stay readable")
+		return refuse(http.StatusForbidden, disabledText)
 	}
 	return s.rates.take(t)
 }
@@ -88,9 +86,20 @@ func (s *server) authorizeAdmin(w http.ResponseWriter, r *http.Request) error {
 	return s.register.Sync(r.Context())
 }
 
+var anyOrigin, exposedHeaders = []string{"*"}, []string{"Retry-After"}
+
+// allowOrigins lets any web page see the answer to a read or an append. Who may append is still for authorize to decide.
+// A read gets the headers even with no Origin, since a cache may keep its answer.
+func allowOrigins(w http.ResponseWriter, r *http.Request, who audience) {
+	if who == anyone || who == appenders && r.Header["Origin"] != nil {
+		w.Header()["Access-Control-Allow-Origin"] = anyOrigin
+		w.Header()["Access-Control-Expose-Headers"] = exposedHeaders
+	}
+}
+
 func allowCrossOriginPost(_ *logServer, w http.ResponseWriter, _ *http.Request) error {
 	w.Header().Set("Access-Control-Allow-Methods", http.MethodPost)
-	w.Header().Set("Access-Control-Allow-Headers", "Content-Type")
+	w.Header().Set("Access-Control-Allow-Headers", "Authorization, Content-Type")
 	w.Header().Set("Access-Control-Max-Age", "86400")
 	w.WriteHeader(http.StatusNoContent)
 	return nil

@@ -54,7 +54,36 @@ func TestATokenGuardsAppendsAndTheIssuersOwnReads(t *testing.T) {
 			t.Errorf("%s answered %d, %v", path, a.status, a.header)
 		}
 	}
-	if a := s.call("OPTIONS /lookup", ""); a.status != http.StatusNoContent || a.header.Get("Access-Control-Allow-Headers") != "Content-Type" {
-		t.Errorf("the preflight got %d, %v", a.status, a.header)
+}
+
+func TestWebPagesOfAnyOriginAppend(t *testing.T) {
+	s, local, open := start(t, logtest.Options{Token: "sesame"}), server{logtest.Start(t, logtest.Options{}), t}, server{logtest.Start(t, logtest.Options{Open: true}), t}
+	want := func(s server, request, token string, status int, shared bool) answer {
+		t.Helper()
+		a := s.call(request, `{"leaf":"a","leaves":[{"leafHash":"`+leafA.String()+`"}]}`, "Origin", "https://example.com", "Authorization", "Bearer "+token)
+		if a.status != status || (a.header.Get("Access-Control-Allow-Origin") == "*") != shared || (a.header.Get("Access-Control-Expose-Headers") == "Retry-After") != shared {
+			t.Errorf("%s got %d, %v", request, a.status, a.header)
+		}
+		return a
+	}
+	for _, path := range []string{"/append", "/append-batch", "/lookup", "/spans", "/t/nobody/append"} {
+		header := want(s, "OPTIONS "+path, "", 204, true).header
+		if header.Get("Access-Control-Allow-Headers") != "Authorization, Content-Type" || header.Get("Access-Control-Allow-Methods") != "POST" {
+			t.Errorf("the preflight of %s got %v", path, header)
+		}
+	}
+	for _, path := range []string{"/append", "/append-batch"} {
+		want(s, "POST "+path, "sesame", 200, true)
+		want(s, "POST "+path, "wrong", 401, true)
+		want(s, "POST /t/nobody"+path, "sesame", 404, true)
+		want(local, "POST "+path, "", 403, true)
+		want(open, "POST "+path, "", 200, true)
+	}
+	want(s, "GET /ready", "", 200, true)
+	want(s, "GET /leaves", "sesame", 200, false)
+	want(s, "GET /admin/tenants", "sesame", 404, false)
+	want(s, "OPTIONS /admin/tenants", "", 404, true) // as any unknown route, so the preflight fails
+	if a := open.call("POST /append", `{"leaf":"a"}`); a.header.Get("Access-Control-Allow-Origin") != "" {
+		t.Errorf("an append with no Origin paid for %v", a.header)
 	}
 }

@@ -5,6 +5,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"net/http"
@@ -127,7 +128,16 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, route route, name
 
 // answer opens a tenant's log only for a request that is authorized.
 func (s *server) answer(w http.ResponseWriter, r *http.Request, route route, name string) error {
+	allowOrigins(w, r, route.who)
+	// A browser hides why a preflight failed, so any refusal is left to the request that follows.
+	if route.method == http.MethodOptions {
+		return route.serve(s.main, w, r)
+	}
 	if err := s.authorize(w, r, route.who, name); err != nil {
+		if route.isPage() && errors.Is(err, tenant.ErrUnknown) && acceptsHTML(r) {
+			writeNoLog(w)
+			return nil
+		}
 		return err
 	}
 	if name == tenant.Default {

@@ -29,7 +29,7 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 var (
 	sizeGauge       = gauge("tree_size", "Leaves in the log.", "log")
 	queueGauge      = gauge("queued_leaves", "Leaves that wait for the next commit.", "log")
-	readyGauge      = gauge("ready", "Whether the log takes appends.", "log")
+	readyGauge      = gauge("ready", "Whether the log can sign, even if it is disabled or past its quota.", "log")
 	stoppedGauge    = gauge("stopped", "Whether the log has stopped signing, to avoid a fork.", "log")
 	quorumGauge     = gauge("quorum", "Whether the witnesses that answer meet the log's policy.", "log")
 	lagGauge        = gauge("witness_lag_leaves", "Leaves that the witness has not cosigned.", "log", "witness")

@@ -126,9 +126,7 @@ func (d *described) useLog(base, token string) {
 		{404, "GET /proof/" + absent.String(), anyone, ""},
 		{200, "POST /lookup", anyone, fmt.Sprintf(`{"leafHashes": ["%s", "%s"]}`, leaf, absent)},
 		{200, "POST /lookup?size=1", anyone, fmt.Sprintf(`{"leafHashes": ["%s"]}`, leaf)},
-		{204, "OPTIONS /lookup", anyone, ""},
 		{200, "POST /spans", anyone, `{"spans": [[0, 0, 3]]}`},
-		{204, "OPTIONS /spans", anyone, ""},
 		{200, "GET /api/proof/verify?hash=" + leaf.String(), anyone, ""},
 		{200, "GET /api/proof/verify?hash=sha256:" + absent.String(), anyone, ""},
 		{200, "GET /", anyone, ""},
@@ -168,6 +166,7 @@ func (d *described) useLog(base, token string) {
 	}
 	tooLarge := strings.Repeat(" ", 5<<20)
 	for _, path := range []string{"/append", "/append-batch", "/lookup", "/spans"} {
+		d.Call(204, "OPTIONS "+base+path, anyone, "")
 		d.Call(400, "POST "+base+path, token, "{}")
 		d.Call(413, "POST "+base+path, token, tooLarge)
 	}
@@ -184,6 +183,9 @@ func (d *described) readCheckpointsHost() {
 func (d *described) meetLimits(token string) {
 	d.admin(200, "POST /admin/tenants/acme/plan", `{"quota": 1}`)
 	d.Call(429, "POST /t/acme/append", token, `{"leaf": "one too many"}`)
+	d.Call(503, "GET /t/acme/ready", "", "")
+	d.admin(200, "POST /admin/tenants/acme/disable", "")
+	d.Call(503, "GET /t/acme/ready", "", "")
 }
 
 // rotateAndStop brings out the members that only a rotation or trouble adds.

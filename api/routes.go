@@ -29,6 +29,8 @@ type route struct {
 	idle            idleRoute
 }
 
+func (r route) isPage() bool { return r.method == get && (r.path == "" || r.path == "/") }
+
 var (
 	appendRoute = route{method: post, path: "/append", who: appenders, serve: (*logServer).appendOne}
 	proofRoute  = route{method: get, path: "/proof/{hash}", who: anyone, serve: (*logServer).proof}
@@ -43,9 +45,7 @@ var logRoutes = []route{
 	{method: get, path: "/consistency", who: anyone, serve: (*logServer).consistency},
 	{method: post, path: "/append-batch", who: appenders, serve: (*logServer).appendBatch},
 	{method: post, path: "/lookup", who: anyone, serve: (*logServer).lookup, refreshesItself: true},
-	{method: http.MethodOptions, path: "/lookup", who: anyone, serve: allowCrossOriginPost, refreshesItself: true},
 	{method: post, path: "/spans", who: anyone, serve: (*logServer).spans, refreshesItself: true},
-	{method: http.MethodOptions, path: "/spans", who: anyone, serve: allowCrossOriginPost, refreshesItself: true},
 	{method: get, path: "/head", who: anyone, serve: (*logServer).head, idle: idleHead},
 	{method: get, path: "/checkpoint", who: anyone, serve: (*logServer).checkpoint, idle: idleCheckpoint},
 	{method: get, path: "/witnesses", who: anyone, serve: (*logServer).witnessStatus},
@@ -60,6 +60,11 @@ var logRoutes = []route{
 	{method: get, path: "/usage", who: owners, serve: (*logServer).usage},
 	{method: get, path: "/audit", who: owners, serve: (*logServer).audit},
 	{method: get, path: "/policies", who: owners, serve: policies},
+	preflight("/append"), preflight("/append-batch"), preflight("/lookup"), preflight("/spans"),
+}
+
+func preflight(path string) route {
+	return route{method: http.MethodOptions, path: path, who: anyone, serve: allowCrossOriginPost}
 }
 
 // hostRoutes are agent-custody's checkpoints host.

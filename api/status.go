@@ -2,6 +2,8 @@ package api
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/internal/wire/openapi"
 	"github.com/receiptlog/receiptlog/tlog"
+	"github.com/receiptlog/receiptlog/witness/collect"
 )
 
 const textType = "text/plain; charset=utf-8"
@@ -26,17 +29,48 @@ type readiness struct {
 	Quorum *bool `json:"quorum,omitempty"`
 }
 
+const disabledText = "this log is disabled, so it takes no appends; its proofs stay readable"
+
+var (
+	errDisabled  = &refusal{status: http.StatusServiceUnavailable, body: wire.Error{Error: disabledText, Disabled: true}}
+	errOverQuota = &refusal{status: http.StatusServiceUnavailable, body: wire.Error{
+		Error: "this log has reached its monthly quota, so it takes no new leaves this month; its proofs stay readable", OverQuota: true,
+	}}
+)
+
+// whyNotReady puts a stop first, since verifiers ask in order to learn whether the log may have lost leaves.
+func (s *logServer) whyNotReady(ctx context.Context, unreachable error) error {
+	if err := cmp.Or(s.log.Ready(), unreachable); err != nil {
+		return err
+	}
+	// Another node may just have disabled the log, or changed its plan.
+	if s.tenants != nil {
+		if err := s.register.SyncNow(ctx); err != nil {
+			return err
+		}
+	}
+	switch t, err := s.findTenant(ctx, s.name); {
+	case err != nil:
+		return err
+	case t.DisabledAt != nil:
+		return errDisabled
+	case s.log.QuotaSpent():
+		return errOverQuota
+	}
+	return nil
+}
+
 func (s *logServer) health(w http.ResponseWriter, r *http.Request) error {
 	unreachable := s.log.Refresh(r.Context())
 	answer, status := health{OK: true, KeyID: s.log.Keys().Current.ID(), Checkpoints: true}, http.StatusOK
-	if err := cmp.Or(s.log.Ready(), unreachable); err != nil {
+	if err := s.whyNotReady(r.Context(), unreachable); err != nil {
 		answer.OK, answer.Error, status = false, refusalFor(err).Error(), http.StatusServiceUnavailable
 	}
 	return writeJSONStatus(w, status, answer)
 }
 
-func (s *logServer) ready(w http.ResponseWriter, _ *http.Request) error {
-	if err := s.log.Ready(); err != nil {
+func (s *logServer) ready(w http.ResponseWriter, r *http.Request) error {
+	if err := s.whyNotReady(r.Context(), nil); err != nil {
 		return err
 	}
 	answer := readiness{Ready: true}
@@ -98,11 +132,15 @@ func (s *logServer) checkpoint(w http.ResponseWriter, _ *http.Request) error {
 	return nil
 }
 
-func (s *logServer) witnessStatus(w http.ResponseWriter, _ *http.Request) error {
-	if s.witnesses == nil {
-		return writeJSON(w, wire.Witnesses{Witnesses: append([]wire.WitnessStatus{}, s.cosignedEarlier...)})
+func (s *logServer) witnessStatus(w http.ResponseWriter, r *http.Request) error {
+	status := wire.Witnesses{Witnesses: append([]wire.WitnessStatus{}, s.cosignedEarlier...)}
+	if s.witnesses != nil {
+		status = s.witnesses.Status()
 	}
-	return writeJSON(w, s.witnesses.Status())
+	if errors.Is(s.log.Ready(), tlog.ErrStopped) && !s.log.IsCopy() {
+		collect.Recall(r.Context(), s.log, &status)
+	}
+	return writeJSON(w, status)
 }
 
 // openAPIRoute exists at the root only: one description covers every log.

@@ -204,6 +204,12 @@ func (l *Log) allowance(base *View) allowance {
 	return a
 }
 
+// QuotaSpent reports whether [Config.MonthlyQuota] leaves no room for another leaf this month.
+func (l *Log) QuotaSpent() bool {
+	view := l.View()
+	return l.allowance(view).check(view.counted(), view.counted()+1) != nil
+}
+
 // check lets a request that adds nothing through, so that a retry still gets its proof.
 func (a allowance) check(sizeBefore, sizeAfter uint64) error {
 	if a.quota == 0 || sizeAfter == sizeBefore || sizeAfter-a.monthStart <= a.quota {

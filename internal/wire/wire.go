@@ -119,6 +119,9 @@ type Error struct {
 	Error string `json:"error"`
 	// Stopped comes with a 503 from a log that signs nothing until its operator acts.
 	Stopped bool `json:"stopped,omitempty"`
+	// Disabled and OverQuota come with a 503 from GET ready, for a log that is sound but takes no new leaves.
+	Disabled  bool `json:"disabled,omitempty"`
+	OverQuota bool `json:"overQuota,omitempty"`
 	// Conflict comes with a 409.
 	Conflict *SlotConflict `json:"conflict,omitempty"`
 	// Trail comes with a 403 for an entry in a trail to which the token may not add.

@@ -137,6 +137,9 @@ func (r *Register) Sync(ctx context.Context) error {
 // a token, which another node may have revoked.
 func (r *Register) SyncIfStale(ctx context.Context) error { return r.syncIfOlder(ctx, maxStale) }
 
+// SyncNow is [Register.Sync] with the deadline and the error of [Register.SyncIfStale].
+func (r *Register) SyncNow(ctx context.Context) error { return r.syncIfOlder(ctx, 0) }
+
 // SyncBindings takes in every binding for which [Register.Mint] has returned, on any node.
 func (r *Register) SyncBindings(ctx context.Context) error { return r.syncIfOlder(ctx, bindingLease) }
 

@@ -192,7 +192,7 @@ func TestAStartWaitsUntilNoQuorumCanHaveSeenMore(t *testing.T) {
 	restored, newest := n.serve("%s", logCommand("old", "policy")), n.serve("logd --data d --key log.key")
 	wantHeld(restored, "waits to hear from w0 (it cannot be reached")
 	n.startWitness(0, n.witnesses[0].address())
-	eventually(t, "one witness has answered", func() bool { return newest.witnessStatus().Witnesses[0].TreeSize == 2 })
+	eventually(t, "one witness has answered", func() bool { return newest.witnessStatus().Witnesses[0].Error == "" })
 	wantHeld(newest, "waits to hear from w1 (it cannot be reached, or does not answer in time), w2 (")
 	n.startWitness(1, n.witnesses[1].address())
 	newest.await("the log signs again")

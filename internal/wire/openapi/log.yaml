@@ -4,7 +4,7 @@ info:
   license: *license
   description: >-
     A transparency log for agents' receipts. A leaf hash is SHA-256(0x00, leaf). Each GET also answers HEAD.
-    Reads that need no token allow any origin.
+    Appends, and reads that need no token, allow any origin.
 
 servers:
   - &root {url: ., description: "The default log, and the server as a whole"}
@@ -39,6 +39,10 @@ paths:
           "409": {description: "A slot holds another leaf, which `conflict` names. Nothing was appended.", content: *errorBody}
           "429": &tooMany {$ref: "#/components/responses/TooMany"}
         "200": &proved {description: The leaf's proof and the head that it leads to., content: {application/json: {schema: *proof}}}
+    options:
+      operationId: preflightAppend
+      summary: Answer a browser's preflight
+      responses: &preflight {"204": {description: Any origin may post.}}
   /append-batch:
     post:
       operationId: appendBatch
@@ -51,6 +55,10 @@ paths:
       responses:
         <<: *appendErrors
         "200": {description: Each leaf's index., content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
+    options:
+      operationId: preflightAppendBatch
+      summary: Answer a browser's preflight
+      responses: *preflight
 
   /proof/{hash}:
     get:
@@ -73,7 +81,7 @@ paths:
     options:
       operationId: preflightLookup
       summary: Answer a browser's preflight
-      responses: {<<: *errors, "204": {description: Any origin may post.}}
+      responses: *preflight
   /api/proof/verify:
     get:
       operationId: checkHash
@@ -87,7 +95,10 @@ paths:
     get:
       operationId: getPage
       summary: Get the page that checks a receipt in a browser
-      responses: {<<: *errors, "200": {description: The page., content: {text/html: {}}}}
+      responses:
+        <<: *errors
+        "200": {description: The page., content: {text/html: {}}}
+        "404": {description: "There is no such tenant. A request that accepts text/html gets a page.", content: {<<: *errorBody, text/html: {}}}
 
   /head:
     get:
@@ -145,7 +156,7 @@ paths:
     options:
       operationId: preflightSpans
       summary: Answer a browser's preflight
-      responses: {<<: *errors, "204": {description: Any origin may post.}}
+      responses: *preflight
   /checkpoints:
     get:
       operationId: listCheckpoints
@@ -191,6 +202,7 @@ paths:
     get:
       operationId: getReady
       summary: Ask whether the log takes appends
+      description: A 503 may have `stopped`, `disabled` or `overQuota`. With either of the last two, reads work as usual.
       responses:
         <<: *errors
         "200":

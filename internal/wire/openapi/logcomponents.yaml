@@ -18,7 +18,7 @@ components:
       headers: {Retry-After: &retryAfter {description: Seconds to wait., required: true, schema: {type: integer, minimum: 1}}}
       content: *errorBody
     Unavailable:
-      description: "Wait and repeat the request, unless the body has `stopped`."
+      description: "Wait and repeat the request, unless the body has `stopped`, `disabled` or `overQuota`."
       headers: {Retry-After: *retryAfter}
       content: *errorBody
 
@@ -30,6 +30,8 @@ components:
       properties:
         error: {type: string, description: The cause and the remedy.}
         stopped: {type: boolean, description: The log signs nothing until its operator acts.}
+        disabled: {type: boolean, description: "From `ready`: an administrator has disabled the log."}
+        overQuota: {type: boolean, description: "From `ready`: the log has reached its monthly quota."}
         conflict:
           description: Which entry of the request named a slot that holds another leaf.
           type: object
