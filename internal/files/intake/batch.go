@@ -5,6 +5,7 @@ import (
 	"io"
 	"iter"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/parallel"
 	"github.com/receiptlog/receiptlog/receipt"
 )
@@ -21,15 +22,18 @@ const (
 // ErrNoFiles reports paths that hold nothing to work on.
 var ErrNoFiles = errors.New("no files were found: name a file, or a directory that holds some")
 
-// File is one input. Once read, it has either Items or an Err that names it.
+// File is one input. Once read, it has Items, a Proof, or an Err that names it.
 type File struct {
 	Path  string
 	Items []receipt.Item
 	Err   error
 	// InDirectory is set for a file that was found in a directory or a pack, and not named itself.
 	InDirectory bool
+	// Proof is nil unless the file came through [WithProofs].
+	Proof *checkpoint.ProofFile
 
-	size int64
+	mayBeProof bool
+	size       int64
 	// open is nil for a file on disk.
 	open func() (io.ReadCloser, error)
 }
@@ -47,7 +51,7 @@ func Batches(files iter.Seq[File], reader *receipt.Reader, progress func(files i
 				progress(len(chunk))
 			}
 			for _, file := range chunk {
-				if held += file.held(); len(file.Items) > 0 || file.Err != nil {
+				if held += file.held(); len(file.Items) > 0 || file.Proof != nil || file.Err != nil {
 					batch = append(batch, file)
 				}
 			}

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/receiptlog/receiptlog/internal/files/pack"
+	"github.com/receiptlog/receiptlog/internal/files/proofdir"
 	"github.com/receiptlog/receiptlog/receipt"
 )
 
@@ -23,13 +24,36 @@ func Packed(path string, archive *pack.Archive) iter.Seq[File] {
 	}
 }
 
+// WithProofs has a proof file that was named outright read as a proof, and not as a plain file.
+func WithProofs(files iter.Seq[File]) iter.Seq[File] {
+	return func(yield func(File) bool) {
+		for file := range files {
+			if file.mayBeProof = !file.InDirectory; !yield(file) {
+				return
+			}
+		}
+	}
+}
+
+// claimsProof leaves an error to the reading that follows.
+func claimsProof(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start, _ := io.ReadAll(io.LimitReader(file, proofdir.StartSize))
+	return proofdir.Claims(path, start)
+}
+
 // ErrPack reports a pack where a receipt or a plain file is expected.
 func ErrPack(path string) error {
 	return fmt.Errorf("%s is a pack, which is never taken for a plain file: keep it apart, and verify it alone, as a file and not a pipe", path)
 }
 
 func (f *File) items(reader *receipt.Reader) ([]receipt.Item, error) {
-	if info, err := os.Stat(f.Path); f.open == nil && err == nil && !info.Mode().IsRegular() { // a pipe can be read only once
+	// A pipe can be read only once.
+	if info, err := os.Stat(f.Path); f.open == nil && err == nil && (!info.Mode().IsRegular() || f.mayBeProof && claimsProof(f.Path)) {
 		f.open = func() (io.ReadCloser, error) { return os.Open(f.Path) }
 	}
 	if f.open == nil {
@@ -44,13 +68,19 @@ func (f *File) items(reader *receipt.Reader) ([]receipt.Item, error) {
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	}
 	defer stream.Close()
-	content := bufio.NewReader(stream)
-	start, err := content.Peek(pack.StartSize)
+	content := bufio.NewReaderSize(stream, max(pack.StartSize, proofdir.StartSize))
+	start, err := content.Peek(content.Size())
 	switch {
 	case pack.Starts(start):
 		return nil, ErrPack(f.Path)
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
+	case f.mayBeProof && proofdir.Claims(f.Path, start):
+		proof, err := proofdir.ReadStream(f.Path, content)
+		if err == nil {
+			f.Proof = &proof
+		}
+		return nil, err
 	}
 	return reader.ReadStream(f.Path, content)
 }
