@@ -148,6 +148,9 @@ const (
 	OriginalPrecommit = format.OriginalPrecommit
 )
 
+// PlainItem returns the plain file that has this SHA-256.
+func PlainItem(digest checkpoint.Hash) Item { return format.PlainItem(digest) }
+
 // NamesIssuer reports whether options say who must have signed.
 func NamesIssuer(options Options) bool { return format.NamesIssuer(options) }
 

@@ -59,6 +59,10 @@ func (it *item) suggestSlice(options receipt.Options, q *question) {
 
 // claimedLogID is the log that the item's heads name, its own first. They must then all be of that log.
 func (it *item) claimedLogID() string {
+	if proof := it.bare.proof; proof != nil {
+		head, _ := proof.Checkpoint.UnverifiedHead() // it was read when the file was
+		return head.LogID
+	}
 	for _, leaf := range slices.Backward(it.Leaves) {
 		if leaf.Proof == nil {
 			continue

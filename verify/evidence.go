@@ -103,7 +103,7 @@ func asFault(err error) (*fault, error) {
 	return nil, err
 }
 
-// item is a receipt, chain, bundle or plain file, with what is known of its leaves.
+// item is a receipt, chain, bundle, plain file or bare leaf, with what is known of its leaves.
 type item struct {
 	receipt.Item
 	path string
@@ -117,6 +117,7 @@ type item struct {
 	optional bool
 	// sameID is the path of another receipt that has one of the item's ids.
 	sameID string
+	bare   bare
 
 	// own has the checks that need nothing but the file and the trust.
 	own receipt.Result

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -63,10 +62,7 @@ func keepLoneWhole(ctx context.Context, items []*item, locate locator) error {
 			it.Lines = nil
 		}
 	}
-	if errors.Is(err, errors.ErrUnsupported) {
-		return nil
-	}
-	return err
+	return unlessUnsupported(err)
 }
 
 // chooseForms turns into chains the files that are to be judged by their lines. first finds first occurrences.
@@ -178,19 +174,11 @@ func (it *item) explainOtherForm(explain func(checkpoint.Hash)) {
 
 // chooseForms goes by the indexes that the proofs claim. Those of the chosen form are then checked.
 func (s *storedProofs) chooseForms(items []*item) {
-	claimed := func(leaf checkpoint.Hash) (index uint64, stored bool) {
-		if s.dir == "" {
-			return 0, false
-		}
-		file, err := s.dir.Read(leaf)
-		return file.Inclusion.LeafIndex, !errors.Is(err, fs.ErrNotExist)
-	}
-	isStored := func(leaf checkpoint.Hash) bool { _, stored := claimed(leaf); return stored }
 	for _, it := range withLines(items) {
-		whole, isWhole := claimed(it.OwnLeaf().Hash)
+		whole, isWhole := s.claimed(it.OwnLeaf().Hash)
 		indexes := map[checkpoint.Hash]uint64{}
 		for _, leaf := range it.sample() {
-			if index, stored := claimed(leaf); stored && (!isWhole || index < whole) {
+			if index, stored := s.claimed(leaf); stored && (!isWhole || index < whole) {
 				indexes[leaf] = index
 			}
 		}
@@ -201,12 +189,14 @@ func (s *storedProofs) chooseForms(items []*item) {
 			it.takeByLines()
 		case isWhole && it.ByLines():
 			it.form.caveat = fmt.Errorf("it was logged whole, and its proof does not show whether the log held the lines of a longer or a different file before: %w", remedy.AskLogOrPack)
-		case isWhole, len(indexes) == 0 && slices.ContainsFunc(it.OtherLineEnds, isStored):
+		case isWhole, len(indexes) == 0 && slices.ContainsFunc(it.OtherLineEnds, s.has):
 		case it.ByLines() || firstCameFirst:
 			it.takeByLines()
 		}
 	}
 }
 
-// isPlain reports a file that is no receipt, in either form.
-func isPlain(format string) bool { return format == receipt.Plain || format == receipt.JSONLines }
+// isPlain reports a file that is no receipt, in either form, or a bare leaf.
+func isPlain(format string) bool {
+	return format == receipt.Plain || format == receipt.JSONLines || isBare(format)
+}

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"encoding/json"
+	"fmt"
 	"iter"
 	"os"
 	"slices"
@@ -22,6 +23,8 @@ const (
 // inputs reads the files that are to be verified.
 type inputs struct {
 	paths []string
+	// only, if not nil, stands in for the paths.
+	only *item
 	// pack is nil unless it is the one path.
 	pack    *pack.Archive
 	scope   Scope
@@ -32,7 +35,10 @@ type inputs struct {
 }
 
 func (in *inputs) batches() iter.Seq[[]*item] {
-	files := intake.Walk(in.paths, func(path, reason string) { in.passOver(path, reason, intake.Doubt(path, in.issuers)) })
+	if in.only != nil {
+		return slices.Values([][]*item{{in.only}})
+	}
+	files := intake.WithProofs(intake.Walk(in.paths, func(path, reason string) { in.passOver(path, reason, intake.Doubt(path, in.issuers)) }))
 	if in.pack != nil {
 		files = intake.Packed(in.paths[0], in.pack)
 		for _, left := range in.pack.Log.LeftOut {
@@ -58,6 +64,12 @@ func (in *inputs) passOver(path, reason, doubt string) {
 }
 
 func (in *inputs) appendItems(items []*item, file intake.File) []*item {
+	if file.Proof != nil {
+		if err := in.scope.validateBare(); err != nil {
+			return append(items, &item{path: file.Path, unreadable: fmt.Errorf("%s: %w", file.Path, err)})
+		}
+		return append(items, proofItem(file.Path, *file.Proof, nil))
+	}
 	if file.IsStray() && in.passesOverPlain(file.Path) {
 		in.passOver(file.Path, intake.NoReceipt, file.DoubtPlain())
 		return items

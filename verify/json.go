@@ -39,24 +39,25 @@ func (s Single) MarshalJSON() ([]byte, error) {
 		cause = r.Err.Error()
 	}
 	return json.Marshal(struct {
-		OK        bool            `json:"ok"`
-		Checks    []checkJSON     `json:"checks"`
-		Statement json.RawMessage `json:"statement"`
-		Verdict   Verdict         `json:"verdict,omitempty"`
-		Error     string          `json:"error,omitempty"`
-		Path      string          `json:"path"`
-		Format    string          `json:"format,omitempty"`
-		ID        string          `json:"id,omitempty"`
-		Chain     *Chain          `json:"chain,omitempty"`
-		RestsOn   Basis           `json:"restsOn,omitzero"`
-		Time      Timing          `json:"time,omitzero"`
-		Remarks   []string        `json:"notes,omitempty"`
-		Evidence  string          `json:"evidence,omitempty"`
-		Signers   []string        `json:"signers,omitempty"`
-		Coverage  []Coverage      `json:"coverage,omitempty"`
-		Period    *Period         `json:"period,omitempty"`
+		OK        bool             `json:"ok"`
+		Checks    []checkJSON      `json:"checks"`
+		Statement json.RawMessage  `json:"statement"`
+		Verdict   Verdict          `json:"verdict,omitempty"`
+		Error     string           `json:"error,omitempty"`
+		Path      string           `json:"path"`
+		Format    string           `json:"format,omitempty"`
+		ID        string           `json:"id,omitempty"`
+		Leaf      *checkpoint.Hash `json:"leafHash,omitempty"`
+		Chain     *Chain           `json:"chain,omitempty"`
+		RestsOn   Basis            `json:"restsOn,omitzero"`
+		Time      Timing           `json:"time,omitzero"`
+		Remarks   []string         `json:"notes,omitempty"`
+		Evidence  string           `json:"evidence,omitempty"`
+		Signers   []string         `json:"signers,omitempty"`
+		Coverage  []Coverage       `json:"coverage,omitempty"`
+		Period    *Period          `json:"period,omitempty"`
 	}{
-		r.Verdict.OK(), checksJSON(r.Checks), statement, r.Verdict, cause, r.Path, r.Format, r.ID, r.Chain, r.Basis, r.Timing, r.Remarks, r.Evidence,
+		r.Verdict.OK(), checksJSON(r.Checks), statement, r.Verdict, cause, r.Path, r.Format, r.ID, r.Leaf, r.Chain, r.Basis, r.Timing, r.Remarks, r.Evidence,
 		r.calls.signers, s.Summary.Coverage, s.Summary.Period,
 	})
 }

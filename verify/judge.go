@@ -72,6 +72,8 @@ func examine(t *trusted, q *question, e *evidence, it *item, fault *fault) *find
 		f.withoutLog()
 	case fault != nil:
 		f.addFault(fault)
+	case it.lacksLeaf():
+		f.Err = errNoLeaf(it.path, e.tree)
 	case f.checkLogged(t, q, e.tree):
 		f.restOnLog(t, q, e.tree)
 		f.checkRetiredKeys(t, e.tree)
@@ -79,6 +81,7 @@ func examine(t *trusted, q *question, e *evidence, it *item, fault *fault) *find
 		f.checkIDInLog(e.tree)
 		f.checkOrigin(q)
 		f.checkQuorumAndDate(t, q, e.tree)
+		f.checkBare(t)
 	}
 	f.checkDelay(q)
 	return f
@@ -134,6 +137,10 @@ func (f *findings) withoutLog() {
 	case f.item.stopped():
 	case f.Format == receipt.Plain:
 		f.Err = fmt.Errorf("%s is no receipt, so only a log can vouch for it: %w", f.Path, remedy.AskLogOrProofs)
+	case f.Format == FormatHash:
+		f.Err = fmt.Errorf("only a log can vouch for a hash: %w", remedy.AskLogOrProofs)
+	case f.Format == FormatProof:
+		f.Err = fmt.Errorf("%s is a proof, which shows nothing without the log's key: %w", f.Path, remedy.NameLogOrPolicy)
 	case f.Chain != nil:
 		f.remark("without a log, a chain whose tail was cut or signed again looks the same: %w", remedy.AskLog)
 	case proof != nil:
@@ -227,6 +234,9 @@ func whyNotHeld(tree *treeView) string {
 
 func (it *item) describe(leaf receipt.Leaf) string {
 	text := fmt.Sprintf("leaf %v", leaf.Hash)
+	if it.Format == FormatHash {
+		text = it.path + ", as a SHA-256 or as a leaf hash"
+	}
 	if leaf.Role == receipt.Held {
 		text = fmt.Sprintf("the %s as they are here (%s)", leaf.Role, text)
 	}

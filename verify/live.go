@@ -126,6 +126,9 @@ func (l *liveLog) locateByProofs(ctx context.Context, leaves []checkpoint.Hash) 
 
 func (l *liveLog) gather(ctx context.Context, e *evidence) (err error) {
 	defer func() { err = l.log.asFault(checkHeld, err) }()
+	if err := l.findBareLeaves(ctx, e.items); err != nil {
+		return err
+	}
 	if err := keepLoneWhole(ctx, e.items, l.search.locate); err != nil {
 		return err
 	}

@@ -93,6 +93,8 @@ func resultCell(r Report) string {
 	switch {
 	case r.Verdict == Verified:
 		return "verified"
+	case r.Verdict == Logged && r.Leaf != nil:
+		return "logged, as leaf " + code(r.Leaf.String(), maxCell)
 	case r.Verdict == Logged:
 		return "logged, but no receipt"
 	case r.Verdict == PartlyChecked:

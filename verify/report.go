@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/client"
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 	"github.com/receiptlog/receiptlog/internal/trust"
@@ -19,6 +20,7 @@ const (
 	// Verified means that a receipt's own checks hold and, if a log is named, so does its evidence.
 	Verified Verdict = "VERIFIED"
 	// Logged means that a plain file, which is no receipt, is in the log: whole, or line by line.
+	// It is also the best verdict on a hash or a proof file.
 	Logged Verdict = "LOGGED"
 	// PartlyChecked means that nothing failed, but something could not be checked.
 	PartlyChecked Verdict = "PARTLY CHECKED"
@@ -34,12 +36,14 @@ func (v Verdict) rank() int { return slices.Index(worstFirst[:], v) }
 // OK reports whether every check was made and passed.
 func (v Verdict) OK() bool { return v == Verified || v == Logged }
 
-// Report is the outcome for one receipt, chain, bundle or plain file.
+// Report is the outcome for one receipt, chain, bundle, plain file, hash or proof file.
 type Report struct {
 	// Path and ID come from outside: escape them before showing them.
 	Path, ID string
-	// Format is a [receipt.Item]'s, or empty for a file that could not be read.
+	// Format is a [receipt.Item]'s, [FormatHash] or [FormatProof], or empty for a file that could not be read.
 	Format string
+	// Leaf is nil unless a hash or a proof file is shown to be logged, as this leaf.
+	Leaf *checkpoint.Hash
 
 	// Verdict is empty exactly when Err says why the file could not be checked.
 	Verdict Verdict
@@ -172,6 +176,8 @@ type Summary struct {
 	PassedOver []PassedOver
 
 	finished bool
+	// leaf is that of the last report.
+	leaf *checkpoint.Hash
 	// slowest is the receipt with the longest delay or, if none has a known one, the oldest, among those that did not fail.
 	slowest struct {
 		path string
@@ -240,6 +246,7 @@ func (s *Summary) add(r Report) {
 			s.signedRemarks.add(remark, r)
 		}
 	}
+	s.leaf = r.Leaf
 	s.amounts[r.Verdict.rank()].add(r.amount())
 	s.seenAsOf, s.askedAt = earlier(s.seenAsOf, r.calls.asOf), trust.Earlier(s.askedAt, r.calls.askedAt)
 	switch r.Verdict {

@@ -10,7 +10,7 @@ import (
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 )
 
-// run is one call of [Paths].
+// run is one call of [Paths] or [Hash].
 type run struct {
 	question *question
 	clock    Clock

@@ -9,6 +9,7 @@ import (
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/parallel"
+	"github.com/receiptlog/receiptlog/internal/base/remedy"
 	"github.com/receiptlog/receiptlog/internal/files/proofdir"
 	"github.com/receiptlog/receiptlog/internal/trust"
 )
@@ -42,6 +43,11 @@ func openStoredProofs(config Config, t *trusted) (source, error) {
 }
 
 func (s *storedProofs) gather(_ context.Context, e *evidence) error {
+	for _, it := range e.items {
+		if it.Format == FormatHash {
+			it.chooseReading(s.has)
+		}
+	}
 	s.chooseForms(e.items)
 	s.read(e)
 	return s.compareRoots(e.items)
@@ -55,14 +61,44 @@ func (s *storedProofs) readTrails(context.Context, *evidence, *givenLeaves) erro
 
 // read looks for a proof of each leaf.
 func (s *storedProofs) read(e *evidence) {
-	if e.proofsDir = string(s.dir); s.dir == "" {
-		return
-	}
+	e.proofsDir = string(s.dir)
 	parallel.OnAllCores(len(e.items), func(i int) {
-		if it := e.items[i]; it.hasLog() {
+		switch it := e.items[i]; {
+		case !it.hasLog():
+		case it.bare.proof != nil:
+			s.takeNamed(it)
+		case s.dir != "":
 			s.readFor(it)
 		}
 	})
+}
+
+// claimed returns the index that a leaf's stored proof gives, unchecked.
+func (s *storedProofs) claimed(leaf checkpoint.Hash) (index uint64, stored bool) {
+	if s.dir == "" {
+		return 0, false
+	}
+	file, err := s.dir.Read(leaf)
+	return file.Inclusion.LeafIndex, !errors.Is(err, fs.ErrNotExist)
+}
+
+func (s *storedProofs) has(leaf checkpoint.Hash) bool { _, stored := s.claimed(leaf); return stored }
+
+// takeNamed checks a proof file that was named outright. Nothing else can make up for it.
+func (s *storedProofs) takeNamed(it *item) {
+	if it.lacksLeaf() && s.trust.settled == nil {
+		return
+	}
+	file := *it.bare.proof
+	err := s.take(it, 0, file)
+	it.sought = err == nil
+	switch opened := len(it.heads) > 0; {
+	case opened && it.lacksLeaf() && file.Inclusion.LeafIndex < file.Inclusion.TreeSize:
+		return // the log must still stand by its head
+	case opened && err != nil && it.bare.fromName:
+		err = fmt.Errorf("%w. If the hash in its name is not its leaf's, %w", err, remedy.NameHash)
+	}
+	it.stored = []storedProof{{exists: true, index: file.Inclusion.LeafIndex, size: file.Inclusion.TreeSize, err: err}}
 }
 
 func (s *storedProofs) readFor(it *item) {

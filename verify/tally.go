@@ -7,10 +7,13 @@ import (
 	"github.com/receiptlog/receiptlog/internal/base/printable"
 )
 
-// amount counts receipts, of which a report may have many, and files that hold none.
-type amount struct{ receipts, files int }
+// amount counts receipts, of which a report may have many, and files that hold none. Among those are the bare hashes.
+type amount struct{ receipts, files, hashes int }
 
 func (r Report) amount() amount {
+	if isBare(r.Format) {
+		return amount{files: 1, hashes: 1}
+	}
 	if r.calls.count == 0 {
 		return amount{files: 1}
 	}
@@ -27,7 +30,9 @@ func (s Summary) amount(verdicts ...Verdict) (sum amount) {
 	return sum
 }
 
-func (a *amount) add(more amount) { a.receipts, a.files = a.receipts+more.receipts, a.files+more.files }
+func (a *amount) add(more amount) {
+	*a = amount{a.receipts + more.receipts, a.files + more.files, a.hashes + more.hashes}
+}
 
 func (a amount) total() int { return a.receipts + a.files }
 
@@ -35,21 +40,23 @@ func (a amount) String() string { return a.of(a) }
 
 // of words a part of all, as in "2 of 6 receipts and 1 other file".
 func (a amount) of(all amount) string {
-	share := func(part, all int, noun string) string {
+	share := func(part, all int, one, many string) string {
 		if part < all {
-			return fmt.Sprintf("%d of %d %ss", part, all, noun)
+			return fmt.Sprintf("%d of %d %s", part, all, many)
 		}
-		return printable.Count(part, noun, noun+"s")
+		return printable.Count(part, one, many)
 	}
 	switch {
 	case a.files == 0:
-		return share(a.receipts, all.receipts, "receipt")
+		return share(a.receipts, all.receipts, "receipt", "receipts")
+	case all.hashes == all.total():
+		return share(a.hashes, all.hashes, "hash", "hashes")
 	case all.receipts == 0:
-		return share(a.files, all.files, "file")
+		return share(a.files, all.files, "file", "files")
 	case a.receipts == 0:
 		return printable.Count(a.files, "file", "files")
 	}
-	return share(a.receipts, all.receipts, "receipt") + " and " + printable.Count(a.files, "other file", "other files")
+	return share(a.receipts, all.receipts, "receipt", "receipts") + " and " + printable.Count(a.files, "other file", "other files")
 }
 
 // Remarks quote receipts, so there is no end to the different ones.

@@ -84,6 +84,11 @@ func (it *item) signs(q *question, issuers *receipt.Issuers) []checkpoint.Hash {
 	}
 	own := it.OwnLeaf()
 	signs := append([]checkpoint.Hash{own.Hash, it.Leaves[0].Hash}, it.OtherLineEnds...)
+	if it.Format == FormatHash {
+		for _, r := range it.bare.readings {
+			signs = append(signs, r.leaf)
+		}
+	}
 	if it.Lines != nil && it.Lines.Count > 0 {
 		if signs = append(signs, it.Lines.Slot(1)); q.Slice {
 			signs = append(signs, it.Lines.Hash(1))

@@ -211,6 +211,8 @@ func (r Report) Brief() string {
 		fmt.Fprintf(&text, "  (%s)", r.describeChain())
 	case r.Chain != nil:
 		fmt.Fprintf(&text, "  (chain %s)", r.describeChain())
+	case r.Leaf != nil:
+		fmt.Fprintf(&text, "  (leaf %v)", *r.Leaf)
 	case r.Format == receipt.Agentics:
 		fmt.Fprintf(&text, "  (receipt %s)", printable.Line(fmt.Sprintf("%.200s", r.ID)))
 	}

@@ -142,6 +142,9 @@ func (c Config) validate(packed bool) error {
 // then for every chain. It holds a batch of files in memory, and a small record
 // of each chained receipt.
 //
+// A proof file that is named outright is checked for the leaf whose hash is in its
+// name or, failing that, which the log has at its index. See also [Hash].
+//
 // A pack that is named alone stands for its files and for the log. Nothing is
 // then contacted, unless config has the log's URL. The pack's head must then be in
 // its history and, unless the scope names a moment, a log that has grown is asked in its place.
@@ -158,6 +161,10 @@ func Paths(ctx context.Context, config Config, paths []string, each func(Report)
 		}
 		defer in.pack.Close()
 	}
+	return runOn(ctx, config, in, each)
+}
+
+func runOn(ctx context.Context, config Config, in *inputs, each func(Report) error) (Summary, error) {
 	r, err := newRun(ctx, config, in.pack)
 	if err != nil {
 		return Summary{}, err

@@ -67,6 +67,9 @@ func (s Summary) sentence(in style, err error) string {
 	if verdict.OK() && all.total() > 0 {
 		say("%s", s.whatPassed(in, all))
 	}
+	if s.leaf != nil && s.Total() == 1 && s.NotVerified == 0 {
+		say("Only a hash was checked, and not what leaf %s stands for", in.name(s.leaf.String()))
+	}
 	switch {
 	case c == nil:
 	case c.Check.Name != checkComplete:

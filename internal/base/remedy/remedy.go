@@ -47,6 +47,7 @@ const (
 	NameProofsDir     Remedy = "name the one that the proofs were stored in"
 	DropOtherEvidence Remedy = "name no stored proofs and no witnesses to ask"
 	DropLogURL        Remedy = "name the log by its key or key id, and not by its URL"
+	NameHash          Remedy = "name the hash that it proves"
 	NameTwoHeads      Remedy = "name the older and the newer"
 )
 
@@ -57,6 +58,7 @@ const (
 	AskOneQuestion Remedy = "ask either about a slice, or about a complete set, a size or a time"
 	AskAll         Remedy = "ask for all that the issuers logged, or all of a range"
 	AskIssuers     Remedy = "ask about one of them"
+	AskOnlyLogged  Remedy = "ask about no complete set, period or repository"
 	ChooseSince    Remedy = "choose when the period starts"
 	// Except is followed by the leaves.
 	Except Remedy = "except the leaves"

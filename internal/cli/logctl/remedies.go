@@ -48,6 +48,7 @@ var remedies = []struct {
 	{remedy.NameProofsDir, "name the one that `logctl submit --proofs` wrote"},
 	{remedy.DropOtherEvidence, "leave out --proofs and --witness-url"},
 	{remedy.DropLogURL, "give --log-key or --pin in place of --log-url"},
+	{remedy.NameHash, "give --hash"},
 	{remedy.NameTwoHeads, "give --older and --newer"},
 
 	{remedy.AskSlice, "give --slice"},
@@ -55,6 +56,7 @@ var remedies = []struct {
 	{remedy.AskOneQuestion, "leave out --slice, or --complete, --since, --until and --to"},
 	{remedy.AskAll, "give --complete=issuer, --since or --complete"},
 	{remedy.AskIssuers, "with --since, give --complete=issuer or no --complete"},
+	{remedy.AskOnlyLogged, "leave out --complete, --since and --repository"},
 	{remedy.ChooseSince, "give --since"},
 	{remedy.Except, "give --except"},
 	{remedy.ChooseSize, "give --to"},

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/files/pack"
 	"github.com/receiptlog/receiptlog/verify"
 )
@@ -27,6 +28,8 @@ type verifyFlags struct {
 	allowPartial, asJSON bool
 	asMarkdown           bool
 	asOfEvent            bool
+	// hash is nil unless it is asked about in place of a file.
+	hash *checkpoint.Hash
 	// packExpected is set if the verifier names a pack as one. Any other keeps no policy's log from being asked.
 	packExpected bool
 	// listing, if not nil, shows the result in place of a report.
@@ -41,7 +44,7 @@ func verifyCommand() *cobra.Command {
 		Long: `Check receipts and files, and their place in a log.
 
   VERIFIED        exit 0  a receipt's own checks hold, and so does the evidence of any log named
-  LOGGED          exit 0  a plain file, which is no receipt and has no signature, is in the log
+  LOGGED          exit 0  a plain file, a hash or the leaf of a proof file is in the log; no signature was checked
   NOT VERIFIED    exit 1  a check failed
   PARTLY CHECKED  exit 2  nothing failed, but something could not be checked
 
@@ -52,15 +55,32 @@ An unreadable file, an unreachable log or a quorum that has not cosigned yet als
   logctl verify receipts/ --issuer-key issuer.pub --policy policy.txt --max-delay 10m
   logctl verify receipts.db --issuer-key signing.key.pub --log-url http://127.0.0.1:8787 --complete
   logctl verify audit.pack --issuer-key issuer.pub --log-key log.vkey
-  logctl verify report.pdf --log-url http://127.0.0.1:8787 --json`,
-		Args: needPaths,
+  logctl verify report.pdf --log-url http://127.0.0.1:8787 --json
+  logctl verify --hash "$HASH" --log-url http://127.0.0.1:8787
+  logctl verify proofs/*.tlog-proof --log-key log.vkey`,
+		Args: func(cmd *cobra.Command, paths []string) error {
+			if f.hash != nil {
+				return nil
+			}
+			return needPaths(cmd, paths)
+		},
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
 	f.register(flags)
+	flags.Func("hash", "ask about this `HASH`, a SHA-256 or a leaf hash, with no path or with its proof file", f.setHash)
 	flags.BoolVar(&f.asOfEvent, "as-of-event", false, "unless another flag says when, judge as of the event in $GITHUB_EVENT_PATH less a grace, as the Action does")
 	flags.BoolVar(&f.asMarkdown, "markdown", false, "print a report for a pull request")
 	return cmd
+}
+
+func (f *verifyFlags) setHash(text string) error {
+	if f.hash != nil {
+		return errors.New("give one hash at a time")
+	}
+	hash, err := verify.ParseHash(text)
+	f.hash = &hash
+	return err
 }
 
 // register adds the flags that list shares.
@@ -117,7 +137,7 @@ func (f *verifyFlags) verify(cmd *cobra.Command, config verify.Config, paths []s
 		defer f.tell(cmd, judgeAsOfEvent(cmd.Context(), &config))
 	}
 	stderr := cmd.ErrOrStderr()
-	var out renderer = newPrinter(cmd.OutOrStdout(), f.asJSON, isOneFile(paths) && !config.Scope.Complete && !packed)
+	var out renderer = newPrinter(cmd.OutOrStdout(), f.asJSON, (f.hash != nil || isOneFile(paths)) && !config.Scope.Complete && !packed)
 	if f.asMarkdown {
 		stderr = commandFree{stderr}
 		out = &markdownPrinter{stdout: cmd.OutOrStdout(), stderr: stderr}
@@ -128,7 +148,7 @@ func (f *verifyFlags) verify(cmd *cobra.Command, config verify.Config, paths []s
 		config.Skipped = func(path, reason string) { printSkipped(stderr, path, reason) }
 	}
 	var firstErr error
-	summary, err := verify.Paths(cmd.Context(), config, paths, func(r verify.Report) error {
+	summary, err := f.ask(cmd.Context(), config, paths, func(r verify.Report) error {
 		firstErr = cmp.Or(firstErr, r.Err)
 		return out.report(r)
 	})
@@ -145,6 +165,13 @@ func (f *verifyFlags) verify(cmd *cobra.Command, config verify.Config, paths []s
 		return nil
 	}
 	return exitCode(exitUnchecked)
+}
+
+func (f *verifyFlags) ask(ctx context.Context, config verify.Config, paths []string, each func(verify.Report) error) (verify.Summary, error) {
+	if f.hash != nil {
+		return verify.Hash(ctx, config, *f.hash, paths, each)
+	}
+	return verify.Paths(ctx, config, paths, each)
 }
 
 func isOneFile(paths []string) bool {
