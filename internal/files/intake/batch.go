@@ -32,8 +32,7 @@ type File struct {
 	// Proof is nil unless the file came through [WithProofs].
 	Proof *checkpoint.ProofFile
 
-	mayBeProof bool
-	size       int64
+	size int64
 	// open is nil for a file on disk.
 	open func() (io.ReadCloser, error)
 }
@@ -83,7 +82,7 @@ func (f *File) held() int64 {
 }
 
 func (f *File) read(reader *receipt.Reader) {
-	if f.Err == nil {
+	if f.Err == nil && f.Proof == nil {
 		f.Items, f.Err = f.items(reader)
 	}
 }

@@ -24,26 +24,22 @@ func Packed(path string, archive *pack.Archive) iter.Seq[File] {
 	}
 }
 
-// WithProofs has a proof file that was named outright read as a proof, and not as a plain file.
+// WithProofs reads each file that was named outright, and is named as a proof, as one. Its content
+// must not decide that, or any proof could stand in for a file under review.
 func WithProofs(files iter.Seq[File]) iter.Seq[File] {
 	return func(yield func(File) bool) {
 		for file := range files {
-			if file.mayBeProof = !file.InDirectory; !yield(file) {
+			if !file.InDirectory && file.Err == nil && proofdir.HasExtension(file.Path) {
+				proof, err := proofdir.ReadFile(file.Path)
+				if file.Err = err; err == nil {
+					file.Proof = &proof
+				}
+			}
+			if !yield(file) {
 				return
 			}
 		}
 	}
-}
-
-// claimsProof leaves an error to the reading that follows.
-func claimsProof(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	start, _ := io.ReadAll(io.LimitReader(file, proofdir.StartSize))
-	return proofdir.Claims(path, start)
 }
 
 // ErrPack reports a pack where a receipt or a plain file is expected.
@@ -52,8 +48,7 @@ func ErrPack(path string) error {
 }
 
 func (f *File) items(reader *receipt.Reader) ([]receipt.Item, error) {
-	// A pipe can be read only once.
-	if info, err := os.Stat(f.Path); f.open == nil && err == nil && (!info.Mode().IsRegular() || f.mayBeProof && claimsProof(f.Path)) {
+	if info, err := os.Stat(f.Path); f.open == nil && err == nil && !info.Mode().IsRegular() { // a pipe can be read only once
 		f.open = func() (io.ReadCloser, error) { return os.Open(f.Path) }
 	}
 	if f.open == nil {
@@ -68,19 +63,13 @@ func (f *File) items(reader *receipt.Reader) ([]receipt.Item, error) {
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	}
 	defer stream.Close()
-	content := bufio.NewReaderSize(stream, max(pack.StartSize, proofdir.StartSize))
-	start, err := content.Peek(content.Size())
+	content := bufio.NewReader(stream)
+	start, err := content.Peek(pack.StartSize)
 	switch {
 	case pack.Starts(start):
 		return nil, ErrPack(f.Path)
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
-	case f.mayBeProof && proofdir.Claims(f.Path, start):
-		proof, err := proofdir.ReadStream(f.Path, content)
-		if err == nil {
-			f.Proof = &proof
-		}
-		return nil, err
 	}
 	return reader.ReadStream(f.Path, content)
 }
