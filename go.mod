@@ -2,6 +2,9 @@ module github.com/receiptlog/receiptlog
 
 go 1.26.0
 
+// npm packages may carry Go files.
+ignore ./js/node_modules
+
 require (
 	filippo.io/edwards25519 v1.2.0
 	github.com/cenkalti/backoff/v5 v5.0.3

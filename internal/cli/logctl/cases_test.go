@@ -120,6 +120,11 @@ func (c verdictCase) check(s *caseScene, args []string) {
 	if c.Verdict == verify.PartlyChecked && slices.Contains(args, "--allow-partial") {
 		wantCode = exitOK
 	}
+	var seen []string
+	if strings.Contains(c.Evidence, "$REMEMBERED") {
+		seen = []string{"--seen=" + string(s.log.Log.View().Checkpoint)}
+	}
+	askLibrary(s.t, time.Now().Add(c.Later), slices.Concat(args, seen), c.Verdict)
 	for output, verdictIn := range outputs {
 		if !strings.Contains(c.Evidence, "$REMEMBERED") {
 			s.forgetLogs()

@@ -115,6 +115,7 @@ func (s *keeperScene) judge(code int, phrases string, args ...string) int64 {
 	s.t.Helper()
 	s.t.Setenv("XDG_STATE_HOME", s.t.TempDir())
 	s.sent.Store(0)
+	defer s.askLibrary(args)
 	s.run(code, phrases, append([]string{"verify"}, args...)...)
 	return s.sent.Load()
 }

@@ -1,7 +1,9 @@
 package logctl
 
 import (
+	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -99,7 +101,19 @@ func (s *packScene) pack(code int, phrases string, args ...string) string {
 // verify gives the issuer's and the log's key.
 func (s *packScene) verify(code int, phrases string, args ...string) string {
 	s.t.Helper()
-	return s.run(code, phrases, append([]string{"verify", s.issuerFlag, s.keyFlag}, args...)...)
+	args = append([]string{s.issuerFlag, s.keyFlag}, args...)
+	defer s.askLibrary(args)
+	return s.run(code, phrases, append([]string{"verify"}, args...)...)
+}
+
+// askLibrary holds it to logctl's verdict on a machine that, like the library, remembers nothing.
+func (s *packScene) askLibrary(args []string) {
+	s.t.Helper()
+	defer s.t.Setenv("XDG_STATE_HOME", os.Getenv("XDG_STATE_HOME"))
+	s.t.Setenv("XDG_STATE_HOME", s.t.TempDir())
+	var stdout strings.Builder
+	run(withClock(s.t.Context(), s.clock), append([]string{"verify", "--json"}, args...), &stdout, io.Discard)
+	askLibrary(s.t, clock.OrSystem(s.clock).Now(), args, cmp.Or(outputs["--json"](stdout.String()), noVerdict))
 }
 
 func (s *packScene) content(path string) []byte {

@@ -216,6 +216,7 @@ func (m *team) expectOf(path, flags string, want verify.Verdict, phrases ...stri
 	m.t.Helper()
 	m.refresh()
 	wantCode := map[verify.Verdict]int{verify.NotVerified: exitFailed, verify.PartlyChecked: exitUnchecked, noVerdict: exitUnchecked}[want]
+	askLibrary(m.t, m.clock.Now(), append(strings.Fields(flags), path), want)
 	for output, verdictIn := range outputs {
 		m.t.Setenv("XDG_STATE_HOME", m.t.TempDir())
 		code, stdout, stderr := m.logctl(slices.Concat([]string{"verify", path, output}, strings.Fields(flags))...)

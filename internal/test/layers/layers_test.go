@@ -29,7 +29,7 @@ var layers = [][]string{
 	{"internal/wire"},
 	{"internal/trust"},
 	{"internal/base"},
-	{"checkpoint"},
+	{"checkpoint", "js"},
 }
 
 var drivers = []string{"go.etcd.io/bbolt", "github.com/jackc/", "modernc.org/"}

@@ -1,5 +1,6 @@
 # The right verdict for inputs, trust and a question. Each case runs against a real log through the
-# text, JSON and Markdown outputs, and then as a pack with no network. All must agree.
+# text, JSON and Markdown outputs, and then as a pack with no network. All must agree, and so must the
+# JavaScript library, but for what library_test.go lists.
 #
 #   logged    the files that are submitted, in order; since: those submitted after the pack was made
 #   files     the directory that is verified (default: logged); paths: what is named in it (default: itself)
