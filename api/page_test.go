@@ -16,7 +16,7 @@ func TestThePageIsServedUnderAStrictPolicy(t *testing.T) {
 		if page.status != 200 || page.header.Get("Content-Type") != "text/html; charset=utf-8" || strings.Contains(policy, "unsafe") {
 			t.Errorf("%s: %d %v", path, page.status, page.header)
 		}
-		for _, directive := range []string{"default-src 'none';", "script-src 'sha256-", "style-src 'sha256-", "connect-src 'self';", "frame-ancestors 'none'"} {
+		for _, directive := range []string{"default-src 'none';", "script-src 'sha256-", "style-src 'sha256-", "form-action 'none';", "frame-ancestors 'none'"} {
 			if !strings.Contains(policy, directive) {
 				t.Errorf("%s: %q lacks %q", path, policy, directive)
 			}

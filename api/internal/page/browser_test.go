@@ -2,6 +2,7 @@ package page_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,15 +12,17 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/receiptlog/receiptlog/internal/cli/logctl"
 	"github.com/receiptlog/receiptlog/internal/cli/logd"
+	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 )
 
-const patience = time.Minute
+const patience = 30 * time.Second
 
 // chromium is the one browser that all tests share. It starts at first use.
 var chromium struct {
@@ -59,8 +62,9 @@ func startChromium(path string) {
 
 // tab is a reader's tab. An uncaught exception or a breach of the page's policy fails the test.
 type tab struct {
-	t   *testing.T
-	ctx context.Context
+	t        *testing.T
+	ctx      context.Context
+	pictures int
 
 	mu        sync.Mutex
 	requested []string
@@ -157,21 +161,59 @@ func (b *tab) fill(selector, text string) {
 
 func (b *tab) follow(view string) {
 	b.t.Helper()
-	evaluate[bool](b, `location.hash === $1 || new Promise((resolve) => {
+	evaluate[bool](b, `!document.getElementById($1 + "-view").hidden || new Promise((resolve) => {
 		addEventListener("hashchange", () => resolve(true), {once: true});
-		document.querySelector("nav a[href='" + $1 + "']").click();
-	})`, "#"+view)
+		document.getElementById("to-" + $1).click();
+	})`, view)
+}
+
+// awaitText waits until an element has a phrase.
+func (b *tab) awaitText(selector, phrase string) {
+	b.t.Helper()
+	evaluate[bool](b, `new Promise((resolve) => {
+		const look = () => document.querySelector($1)?.innerText.includes($2) && resolve(true);
+		new MutationObserver(look).observe(document, {childList: true, subtree: true});
+		look();
+	})`, selector, phrase)
+}
+
+// hurry makes the page's short waits take no time, though its clock moves on by them.
+func (b *tab) hurry() {
+	b.t.Helper()
+	evaluate[bool](b, `(() => {
+		const [now, wait] = [Date.now, setTimeout];
+		window.ahead ??= 0;
+		Date.now = () => now() + ahead;
+		window.setTimeout = (then, pause) => (pause === 250 || pause === 5000 ? wait(() => ((ahead += pause), then()), 20) : wait(then, pause));
+		return true;
+	})()`)
+}
+
+// isInView reports that all of an element is on the screen.
+func (b *tab) isInView(selector string) bool {
+	b.t.Helper()
+	return evaluate[bool](b, `((box) => box.height > 0 && box.top >= 0 && box.bottom <= innerHeight + 1)(document.querySelector($1).getBoundingClientRect())`, selector)
 }
 
 // shown is an answer as the reader sees it.
 type shown struct {
-	t           *testing.T
-	title, text string
+	*tab
+	title, sentence, text string
 }
 
 func (b *tab) read(region string) shown {
 	b.t.Helper()
-	return shown{b.t, b.await(region + " .verdict h2"), b.await(region)}
+	answer := shown{b, b.await(region + " .verdict h2"), b.await(region + " .sentence"), b.await(region)}
+	b.photograph()
+	return answer
+}
+
+// photograph saves the whole page as a picture, if RECEIPTLOG_SCREENSHOTS names a directory.
+func (b *tab) photograph() {
+	if dir := os.Getenv("RECEIPTLOG_SCREENSHOTS"); dir != "" {
+		b.pictures++
+		chaintest.Write(b.t, dir, fmt.Sprintf("%s-%02d.png", b.t.Name(), b.pictures), run(b, chromedp.FullScreenshot(100)))
+	}
 }
 
 func (b *tab) answer() shown {
@@ -181,21 +223,52 @@ func (b *tab) answer() shown {
 
 func (b *tab) paste(hash string) shown {
 	b.t.Helper()
+	b.follow("check")
 	b.fill("#hash", hash)
 	b.click("#hash-form button")
 	return b.answer()
 }
 
-func (b *tab) clearAnswer() {
+// anew does something that starts a check, and returns its answer.
+func (b *tab) anew(action func()) shown {
 	b.t.Helper()
-	evaluate[bool](b, `(document.getElementById("answer").replaceChildren(), true)`)
+	evaluate[bool](b, `(document.querySelector("#answer .verdict")?.classList.remove("verdict"), true)`)
+	action()
+	return b.answer()
 }
 
-func (b *tab) choose(path string) shown {
+func (b *tab) choose(paths ...string) shown {
 	b.t.Helper()
-	b.clearAnswer()
-	b.do(chromedp.SetUploadFiles("#file", []string{path}))
-	return b.answer()
+	return b.anew(func() { b.do(chromedp.SetUploadFiles("#file", paths)) })
+}
+
+func (b *tab) drop(paths ...string) {
+	for _, step := range []input.DispatchDragEventType{"dragEnter", "dragOver", "drop"} {
+		data := &input.DragData{Items: []*input.DragDataItem{}, Files: paths, DragOperationsMask: 1}
+		must(chromedp.Call(b.ctx, input.DispatchDragEvent, input.DispatchDragEventParams{Type: step, X: 100, Y: 200, Data: data}))
+	}
+}
+
+// pasteAnywhere pastes from the clipboard while no field has the focus.
+func (b *tab) pasteAnywhere(text string) {
+	b.t.Helper()
+	evaluate[bool](b, `(() => {
+		const clipboardData = new DataTransfer();
+		clipboardData.setData("text/plain", $1);
+		return document.body.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true, cancelable: true}));
+	})()`, text)
+}
+
+// ask fills in the question, and checks the same files again.
+func (b *tab) ask(what, since, until string) shown {
+	b.t.Helper()
+	return b.anew(func() {
+		b.fill("#ask", what)
+		b.fill("#since", since)
+		b.fill("#until", until)
+		evaluate[bool](b, `document.getElementById("asking").open = true`)
+		b.click("#ask-again")
+	})
 }
 
 func (b *tab) status() shown {
@@ -205,15 +278,29 @@ func (b *tab) status() shown {
 	return b.read("#status")
 }
 
-// pin fills the settings form, presses one of its buttons and returns what the form says.
-func (b *tab) pin(button, key, logID, witnessKeys string) string {
+// pin fills the settings form, presses one of its buttons and returns what the form says, with its tone as the title.
+func (b *tab) pin(button, key, logID, trust string) shown {
 	b.t.Helper()
 	b.follow("keys")
 	b.fill("#key", key)
 	b.fill("#log-id", logID)
-	b.fill("#witness-keys", witnessKeys)
+	b.fill("#trust", trust)
 	b.click(button)
-	return b.await("#settings-result .notice")
+	return b.pinned()
+}
+
+func (b *tab) pinned() shown {
+	b.t.Helper()
+	text := b.await("#settings-result .notice")
+	b.photograph()
+	return shown{tab: b, title: evaluate[string](b, `document.querySelector("#settings-result .notice").classList[1]`), text: text}
+}
+
+// trust applies keys, and goes back to a check view that has nothing to check.
+func (b *tab) trust(text string) {
+	b.t.Helper()
+	b.pin("#apply", "", "", text)
+	evaluate[bool](b, `document.getElementById("hash").dispatchEvent(new Event("input"))`)
 }
 
 // downloading runs an action, and returns the path of the file that it saves into dir.
@@ -237,22 +324,35 @@ func (b *tab) downloading(dir, pattern string, action func()) string {
 }
 
 // want checks the title, and that the text has each phrase. It must lack one that starts with "!".
-func (s shown) want(title string, phrases ...string) {
+func (s shown) want(title string, phrases ...string) shown {
 	s.t.Helper()
 	if s.title != title {
 		s.t.Errorf("got %q, want %q:\n%s", s.title, title, s.text)
-		return
+		return s
 	}
 	for _, phrase := range phrases {
 		if text, lacks := strings.CutPrefix(phrase, "!"); strings.Contains(s.text, text) == lacks {
 			s.t.Errorf("want %q in:\n%s", phrase, s.text)
 		}
 	}
+	return s
+}
+
+// repeatIn runs the command that the page shows, which must give the verdict that the card's colour stands for.
+func (s shown) repeatIn(dir string) {
+	s.t.Helper()
+	tone := evaluate[string](s.tab, `document.querySelector("#answer .verdict").classList[2]`)
+	code := map[string]int{"good": 0, "bad": 1, "warn": 2, "quiet": 2}[tone]
+	result := map[string]string{"good": "RESULT: " + strings.ToUpper(s.title), "bad": "RESULT: NOT VERIFIED", "warn": "RESULT: PARTLY CHECKED", "quiet": "NO VERDICT"}[tone]
+	shellExits(s.t, code, dir, s.await("#command"), result)
 }
 
 const (
-	logged    = "Logged"
-	notLogged = "Not logged"
-	unchecked = "Could not check"
-	refuted   = "Do not rely on this log’s answer"
+	verified    = "Verified"
+	logged      = "Logged"
+	partly      = "Partly checked"
+	notVerified = "Not verified"
+	notLogged   = "Not logged"
+	unchecked   = "Could not check"
+	refuted     = "Do not rely on this log’s answer"
 )

@@ -1,17 +1,17 @@
 package page_test
 
 import (
-	"archive/zip"
 	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
@@ -20,84 +20,108 @@ import (
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
 )
 
-func TestEachFormatIsCheckedAndLogctlRepeatsTheCheck(t *testing.T) {
-	s, b := newSite(t, "north.example"), newTab(t)
-	s.append(naivetree.Range(0, 5)...)
+func TestTheColourIsTheVerdictAndTheCommandGivesTheSame(t *testing.T) {
+	s, b, dir := newSite(t, "north.example"), newTab(t), t.TempDir()
+	chain, custody := chaintest.New("demo", chaintest.NewKey()).Add(6), custodytest.NewIssuer()
+	all, again, bundle := chain.Receipts, chain.Fork(2).Add(4), custody.SDKReceipt()
+	granted, _ := custody.GatewayReceipt()
+	s.submit(chain.Key.Public(), chaintest.JSONL(all...))
+	s.submit(custody.Key.Public(), bundle.JSON())
+	s.submit(custody.Key.Public(), granted.JSON())
+	s.append(slices.Concat(leavesOf(chaintest.JSONL(again.Receipts...)), leavesOf([]byte("minutes")), leavesOf(example("liyagent-bundle.json")), leavesOf(example("agentics-receipts.json")))...)
+	unsigned := regexp.MustCompile(`,"proof":\{[^}]*\}`).ReplaceAll(all[2], nil)
+	keys := string(chain.Key.Public().PEM()) + string(custody.Key.Public().PEM())
+	b.do(chromedp.EmulateViewport(360, 640))
 	b.open(s.url)
-	issuer := custodytest.NewIssuer()
-	chain := chaintest.New("demo", chaintest.NewKey()).Add(3)
+	trusted := ""
 	for _, c := range []struct {
-		name              string
-		content           []byte
-		sentence, verdict string
-		proofs            string
+		trust, name     string
+		content         []byte
+		title, sentence string
 	}{
-		{"custody.json", issuer.SDKReceipt().JSON(), "This receipt was", "PARTLY CHECKED", "*.tlog-proof"},
-		{"chain.jsonl", chaintest.JSONL(chain.Receipts...), "All 3 receipts were", "PARTLY CHECKED", "proofs.zip"},
-		{"liyagent.json", example("liyagent-bundle.json"), "All 3 receipts were", "PARTLY CHECKED", "proofs.zip"},
-		{"agentics.json", example("agentics-receipts.json"), "All 2 receipts were", "PARTLY CHECKED", "proofs.zip"},
-		{`-O'Brien’s <b>"$(echo x)" \ ;.txt`, []byte("minutes"), "This file was", "LOGGED", "*.tlog-proof"},
+		{"", "whole.jsonl", chaintest.JSONL(all...), partly, "Who signed it was not checked"},
+		{"", "cut.jsonl", chaintest.JSONL(all[:4]...), partly, "Who signed it was not checked"},
+		{"", "gapped.jsonl", chaintest.JSONL(all[0], all[1], all[3], all[4], all[5]), notVerified, "There is a gap: this copy lacks receipt 3"},
+		{"", "unsigned.json", unsigned, notVerified, "The signature is missing"},
+		{"", "bundle.json", bundle.JSON(), partly, "Who signed it was not checked"},
+		{"", "liyagent.json", example("liyagent-bundle.json"), partly, "No signature is known"},
+		{"", "agentics.json", example("agentics-receipts.json"), partly, "Agentics has published no rule"},
+		{"", `-O'Brien’s <b>"$(echo x)" \ ;.txt`, []byte("minutes"), logged, "This file is in the log"},
+		{"", "other.txt", []byte("Minutes"), notLogged, "The log does not hold this file"},
+		{keys, "whole.jsonl", chaintest.JSONL(all...), verified, "6 receipts, signed by key"},
+		{keys, "cut.jsonl", chaintest.JSONL(all[:4]...), notVerified, "is cut short: it has 4 receipts here, and the log holds 6"},
+		{keys, "headless.jsonl", chaintest.JSONL(all[2:]...), notVerified, "The start is cut off"},
+		{keys, "again.jsonl", chaintest.JSONL(again.Receipts...), notVerified, "not the version of the chain “demo” that was logged"},
+		{keys, "edited.jsonl", bytes.Replace(chaintest.JSONL(all...), []byte("success"), []byte("failure"), 1), notVerified, "No trusted key signed receipt 1"},
+		{keys, "unsigned.json", unsigned, notVerified, "The signature is missing"},
+		{keys, "third.json", all[2], partly, "one receipt of a longer chain"},
+		{keys, "approved.json", bytes.Replace(bundle.JSON(), []byte("{"), []byte(`{"approved_by":"the board",`), 1), partly, "No signature covers “approved_by”"},
+		{keys, "bundle.json", bundle.JSON(), verified, "This receipt, signed by key"},
+		{keys, "granted.json", granted.JSON(), partly, "Only logctl checks its grant"},
+		{keys, "forged.json", custodytest.NewIssuer().SDKReceipt().JSON(), notVerified, "No trusted key signed this receipt"},
+		{keys, "minutes.txt", []byte("minutes"), notVerified, "no known receipt format"},
 	} {
-		dir := t.TempDir()
-		path := chaintest.Write(t, dir, c.name, c.content)
-		b.choose(path).want(notLogged, "by the log’s own signed word")
-		s.append(leavesOf(c.content)...)
-		b.choose(path).want(logged, c.sentence, "the log and 1 witness: “north.example”", "never changes its past", "who they are is the log’s word", "only as honest as the log")
-
-		proofs := b.downloading(dir, c.proofs, func() { b.click("#download-proof") })
-		if c.proofs == "proofs.zip" {
-			archive := must(zip.OpenReader(proofs))
-			if err := os.CopyFS(dir, archive); err != nil {
-				t.Fatal(err)
-			}
-			archive.Close()
+		if c.trust != trusted {
+			trusted = c.trust
+			b.trust(trusted)
 		}
-		policy := filepath.Base(b.downloading(dir, "receiptlog-policy.txt", func() { b.click("#download-policy") }))
-		command := b.await("#command")
-		shell(t, dir, command, c.verdict)
-		shell(t, dir, strings.Replace(command, "--log-url "+s.url, "--proofs . --policy "+policy, 1), "1 witness")
+		evaluate[bool](b, `(scrollTo(0, 0), true)`)
+		answer := b.choose(chaintest.Write(t, dir, c.name, c.content)).want(c.title)
+		if !strings.Contains(answer.sentence, c.sentence) || !b.isInView("#answer .sentence") {
+			t.Errorf("%s: want %q on the screen, in %q", c.name, c.sentence, answer.sentence)
+		}
+		answer.repeatIn(dir)
 	}
 }
 
-func TestMarkersChangeNoAnswer(t *testing.T) {
-	s, b, dir := newSite(t), newTab(t), t.TempDir()
-	chain := chaintest.New("demo", chaintest.NewKey()).Add(90) // its entries cross the edge of a tile
-	chain.Key.Write(t, dir, "issuer.pub")
-	s.append(chain.Receipts[0].Leaf()) // it is entered later, so the log holds it twice
-	path := chaintest.Write(t, dir, "chain.jsonl", chaintest.JSONL(chain.Receipts...))
-	shell(t, dir, "logctl submit chain.jsonl --issuer-key issuer.pub --log-url "+s.url, "sequence 1 to 90")
+func TestWhatWasNotShownIsCountedAndCanBeAskedFor(t *testing.T) {
+	s, b, dir, key := newSite(t), newTab(t), t.TempDir(), chaintest.NewKey()
+	shown, withheld := chaintest.New("shown", key).Add(90), chaintest.New("withheld", key).Add(2)
+	s.submit(key.Public(), chaintest.JSONL(shown.Receipts...))
+	s.submit(key.Public(), chaintest.JSONL(withheld.Receipts...))
 	b.open(s.url)
-	b.choose(path).want(logged, "All 90 receipts were", "271 entries")
-	shell(t, dir, b.await("#command"), "PARTLY CHECKED")
-	b.choose(chaintest.Write(t, dir, "longer.jsonl", chaintest.JSONL(chain.Add(1).Receipts[89:]...))).want("Not all logged", "1 of these 2 receipts is not in the log")
+	b.trust(fmt.Sprintf("issuer ci %x", key.Public()))
+	b.choose(chaintest.Write(t, dir, "chain.jsonl", chaintest.JSONL(shown.Receipts...))).want(verified, "90 of the 92 receipts that ci has logged").repeatIn(dir)
+	b.anew(func() { b.click("#ask-all") }).want(notVerified, "2 receipts of ci are missing", "--complete=issuer").repeatIn(dir)
+	b.choose(chaintest.Write(t, dir, "part.jsonl", chaintest.JSONL(shown.Receipts[3:9]...)))
+	b.ask("slice", "", "").want(verified, "--slice", "not whether their chains are whole").repeatIn(dir)
 }
 
-func TestAHashIsTakenAsPeopleCopyItAndCanBeShared(t *testing.T) {
-	s, b := newSite(t), newTab(t)
+func TestAHashIsFoundInWhatIsPastedAndItsCheckCanBeShared(t *testing.T) {
+	s, b, dir := newSite(t), newTab(t), t.TempDir()
 	content := []byte("minutes")
-	own, leaf := fmt.Sprintf("%x", sha256.Sum256(content)), leavesOf(content)[0].String()
+	own, leaf, other := fmt.Sprintf("%x", sha256.Sum256(content)), leavesOf(content)[0].String(), naivetree.Leaf(1).String()
 	b.open(s.url + "/")
-	b.paste(own).want(notLogged, "covers 0 entries")
+	b.paste(own).want(notLogged).repeatIn(dir)
 	s.append(leavesOf(content)...)
-	for text, want := range map[string]string{
-		"sha256:" + own: own, `"0x` + own + `",`: own, "“SHA-256: " + own + "”.": own, own + "  my minutes.txt": own, s.url + "/#hash=" + own: own,
-		own + "0": "", own + "  " + leaf: "", "md5:" + own: "", own + "…": "",
+	for _, text := range []string{
+		"Hash: " + own, "> " + own, "SHA256 (f) = " + own, `"0x` + own + `",`, own + "  my minutes.txt", s.url + "/#hash=" + own,
+		"  SHA256: " + strings.ToUpper(own) + "\u00a0\u200b", "Here: " + own[:30] + " > " + own[30:] + ".", own + " is " + own,
 	} {
-		if got := evaluate[string](b, `copiedDigest($1) ?? ""`, text); got != want {
-			t.Errorf("%q is read as %q, want %q", text, got, want)
-		}
+		b.paste(text).want(logged, "Checked: "+own, s.url+"/#hash="+own, "What the hash stands for")
 	}
-	for _, text := range []string{"  SHA256: " + strings.ToUpper(own) + "\u00a0\u200b", leaf} {
-		b.paste(text).want(logged, "by the log alone", "The time is the log’s own word", "What the hash stands for", "!hash of this hash")
+	for text, phrase := range map[string]string{own + "0": "no hash", own[1:]: "64 characters", own + "  " + leaf: "2 different hashes"} {
+		b.paste(text).want(unchecked, phrase)
 	}
-	link := b.await("#link")
-	b.paste(own[1:]).want(unchecked, "64 characters")
-	b.paste(naivetree.Leaf(1).String()).want(notLogged, "choose that instead")
-	if link != s.url+"/#hash="+leaf {
-		t.Errorf("the link is %s", link)
+	b.paste(leaf).want(logged, s.url+"/#hash="+leaf).repeatIn(dir)
+	b.anew(func() { b.pasteAnywhere("Hash:\n> " + own + "\n") }).want(logged).repeatIn(dir)
+
+	b.follow("status")
+	b.follow("check")
+	b.do(chromedp.Reload())
+	if b.answer().want(logged, "Checked: "+own); evaluate[string](b, `document.getElementById("hash").value`) != own {
+		t.Error("the field does not have the hash")
 	}
-	b.open(link)
-	b.answer().want(logged, leaf)
+	b.anew(func() { evaluate[string](b, `location.hash = "hash=" + $1`, other) }).want(notLogged, other, "choose that instead")
+	b.anew(func() { evaluate[bool](b, `(history.back(), true)`) }).want(logged, own)
+	evaluate[bool](b, `(document.getElementById("hash").focus(), true)`)
+	must(chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: "0"}))
+	if text := b.await("#answer"); text != "" || strings.Contains(run(b, chromedp.Location()), own) {
+		t.Errorf("under another hash there is still:\n%s", text)
+	}
+
+	b.trust(string(checkpoint.GenerateKey().Public().PEM()))
+	b.paste(own).want(partly, "A hash shows no signature").repeatIn(dir)
 }
 
 func TestOnlyLeafHashesLeaveTheBrowser(t *testing.T) {
@@ -106,16 +130,10 @@ func TestOnlyLeafHashesLeaveTheBrowser(t *testing.T) {
 	leaves := leavesOf(content)
 	s.append(slices.Concat(naivetree.Range(0, 3), leaves)...)
 	b.open(s.url)
-	b.choose(chaintest.Write(t, t.TempDir(), "secret-name.json", content)).want(logged)
+	b.choose(chaintest.Write(t, t.TempDir(), "secret-name.json", content)).want(partly, "was logged by")
 
-	var names []string
-	for _, leaf := range leaves {
-		names = append(names, leaf.String())
-	}
-	leaf := "(" + strings.Join(names, "|") + ")"
-	allowed := regexp.MustCompile(`^(GET /audit/log(/(\.well-known/agent-custody-log\.json|ready|witnesses|checkpoint|tile/0/000\.p/7|proof/` + leaf + `\?size=\d+|` +
-		`checkpoints\?since=\d+&limit=\d+|consistency\?old=\d+&new=\d+))? HTTP/1.1\r\n(.+\r\n)+\r\n|` +
-		`POST /audit/log/lookup HTTP/1.1\r\n(.+\r\n)+\r\n\{"leafHashes":\[("` + leaf + `",?)+\]\})$`)
+	allowed := regexp.MustCompile(`^(GET /audit/log(/(\.well-known/agent-custody-log\.json|witnesses|checkpoint|checkpoints\?since=\d+&limit=\d+))? HTTP/1.1\r\n(.+\r\n)+\r\n|` +
+		`POST /audit/log/(lookup(\?size=7)?|spans) HTTP/1.1\r\n(.+\r\n)+\r\n\{("leafHashes":\[("[0-9a-f]{64}",?)+\]|"spans":[][0-9,]+)\})$`)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, request := range s.requests {
@@ -145,17 +163,10 @@ func TestFilesOfManyReceiptsAlteredOnesAndThosePastALimit(t *testing.T) {
 	s.append(naivetree.Leaf(-1))
 	s.append(leavesOf(events(0, 300))...)
 	b.open(s.url)
-	choose(events(0, 300)).want(logged, "All 300 receipts were", "may have been there sooner")
-	choose(events(290, 330)).want("Not all logged", "30 of these 40 receipts are not", "“e300”", "!“e299”", "And 10 more", "!Download")
-	choose(bytes.Replace(events(0, 1), []byte(":10}"), []byte(":11}"), 1)).want("Not logged in this form")
-	choose(bytes.ReplaceAll(events(299, 301), []byte(":10}"), []byte(":11}"))).want(notLogged, "1 receipt may have been changed")
-	choose(nil).want(notLogged, "which is empty", "!issuer’s signature")
-
-	choose(events(0, 5001)).want(unchecked, "5,001 receipts", "up to 5,000")
+	choose(events(0, 300)).want(partly, "300 partly checked", "Show more")
+	choose(events(290, 330)).want(notVerified, "does not hold receipts 11 to 40", "!Download")
+	choose(bytes.Replace(events(0, 1), []byte(":10}"), []byte(":11}"), 1)).want(notVerified, "but not these contents")
 	choose(example("receipt.json")[:400]).want(unchecked, "agent-custody receipt", "it ends too early")
-	chain := chaintest.New("demo", chaintest.NewKey()).Add(1)
-	b.choose(chaintest.WriteDatabase(t, dir, "receipts.db", chain.Receipts...)).want(unchecked, "database of receipts")
-	b.choose(must(filepath.Abs("../../../internal/files/pack/testdata/synthetic-v1.pack"))).want(unchecked, "This is a pack")
 	huge := chaintest.Write(t, dir, "huge", nil)
 	if err := os.Truncate(huge, 256<<20+1); err != nil {
 		t.Fatal(err)
@@ -163,52 +174,42 @@ func TestFilesOfManyReceiptsAlteredOnesAndThosePastALimit(t *testing.T) {
 	b.choose(huge).want(unchecked, "larger than the 256 MiB")
 }
 
-func TestAStoppedLogProvesWhatItHoldsAndDeniesNothing(t *testing.T) {
-	s, b := newSite(t, "north.example"), newTab(t)
+func TestAStoppedLogProvesWhatItHoldsAndCallsNoChainWhole(t *testing.T) {
+	s, b, dir := newSite(t, "north.example"), newTab(t), t.TempDir()
+	chain := chaintest.New("demo", chaintest.NewKey()).Add(2)
+	s.submit(chain.Key.Public(), chaintest.JSONL(chain.Receipts...))
 	s.append(naivetree.Range(0, 3)...)
 	s.stop()
 	b.open(s.url)
 	b.paste(naivetree.Leaf(1).String()).want(logged, "This log has stopped", "“north.example”")
-	b.paste(naivetree.Leaf(9).String()).want(unchecked, "has stopped")
-	b.status().want("Stopped", "signing would fork the log")
-	s.tell(lies{"/ready": respond(200, `{"ready":true}`)})
-	b.paste(naivetree.Leaf(9).String()).want(unchecked, "error 503")
+	b.paste(naivetree.Leaf(9).String()).want(unchecked, "cannot say that something is not in it").repeatIn(dir)
+	b.trust(string(chain.Key.Public().PEM()))
+	b.choose(chaintest.Write(t, dir, "chain.jsonl", chaintest.JSONL(chain.Receipts...))).want(unchecked, "may have lost entries").repeatIn(dir)
 }
 
 func TestOutsideTextStaysText(t *testing.T) {
 	const markup = `<img/src=x>'$(x)`
 	s, b := newSite(t, markup), newTab(t)
-	content := bytes.Replace(events(0, 1), []byte(`"e0"`), []byte(`"<script>x</script>\u202e”"`), 1)
-	s.append(append(leavesOf(content), checkpoint.Hash{})...)
+	chain := chaintest.New("<script>x</script>\u202e”", chaintest.NewKey()).Add(2, chaintest.Set("credentialSubject.action.tool_name", "<img src=x>\n"))
+	s.append(leavesOf(chaintest.JSONL(chain.Receipts...))...)
 	b.open(s.url)
-	b.choose(chaintest.Write(t, t.TempDir(), "a\u202eb\n.json", content)).want(logged, markup, `“<script>x</script>\u{202e}"”`, `a\u{202e}b\u{a}.json`, "logctl verify FILE ")
+	b.choose(chaintest.Write(t, t.TempDir(), "a\u202eb\n.json", chaintest.JSONL(chain.Receipts...))).
+		want(partly, markup, `<script>x</script>\u{202e}`, `<img src=x>\u{a}`, `a\u{202e}b\u{a}.json`, "logctl verify FILE ")
 	b.status().want("Running", markup)
-	s.tell(lies{"/lookup": respond(500, `{"error":"<img src=x>"}`)})
-	b.paste(naivetree.Leaf(0).String()).want(unchecked, "<img src=x>")
+	s.tell(lies{"/spans": respond(400, `{"error":"<img src=x>"}`)})
+	b.paste(chain.Receipts[0].Leaf().String()).want(unchecked, "<img src=x>")
 	if n := evaluate[int](b, `document.querySelectorAll("img, main script").length`); n != 0 {
 		t.Errorf("%d elements came from outside text", n)
 	}
 }
 
-func TestAFileThatIsLoggedByLinesIsLeftToLogctl(t *testing.T) {
-	const byLines, first, rest = "Check it with logctl", "{\"n\":\"é\"}\n", "{\"n\":2}\n{\"n\":3}\n"
+func TestAFileThatIsLoggedByLines(t *testing.T) {
+	const first, rest = "{\"n\":\"é\"}\n", "{\"n\":2}\n{\"n\":3}\n"
 	s, b, dir := newSite(t), newTab(t), t.TempDir()
 	b.open(s.url)
 	choose := func(name, content string) shown { return b.choose(chaintest.Write(t, dir, name, []byte(content))) }
 	choose("a.jsonl", first+rest).want(notLogged)
-	s.append(leavesOf([]byte(first + "{}\n"))...)
 	shell(t, dir, "logctl submit a.jsonl --log-url "+s.url, "lines 1 to 3")
-	choose("earlier.jsonl", first+"{}\n").want(logged)
-	choose("a.jsonl", first+rest).want(byLines, "one by one")
-	shell(t, dir, b.await("#command"), "RESULT: LOGGED")
-
-	utf16 := must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(first))
-	for name, content := range map[string]string{
-		"cut.jsonl": first, "cut.txt": "\ufeff \r\n" + strings.ReplaceAll(first, "\n", "\r\n"), "utf16.txt": utf16, "headless.NDJSON": rest, "edited.jsonl": "{}\n" + rest,
-	} {
-		choose(name, content).want(byLines)
-		s.append(leavesOf([]byte(content))...)
-		choose(name, content).want(byLines)
-	}
-	choose("emptied.jsonl", "").want("Could not check", "no lines")
+	choose("utf16.txt", must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(first+rest))).want(logged, "The file is whole").repeatIn(dir)
+	choose("cut.jsonl", first).want(notVerified, "cut short").repeatIn(dir)
 }

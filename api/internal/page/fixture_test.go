@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -12,12 +13,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
+	"github.com/receiptlog/receiptlog/internal/test/chaintest"
 	"github.com/receiptlog/receiptlog/internal/test/clocktest"
 	"github.com/receiptlog/receiptlog/internal/test/logtest"
 	"github.com/receiptlog/receiptlog/internal/test/naivetree"
@@ -33,6 +36,7 @@ type site struct {
 	*logtest.Log
 	t         *testing.T
 	url       string
+	clock     *clocktest.Clock
 	witnesses []*witnesstest.Witness
 
 	mu       sync.Mutex
@@ -48,7 +52,12 @@ type lie func(answer *httptest.ResponseRecorder)
 // newSite starts a log that needs a majority of the named witnesses.
 func newSite(t *testing.T, witnessNames ...string) *site {
 	t.Helper()
-	s := &site{t: t}
+	return newSiteAt(t, time.Now(), witnessNames...)
+}
+
+func newSiteAt(t *testing.T, start time.Time, witnessNames ...string) *site {
+	t.Helper()
+	s := &site{t: t, clock: clocktest.At(start)}
 	options := logtest.Options{Key: checkpoint.GenerateKey(), LogID: logID}
 	var members []checkpoint.PolicyWitness
 	for _, name := range witnessNames {
@@ -59,7 +68,7 @@ func newSite(t *testing.T, witnessNames ...string) *site {
 	if members != nil {
 		options.Policy = checkpoint.MajorityOf(members...)
 	}
-	options.Now = clocktest.At(time.Now()).Now // so that no minute ends, and has another head kept
+	options.Now = s.clock.Now // so that no minute ends by itself, and has another head kept
 	s.Log = logtest.Start(t, options)
 	s.url = servePrefixed(t, s)
 	return s
@@ -177,24 +186,35 @@ func (s *site) stop() {
 	}
 }
 
-// requiredLeaves returns the leaves that Go's reader says a log must hold.
-func requiredLeaves(content []byte) (format string, leaves []checkpoint.Hash, err error) {
+// leavesOf returns the leaves that Go's reader says a log must hold.
+func leavesOf(content []byte) (leaves []checkpoint.Hash) {
 	reader := receipt.NewReader(receipt.Options{})
-	items, err := reader.ReadStream("file", bytes.NewReader(content))
-	for _, item := range append(items, reader.Chains()...) {
-		format = strings.TrimSuffix(item.Format, "-authorization")
+	for _, item := range append(must(reader.ReadStream("file", bytes.NewReader(content))), reader.Chains()...) {
 		for _, leaf := range item.Leaves {
 			if leaf.Role == receipt.Own || leaf.Role == receipt.Held {
 				leaves = append(leaves, leaf.Hash)
 			}
 		}
 	}
-	return format, leaves, err
+	return leaves
 }
 
-func leavesOf(content []byte) []checkpoint.Hash {
-	_, leaves, err := requiredLeaves(content)
-	return must(leaves, err)
+// submit logs receipts in their slots and their issuer's trail.
+func (s *site) submit(issuer checkpoint.PublicKey, content []byte) {
+	s.t.Helper()
+	dir, flags := s.t.TempDir(), ""
+	if s.witnesses != nil {
+		flags = " --witnessed"
+	}
+	chaintest.Write(s.t, dir, "receipts.json", content)
+	shell(s.t, dir, fmt.Sprintf("logctl submit receipts.json --issuer-key %x --log-url %s%s", issuer[:], s.url, flags), "logged")
+}
+
+// witnessLine is that of one of the log's witnesses, with its URL.
+func (s *site) witnessLine(i int) string {
+	key := s.witnesses[i].WitnessKey.String()
+	name, _, _ := strings.Cut(key, "+")
+	return fmt.Sprintf("witness %s %s %s\n", name, key, s.witnesses[i].URL)
 }
 
 func example(name string) []byte {
@@ -204,13 +224,31 @@ func example(name string) []byte {
 // shell runs a command line in dir, and checks that it succeeds and prints a phrase.
 func shell(t *testing.T, dir, line, phrase string) {
 	t.Helper()
+	shellExits(t, 0, dir, line, phrase)
+}
+
+func shellExits(t *testing.T, code int, dir, line, phrase string) {
+	t.Helper()
 	command := exec.CommandContext(t.Context(), "sh", "-c", line)
-	command.Dir, command.Env = dir, append(os.Environ(), "XDG_STATE_HOME="+t.TempDir(), "GORACE=atexit_sleep_ms=0")
+	command.Dir, command.Env = dir, append(os.Environ(), "XDG_STATE_HOME="+t.TempDir(), "TMPDIR="+t.TempDir(), "GORACE=atexit_sleep_ms=0")
 	output, err := command.CombinedOutput()
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
 		t.Fatal(err)
 	}
-	if command.ProcessState.ExitCode() != 0 || !bytes.Contains(output, []byte(phrase)) {
-		t.Errorf("%s: %v, want exit 0 and %q:\n%s", line, err, phrase, output)
+	if command.ProcessState.ExitCode() != code || !bytes.Contains(output, []byte(phrase)) {
+		t.Errorf("%s: %v, want exit %d and %q:\n%s", line, err, code, phrase, output)
+	}
+}
+
+func march(day, hour int) time.Time { return time.Date(2020, time.March, day, hour, 0, 0, 0, time.UTC) }
+
+// awaitAllWitnesses returns once each has cosigned the whole log, and not only a quorum.
+func (s *site) awaitAllWitnesses() {
+	s.t.Helper()
+	isBehind := func(w wire.WitnessStatus) bool { return w.TreeSize < s.Log.Log.View().Tree.Size }
+	for deadline := time.Now().Add(patience); slices.ContainsFunc(call[wire.Witnesses](s.t, s.URL+"/witnesses", "", nil).Witnesses, isBehind); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.t.Fatal("a witness stays behind")
+		}
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -25,8 +25,10 @@ import (
 	"github.com/receiptlog/receiptlog/internal/wire"
 )
 
-// startLogd runs the real program, and returns its URL.
-func startLogd(t *testing.T, adminToken string) string {
+const adminToken = "an-admin-token-for-this-test-only"
+
+// startLogd runs the real program with the tenant acme, and returns its URL and that tenant's token.
+func startLogd(t *testing.T) (host, token string, stop func()) {
 	t.Helper()
 	command := exec.Command("logd", "--data", t.TempDir(), "--listen", "127.0.0.1:0", "--admin-token-env", "ADMIN_TOKEN")
 	command.Env = append(os.Environ(), "ADMIN_TOKEN="+adminToken)
@@ -35,26 +37,27 @@ func startLogd(t *testing.T, adminToken string) string {
 	if err := command.Start(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() {
+	stop = sync.OnceFunc(func() {
 		_ = command.Process.Kill()
 		_ = command.Wait()
 	})
+	t.Cleanup(stop)
 	defer time.AfterFunc(patience, func() { _ = command.Process.Kill() }).Stop()
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		if address := regexp.MustCompile(`listening on (\S+)`).FindStringSubmatch(lines.Text()); address != nil {
 			go func() { _, _ = io.Copy(io.Discard, output) }()
-			return address[1]
+			host = address[1]
+			call[struct{}](t, host+"/admin/tenants", adminToken, []byte(`{"id":"acme","logId":"acme.example/log"}`))
+			return host, call[struct{ Token string }](t, host+"/admin/tenants/acme/tokens", adminToken, []byte(`{"label":"test"}`)).Token, stop
 		}
 	}
 	t.Fatal("logd did not start")
-	return ""
+	return "", "", nil
 }
 
 func TestEachTenantHasItsOwnPageAlsoUnderAPrefix(t *testing.T) {
-	const adminToken = "an-admin-token-for-this-test-only"
-	b, host := newTab(t), startLogd(t, adminToken)
-	call[struct{}](t, host+"/admin/tenants", adminToken, []byte(`{"id":"acme","logId":"acme.example/log"}`))
-	token := call[struct{ Token string }](t, host+"/admin/tenants/acme/tokens", adminToken, []byte(`{"label":"test"}`)).Token
+	b := newTab(t)
+	host, token, _ := startLogd(t)
 	leaf := naivetree.Leaf(0)
 	call[wire.Proof](t, host+"/t/acme/append", token, encode(wire.Entry{LeafHash: leaf}))
 	prefixed := servePrefixed(t, httputil.NewSingleHostReverseProxy(must(url.Parse(host))))
@@ -69,39 +72,11 @@ func TestEachTenantHasItsOwnPageAlsoUnderAPrefix(t *testing.T) {
 			t.Errorf("%s: %+v", base, got)
 		}
 	}
-}
-
-func TestTheStatusViewShowsLagGrowthAndTrouble(t *testing.T) {
-	s, b := newSite(t, "north.example"), newTab(t)
-	b.open(s.url)
-	b.status().want("Running", logID, "The log is empty", s.vkey(), s.Key.Public().ID())
-	leaves := naivetree.Range(0, 60)
-	s.append(leaves[:3]...)
-	b.status().want("Running", "north.example", "Up to date", "at 3 entries")
-	s.tell(lies{
-		"/ready":     respond(503, `{"error":"the disk is full"}`),
-		"/witnesses": edit(func(w *wire.Witnesses) { w.Quorum, w.Witnesses[0].Error = false, "it is away" }),
-	})
-	b.status().want("Not taking entries", "the disk is full", "Too few", "Not signing", "!Up to date")
-	s.tell(nil)
-
-	if err := s.witnesses[0].Close(); err != nil {
-		t.Fatal(err)
+	b.open(prefixed + "/t/nobody/")
+	if text := b.await("h1"); !strings.Contains(text, "no log") {
+		t.Errorf("an unknown tenant's page says %q", text)
 	}
-	s.witnesses = nil
-	s.append(leaves[3:]...)
-	for deadline := time.Now().Add(patience); call[wire.Witnesses](t, s.URL+"/witnesses", "", nil).Quorum && time.Now().Before(deadline); {
-		time.Sleep(10 * time.Millisecond)
-	}
-	b.status().want("No quorum of witnesses", "57 entries behind", "cannot be reached")
-	b.paste(leaves[59].String()).want(logged, "by the log alone", "Too few of the log’s witnesses")
-
-	var history []wire.Head
-	for size := 1; size < len(leaves); size++ {
-		history = append(history, s.sign(s.Key, leaves[:size].Tree(), time.Date(2020, 3, size, 0, 0, 0, 0, time.UTC)))
-	}
-	s.tell(lies{"/checkpoints": keeps(history...), "/witnesses": edit(func(w *wire.Witnesses) { w.Witnesses[0].Alarm = true })})
-	b.status().want("A witness disagrees", "Disagrees", "1 March 2020")
+	b.photograph()
 }
 
 func TestThePageWorksByKeyboardAndByDropping(t *testing.T) {
@@ -113,32 +88,20 @@ func TestThePageWorksByKeyboardAndByDropping(t *testing.T) {
 		t.Helper()
 		for _, want := range wanted {
 			b.do(chromedp.KeyEvent(kb.Tab))
-			if got := evaluate[string](b, `document.activeElement.id || document.activeElement.hash`); got != want {
+			if got := evaluate[string](b, `document.activeElement.id || document.activeElement.hash || document.activeElement.localName`); got != want {
 				t.Fatalf("Tab leads to %q, want %q", got, want)
 			}
 		}
 	}
-	tabTo("#check", "#status", "#keys", "file", "hash")
+	tabTo("to-check", "to-status", "to-keys", "file", "folder", "hash")
 	must(chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: leavesOf(content)[0].String()}))
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.answer().want(logged)
-	if !evaluate[bool](b, `document.activeElement.matches(".verdict[aria-label^='Logged. This hash was in the log by']")`) {
+	if !evaluate[bool](b, `document.activeElement.matches(".verdict[aria-label^='Logged. This hash is in the log']")`) {
 		t.Error("the answer did not get the focus, with its sentence as its label")
 	}
 	tabTo("#keys", "download-proof", "copy-link", "copy-command")
-
-	path := chaintest.Write(t, t.TempDir(), "minutes.txt", content)
-	drop := func(paths ...string) shown {
-		b.clearAnswer()
-		for _, step := range []input.DispatchDragEventType{"dragEnter", "dragOver", "drop"} {
-			data := &input.DragData{Items: []*input.DragDataItem{}, Files: paths, DragOperationsMask: 1}
-			must(chromedp.Call(b.ctx, input.DispatchDragEvent, input.DispatchDragEventParams{Type: step, X: 100, Y: 200, Data: data}))
-		}
-		return b.answer()
-	}
-	drop(path).want(logged, "minutes.txt")
-	drop(path, path).want(unchecked, "one file at a time")
-	drop(filepath.Dir(path)).want(unchecked, "If it is a folder")
+	b.anew(func() { b.drop(chaintest.Write(t, t.TempDir(), "minutes.txt", content)) }).want(logged, "minutes.txt")
 }
 
 func (b *tab) useScheme(scheme string) {
@@ -149,6 +112,9 @@ func (b *tab) useScheme(scheme string) {
 func TestThePageFitsAPhoneAndIsLegibleInLightAndDark(t *testing.T) {
 	s, b := newSite(t, strings.Repeat("long", 30)), newTab(t)
 	s.append(naivetree.Range(0, 9)...)
+	chain := chaintest.New(strings.Repeat("chain", 20), chaintest.NewKey()).Add(3)
+	s.submit(chain.Key.Public(), chaintest.JSONL(chain.Receipts...))
+	cut := chaintest.Write(t, t.TempDir(), "cut.jsonl", chaintest.JSONL(chain.Receipts[:2]...))
 	b.do(chromedp.EmulateViewport(320, 640))
 	b.open(s.url)
 	backgrounds := map[string]bool{}
@@ -156,8 +122,9 @@ func TestThePageFitsAPhoneAndIsLegibleInLightAndDark(t *testing.T) {
 		b.useScheme(scheme)
 		backgrounds[evaluate[string](b, `getComputedStyle(document.body).backgroundColor`)] = true
 		for view, show := range map[string]func(){
-			"check":  func() { b.paste(naivetree.Leaf(3).String()) },
-			"status": func() { b.status() },
+			"check":  func() { b.trust(""); b.paste(naivetree.Leaf(3).String()) },
+			"set":    func() { b.trust(string(chain.Key.Public().PEM())); b.choose(cut); b.ask("whole", "", "") },
+			"status": func() { b.trust(""); b.status() },
 			"keys":   func() { b.pin("#apply", "wrong", "", "") },
 		} {
 			show()
@@ -196,11 +163,11 @@ func TestABrowserThatCannotVerifyIsToldSo(t *testing.T) {
 		source := fmt.Sprintf("if (location.search === %q) { %s }", query, script)
 		must(chromedp.Call(b.ctx, cdppage.AddScriptToEvaluateOnNewDocument, cdppage.AddScriptToEvaluateOnNewDocumentParams{Source: source}))
 		b.open(s.url + query + "#hash=" + naivetree.Leaf(0).String())
-		b.read("main").want("This browser cannot check receipts", phrase, "!Logged", "!Choose a receipt")
+		b.read("main").want("This browser cannot check receipts", phrase, "!Logged", "!Drop receipts")
 	}
 	must(chromedp.Call(b.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true}))
 	b.open(s.url + "?no-script")
-	if text := evaluate[string](b, `document.body.innerText`); !strings.Contains(text, "needs JavaScript") || strings.Contains(text, "Choose a receipt") {
+	if text := evaluate[string](b, `document.body.innerText`); !strings.Contains(text, "needs JavaScript") || strings.Contains(text, "Drop receipts") {
 		t.Errorf("with scripts off, the page says:\n%s", text)
 	}
 }

@@ -4,6 +4,7 @@ import { randomHash } from "../base/bytes.js";
 import { CheckFailedError, UnansweredError, catching } from "../base/errors.js";
 import { coalesced, inParts, largest, present, remembered } from "../base/lists.js";
 import { SECOND, earlier } from "../base/time.js";
+import { hasKey } from "../formats/keys.js";
 import { isSize } from "../formats/merkle.js";
 import { readNote } from "../formats/signed.js";
 import { Timeline, boundOf } from "../trust/dates.js";
@@ -99,7 +100,16 @@ export class LiveView extends View {
   /** A leaf that is there needs nobody's word. @override @param {string[]} hashes */
   async locate(hashes) {
     const found = await this.#askLog(hashes);
-    return new Map([...found, ...(await this.find(hashes.filter((hash) => !found.has(hash))))]);
+    const rest = hashes.filter((hash) => !found.has(hash));
+    if (rest.length > 0 && this.presence === "stopped" && !this.busy) {
+      throw new UnansweredError("The log has stopped and may have lost entries, so it cannot say that something is not in it. Ask its operator.", { stopped: true });
+    }
+    return new Map([...found, ...(await this.find(rest))]);
+  }
+
+  /** @override @param {string[]} hashes */
+  probe(hashes) {
+    return this.presence === "answered" ? this.#askLog(hashes) : this.find(hashes);
   }
 
   /** @param {string[]} hashes @returns {Promise<Found>} */
@@ -183,7 +193,8 @@ export class LiveView extends View {
    */
   async claimedTime(index) {
     const kept = this.#strangers.find(({ treeSize }) => treeSize > index);
-    const open = async () => kept && new Identity(this.log.trust, this.log.id, this.#session.state.listed).open(kept);
+    const untied = this.#session.state.listed.filter((key) => !hasKey(this.log.keys, key));
+    const open = async () => kept && new Identity(this.log.trust, this.log.id, untied).open(kept);
     const head = await catching(CheckFailedError, open());
     return head && !(head instanceof Error) && head.size > index && (await this.tiles.extends(head)) ? earlier(head.time, this.head.time) : 0;
   }

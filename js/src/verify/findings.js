@@ -66,9 +66,4 @@ export class Findings {
 }
 
 export const HELD = "log holds the leaf";
-
-/** @param {View | undefined} view */
-export function whyNotHeld(view) {
-  if (view?.presence === "stopped" && !view.fromPack) return "Either it was never submitted or has changed since, or the log, which has stopped, has lost it.";
-  return "Either it was never submitted to this log, or it has changed since.";
-}
+export const WHY_NOT_HELD = "Either it was never submitted to this log, or it has changed since.";

@@ -7,7 +7,7 @@ import { entries, moment, numeral, quoted } from "../base/words.js";
 import { provesInclusion } from "../formats/merkle.js";
 import { numbered } from "../receipts/chains.js";
 import { anyFailed, failed } from "../receipts/item.js";
-import { Findings, HELD, whyNotHeld } from "./findings.js";
+import { Findings, HELD, WHY_NOT_HELD } from "./findings.js";
 import { checkLines, checkOrigin, chooseForm, takeByLines } from "./lines.js";
 import { checkCarried, checkStored } from "./proofs.js";
 import { WHOLE, checkChain, checkIdSlot } from "./slots.js";
@@ -69,7 +69,7 @@ async function resolve({ view, proofs, openCheckpoint }, item, readings) {
   const { proof } = item;
   let holds = (/** @type {string} */ hash) => Promise.resolve(proofs.has(hash));
   if (proof) holds = (hash) => openCheckpoint(proof.checkpoint).then((head) => provesInclusion(head, proof.index, hash, proof.hashes), () => false);
-  else if (view) holds = async (hash) => (await view.locate(readings)).has(hash);
+  else if (view) holds = async (hash) => ((await view.probe(readings)).size > 0 ? await view.probe(readings) : await view.find(readings)).has(hash);
   const held = await Promise.all(readings.map(holds));
   const hash = readings[Math.max(held.indexOf(true), 0)] ?? (proof && (await view?.tiles.leaf(proof.index)));
   if (!hash) return { ...item, error: "A proof does not hold its leaf’s hash, and this one’s name does not give it. Give it together with its receipt or its hash." };
@@ -95,9 +95,9 @@ async function checkLogged(run, findings, form) {
   if (item.lines?.preferred && item.lines.hashes.length === 0) return findings.fail(HELD, "This file has no lines. Either it was emptied, or nothing has been written to it yet.");
   const positions = [...new Set(present(missing.map(({ position }) => position && (form.byLines ? item.lines?.numbers[position - 1] : position))))];
   const what = positions.length > 0 ? numbered(positions, form.byLines ? "line" : "receipt") : `this ${{ hash: "hash", file: "file" }[item.format] ?? "receipt"}`;
-  if (!view) return findings.fail(HELD, `No proof is at hand for ${what}. ${whyNotHeld(view)}`, missing[0].position);
+  if (!view) return findings.fail(HELD, `No proof is at hand for ${what}. ${WHY_NOT_HELD}`, missing[0].position);
   const altered = missing.every(({ role }) => role === "held");
-  return findings.fail(HELD, altered ? `The log holds the stated hash of ${what}, but not these contents, so it may have been changed since.` : `The log does not hold ${what}. ${whyNotHeld(view)}`, missing[0].position);
+  return findings.fail(HELD, altered ? `The log holds the stated hash of ${what}, but not these contents, so it may have been changed since.` : `The log does not hold ${what}. ${WHY_NOT_HELD}`, missing[0].position);
 }
 
 /** Says where the leaves are in the log's one history, or what is unknown without its tree. @param {Run} run @param {Findings} findings */

@@ -4,7 +4,7 @@
 import { InputError, catching } from "../base/errors.js";
 import { distinct, range } from "../base/lists.js";
 import { numeral } from "../base/words.js";
-import { HELD, whyNotHeld } from "./findings.js";
+import { HELD, WHY_NOT_HELD } from "./findings.js";
 import { readStored } from "./proofs.js";
 import { checkWhole, moveTo, slotsUnder } from "./slots.js";
 
@@ -27,8 +27,9 @@ const isLone = ({ named, hashes }) => !named && hashes.length === 1;
 
 /** @param {Run} run @param {Item} item @returns {Promise<Form>} */
 export async function chooseForm(run, item) {
-  const { lines, leaves: [{ hash: own }], otherLineEnds = [] } = item;
+  const { lines, leaves, otherLineEnds = [] } = item;
   if (!lines || lines.hashes.length === 0) return { byLines: false };
+  const own = leaves[0].hash;
   const { view } = run;
   if (!view) return chooseByProofs(run, item, lines);
   if (isLone(lines) && (await view.locate([own])).has(own)) return { byLines: false };
@@ -81,7 +82,7 @@ export async function checkLines(view, findings, lines, { borrowed }) {
     return findings.fail(LINE_SLOTS, `The log holds something else in the place of ${line}. Either a line was edited, dropped, inserted or moved, or two files have the same first line.`, at + 1);
   }
   if (at === 0) {
-    return findings.fail(HELD, `The log holds no file that starts with ${line}. ${borrowed ? "It holds other lines of this one, so either the first was edited or dropped, or this is a new file." : whyNotHeld(view)}`, 1);
+    return findings.fail(HELD, `The log holds no file that starts with ${line}. ${borrowed ? "It holds other lines of this one, so either the first was edited or dropped, or this is a new file." : WHY_NOT_HELD}`, 1);
   }
   if (at > 0 && at < lines.finished) return findings.fail(LINE_SLOTS, `The log shows the file to end before ${line}. Either lines were added to this copy, or they are not submitted yet.`, at + 1);
   if (at > 0) findings.doubt(LINE_SLOTS, `The last, ${line}, is not logged, and may be half written.`);

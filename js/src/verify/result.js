@@ -95,7 +95,7 @@ function whatPassed({ reports, checks, log }) {
   return present([
     total > 0 && `${capitalised(words)}${signers.length > 0 ? `, signed by ${listed(signers)},` : ""} ${total === 1 ? "is" : "are"} in the log ${quoted(log?.id)}.`,
     ...checks.map(({ detail }) => detail),
-    checks.length === 0 && chains > 0 && (chains === 1 ? "The chain is whole." : `All ${numeral(chains)} chains are whole.`),
+    checks.length === 0 && chains > 0 && (chains === 1 ? "The chain is whole." : `${chains === 2 ? "Both" : `All ${numeral(chains)}`} chains are whole.`),
     reports.some(isUnsigned) && "No signature was checked.",
   ]).join(" ");
 }

@@ -5,7 +5,7 @@ import { capitalised, numeral, quoted } from "../base/words.js";
 import { slotOf } from "../formats/leaves.js";
 import { numbered } from "../receipts/chains.js";
 import { absenceAsOf } from "./absence.js";
-import { HELD, whyNotHeld } from "./findings.js";
+import { HELD, WHY_NOT_HELD } from "./findings.js";
 import { IN_MARGIN, extentOf } from "./question.js";
 import { checkRotations, findLineages } from "./rotations.js";
 
@@ -78,7 +78,7 @@ export async function checkChain(run, view, findings, chain) {
   const found = await view.locate(unplaced.map(({ leaf }) => leaf.hash));
   for (const place of unplaced) place.index = found.get(place.leaf.hash);
   const wantsWhole = !question.allowsPart && chain.startIsKnown;
-  const logged = countLogged(view, findings, wantsWhole);
+  const logged = countLogged(findings, wantsWhole);
   if (logged === 0 || (own && !(await checkEarlierSlots(view, findings, own.slots)))) return false;
   const { stale } = absenceAsOf(question, view);
   if (stale && places.some(({ slotted }) => !slotted)) findings.error = stale;
@@ -92,8 +92,8 @@ export async function checkChain(run, view, findings, chain) {
   return !findings.error;
 }
 
-/** Gives how many of the receipts are logged as they must be. That is 0, and a failure, unless all the others come after them. @param {View} view @param {Findings} findings @param {boolean} needsSlots */
-function countLogged(view, findings, needsSlots) {
+/** Gives how many of the receipts are logged as they must be. That is 0, and a failure, unless all the others come after them. @param {Findings} findings @param {boolean} needsSlots */
+function countLogged(findings, needsSlots) {
   const { places } = findings;
   const isMissing = (/** @type {Place} */ { slotted, index }) => !slotted && (needsSlots || index === undefined);
   const [first, missing] = [places.findIndex(isMissing), places.filter(isMissing).map(positionOf)];
@@ -104,7 +104,7 @@ function countLogged(view, findings, needsSlots) {
     return first;
   }
   if (isHeld) findings.fail(IN_SLOT, `The log has no slot for ${where}, so the chain cannot be shown to be whole. Its issuer can submit it again to fill them.`, missing[0]);
-  else findings.fail(HELD, `The log does not hold ${where}. ${whyNotHeld(view)}`, missing[0]);
+  else findings.fail(HELD, `The log does not hold ${where}. ${WHY_NOT_HELD}`, missing[0]);
   return 0;
 }
 

@@ -162,7 +162,7 @@ async function judgeAll(job, view) {
 }
 
 /** @param {Identity} log */
-async function describeLog({ id, current: [key], named, trust }) {
+export async function describeLog({ id, current: [key], named, trust }) {
   const keySource = /** @type {"pinned" | "handover" | "first seen now"} */ (!trust.namesLog ? "first seen now" : hasKey(named, key) ? "pinned" : "handover");
   return { id, verifierKey: await verifierKey(id, key), keySource };
 }

@@ -411,3 +411,13 @@
 - {name: a line does not stand for a file, logged: [{name: c.json, text: '{"event":"c"}'}], files: [*line], trust: ' ', question: --slice, verdict: NOT VERIFIED}
 - {name: lines when an issuer is named, logged: [*lines], paths: [audit.jsonl], trust: --issuer-key=$KEYS/issuer.pub, verdict: NOT VERIFIED, says: [file is a receipt], no pack: no receipt}
 - {name: logged lines among an issuer's receipts, logged: [*demo, *lines], verdict: PARTLY CHECKED, says: [audit.jsonl]}
+
+# A hash, or a proof, by itself. The hash is the SHA-256 of that plain file.
+- {name: a hash, logged: [*text], paths: [], trust: ' ', evidence: &hash --hash=c3f9c8c283a2b1f2f1896f27a01cbe3cddc0c9d93f752e4639035a0f5b36f6e8 --log-url=$URL, verdict: LOGGED}
+- {name: a hash that is not logged, logged: [*good], paths: [], trust: ' ', evidence: *hash, verdict: NOT VERIFIED}
+- {name: a hash when an issuer is named, logged: [*text], paths: [], evidence: *hash, verdict: PARTLY CHECKED, says: [shows no signature]}
+- {name: a hash by its stored proof, logged: [*text], paths: [], trust: ' ', evidence: --hash=c3f9c8c283a2b1f2f1896f27a01cbe3cddc0c9d93f752e4639035a0f5b36f6e8 --proofs=$PROOFS --log-key=$VKEY, verdict: LOGGED}
+- {name: a proof, log: witnessed, logged: [*text], paths: [], trust: ' ', evidence: $PROOFS/b177307e8c2420716ec499fd02dc5817ba272705425c44200d738c507b11ad4f.tlog-proof --policy=$POLICY, verdict: LOGGED}
+- {name: a proof with no log asked, logged: [*text], paths: [], trust: ' ', evidence: $PROOFS/b177307e8c2420716ec499fd02dc5817ba272705425c44200d738c507b11ad4f.tlog-proof --log-key=$VKEY, verdict: LOGGED}
+- {name: a proof of another log, logged: [*text], paths: [], trust: ' ', evidence: $PROOFS/b177307e8c2420716ec499fd02dc5817ba272705425c44200d738c507b11ad4f.tlog-proof --log-key=$KEYS/other.pub, verdict: NOT VERIFIED}
+- {name: a proof of another hash, logged: [*text], paths: [], trust: ' ', evidence: $PROOFS/b177307e8c2420716ec499fd02dc5817ba272705425c44200d738c507b11ad4f.tlog-proof --hash=0000000000000000000000000000000000000000000000000000000000000000 --log-key=$VKEY, verdict: NOT VERIFIED}
