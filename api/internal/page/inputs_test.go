@@ -146,7 +146,7 @@ func TestASavedCopyChecksAPackForAPeriodWithNoNetwork(t *testing.T) {
 	b.anew(func() { b.click("#accept-moment") }).want(verified, "4 of the 6 receipts that ci has logged", "--to ").repeatIn(dir)
 	b.ask("whole", "2020-03-02", "2020/3/5").want(notVerified, "2 receipts of ci are missing, logged by 3 March 2020").repeatIn(dir)
 	b.ask("whole", "2020-03-04", "2020-03-04 23:30").want(verified, "Nothing is missing of what ci logged from 4 March 2020").repeatIn(dir)
-	b.ask("whole", "2020-03-02", "2020-04-01").want("Do not rely on this evidence", "Ask for a newer one").repeatIn(dir)
+	b.ask("whole", "2020-03-02", "2020-04-01").want(notVerified, "Ask for a newer one").repeatIn(dir)
 	b.ask("whole", "03/02/2020", "").want(unchecked, "Write the year first")
 	b.ask("whole", "2020-03-02", "2020-03-05")
 	b.choose(whole).want(verified, "6 receipts, signed by ci", "the key that is pinned in this copy").repeatIn(dir)

@@ -5,7 +5,7 @@ import { capitalised, counted, entries, listed, moment, numeral, quoted } from "
 import { LiveView } from "../../src/log/live.js";
 import { HELD } from "../../src/verify/findings.js";
 import { amountOf, isUnsigned, problemsOf } from "../../src/verify/result.js";
-import { COMPLETE } from "../../src/verify/trails.js";
+import { SOUND } from "../../src/verify/verify.js";
 import { MAX_PROOFS, lacksName, logctlCommand, proofDownload } from "../repeat.js";
 import { callsSection, shownAs } from "./calls.js";
 import { LOG_AT_FAULT, button, code, copyable, download, el, hint, keysLink, notice, points, verdict } from "./dom.js";
@@ -62,7 +62,7 @@ function verdictCard(answer, { ask }) {
   const { result, plan, view, settings } = answer;
   const [tone, usual] = shownAs(result.verdict);
   const failures = result.reports.flatMap(({ checks }) => checks.filter(({ status }) => status === "fail"));
-  const isFault = result.checks.some(({ name, status }) => status === "fail" && name !== COMPLETE);
+  const isFault = result.checks.some(({ name, status }) => status === "fail" && name === SOUND);
   const isAbsent = view && failures.length > 0 && failures.every(({ name }) => name === HELD) && result.reports.every(({ calls }) => calls.every(({ index }) => index === undefined));
   const title = isFault ? (plan.url ? LOG_AT_FAULT : "Do not rely on this evidence") : isAbsent ? "Not logged" : usual;
   // Outside text is in curly quotes, and ends no sentence.
@@ -71,7 +71,7 @@ function verdictCard(answer, { ask }) {
   const isOldPack = result.verdict === null && view?.fromPack && !plan.question.slice && !plan.question.until && plan.question.to === undefined && result.summary.includes("that moment");
   return verdict(tone, title, first,
     rest && el("p", { class: "more" }, rest),
-    lacksIssuer && el("p", { class: "more" }, "Drop or paste the issuer’s public key or your trust file here, or give it under ", keysLink(), "."),
+    lacksIssuer && el("p", { class: "more" }, "So it may be forged, cut short or signed again. Drop or paste the issuer’s public key or your trust file here, or give it under ", keysLink(), "."),
     isOldPack && el("div", { class: "actions" }, button("accept-moment", "Check it as of that moment", () => ask({ to: view.asOf.size }))),
     isFault && settings.trust.namesLog && ["Check the settings under ", keysLink(), ". If they are right, tell the log’s operator, and whoever asked you to check."],
     isAbsent && plan.hash && "If you have the receipt itself, choose that instead. The hash of a receipt’s file is not the hash under which the receipt is logged.",

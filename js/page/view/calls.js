@@ -54,7 +54,7 @@ export function callsSection(reports) {
   showMore();
   return el("section", { class: "card" }, el("h3", {}, `${amountOf(reports).words}: ${counts.join(", ")}`),
     timeline(rows.filter(timeOf)),
-    el("table", { id: "calls", class: "calls" }, el("thead", {}, el("tr", {}, headings.map((heading) => el("th", { scope: "col" }, heading)))), body),
+    el("div", { class: "scrolls" }, el("table", { id: "calls", class: "calls" }, el("thead", {}, el("tr", {}, headings.map((heading) => el("th", { scope: "col" }, heading)))), body)),
     el("div", { class: "actions" }, more),
     hint("The time, tool and outcome are the signer’s word. They are left out for a receipt whose signature failed."));
 }

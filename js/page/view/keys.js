@@ -109,9 +109,10 @@ export class SettingsForm {
     const { trust } = await this.current().catch(() => ({ trust: undefined }));
     const issuers = distinct(trust?.issuerKeys.map((key) => trust.signerName(key)) ?? []);
     const others = present([trust?.namesLog && "the log’s key", trust?.policy.witnesses.length && counted(trust.policy.witnesses.length, "witness", "witnesses")]);
-    const words = !trust ? "Your keys cannot be used as they are."
-      : issuers.length > 0 ? `You trust ${issuers.length > 1 ? "the issuers" : "the issuer"} ${listed(issuers, 4)}${others.length > 0 ? `, as well as ${listed(others)}` : ""}.`
-        : `${others.length > 0 ? `You trust ${listed(others)}. ` : ""}To check who signed a receipt, drop or paste its issuer’s key or your trust file here.`;
+    const words = !trust ? "Your keys cannot be used as they are." : present([
+      issuers.length > 0 ? `Trusted ${issuers.length > 1 ? "issuers" : "issuer"}: ${listed(issuers, 4)}.` : "To check who signed a receipt, drop or paste its issuer’s key or your trust file here.",
+      others.length > 0 && `You have pinned ${listed(others)}.`,
+    ]).join(" ");
     if (applied === this.#applied) byId("trusted").replaceChildren(...nodesOf([words, " ", keysLink("See the keys"), "."]));
   }
 }

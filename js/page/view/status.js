@@ -85,8 +85,8 @@ export class StatusView {
   }
 
   #tick() {
-    const age = duration(Date.now() - this.#answeredAt);
-    byId("status-age").textContent = this.#answeredAt ? `The log last answered ${age} ago. It is asked every ${duration(REFRESH)}.` : "";
+    const age = Date.now() - this.#answeredAt < 2 * SECOND ? "just now" : `${duration(Date.now() - this.#answeredAt)} ago`;
+    byId("status-age").textContent = this.#answeredAt ? `The log last answered ${age}. It is asked every ${duration(REFRESH)}.` : "";
     if (!this.#shownAt || Date.now() - this.#shownAt <= STALE) return;
     [this.#shownAt, this.#details] = [0, []];
     this.#render(verdict("quiet", "No recent answer", "What the log last said is too old to show.", "This page keeps asking."));

@@ -40,6 +40,8 @@ import { judgeTrails } from "./trails.js";
 /** @typedef {{trust: Trust, question: Question, items: Item[], passedOver: Result["passedOver"], proofs: Map<string, Input>, pack?: Pack, onProgress?: (part: number) => void}} Job */
 /** Has, beside the result, what the page needs to show a proof. @typedef {{result: Result, view?: View, findings: Findings[]}} Outcome */
 
+export const SOUND = "log's evidence is sound";
+
 /** @param {InputFile[]} files @param {VerifyOptions} options */
 export const verify = async (files, options) => (await verifyInFull(files, options)).result;
 
@@ -59,11 +61,13 @@ export async function verifyInFull(files, options = {}) {
   };
   const offline = async () => judgeAll(job, job.pack && (await PackedView.open(job.pack, trust, question, job)));
   const outcome = await catching(CheckFailedError, url === undefined ? offline() : online(url));
-  if (!(outcome instanceof Error)) return outcome;
-  // A log or a pack that has failed a check vouches for nothing.
-  const checks = [failed("log’s evidence is sound", outcome.message)];
-  const reports = job.items.map((item) => ({ ...reportOf(new Findings(item, question), trust, () => 0), verdict: /** @type {const} */ ("NOT VERIFIED") }));
-  return { result: conclude({ reports, checks, passedOver: job.passedOver, coverage: [], notes: [] }), findings: [] };
+  return outcome instanceof Error ? failAll(job, SOUND, outcome.message) : outcome;
+}
+
+/** A log or a pack that has failed a check vouches for nothing. @param {Job} job @param {string} name @param {string} detail @returns {Outcome} */
+function failAll({ items, question, trust, passedOver }, name, detail) {
+  const reports = items.map((item) => ({ ...reportOf(new Findings(item, question), trust, () => 0), verdict: /** @type {const} */ ("NOT VERIFIED") }));
+  return { result: conclude({ reports, checks: [failed(name, detail)], passedOver, coverage: [], notes: [] }), findings: [] };
 }
 
 /** @param {Input[]} inputs @param {Trust} trust @param {VerifyOptions} options @returns {Promise<Pick<Job, "items" | "passedOver" | "pack">>} */
@@ -133,7 +137,7 @@ async function startRun(job, view) {
 async function judgeAll(job, view) {
   const { trust, question, items, passedOver } = job;
   const shortfall = view?.fromPack && packShortfall(question, view);
-  if (shortfall) throw new CheckFailedError(shortfall);
+  if (shortfall) return failAll(job, "pack is recent enough", shortfall);
   const run = await startRun(job, view);
   const findings = await inParts(items, (item) => judge(run, item), { size: 4096 });
   const places = findings.flatMap((each) => (each.logged ? each.places : []));
