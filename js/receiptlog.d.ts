@@ -27,6 +27,7 @@ export interface Clock {
 }
 
 export interface CallOptions {
+  /** Ends this one call, which then rejects with the signal's reason. */
   signal?: AbortSignal;
 }
 
@@ -59,7 +60,7 @@ export interface BatchOptions extends CallOptions {
 export interface AppendOptions extends EntryOptions, BatchOptions {}
 
 /** A leaf, or its hash. Only the hash is sent. */
-export type Entry = EntryOptions & ({ leaf: Uint8Array | string } | { leafHash: Hash });
+export type Entry = EntryOptions & ({ leaf: Uint8Array | string; leafHash?: never } | { leafHash: Hash; leaf?: never });
 
 export interface Envelope {
   payloadType: string;

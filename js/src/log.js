@@ -16,9 +16,9 @@ import { TRUST_OPTIONS, loadTrust } from "./trust/trust.js";
 
 /** @param {ConnectOptions} options @returns {Promise<Log>} */
 export async function connect(options) {
-  refuseUnknown(options ?? {}, [...TRUST_OPTIONS, ...SERVER_OPTIONS, "token", "allowHttp"]);
-  const trust = await loadTrust(options ?? {});
-  const shared = await Session.open(options?.url ?? trust.listedURL() ?? "", options, trust);
+  refuseUnknown(options, [...TRUST_OPTIONS, ...SERVER_OPTIONS, "token", "allowHttp"]);
+  const trust = await loadTrust(options);
+  const shared = await Session.open(options.url ?? trust.listedURL() ?? "", options, trust);
   if (shared.log.quorum.doubt) throw new InputError(shared.log.quorum.doubt);
   let currentKey = "";
 
@@ -40,7 +40,7 @@ export async function connect(options) {
     const { size, root, treeHead, checkpoint } = (await session.withKeys(() => session.current())).head;
     return { treeSize: size, rootHash: root, treeHead, checkpoint };
   });
-  await head();
+  await head({ signal: options.signal });
 
   return {
     id: shared.log.id,

@@ -78,6 +78,9 @@ export const encodingOf = (bytes) => ({ fffe: "utf-16le", feff: "utf-16be" })[to
  */
 export const decodeText = (bytes) => new TextDecoder(encodingOf(bytes)).decode(bytes);
 
+/** Leaves out members named toString, since String() and comparisons throw on an object that has one. @param {string} text */
+export const parseOutsideJSON = (text) => JSON.parse(text, (name, value) => (name === "toString" ? undefined : value));
+
 /**
  * Gives null once a stream has more than limit bytes.
  * @param {ReadableStream<Uint8Array>} stream @param {number} limit

@@ -63,6 +63,7 @@ export const catching = (kind, work) => work.catch((error) => (error instanceof 
  * @param {object} options @param {string[]} known
  */
 export function refuseUnknown(options, known) {
+  if (typeof options !== "object" || !options) throw new InputError("Give the options as an object.");
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown) throw new InputError(`There is no option ${JSON.stringify(unknown)} here. The options are ${known.join(", ")}.`);
 }

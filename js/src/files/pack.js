@@ -1,6 +1,6 @@
 // Reads a pack (docs/formats.md, "Packs"). Nothing in it is verified yet.
 
-import { HASH_BYTES, MIB, decodeText, hashBytes, utf8 } from "../base/bytes.js";
+import { HASH_BYTES, MIB, decodeText, hashBytes, parseOutsideJSON, utf8 } from "../base/bytes.js";
 import { InputError } from "../base/errors.js";
 import { printable, quoted } from "../base/words.js";
 import { readZip } from "./zip.js";
@@ -73,7 +73,7 @@ async function records(entry, byLines) {
   const lines = byLines ? text.split("\n", MAX_HEADS + 2).filter((line, i, all) => line || i < all.length - 1) : [text];
   if (lines.length > MAX_HEADS) throw altered(`${entry.name} has too many lines`);
   try {
-    return lines.map((line) => Object(JSON.parse(line)));
+    return lines.map((line) => Object(parseOutsideJSON(line)));
   } catch {
     throw altered(`${entry.name} is no JSON`);
   }

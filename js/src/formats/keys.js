@@ -79,7 +79,7 @@ const BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz";
  * @param {string} text
  */
 export async function importKeys(text) {
-  const found = rawKeys(text);
+  const found = typeof text === "string" ? rawKeys(text) : [];
   if (found.length === 0 || found.includes(undefined)) {
     throw new InputError("This is no Ed25519 public key, or a damaged one. Give it whole, as PEM, hex, base64, JWK, did:key or an OpenSSH line.");
   }

@@ -10,9 +10,12 @@ import { isSize } from "./merkle.js";
 const MARKER_TAG = toHex(utf8("rltrail1"));
 const TRAIL_DIGITS = 36;
 const SLOT_BIT = 2 ** 47;
+export const MAX_POSITION = SLOT_BIT - 1;
 
 /** @param {unknown} content */
 function requireBytes(content) {
+  // UTF-8 has no bytes for one, so different texts would get one hash.
+  if (typeof content === "string" && /\p{Surrogate}/u.test(content)) throw new InputError("This text has a lone surrogate. Give its bytes instead.");
   if (typeof content === "string" || content instanceof Uint8Array) return content;
   throw new InputError("A leaf or a file's content must be a string or a Uint8Array.");
 }

@@ -33,12 +33,15 @@ export function siblingsOf(index, size) {
 }
 
 /** @param {Tree} tree @param {unknown} index @param {string} leaf @param {unknown} hashes */
-export async function provesInclusion(tree, index, leaf, hashes) {
+export const provesInclusion = (tree, index, leaf, hashes) => provesWith(nodeHash, tree, index, leaf, hashes);
+
+/** @param {typeof nodeHash} join @param {Tree} tree @param {unknown} index @param {string} leaf @param {unknown} hashes */
+export async function provesWith(join, tree, index, leaf, hashes) {
   if (!isSize(index) || index >= tree.size) return false;
   const siblings = siblingsOf(index, tree.size);
   if (!Array.isArray(hashes) || hashes.length !== siblings.length || !hashes.every(isHash)) return false;
   let hash = leaf;
-  for (const [i, { left }] of siblings.entries()) hash = await (left ? nodeHash(hashes[i], hash) : nodeHash(hash, hashes[i]));
+  for (const [i, { left }] of siblings.entries()) hash = await (left ? join(hashes[i], hash) : join(hash, hashes[i]));
   return hash === tree.root;
 }
 

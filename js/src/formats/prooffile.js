@@ -11,7 +11,9 @@ const FIRST_LINE = "c2sp.org/tlog-proof@v1";
 const PROOF_FORM = /^c2sp\.org\/tlog-proof@v1\n(?:extra [A-Za-z0-9+/=]*\n)?index (0|[1-9]\d*)\n((?:[A-Za-z0-9+/]{43}=\n)*)\n([^]*)$/;
 
 /** @param {Proof} proof */
-export function proofFile({ leafHash, inclusion, checkpoint }) {
+export function proofFile(proof) {
+  if (!Array.isArray(proof?.inclusion?.hashes)) throw new InputError("Give a proof that the log returned.");
+  const { leafHash, inclusion, checkpoint } = proof;
   const hashes = inclusion.hashes.map((hash) => `${toBase64(fromHex(hash))}\n`);
   return { name: `${leafHash}.tlog-proof`, content: `${FIRST_LINE}\nindex ${inclusion.leafIndex}\n${hashes.join("")}\n${checkpoint}` };
 }

@@ -1,6 +1,6 @@
 // DSSE envelopes and signed notes (docs/formats.md, "Signed formats"). To read one verifies nothing.
 
-import { decodeText, fromBase64, isHash, toHex } from "../base/bytes.js";
+import { decodeText, fromBase64, isHash, parseOutsideJSON, toHex } from "../base/bytes.js";
 import { CheckFailedError } from "../base/errors.js";
 import { SECOND, parseTime } from "../base/time.js";
 import { COSIGNING_KEY, NOTE_KEY, keyHash } from "./keys.js";
@@ -42,7 +42,7 @@ export async function envelopeSigners({ payloadType, payload, signatures }, keys
 export function readEnvelope(envelope, type, what) {
   let claims;
   try {
-    claims = JSON.parse(decodeText(fromBase64(envelope?.payload ?? "")));
+    claims = parseOutsideJSON(decodeText(fromBase64(envelope?.payload ?? "")));
   } catch {
     // reported below
   }

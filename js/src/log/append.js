@@ -2,10 +2,10 @@
 
 import { isHash } from "../base/bytes.js";
 import { CheckFailedError, InputError, NotWitnessedError, SlotTakenError, catching, refuseUnknown } from "../base/errors.js";
-import { inParts } from "../base/lists.js";
+import { inParts, remembered } from "../base/lists.js";
 import { numeral } from "../base/words.js";
-import { leafHash, markerPrefix } from "../formats/leaves.js";
-import { isSize, provesInclusion, treeBefore } from "../formats/merkle.js";
+import { MAX_POSITION, leafHash, markerPrefix } from "../formats/leaves.js";
+import { isSize, nodeHash, provesWith, treeBefore } from "../formats/merkle.js";
 import { readNote } from "../formats/signed.js";
 import { LiveView } from "./live.js";
 import { RefusedError } from "./server.js";
@@ -30,9 +30,10 @@ export function requireHash(hash, what) {
 
 /** @param {Entry} entry @returns {Promise<Sent>} */
 async function toSend(entry) {
-  refuseUnknown(entry, "leaf" in entry ? ["leaf", "slot", "trail"] : ["leafHash", "slot", "trail"]);
+  refuseUnknown(entry, ["leaf", "leafHash", "slot", "trail"]);
+  if (entry.leaf !== undefined && entry.leafHash !== undefined) throw new InputError("An entry has a leaf or a leafHash, but not both.");
   return {
-    leafHash: "leaf" in entry ? await leafHash(entry.leaf) : requireHash(entry.leafHash, "A leaf hash"),
+    leafHash: entry.leafHash === undefined ? await leafHash(entry.leaf) : requireHash(entry.leafHash, "A leaf hash"),
     slot: entry.slot === undefined ? undefined : requireHash(entry.slot, "A slot"),
     trail: entry.trail === undefined ? undefined : requireHash(entry.trail, "A trail’s id"),
   };
@@ -40,9 +41,10 @@ async function toSend(entry) {
 
 /** @param {Session} session @param {Entry[]} entries @param {boolean | undefined} witnessed */
 export async function appendAll(session, entries, witnessed) {
-  if (!Array.isArray(entries) || entries.length > MAX_BATCH || entries.some((entry) => typeof entry !== "object" || !entry)) {
+  if (!Array.isArray(entries) || entries.length > MAX_BATCH || [...entries].some((entry) => typeof entry !== "object" || !entry)) {
     throw new InputError(`A batch is a list of up to ${numeral(MAX_BATCH)} entries, each with a leaf or a leafHash.`);
   }
+  if (witnessed !== undefined && typeof witnessed !== "boolean") throw new InputError("The option witnessed is true or false.");
   const leaves = await Promise.all(entries.map(toSend));
   return leaves.length === 0 ? [] : session.withKeys(() => appendOnce(session, leaves, witnessed || session.log.quorum.needsWitnesses));
 }
@@ -53,13 +55,17 @@ async function appendOnce(session, leaves, witnessed) {
   const answer = await send(session, leaves, witnessed);
   const head = await session.openCurrent(answer, floor);
   const tiles = session.tilesOf(head);
+  // A batch's proofs share most of their nodes.
+  const nodes = new Map();
+  /** @type {typeof nodeHash} */
+  const join = (left, right) => remembered(nodes, left + right, () => nodeHash(left, right));
   const proofs = await inParts(leaves, async ({ leafHash, trail }, i) => {
     const { leafIndex, hashes } = answer.inclusions?.[i] ?? {};
-    if (!isSize(leafIndex) || !hashes || !(await provesInclusion(head, leafIndex, leafHash, hashes))) {
+    if (!isSize(leafIndex) || !hashes || !(await provesWith(join, head, leafIndex, leafHash, hashes))) {
       throw new CheckFailedError("The log’s proof does not lead from the leaf to the root that it signed.");
     }
     const position = answer.positions?.[i];
-    if (trail && !(isSize(position) && position > 0)) throw new CheckFailedError("The log holds the leaf, but gave it no position in its trail.");
+    if (trail && !(isSize(position) && position > 0 && position <= MAX_POSITION)) throw new CheckFailedError("The log holds the leaf, but gave it no position in its trail.");
     /** @type {Proof} */
     const proof = { leafHash, inclusion: { leafIndex, treeSize: head.size, hashes }, treeHead: head.treeHead, checkpoint: head.checkpoint };
     return trail ? { ...proof, position: Number(position) } : proof;
@@ -82,7 +88,7 @@ async function send({ server }, leaves, witnessed) {
   if (!(answer instanceof RefusedError)) return answer;
   const { conflict } = answer.refusal;
   if (answer.status !== 409 || !conflict) throw answer;
-  const sent = leaves[conflict.entry];
+  const sent = isSize(conflict.entry) ? leaves[conflict.entry] : undefined;
   if (!sent?.slot || sent.slot !== conflict.slot || !isHash(conflict.holds) || conflict.holds === sent.leafHash) {
     throw new CheckFailedError("The log reports a taken slot that does not fit the request.");
   }
@@ -100,7 +106,7 @@ async function checkPlaces(session, tiles, leaves, proofs) {
     if (!trail || (marker && marker.prefix === markerPrefix(trail) && marker.position === position)) return;
     // A leaf that was logged before is entered at another index than its first.
     const view = await (later ??= LiveView.open(session));
-    const entered = await Promise.all((await placesAt(view, trail, position, view.locate)).map(({ index }) => tiles.leaf(index)));
+    const entered = await Promise.all((await placesAt(view, trail, position, view.probe)).map(({ index }) => tiles.leaf(index)));
     if (!entered.includes(leafHash)) throw new CheckFailedError(`The log says that the leaf has position ${position} in its trail, but its signed tree does not have it there.`);
   }));
 }

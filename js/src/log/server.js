@@ -1,6 +1,6 @@
 // The one HTTP client. It bounds the time and size of every answer, and tries again where that can help.
 
-import { MIB, decodeText, readAtMost } from "../base/bytes.js";
+import { MIB, decodeText, parseOutsideJSON, readAtMost } from "../base/bytes.js";
 import { InputError, UnansweredError } from "../base/errors.js";
 import { SECOND } from "../base/time.js";
 import { quoted } from "../base/words.js";
@@ -46,11 +46,21 @@ export const isAuthentic = (url) => url.startsWith("https:") || /^(?:localhost|1
 /** @param {Bytes} bytes */
 function parseObject(bytes) {
   try {
-    return Object(JSON.parse(decodeText(bytes)));
+    return Object(parseOutsideJSON(decodeText(bytes)));
   } catch {
     return {};
   }
 }
+
+/** Keeps only what is used, since a proxy may quote the request, token and all. @param {Bytes} bytes @param {string | undefined} token @returns {Refusal} */
+function readRefusal(bytes, token) {
+  const { error, stopped, disabled, overQuota, conflict } = parseObject(bytes);
+  const text = typeof error === "string" ? error : undefined;
+  return { error: token ? text?.replaceAll(token.trim(), "(the token)") : text, stopped, disabled, overQuota, conflict };
+}
+
+/** Reads Retry-After, which is seconds or a date. @param {string | null} header @param {number} now */
+const waitAsked = (header, now) => (/^\d+$/.test(header ?? "") ? Number(header) * SECOND : Date.parse(header ?? "") - now || 0);
 
 export class Server {
   #options;
@@ -61,16 +71,18 @@ export class Server {
     this.url = canonicalURL(url);
     this.#options = options;
     this.#clock = clock;
-    const { token, allowHttp, attempts = 1 } = options;
+    const { token, allowHttp = false, attempts = 1, signal, fetch: send = fetch } = options;
+    if (typeof allowHttp !== "boolean") throw new InputError("The option allowHttp is true or false.");
+    if (typeof send !== "function") throw new InputError("The option fetch must be a function.");
+    if (signal !== undefined && !(signal instanceof AbortSignal)) throw new InputError("The option signal must be an AbortSignal.");
     if (!Number.isInteger(attempts) || attempts < 1) throw new InputError("The option attempts must be 1 or more.");
     if (token !== undefined && (typeof token !== "string" || !/^[!-~]+$/.test(token.trim()))) throw new InputError("The token must be ASCII text with no space, and not empty.");
     if (token && !allowHttp && !isAuthentic(this.url)) throw new InputError("A token is sent only over HTTPS or to loopback. On a network that you trust, set allowHttp.");
   }
 
-  /** @param {AbortSignal | undefined} signal */
-  alsoUntil(signal) {
-    const signals = [this.#options.signal, signal].filter((each) => each !== undefined);
-    return signal ? new Server(this.url, { ...this.#options, signal: AbortSignal.any(signals) }, this.#clock) : this;
+  /** Each call has only its own signal, or a timeout that was meant for connecting would end them all. @param {AbortSignal | undefined} signal */
+  until(signal) {
+    return new Server(this.url, { ...this.#options, signal }, this.#clock);
   }
 
   /** Gives a server that is tried once, and is sent no token. @param {string} url */
@@ -140,6 +152,6 @@ export class Server {
     if (response.status === 200) return bytes;
     // A browser gives a redirect the status 0.
     if (response.status < 400) throw new UnansweredError("The log’s address leads on to another. Give the one that answers.", { status: response.status || 302 });
-    throw new RefusedError(response.status, parseObject(bytes), Number(response.headers.get("Retry-After")) * SECOND || 0);
+    throw new RefusedError(response.status, readRefusal(bytes, token), waitAsked(response.headers.get("Retry-After"), this.#clock.now()));
   }
 }

@@ -57,7 +57,7 @@ export class Session {
 
   /** @param {AbortSignal | undefined} signal */
   until(signal) {
-    return new Session(this.server.alsoUntil(signal), this.state);
+    return new Session(this.server.until(signal), this.state);
   }
 
   /**

@@ -6,6 +6,7 @@ import { distinct, present } from "../base/lists.js";
 import { systemClock } from "../base/time.js";
 import { printable, quoted } from "../base/words.js";
 import { NOTE_KEY, hasKey, importKeys, keyName, parseVerifierKey } from "../formats/keys.js";
+import { readNote } from "../formats/signed.js";
 import { Identity } from "./identity.js";
 import { NO_POLICY, parsePolicy } from "./policy.js";
 
@@ -24,6 +25,7 @@ export async function loadTrust(options) {
     if (value !== undefined && (typeof value !== "string" || value.trim() === "")) throw new InputError(`The option ${name} must be text that is not empty.`);
   }
   if (!Array.isArray(issuerKeys) || issuerKeys.some((key) => typeof key !== "string")) throw new InputError("The option issuerKeys must be a list of keys, each as text.");
+  if (typeof clock?.now !== "function" || typeof clock.sleep !== "function") throw new InputError("The option clock must have the functions now and sleep.");
   const policy = trust ? await parsePolicy(trust) : NO_POLICY;
   const keyId = pin && parseDigest(pin.trim());
   if (pin && !keyId) throw new InputError("A pin is a key id of 64 hex characters.");
@@ -33,7 +35,16 @@ export async function loadTrust(options) {
   const chosen = (/** @type {NamedLog} */ line) => given.length === 0 || given.some(({ id, key }) => key.id === line.key.id && (!id || id === line.id));
   const logs = (policy.logs.length > 0 ? lines.filter(chosen) : given).filter(agrees);
   if (logs.length === 0 && policy.logs.length + given.length > 0) throw new InputError("The log’s key, pin and id, and the trust file’s log lines, do not agree on any log.");
-  return new Trust({ policy, logs, logId, keyId, seen, clock }, (await Promise.all(issuerKeys.map(importKeys))).flat());
+  return new Trust({ policy, logs, logId, keyId, seen: seen && readSeen(seen), clock }, (await Promise.all(issuerKeys.map(importKeys))).flat());
+}
+
+/** Storage may have changed its line ends. Other damage is the caller's, and must not pass for the log's lie. @param {string} text */
+function readSeen(text) {
+  try {
+    return readNote(`${text.trim().replaceAll("\r\n", "\n")}\n`).text;
+  } catch {
+    throw new InputError("The option seen is not a whole checkpoint.");
+  }
 }
 
 /** @param {string} text @param {string | undefined} logId @returns {Promise<NamedLog[]>} */
