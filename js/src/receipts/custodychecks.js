@@ -85,7 +85,9 @@ export async function checkBundle(file, repeats, trust) {
   const bundle = await openBundle(file, trust);
   const { leaf, predicate, type } = bundle;
   const isReceipt = type === RECEIPT_TYPE;
-  const item = { format: type === AUTHORIZATION_TYPE ? "agent-custody-authorization" : "agent-custody", id: textOf(get(predicate, "receiptId")), leaves: [leaf], notes: [] };
+  const inner = isReceipt ? await innerBundles(predicate, trust) : [];
+  const leaves = [...inner.map((each) => ({ ...each.leaf, role: /** @type {const} */ ("inner") })), leaf];
+  const item = { format: type === AUTHORIZATION_TYPE ? "agent-custody-authorization" : "agent-custody", id: textOf(get(predicate, "receiptId")), leaves, notes: [] };
   const stop = (/** @type {string} */ name, /** @type {string} */ detail) => ({ ...item, checks: [failed(name, detail)], unsought: true });
   if (bundle.keyids.length === 0) return stop(SIGNATURE, "The receipt has no signature, or none that names its key.");
   if (!bundle.mayBeSigned) return stop(SIGNATURE, "No trusted key signed this receipt. Either it was changed after signing, or its key was not given.");
@@ -93,7 +95,6 @@ export async function checkBundle(file, repeats, trust) {
   const withheld = withheldPaths(predicate);
   if (!withheld || !hasStructure(predicate, isReceipt)) return stop("structural parts in clear", "A part that every receipt must show is missing, malformed or withheld.");
 
-  const inner = isReceipt ? await innerBundles(predicate, trust) : [];
   const rules = [...(await contentRules(bundle, withheld)), ...(isReceipt ? receiptRules(bundle) : []), ...(has(predicate, "authorization") && isReceipt ? authorizationRules(bundle, inner.at(-1)) : [])];
   const omitted = present([
     !isReceipt && "what an authorization by itself permits",
@@ -113,7 +114,7 @@ export async function checkBundle(file, repeats, trust) {
   ]);
   leaf.times?.push(...inner.slice(-1).filter((each) => each.type === AUTHORIZATION_TYPE).flatMap((each) => each.leaf.times ?? []));
   const notes = present([has(predicate, "execution", "upstream") && "The receipt carries the upstream’s evidence for its result, which only logctl checks."]);
-  return { ...item, leaves: [...inner.map((each) => ({ ...each.leaf, role: /** @type {const} */ ("inner") })), leaf], checks, notes };
+  return { ...item, checks, notes };
 }
 
 /** Gives them in the order in which they were logged. @param {Value} predicate @param {Trust} trust */

@@ -65,7 +65,6 @@ export async function describeReceipt(receipt, file) {
   const content = without(receipt, "proof");
   const nulls = [...pathsOf(content, (value, isMember) => isMember && value === null)].filter((path) => path.join() !== CHAIN_LINK.join());
   const forms = await formsOf(content, nulls, file.escapes);
-  if (/(?<!\\)(?:\\\\)*\\ud[89a-f]/.test(forms[0].text + writeJSON(get(receipt, "proof"), RFC_8785))) return "is not valid Unicode text";
   const link = get(receipt, ...CHAIN_LINK);
   const proof = get(receipt, "proof");
   return {
