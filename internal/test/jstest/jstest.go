@@ -2,11 +2,14 @@
 package jstest
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -72,4 +75,25 @@ func Verify(t testing.TB, now time.Time, args ...string) (verdict, shown string)
 		t.Fatalf("the library, %q: %v\n%s", args, err, result.Crash)
 	}
 	return result.Verdict, string(text)
+}
+
+// Run runs a script under js/test with input as JSON on its standard input, and requires it to succeed.
+// It returns what the script printed.
+func Run(t testing.TB, script string, input any) []byte {
+	t.Helper()
+	path := Path(t, "test/"+script)
+	command := Node(t, path)
+	errtest.Must(os.Stat(path)) // so that go test does not reuse a result from before it changed
+	var complaints bytes.Buffer
+	command.Stdin, command.Stderr = bytes.NewReader(errtest.Must(json.Marshal(input))), &complaints
+	printed, err := command.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", script, err, Failures(printed), &complaints)
+	}
+	return printed
+}
+
+// Failures leaves the tests that passed out of what node:test printed.
+func Failures(tap []byte) []byte {
+	return regexp.MustCompile(`(?m)^ *(# Subtest: .*\n|ok \d+ .*\n(?: *---\n(?:.*\n)*? *\.\.\.\n)?)`).ReplaceAll(tap, nil)
 }
