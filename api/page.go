@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"strings"
 	"sync"
 
 	"github.com/receiptlog/receiptlog/api/internal/page"
@@ -80,14 +79,12 @@ func (s *logServer) checkHash(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, answer)
 }
 
-// copiedHash takes a hash in either letter case, with spaces, and after "sha256:" or "0x".
 func copiedHash(r *http.Request) (checkpoint.Hash, error) {
 	text, _, err := queryText(r, "hash")
 	if err != nil {
 		return checkpoint.Hash{}, err
 	}
-	text = strings.ToLower(strings.Join(strings.Fields(text), ""))
-	hash, err := checkpoint.ParseHash(strings.TrimPrefix(strings.TrimPrefix(text, "sha256:"), "0x"))
+	hash, err := checkpoint.ParseCopiedHash(text)
 	if err != nil {
 		return hash, badRequest("hash must be 64 hex characters, with or without sha256: in front")
 	}

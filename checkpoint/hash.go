@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
+	"strings"
 
 	"golang.org/x/mod/sumdb/tlog"
 )
@@ -21,6 +22,16 @@ func LeafHash(leaf []byte) Hash { return Hash(tlog.RecordHash(leaf)) }
 func ParseHash(text string) (h Hash, err error) {
 	err = h.UnmarshalText([]byte(text))
 	return h, err
+}
+
+// ParseCopiedHash reads a hash as people copy it: in any letter case, with spaces, and bare or after "sha256:" or "0x".
+func ParseCopiedHash(text string) (Hash, error) {
+	text = strings.ToLower(strings.Join(strings.Fields(text), ""))
+	hash, err := ParseHash(strings.TrimPrefix(strings.TrimPrefix(text, "sha256:"), "0x"))
+	if err != nil {
+		return hash, errors.New("a hash must be 64 hex characters, bare or after sha256: or 0x")
+	}
+	return hash, nil
 }
 
 // String returns the hash in hex.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/receiptlog/receiptlog/checkpoint"
 	"github.com/receiptlog/receiptlog/internal/base/remedy"
@@ -22,17 +21,6 @@ const (
 	// FormatProof is a c2sp.org/tlog-proof file that was named outright.
 	FormatProof = "tlog-proof"
 )
-
-// ParseHash reads a hash as people copy it: 64 hex characters in any letter case,
-// bare or after "sha256:" or "0x". Spaces are ignored.
-func ParseHash(text string) (checkpoint.Hash, error) {
-	text = strings.ToLower(strings.Join(strings.Fields(text), ""))
-	hash, err := checkpoint.ParseHash(strings.TrimPrefix(strings.TrimPrefix(text, "sha256:"), "0x"))
-	if err != nil {
-		return checkpoint.Hash{}, errors.New("a hash must be 64 hex characters, bare or after sha256: or 0x")
-	}
-	return hash, nil
-}
 
 // Hash is [Paths] for something that is known only by its hash, and gives one report. The hash
 // is tried as the SHA-256 of a file or receipt, and then as a leaf hash. paths is empty, or names

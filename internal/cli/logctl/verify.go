@@ -78,7 +78,7 @@ func (f *verifyFlags) setHash(text string) error {
 	if f.hash != nil {
 		return errors.New("give one hash at a time")
 	}
-	hash, err := verify.ParseHash(text)
+	hash, err := checkpoint.ParseCopiedHash(text)
 	f.hash = &hash
 	return err
 }
