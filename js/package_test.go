@@ -88,7 +88,7 @@ func TestTheInstalledPackage(t *testing.T) {
 	t.Run("types", func(t *testing.T) {
 		tsc := jstest.Path(t, "node_modules/.bin/tsc")
 		if _, err := os.Stat(tsc); err != nil {
-			t.Fatal("there is no TypeScript compiler: run npm ci in js/")
+			t.Skip("there is no TypeScript compiler: run npm ci in js/")
 		}
 		run(t, project, nil, tsc, "--strict", "--noEmit", "--module", "nodenext", "--target", "es2022", "consumer.ts")
 	})

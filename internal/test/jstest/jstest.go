@@ -33,11 +33,16 @@ func Path(t testing.TB, name string) string {
 	return filepath.Join(strings.TrimSpace(string(dir)), "js", name)
 }
 
-// Node returns the command, or skips the test if Node is not installed.
+var hasNode = sync.OnceValue(func() bool {
+	_, err := exec.LookPath("npm")
+	return err == nil && exec.Command("node", "-e", `process.exit(process.versions.node.localeCompare("20.12", "en", {numeric: true}) < 0 ? 1 : 0)`).Run() == nil
+})
+
+// Node returns the command, or skips the test if no Node that the library supports is installed.
 func Node(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	if _, err := exec.LookPath("node"); err != nil {
-		t.Skip("node is not installed")
+	if !hasNode() {
+		t.Skip("Node 20.12 or later, with npm, is not installed")
 	}
 	return exec.CommandContext(t.Context(), "node", args...)
 }

@@ -46,6 +46,9 @@ export async function appendAll(session, entries, witnessed) {
   }
   if (witnessed !== undefined && typeof witnessed !== "boolean") throw new InputError("The option witnessed is true or false.");
   const leaves = await Promise.all(entries.map(toSend));
+  // The log would call such a slot taken, by a leaf that it never logged.
+  const slots = new Map(leaves.map(({ slot, leafHash }) => [slot, leafHash]));
+  if (leaves.some(({ slot, leafHash }) => slot && slots.get(slot) !== leafHash)) throw new InputError("Two entries of the batch have one slot and different leaves.");
   return leaves.length === 0 ? [] : session.withKeys(() => appendOnce(session, leaves, witnessed || session.log.quorum.needsWitnesses));
 }
 

@@ -71,7 +71,7 @@ describe("an honest log", { concurrency: 3 }, () => {
     assert.ok(error instanceof SlotTakenError, error);
     assert.deepEqual([error.entry, error.slot, error.holds], [1, slot, proof.leafHash]);
     assert.equal(await log.proof(await leafHash("other")), null);
-    await assert.rejects(log.appendBatch(leaves(2).map((entry) => ({ ...entry, slot: hash("new") }))), { name: "SlotTakenError", entry: 1 });
+    await assert.rejects(log.appendBatch(leaves(2).map((entry) => ({ ...entry, slot: hash("new") }))), InputError);
   });
 
   for (const [name, options] of Object.entries({ "its word": {}, "its entries": { witnesses: 1 }, "its witnesses": { witnesses: 1, keepLeaves: true } })) {
