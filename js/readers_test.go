@@ -120,6 +120,7 @@ func soundFiles() files {
 		"joined receipts":    slices.Concat(chain.Receipts[0], []byte("\n\ufeff"), chain.Receipts[1], chain.Receipts[1]),
 		"legacy receipts":    chaintest.JSONL(legacy.Receipts...),
 		"unsigned nulls":     chaintest.JSONL(chain.Receipts[0].WithNulls(), chain.Receipts[1].WithNulls().With(chaintest.Set("x", []any{nil, map[string]any{"y": nil}}))),
+		"deep nulls":         insert(chain.Receipts[0], `"credentialSubject"`, `"extra":`+strings.Repeat("[", 20)+`{"a":null},{"a":null}`+strings.Repeat("]", 20)),
 		"awkward receipt":    insert(chain.Receipts[0], `"credentialSubject"`, `"extra":`+awkward),
 		"liyagent":           example("liyagent-bundle.json"),
 		"awkward liyagent":   insert(example("liyagent-bundle.json"), `"seq"`, `"extra":`+awkward),

@@ -47,6 +47,6 @@ export async function readStanding({ url, trust }) {
       return { name, vkey: vkey.text, report, newest, away, never, live: Boolean(newest) && !away && !report?.error && !report?.alarm && Date.now() - newest.time <= MAX_AGE };
     }));
     const others = witnesses.reports.filter((report) => !rows.some((row) => row.report === report));
-    return { session, view, trouble, pinned, rows, others, hasQuorum: pinned ? !quorum.doubt && quorum.enough((i) => rows[i].live) : witnesses.reports.length === 0 || witnesses.logHasQuorum };
+    return { session, view, trouble, pinned, rows, others, hasQuorum: pinned ? quorum.canBeMet && quorum.enough((i) => rows[i].live) : witnesses.reports.length === 0 || witnesses.logHasQuorum };
   });
 }

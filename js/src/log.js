@@ -19,7 +19,7 @@ export async function connect(options) {
   refuseUnknown(options, [...TRUST_OPTIONS, ...SERVER_OPTIONS, "token", "allowHttp"]);
   const trust = await loadTrust(options);
   const shared = await Session.open(options.url ?? trust.listedURL() ?? "", options, trust);
-  if (shared.log.quorum.doubt) throw new InputError(shared.log.quorum.doubt);
+  if (!shared.log.quorum.canBeMet) throw new InputError(shared.log.quorum.doubt);
   let currentKey = "";
 
   /** @template T @param {CallOptions} call @param {string[]} names its other options @param {(session: Session) => Promise<T>} work */

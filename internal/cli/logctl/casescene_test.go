@@ -60,6 +60,8 @@ func newStock(t *testing.T) *stock {
 		"large number":  chaintest.New("number", first).Add(1, set("credentialSubject.action.amount", 1e18)).Add(1),
 		"old":           chaintest.New("old", first).Add(2, set("issuanceDate", years), set("credentialSubject.action.timestamp", years)),
 		"old call":      chaintest.New("call", first).Add(1).Add(1, set("credentialSubject.action.timestamp", years)),
+		"epoch":         chaintest.New("epoch", first).Add(1, set("issuanceDate", "1970-01-01T00:00:00Z")),
+		"loose time":    chaintest.New("loose", first).Add(1, set("issuanceDate", "2020-01-02 3:04:05,5+24:00")),
 		"no zone":       chaintest.New("zone", first).Add(1).Add(1, set("issuanceDate", chaintest.Epoch.UTC().Format("2006-01-02T15:04:05"))),
 	}
 	good := custody.SDKReceipt()
@@ -70,6 +72,7 @@ func newStock(t *testing.T) *stock {
 	s.bundles = map[string]custodytest.Bundle{
 		"good": good, "same id": custody.Seal(custody.SDK().Set("receiptId", good.ID).Set("tool.name", "orders.lookup")),
 		"granted": granted, "authorization": authorization, "later": custody.SDKReceipt(),
+		"zone with no colon":  custody.Seal(custody.SDK().Set("timestamp", "2020-01-02T03:04:05+0100")),
 		"same id, second key": second.Seal(second.SDK().Set("receiptId", good.ID)),
 		"other authorization": custody.Authorize(custody.Gateway().Set("receiptId", granted.ID).Set("tool.name", "orders.lookup")),
 		"forged":              custodytest.NewIssuer().SDKReceipt(), "forged authorization": forgedAuthorization,

@@ -29,12 +29,18 @@ export const earlier = (a, b) => (a && b ? Math.min(a, b) : a || b);
 /** @param {number | undefined} time */
 export const toDate = (time) => (time ? new Date(time) : undefined);
 
+const TIME_FORM = /^(\d{4}-\d\d-\d\d)[T ]([01]?\d|2[0-3]):([0-5]\d):([0-5]\d)(?:[.,](\d+))?(?:Z|([+-])([01]\d|2[0-4]):([0-5]\d|60))$/;
+
 /**
- * Reads RFC 3339. Date.parse alone would take a time with no zone, and 30 February.
+ * Reads RFC 3339 as loosely as Go does, so that no spelling escapes a check of the time.
+ * Date.parse would also take a time with no zone, and 30 February.
  * @param {unknown} text
  */
 export function parseTime(text) {
-  const [, date, clock, fraction = "0", zone] = /^(\d{4}-\d\d-\d\d)[T ]((?:[01]\d|2[0-3]):\d\d:\d\d)(\.\d+)?(Z|[+-]\d\d:\d\d)$/.exec(String(text).toUpperCase()) ?? [];
-  const time = Date.parse(`${date}T${clock}${zone}`);
-  return time && new Date(date).toISOString().startsWith(date) ? time + Number(fraction) * SECOND : 0;
+  const [, date, hour, minute, second, fraction = "0", sign = "+", zoneHour = "0", zoneMinute = "0"] = TIME_FORM.exec(String(text).toUpperCase()) ?? [];
+  const midnight = Date.parse(date);
+  if (Number.isNaN(midnight) || !new Date(midnight).toISOString().startsWith(date)) return 0;
+  const minutes = Number(hour) * 60 + Number(minute) - Number(`${sign}1`) * (Number(zoneHour) * 60 + Number(zoneMinute));
+  // The start of 1970 is a time too.
+  return midnight + minutes * MINUTE + Number(`${second}.${fraction}`) * SECOND || 1;
 }

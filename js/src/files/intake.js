@@ -4,7 +4,7 @@ import { decodeText, utf8 } from "../base/bytes.js";
 import { InputError, catching } from "../base/errors.js";
 import { groupBy, inParts } from "../base/lists.js";
 import { numeral, quoted } from "../base/words.js";
-import { importKeys } from "../formats/keys.js";
+import { importKey } from "../formats/keys.js";
 import { readProofFile, startsAsProof, storedLeaf } from "../formats/prooffile.js";
 import { assembleChains } from "../receipts/chains.js";
 import { isWaiting } from "../receipts/custodychecks.js";
@@ -20,10 +20,13 @@ import { MAX_FILES, MAX_FILE_BYTES, tooLarge } from "./zip.js";
 /** @import { Trust } from "../trust/trust.js" */
 /** @typedef {{name: string, isLink?: boolean, content: () => Promise<Bytes>}} Input */
 
-const RECEIPT_NAME = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?:\..*)?\.json$/i;
+const RECEIPT_NAME = /^[\da-fA-F]{8}(?:-[\da-fA-F]{4}){3}-[\da-fA-F]{12}(?:\..*)?\.json$/;
+const PRIVATE_KEY = /^\s*-----BEGIN PRIVATE KEY-----\s*MC4CAQAwBQYDK2VwBCIEI[A-Za-z0-9+/]{43}\s*-----END PRIVATE KEY-----\s*$/;
+const MAX_KEY_BYTES = 64 * 1024;
 // This is how the signature of an Agent Receipt, or an agent-custody envelope, starts.
 const SIGNATURE_MARK = /"proofValue"\s*:\s*"u[\w-]{40}|"payloadType"\s*:\s*"application\/vnd\.in-toto\+json"/g;
 const HOLDS_RECEIPTS = "it holds receipts, which were not checked";
+const IS_DATABASE = "it is a database, which only logctl opens to look for receipts";
 
 /** @param {string} path */
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
@@ -84,12 +87,13 @@ async function readInput(input, trust, directories) {
   if (bytes instanceof Error) return { reason: String(hidden), doubt: "it cannot be read" };
   if (!inDirectory && isNamedAsProof(name)) return proofItem(name, bytes);
   const reason = hidden || (inDirectory && directories && (await whyAuxiliary(name, bytes, directories)));
-  if (reason) return (await holdsReceipts(name, bytes, trust)) ? { reason, doubt: HOLDS_RECEIPTS } : { reason };
+  if (reason) return isDatabase(bytes) ? { reason, doubt: IS_DATABASE } : (await holdsReceipts(name, bytes, trust)) ? { reason, doubt: HOLDS_RECEIPTS } : { reason };
+  if (!directories && isDatabase(bytes)) throw new InputError("This is a database, which a pack may not hold. Ask for the pack again.");
 
   const found = await readFile(name, bytes, trust);
   if (Array.isArray(found) || found.format !== "file" || trust.issuerKeys.length === 0) return found;
   if (inDirectory) return { reason: "it is no receipt", ...doubtPlain(name, bytes) };
-  const detail = "This is in no known receipt format, so no issuer vouches for it. To check only that it is logged, name no issuer.";
+  const detail = "This is in no known receipt format, so no issuer vouches for it. To check only that it is logged, trust no issuer’s key.";
   return { ...found, checks: [failed("file is a receipt", detail)], unsought: true };
 }
 
@@ -112,12 +116,16 @@ function whyHidden(path, directories) {
 
 /** @param {string} path @param {Bytes} bytes @param {Map<string, Input[]>} directories */
 async function whyAuxiliary(path, bytes, directories) {
-  const start = decodeText(bytes.subarray(0, 64 * 1024));
+  const start = decodeText(bytes.subarray(0, MAX_KEY_BYTES));
   if (storedLeaf(path)) return startsAsProof(start) ? "it is a stored proof" : "it is named as a stored proof, but is none";
-  if (/\.(?:pub|key|pem)(?:\.rotated-\w+)?$/.test(path) && (start.includes("PRIVATE KEY-----") || !((await catching(InputError, importKeys(start))) instanceof Error))) return "it is a key";
+  const mayBeKey = /\.(?:pub|key|pem)(?:\.rotated-\w+)?$/.test(path) && bytes.length <= MAX_KEY_BYTES;
+  if (mayBeKey && (PRIVATE_KEY.test(start) || !((await catching(InputError, importKey(start))) instanceof Error))) return "it is a key";
   const main = /-(?:wal|shm|journal)$/.test(path) && directories.get(directoryOf(path))?.find(({ name }) => name === path.replace(/-\w+$/, ""));
   return main && DATABASE_START.startsWith(decodeText((await main.content()).subarray(0, 16))) ? "it is part of the database beside it" : "";
 }
+
+/** @param {Bytes} bytes */
+const isDatabase = (bytes) => decodeText(bytes.subarray(0, 16)) === DATABASE_START;
 
 /** Reports a signed receipt anywhere in a text, where a person could find one that no reader does. @param {Bytes} bytes */
 const embeds = (bytes) => !bytes.subarray(0, 64 * 1024).includes(0) && decodeText(bytes).search(SIGNATURE_MARK) >= 0;
@@ -143,6 +151,6 @@ async function holdsReceipts(path, bytes, trust) {
 /** An edit may have made a receipt unrecognisable to all but a person. @param {string} path @param {Bytes} bytes */
 function doubtPlain(path, bytes) {
   const suggestive = /\.(?:json|jsonl|ndjson|db|sqlite3?)$/i.test(path) && !["log.jsonl", "audit.db"].includes(baseName(path).toLowerCase());
-  const doubt = embeds(bytes) ? HOLDS_RECEIPTS : suggestive && "its name suggests receipts";
+  const doubt = isDatabase(bytes) ? IS_DATABASE : embeds(bytes) ? HOLDS_RECEIPTS : suggestive && "its name suggests receipts";
   return doubt && !isAnchorFile(bytes) ? { doubt } : {};
 }

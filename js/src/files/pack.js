@@ -3,6 +3,7 @@
 import { HASH_BYTES, MIB, decodeText, hashBytes, parseOutsideJSON, utf8 } from "../base/bytes.js";
 import { InputError } from "../base/errors.js";
 import { printable, quoted } from "../base/words.js";
+import { parsePEM } from "../formats/keys.js";
 import { readZip } from "./zip.js";
 
 /** @import { Envelope } from "../../receiptlog.js" */
@@ -17,6 +18,7 @@ const SEAL = /^receiptlog-pack sha256:([^]{64})$/;
 const SEAL_BYTES = 87;
 const [WHOLE, SMALL] = [1, 2];
 const LEVELS = ["tiles/0", "tiles/1", "tiles/2", "tiles/3"];
+const LOG_MEMBERS = ["treeHead", "checkpoint", "publicKeyPems", "handovers", "leftOut"];
 const MAX_HEADS = 200_000;
 const MAX_ANSWERS = 64;
 
@@ -45,7 +47,7 @@ export async function readPack(bytes) {
 
   const own = [MANIFEST, "log.json", "heads.jsonl", ...(version === SMALL ? ["spans", "lookups.jsonl"] : LEVELS)];
   const files = entries.filter(({ name }) => !own.includes(name));
-  const stray = files.find(({ name, isLink }) => !name.startsWith("files/") || !isSafeName(name) || isLink);
+  const stray = files.find(({ name, isFile }) => !name.startsWith("files/") || !isSafeName(name) || !isFile) ?? entries.find(({ name, isStored }) => LEVELS.includes(name) && !isStored);
   if (stray) throw altered(`it has an entry that no pack may have, ${quoted(stray.name)}`);
   const [logEntry, headsEntry] = [byName.get("log.json"), byName.get("heads.jsonl")];
   if (!logEntry || !headsEntry) throw altered("it lacks log.json or heads.jsonl");
@@ -55,7 +57,7 @@ export async function readPack(bytes) {
   const heads = await records(headsEntry, true);
   /** @type {Envelope[][]} */
   const lookups = await records(byName.get("lookups.jsonl"), true);
-  if (lookups.some((answers) => !Array.isArray(answers) || answers.length > MAX_ANSWERS) || ![log.publicKeyPems, log.leftOut].every((list) => Array.isArray(list ?? []))) throw altered("one of its lists is malformed");
+  if (lookups.some((answers) => !Array.isArray(answers) || answers.length > MAX_ANSWERS) || !(await isSound(log))) throw altered("one of its lists is malformed");
   const content = async (/** @type {string} */ name) => (await byName.get(name)?.content()) ?? new Uint8Array();
   return {
     log, heads, lookups,
@@ -63,6 +65,13 @@ export async function readPack(bytes) {
     levels: version === WHOLE ? await Promise.all(LEVELS.map(content)) : undefined,
     spans: readSpans(await content("spans")),
   };
+}
+
+/** Go reads a member's name in any letter case. @param {PackedLog} log */
+async function isSound(log) {
+  const isRespelt = (/** @type {string} */ name) => LOG_MEMBERS.some((known) => known !== name && known.toUpperCase() === name.toUpperCase());
+  if (Object.keys(log).some(isRespelt) || ![log.publicKeyPems, log.handovers, log.leftOut].every((list) => Array.isArray(list ?? []))) return false;
+  return (await Promise.all((log.publicKeyPems ?? []).map(parsePEM))).every(Boolean);
 }
 
 /** @template {object} Record @param {ZipEntry | undefined} entry @param {boolean} byLines @returns {Promise<Record[]>} */

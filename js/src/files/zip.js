@@ -5,7 +5,7 @@ import { InputError } from "../base/errors.js";
 import { numeral, quoted } from "../base/words.js";
 
 /** @import { Bytes } from "../base/bytes.js" */
-/** @typedef {{name: string, size: number, isLink: boolean, isStored: boolean, content: () => Promise<Bytes>}} ZipEntry */
+/** @typedef {{name: string, size: number, isLink: boolean, isFile: boolean, isStored: boolean, content: () => Promise<Bytes>}} ZipEntry */
 
 export const MAX_FILES = 100_000;
 export const MAX_FILE_BYTES = 256 * MIB;
@@ -13,7 +13,7 @@ const MAX_UNPACKED_BYTES = 2048 * MIB;
 
 const [LOCAL, LISTED, END, END_64] = [0x04034b50, 0x02014b50, 0x06054b50, 0x06064b50];
 const [STORED, DEFLATED] = [0, 8];
-const LINK_MODE = 0xa;
+const [FILE_MODE, LINK_MODE, DOS_DIRECTORY] = [0x8, 0xa, 0x10];
 
 const CRC_TABLE = Uint32Array.from({ length: 256 }, (_, crc) => {
   for (let bit = 0; bit < 8; bit++) crc = crc & 1 ? 0xedb88320 ^ (crc >>> 1) : crc >>> 1;
@@ -49,13 +49,14 @@ export function readZip(bytes) {
       const name = new TextDecoder().decode(bytes.subarray(at + 46, at + 46 + u16(at + 28)));
       let extra = at + 46 + u16(at + 28);
       const stated = [u32(at + 24), u32(at + 20), u32(at + 42)];
-      while (stated.includes(0xffffffff) && u16(extra) !== 1) extra += 4 + u16(extra + 2);
+      const extraEnd = extra + u16(at + 30);
+      while (stated.includes(0xffffffff) && u16(extra) !== 1) if ((extra += 4 + u16(extra + 2)) >= extraEnd) throw new RangeError();
       const [size, packed, local] = stated.map((number) => (number === 0xffffffff ? u64((extra += 8) - 4) : number));
       if (u32(local) !== LOCAL) throw new RangeError();
       if (u16(at + 8) & 1) throw new InputError("This archive has a password. Unpack it, and give the folder.");
       const start = local + 30 + u16(local + 26) + u16(local + 28);
-      const [method, crc] = [u16(at + 10), u32(at + 16)];
-      entries.push({ name, size, isLink: u16(at + 40) >> 12 === LINK_MODE, isStored: method === STORED, content: () => unpack(name, bytes.subarray(start, start + packed), { method, size, crc }) });
+      const [method, crc, mode] = [u16(at + 10), u32(at + 16), u16(at + 40) >> 12];
+      entries.push({ name, size, isLink: mode === LINK_MODE, isFile: [0, FILE_MODE].includes(mode) && !(u16(at + 38) & DOS_DIRECTORY), isStored: method === STORED, content: () => unpack(name, bytes.subarray(start, start + packed), { method, size, crc }) });
     }
     if (entries.length !== count) throw new RangeError();
   } catch (error) {

@@ -1,6 +1,6 @@
 // Proof files (c2sp.org/tlog-proof).
 
-import { fromBase64, fromHex, toBase64, toHex } from "../base/bytes.js";
+import { MIB, fromBase64, fromHex, toBase64, toHex } from "../base/bytes.js";
 import { InputError } from "../base/errors.js";
 import { readNote } from "./signed.js";
 
@@ -8,7 +8,7 @@ import { readNote } from "./signed.js";
 /** @typedef {{index: number, hashes: string[], checkpoint: string, logId: string}} ProofFile */
 
 const FIRST_LINE = "c2sp.org/tlog-proof@v1";
-const PROOF_FORM = /^c2sp\.org\/tlog-proof@v1\n(?:extra [A-Za-z0-9+/=]*\n)?index (0|[1-9]\d*)\n((?:[A-Za-z0-9+/]{43}=\n)*)\n([^]*)$/;
+const PROOF_FORM = /^c2sp\.org\/tlog-proof@v1\n(?:extra (?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?\n)?index (0|[1-9]\d*)\n((?:[A-Za-z0-9+/]{43}=\n)*)\n([^]*)$/;
 
 /** @param {Proof} proof */
 export function proofFile(proof) {
@@ -29,7 +29,7 @@ export const storedLeaf = (path) => /(?:^|\/)([0-9a-f]{64})\.tlog-proof$/.exec(p
  * @param {string} text @returns {ProofFile}
  */
 export function readProofFile(text) {
-  const [, index, hashes = "", checkpoint] = PROOF_FORM.exec(`${text.trim().replaceAll("\r\n", "\n")}\n`) ?? [];
+  const [, index, hashes = "", checkpoint] = (text.length <= MIB && PROOF_FORM.exec(`${text.trim().replaceAll("\r\n", "\n")}\n`)) || [];
   try {
     return { index: Number(index), hashes: hashes.split("\n").slice(0, -1).map((hash) => toHex(fromBase64(hash))), checkpoint, logId: readNote(checkpoint).logId };
   } catch {

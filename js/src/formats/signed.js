@@ -57,12 +57,12 @@ export function readEnvelope(envelope, type, what) {
  * @typedef {Signed & {text: string, cosignedAt: (name: string, key: Key) => Promise<number>}} Note
  */
 
-const NOTE_FORM = /^(([^\n]+)\n(0|[1-9]\d*)\n([A-Za-z0-9+/]{43}=)\n(?:[^\n]+\n)*)\n((?:— [^ \n]+ [A-Za-z0-9+/]{7,}=*\n){1,100})$/;
+const NOTE_FORM = /^(([^\n]+)\n(0|[1-9]\d*)\n([A-Za-z0-9+/]{43}=)\n(?:[^\n]+\n)*)\n((?:— [^\s+]+ (?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{4})\n){1,100})$/;
 
 /** @param {unknown} text @returns {Note} */
 export function readNote(text) {
   const [whole, body, logId, size, root, signed] = NOTE_FORM.exec(String(text)) ?? [];
-  if (!whole || !isSize(Number(size))) throw new CheckFailedError("A checkpoint is malformed.");
+  if (!whole || [...whole].some((letter) => letter < " " && letter !== "\n") || !isSize(Number(size))) throw new CheckFailedError("A checkpoint is malformed.");
   const lines = signed.trimEnd().split("\n").map((line) => {
     const [, name, encoded] = line.split(" ");
     const bytes = fromBase64(encoded);

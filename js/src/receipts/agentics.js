@@ -2,11 +2,11 @@
 
 import { parseDigest, sha256 } from "../base/bytes.js";
 import { inParts, present } from "../base/lists.js";
-import { parseTime } from "../base/time.js";
 import { digestLeaf } from "../formats/leaves.js";
 import { heldLeaf } from "./canonical.js";
 import { damaged, failed, markedJSON, mentions, requireFewEnough, requireSound, unchecked } from "./item.js";
 import { elementsOf, firstOf, get, has, isObject, parseJSONStream, textOf, without } from "./json.js";
+import { statedTime } from "./times.js";
 
 /** @import { Trust } from "../trust/trust.js" */
 /** @import { Item, Leaf, Source } from "./item.js" */
@@ -58,7 +58,8 @@ async function readEvent(receipt, i) {
   const stated = present(AGENTICS.hashes.map((name) => textOf(get(receipt, name))));
   const hashes = (await Promise.all(stated.map((text) => parseDigest(text) ?? sha256(text)))).filter((hash) => /[^0]/.test(hash));
   const said = (/** @type {string[]} */ ...names) => textOf(firstOf(receipt, ...names));
-  const call = { position: i + 1, times: [parseTime(said("occurred_at", "ended_at"))], tool: said("action_type"), outcome: said("decision", "status") };
+  const times = [["occurred_at", "ended_at"], ["recorded_at", "occurred_at", "ended_at"]].map((names) => statedTime(firstOf(receipt, ...names)));
+  const call = { position: i + 1, times, tool: said("action_type"), outcome: said("decision", "status") };
   const held = await heldLeaf("agentics", without(receipt, ...AGENTICS.anchors));
   /** @type {Leaf[]} */
   const leaves = [{ ...call, hash: held, id: said("event_id", "receipt_id"), ...(hashes[0] && { role: "held" }) }];

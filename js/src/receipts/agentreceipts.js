@@ -24,8 +24,11 @@ export async function readAgentReceipts(source, path) {
   requireSound(WHAT, source, parsed, MAX_CHAIN_BYTES);
   if (parsed.overflows) throw damaged(WHAT, "a number is too large");
   const receipts = parsed.values.flatMap((value) => {
-    const around = aroundReceipts(value);
-    return unwrapChain(value).map((receipt) => ({ receipt, around }));
+    const [around, held] = [aroundReceipts(value), unwrapChain(value)];
+    // No chain could report these.
+    if (held.length === 0 && (around.contradicted || around.uncovered.length > 0)) throw damaged(WHAT, `an export has no receipts to account for ${around.uncovered[0] ?? "its count"}`);
+    if (held.length > 0 && held === get(value, "receipts") && !text.includes('"receipts"')) throw damaged(WHAT, "the name of its list is spelt with escapes");
+    return held.map((receipt) => ({ receipt, around }));
   });
   if (receipts.length === 0) throw new InputError("This file holds no receipts, so there is nothing to check.");
   requireFewEnough(receipts.length);
@@ -54,12 +57,9 @@ function aroundReceipts(value) {
 /** Returns the receipts of a list, an export or a lone receipt. @param {Value} value */
 function unwrapChain(value) {
   if (Array.isArray(value)) return value;
-  if (isChainReceipt(value)) {
-    const [firstList] = membersOf(value).find(([name, member]) => ["@context", "receipts"].includes(name) && Array.isArray(member)) ?? [];
-    if (firstList === "receipts") throw damaged(WHAT, "a receipt holds a list of receipts");
-    return [value];
-  }
-  return Array.isArray(get(value, "receipts")) || isEmptyExport(value) ? elementsOf(get(value, "receipts")) : [value];
+  const [firstList] = membersOf(value).find(([name, member]) => ["@context", "receipts"].includes(name) && Array.isArray(member)) ?? [];
+  if (firstList === "receipts" && isChainReceipt(value)) throw damaged(WHAT, "a receipt holds a list of receipts");
+  return firstList === "receipts" || (isEmptyExport(value) && !isChainReceipt(value)) ? elementsOf(get(value, "receipts")) : [value];
 }
 
 /** Decides by the start of a file, or gives undefined until it sees more. @param {string} start @param {boolean} whole */

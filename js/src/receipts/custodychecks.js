@@ -3,13 +3,13 @@
 import { fromBase64, isHash, sha256 } from "../base/bytes.js";
 import { CheckFailedError, catching } from "../base/errors.js";
 import { present } from "../base/lists.js";
-import { parseTime } from "../base/time.js";
 import { listed, quoted } from "../base/words.js";
 import { leafHash } from "../formats/leaves.js";
 import { envelopeSigners } from "../formats/signed.js";
 import { CUSTODY_FORM, writeJSON } from "./canonical.js";
 import { failed, noIssuerKey, passed, unchecked } from "./item.js";
 import { elementsOf, get, has, integerOf, isObject, membersOf, onlyMembers, parseJSON, textOf, without } from "./json.js";
+import { custodyTime } from "./times.js";
 import { othersIn, roundedNumber, twinsIn, uncovered } from "./unsigned.js";
 
 /** @import { Check, Envelope } from "../../receiptlog.js" */
@@ -65,7 +65,7 @@ async function openBundle(bundle, trust) {
     hash: await leafHash(writeJSON(get(bundle, "envelope"), CUSTODY_FORM)),
     id: textOf(get(predicate, "receiptId")) && textOf(get(predicate, "receiptId")) + (isAuthorization ? ".authorization" : ""),
     signer: signers instanceof Error || (!isAuthorization && type !== RECEIPT_TYPE) ? undefined : signers[0],
-    times: [parseTime(textOf(get(predicate, "timestamp")))],
+    times: [custodyTime(get(predicate, "timestamp"))],
     tool: textOf(get(predicate, "tool", "name")),
     outcome: isAuthorization ? "authorized" : textOf(get(predicate, "execution", "status")),
     carried: {

@@ -3,12 +3,12 @@
 import { fromBase64, parseDigest, sha256 } from "../base/bytes.js";
 import { InputError } from "../base/errors.js";
 import { inParts, present } from "../base/lists.js";
-import { parseTime } from "../base/time.js";
 import { quoted } from "../base/words.js";
 import { digestLeaf } from "../formats/leaves.js";
 import { PYTHON_FORM, heldLeaf, writeJSON } from "./canonical.js";
 import { damaged, failed, markedJSON, mentions, requireFewEnough, requireSound, unchecked } from "./item.js";
 import { elementsOf, firstOf, get, has, integerOf, isObject, membersOf, parseJSON, textOf, without } from "./json.js";
+import { statedTime } from "./times.js";
 
 /** @import { Trust } from "../trust/trust.js" */
 /** @import { Item, Leaf, Source } from "./item.js" */
@@ -50,7 +50,7 @@ async function readEntry(receipt, i) {
   const digest = parseDigest(textOf(get(receipt, "hash")));
   if (!digest) throw damaged(WHAT, `receipt ${i + 1} has no hash of 64 hex characters`);
   const number = integerOf(firstOf(receipt, "seq", "sequence", "sequence_number", "seq_no"));
-  const times = [parseTime(textOf(firstOf(receipt, "ts", "at", "created_at", "timestamp", "time", "recorded_at")))];
+  const times = [statedTime(firstOf(receipt, "ts", "at", "created_at", "timestamp", "time", "recorded_at"))];
   /** @type {Leaf[]} */
   const leaves = [{ hash: await digestLeaf(digest), position: number ?? i + 1, times }];
   if ((await sha256(writeJSON(without(receipt, "hash"), PYTHON_FORM))) !== digest) leaves.unshift({ ...leaves[0], hash: await heldLeaf("liyagent", receipt), role: "held" });

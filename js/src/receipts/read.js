@@ -7,7 +7,7 @@ import { digestLeaf } from "../formats/leaves.js";
 import { readAgentics } from "./agentics.js";
 import { readAgentReceipts } from "./agentreceipts.js";
 import { readCustody } from "./custody.js";
-import { MAX_RECEIPT_BYTES, decodeSource } from "./item.js";
+import { MAX_RECEIPT_BYTES, decodeSource, unchecked } from "./item.js";
 import { readLines } from "./lines.js";
 import { readLiyagent } from "./liyagent.js";
 
@@ -26,7 +26,8 @@ export async function readFile(path, bytes, trust) {
   if (isPack(bytes)) throw new InputError("This is a pack, which is checked by itself. Give it alone.");
   const source = decodeSource(bytes);
   // A database with no table may have all of them in its -wal file.
-  if (source.text.startsWith(DATABASE_START) && (source.text.includes("receipt_json") || !/create table/i.test(source.text))) {
+  const isDatabase = source.text.startsWith(DATABASE_START);
+  if (isDatabase && (/receipt_json/i.test(source.text) || !/create table/i.test(source.text))) {
     throw new InputError("This is a database of receipts, which only logctl opens. Ask whoever sent it for a pack of it, which “logctl pack” makes, or for its receipts as JSON.");
   }
   const records = await readAgentReceipts(source, path);
@@ -40,7 +41,8 @@ export async function readFile(path, bytes, trust) {
   const withLF = isText ? new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes).replaceAll("\r\n", "\n") : "";
   const others = await Promise.all((isText ? [withLF, withLF.replaceAll("\n", "\r\n")] : []).map((text) => sha256(text)));
   return {
-    format: "file", path, id: `sha256:${digest}`, leaves: [{ hash: await digestLeaf(digest) }], checks: [], notes: [],
+    format: "file", path, id: `sha256:${digest}`, leaves: [{ hash: await digestLeaf(digest) }], notes: [],
+    checks: isDatabase ? [unchecked("database holds no receipts", "Only logctl checks whether this database holds receipts.")] : [],
     lines: trust.issuerKeys.length > 0 ? undefined : await readLines(path, bytes, source),
     otherLineEnds: await Promise.all(others.filter((other) => other !== digest).map(digestLeaf)),
   };

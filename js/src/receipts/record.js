@@ -7,7 +7,7 @@ import { quoted } from "../base/words.js";
 import { keyOf } from "../formats/keys.js";
 import { RFC_8785, unitEscape, writeJSON } from "./canonical.js";
 import { elementsOf, get, integerOf, isObject, membersOf, textOf, without } from "./json.js";
-import { pathsOf, roundedNumber, twinsIn } from "./unsigned.js";
+import { roundedNumber, twinsIn, walk } from "./unsigned.js";
 
 /** @import { Key } from "../formats/keys.js" */
 /** @import { Value } from "./json.js" */
@@ -63,7 +63,7 @@ export async function describeReceipt(receipt, file) {
   const [chainId, position = 0] = [get(chain, "chain_id"), integerOf(get(chain, "sequence"))];
   if (typeof chainId !== "string" || position < 1) return "has no place in a chain";
   const content = without(receipt, "proof");
-  const nulls = [...pathsOf(content, (value, isMember) => isMember && value === null)].filter((path) => path.join() !== CHAIN_LINK.join());
+  const nulls = nullsIn(content);
   const forms = await formsOf(content, nulls, file.escapes);
   const link = get(receipt, ...CHAIN_LINK);
   const proof = get(receipt, "proof");
@@ -85,8 +85,7 @@ export async function describeReceipt(receipt, file) {
     rotation: await readRotation(get(subject, "keyRotation")),
     uncovered: uncoveredIn(content, proof),
     /** Are uncovered too, if it was signed without them. */
-    undefinedNulls: nulls.filter((path) => !inRuntime(path) && !OPTIONAL_MEMBERS.get(JSON.stringify(path.slice(0, -1)))?.includes(path[path.length - 1]))
-      .slice(0, 8).map((path) => `the null member ${quoted(path.join("."))}`),
+    undefinedNulls: nulls.strays,
     /** Is the member of its export that says otherwise, if one does. */
     contradicted: "",
     /** @type {string[]} */
@@ -94,7 +93,19 @@ export async function describeReceipt(receipt, file) {
   };
 }
 
-/** No member says which form was signed. The likeliest comes first. @param {Value} content @param {string[][]} nulls @param {boolean} escapes @returns {Promise<Form[]>} */
+/** Counts the members that are null, but for the link, and names the first that the protocol does not define. @param {Value} content */
+function nullsIn(content) {
+  const nulls = { count: 0, inRuntime: 0, strays: /** @type {string[]} */ ([]) };
+  walk(content, (value, path, isMember) => {
+    if (!isMember || value !== null || (path.length === CHAIN_LINK.length && path.every((name, i) => name === CHAIN_LINK[i]))) return;
+    nulls.count++;
+    if (inRuntime(path)) nulls.inRuntime++;
+    else if (nulls.strays.length < 8 && !OPTIONAL_MEMBERS.get(JSON.stringify(path.slice(0, -1)))?.includes(path[path.length - 1])) nulls.strays.push(`the null member ${quoted(path.join("."))}`);
+  });
+  return nulls;
+}
+
+/** No member says which form was signed. The likeliest comes first. @param {Value} content @param {ReturnType<typeof nullsIn>} nulls @param {boolean} escapes @returns {Promise<Form[]>} */
 function formsOf(content, nulls, escapes) {
   const plain = { kind: "plain", text: writeJSON(content, RFC_8785) };
   const forms = [plain];
@@ -102,7 +113,7 @@ function formsOf(content, nulls, escapes) {
   const escaped = /^0\.(?:1\.0$|2\.)/.test(textOf(get(content, "version"))) ? plain.text.replace(/[<>&\u2028\u2029]/g, unitEscape) : plain.text;
   if (escaped !== plain.text) forms[escapes ? "unshift" : "push"]({ kind: "escaped", text: escaped });
   // The Python and TypeScript SDKs sign no nulls, though they may write them out.
-  if (nulls.length > 0) forms[nulls.every(inRuntime) ? "push" : "unshift"]({ kind: "without nulls", text: writeJSON(withoutNulls(content, CHAIN_LINK), RFC_8785) });
+  if (nulls.count > 0) forms[nulls.inRuntime === nulls.count ? "push" : "unshift"]({ kind: "without nulls", text: writeJSON(withoutNulls(content, CHAIN_LINK), RFC_8785) });
   return Promise.all(forms.map(async (form) => ({ ...form, hash: await sha256(form.text) })));
 }
 

@@ -8,21 +8,27 @@ import { Numeral, membersOf } from "./json.js";
 /** @import { Value } from "./json.js" */
 
 /**
- * Yields the path of each value that fits, at any depth.
- * @param {Value} value @param {(value: Value, isMember: boolean) => boolean} fits @param {string[]} path
- * @returns {Generator<string[]>}
+ * Visits each value at any depth. All visits share one path, since copies would take the square of the depth.
+ * @param {Value} value @param {(value: Value, path: string[], isMember: boolean) => void} visit @param {string[]} path
  */
-export function* pathsOf(value, fits, path = []) {
+export function walk(value, visit, path = []) {
   for (const [name, member] of Array.isArray(value) ? value.entries() : membersOf(value)) {
-    if (fits(member, !Array.isArray(value))) yield [...path, String(name)];
-    if (member instanceof Map || Array.isArray(member)) yield* pathsOf(member, fits, [...path, String(name)]);
+    path.push(String(name));
+    visit(member, path, !Array.isArray(value));
+    if (member instanceof Map || Array.isArray(member)) walk(member, visit, path);
+    path.pop();
   }
 }
 
 /** Names the first number with more digits than a double keeps, which is all that is signed. @param {Value} value */
 export function roundedNumber(value) {
-  const [path] = pathsOf(value, (each) => each instanceof Numeral && each.text.length > 3 && exactNumber(each.text) !== exactNumber(doubleNumber(each.text).replace("null", "0")));
-  return path ? [`the last digits of ${quoted(path.join("."))}`] : [];
+  /** @type {string[]} */
+  const found = [];
+  walk(value, (each, path) => {
+    if (found.length > 0 || !(each instanceof Numeral) || each.text.length <= 3) return;
+    if (exactNumber(each.text) !== exactNumber(doubleNumber(each.text).replace("null", "0"))) found.push(`the last digits of ${quoted(path.join("."))}`);
+  });
+  return found;
 }
 
 /** Gives two of an object's names that differ only in case, which some decoders take for one. @param {Value} object */

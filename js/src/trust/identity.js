@@ -134,7 +134,7 @@ export class Identity {
   /** Says why, with the log not asked, a head may be the work of a thief of one of several named keys. @param {Head} head */
   doubtAbout({ signer }) {
     const mayBeNewer = this.current.some((key) => key.id !== signer.id && !this.derivesFrom(key));
-    if (!mayBeNewer || this.quorum.needsWitnesses) return "";
+    if (!mayBeNewer || (this.quorum.needsWitnesses && hasKey(this.named, signer))) return "";
     return `The log’s ${keyName(signer)} may have been retired for another of the keys that were given. Ask the log, or give only its current key.`;
   }
 }

@@ -29,9 +29,11 @@ export class Quorum {
     if (!this.enough((i) => !hasKey(excluded, this.witnesses[i].vkey.key))) {
       throw new CheckFailedError(`The quorum needs ${names(({ vkey }) => hasKey(excluded, vkey.key))}, whose key is the log’s or an issuer’s, and so can never count.`);
     }
-    /** Says why the quorum cannot be checked here. It is then not applied. */
-    this.doubt = this.enough((i) => this.keys[i]) ? "" : `The quorum needs ${names(({ vkey }) => !vkey.key)}, whose kind of key only logctl checks.`;
-    this.needsWitnesses = !this.doubt && !this.enough(() => false);
+    /** Is set even if the quorum can do without such a witness, since a false cosignature in its name would void the others. */
+    this.doubt = this.witnesses.every(({ vkey }) => vkey.key) ? "" : `Only logctl checks the kind of key that ${names(({ vkey }) => !vkey.key)} signs with.`;
+    /** A quorum that cannot be met here is not applied. */
+    this.canBeMet = this.enough((i) => this.keys[i]);
+    this.needsWitnesses = this.canBeMet && !this.enough(() => false);
   }
 
   /** @param {(witness: number) => unknown} counts @param {Group} group @returns {boolean} */
@@ -78,6 +80,7 @@ export class Quorum {
   /** Is a clause that follows "is". @param {Cosignatures} times */
   describe(times) {
     const names = this.names(times).map((name) => quoted(name));
-    return names.length > 0 ? `cosigned only by ${listed(names)}, which is no quorum` : "cosigned by none of the trusted witnesses";
+    const clause = names.length > 0 ? `cosigned only by ${listed(names)}, which is no quorum` : "cosigned by none of the trusted witnesses";
+    return this.doubt ? `${clause}, unless by one whose kind of key only logctl checks` : clause;
   }
 }

@@ -22,6 +22,13 @@ export function absenceAsOf(question, view) {
   return { ...view.asOf, stale: whyNotNow(question, view) || (since && view.asOf.time < since ? "The evidence is from before the period began." : "") };
 }
 
+/** Words the moment of an answer that is not about the present. @param {Question} question @param {View | undefined} view */
+export function pastMoment({ until, to }, view) {
+  if (until) return moment(until);
+  if (view?.fromPack && (to ?? view.asOf.size) === view.asOf.size) return moment(view.asOf.time);
+  return to === undefined ? "" : `the time when the log had ${entries(to)}`;
+}
+
 /** @param {number} size @param {View} view */
 function whyNotAtSize(size, { log: { quorum }, head, heads, bounds }) {
   if (size < (bounds.since?.before ?? 0)) return "The period is empty: the log had outgrown that size before it began.";

@@ -107,7 +107,8 @@ function checkPlace({ view, log }, findings) {
   const doubt = log.quorum.doubt || (view ? view.doubt : signers.map((head) => log.doubtAbout(head)).find(Boolean));
   if (doubt) findings.doubt(HISTORY, doubt);
   if (item.readings && log.trust.issuerKeys.length > 0) findings.doubt("a named issuer signed it", "A hash shows no signature. To check who issued it, give the receipt itself.");
-  const what = places.length > 1 ? "each of them" : `it, as entry ${numeral(places[0].index ?? 0)},`;
+  const [placed, all] = [places.filter(({ index }) => index !== undefined).length, item.leaves.filter(({ role }) => role !== "inner").length];
+  const what = placed < all ? `${numeral(placed)} of the ${numeral(all)}` : all > 1 ? "each of them" : `it, as entry ${numeral(places[0].index ?? 0)},`;
   findings.pass(HELD, view ? `A proof ties ${what} to the whole log, which has ${entries(view.head.size)}.` : `A proof ties ${what} to a tree that the log signed.`);
   if (view) return checkPresence(view, findings);
   if (!item.chain && item.format !== "jsonl") return;

@@ -65,13 +65,15 @@ export async function takeProof({ openCheckpoint }, place, { index, hashes, chec
 /** Reports false if a stored proof fails. @param {Run} run @param {Findings} findings */
 export async function checkStored(run, findings) {
   const { proof } = findings.item;
-  const faults = await inParts(findings.places, async (place) => {
+  // The log need not hold an inner leaf, but a proof that says it does must be true.
+  const places = [...findings.places, ...findings.item.leaves.filter(({ role }) => role === "inner").map((leaf) => /** @type {Place} */ ({ leaf }))];
+  const faults = await inParts(places, async (place) => {
     const input = run.proofs.get(place.leaf.hash);
     const file = proof ?? (input && (await catching(InputError, readStored(input))));
     return file instanceof Error ? file.message : file && takeProof(run, place, file);
   });
   const at = faults.findIndex(Boolean);
-  if (at >= 0) return findings.fail(STORED, String(faults[at]), findings.places[at].leaf.position);
-  await run.confirm([...new Map(present(findings.places.map((place) => place.proof)).map((head) => [head.root + head.size, head])).values()]);
+  if (at >= 0) return findings.fail(STORED, String(faults[at]), places[at].leaf.position);
+  await run.confirm([...new Map(present(places.map((place) => place.proof)).map((head) => [head.root + head.size, head])).values()]);
   return true;
 }

@@ -15,8 +15,9 @@ import { COMPLETE } from "./trails.js";
 /** @import { Item } from "../receipts/item.js" */
 /** @import { Run } from "./findings.js" */
 
-/** Gives all that the log may hold for an item: its leaves, their slots, and the records of its rotations. @param {Item} item */
-async function explainedBy({ format, id, leaves, chain, lines }) {
+/** Gives all that the log may hold for an item: its leaves, their slots, and the records of its rotations. @param {Item} item @param {View} view */
+async function explainedBy({ format, id, leaves, chain, lines }, view) {
+  const isSlotted = lines && lines.hashes.length > 0 && (await view.slots(await lineSlots(lines)([1])))[0];
   const own = leaves.at(-1);
   const rotations = await Promise.all((chain?.rotations ?? []).map(async ({ from, to }) => [from, to, (await rotationSlots(to))[0], (await rotationSlots(from))[1]]));
   return [
@@ -24,7 +25,7 @@ async function explainedBy({ format, id, leaves, chain, lines }) {
     rotations.flat(),
     chain?.key && chain.startIsKnown ? await slotsUnder(format, chain.key, id)(leaves.map(({ position = 0 }) => position)) : [],
     format === "agent-custody" && own?.signer ? [await slotOf(format, own.signer.fingerprint, 1, id)] : [],
-    lines?.hashes.length ? [...lines.hashes, ...(await lineSlots(lines)(range(1, lines.hashes.length + 1)))] : [],
+    isSlotted ? [...lines.hashes, ...(await lineSlots(lines)(range(1, lines.hashes.length + 1)))] : [],
   ].flat();
 }
 
@@ -37,11 +38,11 @@ export async function judgeRange({ question, items, log }, view) {
   const hasKeys = log.trust.issuerKeys.length > 0;
   if (!hasKeys && items.some(({ chain, format }) => chain || format === "agent-custody")) return { checks: [], error: "Without its issuer’s key, a receipt’s slot looks like any other entry. Give that key." };
   if (question.from >= size || size > view.head.size) return { checks: [], error: stale || "The range has no leaves, so any set would be complete." };
+  const [scan, extent] = [await view.scan(), extentOf(question, view)];
   /** Says for each whether a verified signature vouches for it. @type {Map<string, boolean>} */
   const given = new Map();
-  for (const item of items) for (const hash of await explainedBy(item)) given.set(hash, given.get(hash) || Boolean(item.leaves.at(-1)?.signer));
+  for (const item of items) for (const hash of await explainedBy(item, view)) given.set(hash, given.get(hash) || Boolean(item.leaves.at(-1)?.signer));
 
-  const [scan, extent] = [await view.scan(), extentOf(question, view)];
   const [missing, margin] = /** @type {number[][]} */ ([[], []]);
   let [unsigned, entryStart, entryEnd] = [0, -1, -1];
   for (let index = question.from; index < size; index++) {
@@ -58,7 +59,7 @@ export async function judgeRange({ question, items, log }, view) {
   const onlyUnsigned = `${counted(unsigned, "entry belongs", "entries belong")} only to files that no issuer signed, which anyone could write in place of a missing receipt.`;
   const failure = missing.length > 0 ? `${unexplained(missing)}. A receipt or a whole chain was left out, or signed again under another name.` : hasKeys && unsigned > 0 && onlyUnsigned;
   if (failure) return { checks: [failed(COMPLETE, failure)] };
-  if (stale) return { checks: [], error: stale };
+  if (stale || items.length === 0) return { checks: [], error: stale || "There is no receipt among these files, so there is nothing to check." };
   const doubt = (margin.length > 0 && `${unexplained(margin)}, logged ${IN_MARGIN}.`) || (unsigned > 0 && onlyUnsigned) || view.anyHistory;
   return { checks: [doubt ? unchecked(COMPLETE, doubt) : passed(COMPLETE, `Every entry from ${numeral(question.from)} up to ${numeral(size)} belongs to a given receipt.`)] };
 }

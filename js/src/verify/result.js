@@ -39,13 +39,13 @@ export function reportOf({ item, checks, notes, error, places, logged }, trust, 
   return { path: item.path, format: item.format, id: item.id, verdict, error: verdict === null ? error : undefined, checks, notes: distinct(notes), calls };
 }
 
-/** @param {Omit<Result, "ok" | "verdict" | "summary">} parts @returns {Result} */
-export function conclude(parts) {
+/** @param {Omit<Result, "ok" | "verdict" | "summary">} parts @param {string} past the moment of the answer, unless that is now @returns {Result} */
+export function conclude(parts, past = "") {
   const { reports, checks, error, passedOver } = parts;
   const own = verdictOf(checks, error, passedOver.some(({ doubt }) => doubt) ? "PARTLY CHECKED" : "VERIFIED");
   const verdict = /** @type {Verdict} */ (WORST_FIRST.find((each) => each === own || reports.some((report) => report.verdict === each)));
   const ok = verdict === "VERIFIED" || verdict === "LOGGED";
-  return { ok, verdict, summary: ok ? whatPassed(parts) : problemsOf(parts)[0].detail, ...parts };
+  return { ok, verdict, summary: ok ? whatPassed(parts, past) : problemsOf(parts)[0].detail, ...parts };
 }
 
 /** Lists all that failed, could not be checked or was not, the gravest first and each cause once. @param {Pick<Result, "reports" | "checks" | "error" | "passedOver">} result */
@@ -87,15 +87,16 @@ export function amountOf(reports) {
   return { total, words: total === 1 ? `this ${parts[0][1]}` : listed(parts.map(([n, one, many]) => counted(n, one, many))) };
 }
 
-/** @param {Pick<Result, "reports" | "checks" | "log">} result */
-function whatPassed({ reports, checks, log }) {
+/** @param {Pick<Result, "reports" | "checks" | "log">} result @param {string} past */
+function whatPassed({ reports, checks, log }, past) {
   const { total, words } = amountOf(reports);
   const signers = distinct(present(reports.flatMap(({ calls }) => calls.map(({ signer }) => signer))));
   const chains = reports.filter((report) => report.checks.some(({ name }) => name === "chain is whole")).length;
+  const [whole, is, are] = past ? [`whole as of ${past}`, "was", "were"] : ["whole", "is", "are"];
   return present([
     total > 0 && `${capitalised(words)}${signers.length > 0 ? `, signed by ${listed(signers)},` : ""} ${total === 1 ? "is" : "are"} in the log ${quoted(log?.id)}.`,
     ...checks.map(({ detail }) => detail),
-    checks.length === 0 && chains > 0 && (chains === 1 ? "The chain is whole." : `${chains === 2 ? "Both" : `All ${numeral(chains)}`} chains are whole.`),
+    checks.length === 0 && chains > 0 && (chains === 1 ? `The chain ${is} ${whole}.` : `${chains === 2 ? "Both" : `All ${numeral(chains)}`} chains ${are} ${whole}.`),
     reports.some(isUnsigned) && "No signature was checked.",
   ]).join(" ");
 }

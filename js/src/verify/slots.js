@@ -4,7 +4,7 @@ import { distinct, present, range } from "../base/lists.js";
 import { capitalised, numeral, quoted } from "../base/words.js";
 import { slotOf } from "../formats/leaves.js";
 import { numbered } from "../receipts/chains.js";
-import { absenceAsOf } from "./absence.js";
+import { absenceAsOf, pastMoment } from "./absence.js";
 import { HELD, WHY_NOT_HELD } from "./findings.js";
 import { IN_MARGIN, extentOf } from "./question.js";
 import { checkRotations, findLineages } from "./rotations.js";
@@ -162,7 +162,9 @@ export async function checkWhole(view, findings, slots) {
     findings.doubt(check, `The next ${noun} of ${name} was logged ${IN_MARGIN}.`);
   } else {
     findings.whole = true;
-    findings.pass(check, `${capitalised(name)} is whole: the log holds no ${noun} after number ${numeral(last)}.`);
+    const past = pastMoment(question, view);
+    findings.pass(check, `${capitalised(name)} ${past ? `was whole as of ${past}: the log then held` : "is whole: the log holds"} no ${noun} after number ${numeral(last)}.`);
+    if (next) findings.notes.push(`${capitalised(name)} has gone on since, and its later ${noun}s were not shown.`);
   }
 }
 

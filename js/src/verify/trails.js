@@ -6,7 +6,7 @@ import { markerPrefix, trailOf } from "../formats/leaves.js";
 import { markerBefore, trailEntries, trailLength } from "../log/trails.js";
 import { failed, passed, unchecked } from "../receipts/item.js";
 import { Sets } from "../receipts/signers.js";
-import { absenceAsOf } from "./absence.js";
+import { absenceAsOf, pastMoment } from "./absence.js";
 import { IN_MARGIN, extentOf } from "./question.js";
 import { recordsOf } from "./rotations.js";
 import { existence } from "./timing.js";
@@ -133,7 +133,8 @@ export async function judgeTrails(run, view) {
   if (failures.length > 0) return { coverage, checks: failures.map((detail) => failed(COMPLETE, detail)) };
   if (stale) return { coverage, checks: [], error: stale };
   if (doubts.length > 0) return { coverage, checks: doubts.map((detail) => unchecked(COMPLETE, detail)) };
-  const when = present([question.since && ` from ${moment(question.since)}`, question.until && ` until ${moment(question.until)}`]).join("");
+  const past = pastMoment(question, view);
+  const when = present([question.since && ` from ${moment(question.since)}`, past && ` until ${past}`]).join("");
   const but = question.except.length > 0 ? ", but for the strays that were excepted" : "";
   return { coverage, checks: [passed(COMPLETE, `Nothing is missing of what ${listed(all.map(({ name }) => name))} logged${when}${but}.`)] };
 }

@@ -18,7 +18,7 @@ import { fork } from "../log/tiles.js";
 import { failed } from "../receipts/item.js";
 import { Timeline } from "../trust/dates.js";
 import { TRUST_OPTIONS, loadTrust } from "../trust/trust.js";
-import { absenceAsOf, packShortfall } from "./absence.js";
+import { absenceAsOf, packShortfall, pastMoment } from "./absence.js";
 import { Findings } from "./findings.js";
 import { checkIds, judge } from "./judge.js";
 import { readStored } from "./proofs.js";
@@ -49,7 +49,7 @@ export const verify = async (files, options) => (await verifyInFull(files, optio
 export async function verifyInFull(files, options = {}) {
   refuseUnknown(options, [...TRUST_OPTIONS, ...SERVER_OPTIONS, ...QUESTION_OPTIONS, "proofs", "hash", "onProgress"]);
   const [trust, question, inputs] = [await loadTrust(options), readQuestion(options), toInputs(files)];
-  const proofs = new Map(toInputs(options.proofs ?? []).map((input) => [storedLeaf(input.name) ?? "", input]));
+  const proofs = new Map(toInputs(options.proofs ?? []).map((input) => [storedLeaf(input.name) ?? input.name, input]));
   const job = { trust, question, proofs, onProgress: options.onProgress, ...(await readJob(inputs, trust, options)) };
   // A pack may have been put where receipts were expected, so only its name keeps the trust file's log from being asked.
   const url = options.url ?? (options.proofs || (job.pack && /\.pack$/i.test(inputs[0].name)) ? undefined : trust.listedURL());
@@ -111,10 +111,15 @@ async function openView({ pack, trust, question, onProgress }, live) {
 
 /** With no view, the evidence says which of the trusted logs it is of. @param {Job} job */
 async function identifyByProofs({ trust, items, proofs }) {
-  const [stored] = proofs.values();
-  const carried = items[0]?.leaves.at(-1)?.carried?.treeHead;
-  const claim = async () => items[0]?.proof?.logId || (stored && (await readStored(stored)).logId) || (carried && readEnvelope(carried, HEAD_TYPE, "").logId);
-  return trust.identify((await claim().catch(() => "")) || trust.logs[0].id || "", []);
+  const claimOf = async (/** @type {Item} */ { proof, leaves, readings = [], lines }) => {
+    const stored = [...leaves.map(({ hash }) => hash), ...readings, lines?.hashes[0] ?? ""].map((hash) => proofs.get(hash)).find(Boolean);
+    const carried = leaves.at(-1)?.carried?.treeHead;
+    return proof?.logId || (stored && (await readStored(stored)).logId) || (carried && readEnvelope(carried, HEAD_TYPE, "").logId);
+  };
+  const claims = distinct(present(await inParts(items, (item) => claimOf(item).catch(() => ""))));
+  const trusted = claims.filter((claim) => trust.logs.some(({ id }) => (trust.logId || id || claim) === claim));
+  if (trusted.length > 1) throw new InputError("These proofs are of several logs, which only logctl checks at once. Give one log’s id, and its receipts.");
+  return trust.identify(trusted[0] || claims[0] || trust.logId || trust.logs[0].id || "", []);
 }
 
 /** @param {Job} job @param {View | undefined} view @returns {Promise<Run>} */
@@ -162,7 +167,7 @@ async function judgeAll(job, view) {
     ...(await logsOwnWord(view, largest(indexes))),
   };
   const notes = distinct(present([view?.undated, job.pack && !view?.fromPack && "The log has grown since the pack was made, so it was asked in the pack’s place."]));
-  return { result: conclude({ reports, ...set, passedOver, notes, log }), view, findings };
+  return { result: conclude({ reports, ...set, passedOver, notes, log }, pastMoment(question, view)), view, findings };
 }
 
 /** @param {Identity} log */

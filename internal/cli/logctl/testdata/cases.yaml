@@ -57,6 +57,27 @@
   files: [{chain: demo, as: export, replace: ['"chainId": "demo"', '"chainId": "audited"']}]
   verdict: NOT VERIFIED
   says: [chainId]
+- name: an empty export that carries something else
+  logged: [*demo]
+  files: [{chain: demo, after: '{"chainId":"demo","receipts":[],"Receipts":[{"id":"urn:receipt:forged"}]}'}]
+  verdict: NONE
+  says: [Receipts]
+  no pack: Receipts
+- name: an export whose list is named with an escape
+  logged: [*demo]
+  files: [{chain: demo, as: export, replace: ['"receipts"', '"rec\u0065ipts"']}]
+  verdict: NONE
+  no pack: damaged
+- name: a forged row in a database with no telling name, under a column in capitals
+  logged: [*demo]
+  files: [*demo, {chain: forged, as: database, name: store, sql: "ALTER TABLE receipts RENAME COLUMN receipt_json TO RECEIPT_JSON"}]
+  verdict: NOT VERIFIED
+- name: a text that only mentions a private key
+  logged: [&note {name: note.txt, text: logged}]
+  files: [*note, {name: terms.pem, text: "pay twice\nPRIVATE KEY-----\n"}]
+  trust: " "
+  evidence: --log-url=$URL
+  verdict: NOT VERIFIED
 - name: an approval inside a proof
   logged: [*demo]
   files: [{chain: demo, replace: ['"proof":{', '"proof":{"approved_by":"the board",']}]
@@ -96,6 +117,9 @@
   question: --max-delay=1h
   verdict: NOT VERIFIED
   says: [the call of sequence 2 is dated 2020]
+- {name: a receipt dated at the start of 1970, logged: [{chain: epoch}], question: --max-delay=1h, verdict: NOT VERIFIED}
+- {name: an old time in a loose spelling, logged: [{chain: loose time}], question: --max-delay=1h, verdict: NOT VERIFIED}
+- {name: an old time whose zone has no colon, logged: [{bundle: zone with no colon}], question: --max-delay=1h, verdict: NOT VERIFIED}
 - name: an old receipt shows its date in every output
   logged: [{chain: old}]
   verdict: VERIFIED
