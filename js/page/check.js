@@ -30,6 +30,7 @@ import { SettingError } from "./settings.js";
  * @property {string} [url] of the log, if that was asked
  * @property {boolean} [unreachable] it would have been
  * @property {Question} question
+ * @property {boolean} unasked the reader's question was about a set, and this is none
  */
 
 /** @typedef {Outcome & {plan: Plan, settings: Settings}} Answer */
@@ -101,7 +102,8 @@ export async function check({ hash, files }, question, settings, run) {
   // A hash or a proof is one leaf, and no set.
   const ask = async (/** @type {boolean} */ opensZips) => {
     const plan = await planFiles(given, opensZips);
-    return follow({ ...plan, hash, question: plan.files.every(({ name }) => isNamedAsProof(name)) && (hash || plan.files.length > 0) ? {} : question }, settings, run);
+    const isBare = plan.files.every(({ name }) => isNamedAsProof(name)) && Boolean(hash || plan.files.length > 0);
+    return follow({ ...plan, hash, question: isBare ? {} : question, unasked: isBare && Boolean(question.complete || question.since || question.until) }, settings, run);
   };
   const opened = await catching(InputError, ask(true));
   // A zip that holds no receipts may itself be the file that was logged.

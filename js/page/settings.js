@@ -4,6 +4,7 @@
 import { parseDigest } from "../src/base/bytes.js";
 import { InputError } from "../src/base/errors.js";
 import { distinct, present } from "../src/base/lists.js";
+import { quoted } from "../src/base/words.js";
 import { NOTE_KEY, parseVerifierKey } from "../src/formats/keys.js";
 import { canonicalURL } from "../src/log/server.js";
 import { loadTrust } from "../src/trust/trust.js";
@@ -15,6 +16,8 @@ export class SettingError extends InputError {}
 
 const KEYWORD = /^(?:log|witness|issuer|group|quorum)\s/i;
 const VERIFIER_KEY = /\+[0-9a-f]{8}\+/i;
+// Bare hex or base64 could as well be a hash.
+const SAYS_IT_IS_A_KEY = /-----BEGIN|"kty"|^(?:did:key:|z6Mk|ssh-ed25519|MCowBQYDK2Vw|302a3005)/;
 const PEM_BLOCK = /^-----BEGIN [^-]*-----[^-]*-----END [^-]*-----/gm;
 
 /** @param {string} text */
@@ -25,6 +28,8 @@ async function sortText(text) {
   const unquoted = text.replace(/\r\n?/g, "\n").replace(/\p{Cf}/gu, "").replaceAll("\u00a0", " ").replace(/^[> \t]*(?:```\w*|[-*•] +)?`?|`[ \t]*$/gm, "");
   /** @type {string[]} */
   const keys = [];
+  /** @type {string[]} */
+  const prose = [];
   const lines = unquoted.replace(new RegExp(`${PEM_BLOCK.source}|^[{[][^]*[}\\]]`, "gm"), (key) => (keys.push(key), key.replace(/.+/g, ""))).split("\n").map((line) => line.trim());
   for (let [i, last] = [0, -1]; i < lines.length; i++) {
     const [first, ...rest] = lines[i].split(/\s+/);
@@ -38,9 +43,13 @@ async function sortText(text) {
     } else if (KEYWORD.test(`${lines[i]} `)) {
       last = i;
     } else if (first && !first.startsWith("#")) {
-      keys.push(lines.splice(i, 1, "")[0]);
+      (/[\w+/=:-]{20}/.test(lines[i]) ? keys : prose).push(lines.splice(i, 1, "")[0]);
     }
   }
+  // A mail's greeting is passed over, but not a mistyped quorum line, or text that is all there is.
+  const names = lines.filter((line) => /^witness\s/i.test(line)).map((line) => line.split(/[\s+]+/)[1]);
+  const stray = keys.length > 0 || lines.some((line) => KEYWORD.test(line)) ? prose.find((line) => names.includes(line.replace(/^\S+\s+/, ""))) : prose[0];
+  if (stray) throw new InputError(`The line ${quoted(stray, 20)} is no key, and no line of a trust file.`);
   // A witness's line may have come without a name of its own.
   return { keys, lines: lines.map((line) => line.replace(/^(witness) +(([^\s+]+)\+[0-9a-f]{8}\+\S+(?: +https?:\S+)?)$/i, "$1 $3 $2")) };
 }
@@ -72,16 +81,17 @@ export async function readSettings(texts) {
     const logs = (url && logLines.some(isHere) ? logLines.filter(isHere) : logLines).map((line) => line.split(/\s+/, 2).join(" "));
     const policy = lines.some(Boolean) ? [...distinct(logs), ...withQuorum(present(lines).filter((line) => !logLines.includes(line)))] : [];
     const options = { ...given, trust: policy.join("\n") || undefined };
-    return { texts, url, policy, options, trust: await loadTrust(options) };
+    const otherLogs = distinct(logLines.map((line) => line.split(/\s+/, 2).join(" ")).filter((line) => !logs.includes(line)).map((line) => line.slice(4).split("+")[0]));
+    return { texts, url, policy, otherLogs, options, trust: await loadTrust(options) };
   } catch (error) {
     throw error instanceof InputError ? new SettingError(error.message) : error;
   }
 }
 
-/** Reports whether text is keys or a trust file. A bare hash is not, though it looks like a key in hex. @param {string} text */
-export async function isTrustText(text) {
-  if (hasPrivateKey(text) && text.trimStart().startsWith("-----BEGIN")) return true;
-  if (/^\W*(?:0x)?[0-9a-f]{64}\W*$/i.test(text)) return false;
+/** Tells keys or a trust file from other text, and from text that could be either a key or a hash. @param {string} text */
+export async function holdsKeys(text) {
+  if (hasPrivateKey(text) && text.trimStart().startsWith("-----BEGIN")) return "surely";
   const settings = await readSettings({ url: "https://log.invalid", trust: text, key: "", logId: "" }).catch(() => undefined);
-  return Boolean(settings && settings.policy.length + settings.options.issuerKeys.length > 0);
+  if (!settings || settings.policy.length + settings.options.issuerKeys.length === 0) return "no";
+  return settings.options.issuerKeys.every((key) => SAYS_IT_IS_A_KEY.test(key)) ? "surely" : "perhaps";
 }

@@ -5,7 +5,6 @@ import { printable } from "../src/base/words.js";
 import { keyOf } from "../src/formats/keys.js";
 import { Session } from "../src/log/session.js";
 import { chosenFiles, droppedFiles, textOfKeys } from "./selection.js";
-import { isTrustText } from "./settings.js";
 import { CheckView } from "./view/check.js";
 import { byId, failure, field, verdict } from "./view/dom.js";
 import { SettingsForm } from "./view/keys.js";
@@ -16,7 +15,7 @@ import { StatusView } from "./view/status.js";
 const VIEWS = ["check", "status", "keys"];
 
 const form = new SettingsForm(() => (checkView.outdate(), showLogName()));
-const checkView = new CheckView(form);
+const checkView = new CheckView(form, showCheck);
 const statusView = new StatusView(form);
 let shown = "";
 
@@ -49,6 +48,7 @@ function followLink() {
     field("hash").value = hash ?? "";
     checkView.take(hash ?? undefined);
   }
+  if (view === "check" && hash === null) checkView.restore();
   showView(view);
 }
 
@@ -98,16 +98,8 @@ function wireInputs() {
     if (shown !== "check" || ["since", "until"].some((id) => event.target === byId(id))) return;
     event.preventDefault();
     if (event.clipboardData?.files.length) takeFiles(Promise.resolve(chosenFiles(event.clipboardData.files)));
-    else takePasted(text);
+    else checkView.takePasted(text);
   });
-}
-
-/** Keys are trusted, and anything else is searched for a hash. @param {string} text */
-async function takePasted(text) {
-  if (await isTrustText(text)) return checkView.trust([text], "what you pasted");
-  field("hash").value = text.replace(/\s+/g, " ").trim();
-  checkView.take(text);
-  return showCheck();
 }
 
 /** A saved copy asks nobody until it must. */

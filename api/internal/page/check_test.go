@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -72,6 +73,12 @@ func TestTheColourIsTheVerdictAndTheCommandGivesTheSame(t *testing.T) {
 		}
 		answer.repeatIn(dir)
 	}
+
+	b.choose(filepath.Join(dir, "cut.jsonl"))
+	b.ask("whole", "", "2020-01-01").want(verified, "was whole as of 1 January 2020", "has gone on since", "!is whole").repeatIn(dir)
+	b.ask("whole", "", "")
+	b.trust("")
+	b.choose(chaintest.Write(t, dir, "grown.jsonl", chaintest.JSONL(chain.Add(2).Receipts...))).want(partly, "ties 6 of the 8", "The last of the 6 that the log holds")
 }
 
 func TestWhatWasNotShownIsCountedAndCanBeAskedFor(t *testing.T) {

@@ -115,6 +115,8 @@ func TestThePageTakesItsOwnProofsAlsoWhenTheLogIsGone(t *testing.T) {
 		b.choose(file, proof).want(logged, "This file is in the log", "--proofs .", asked).repeatIn(dir)
 	}
 	b.choose(file).want(unchecked, "error 502")
+	b.choose(proofs)
+	b.ask("issuer", "", "").want(logged, "was not asked")
 }
 
 func TestASavedCopyChecksAPackForAPeriodWithNoNetwork(t *testing.T) {
@@ -143,7 +145,7 @@ func TestASavedCopyChecksAPackForAPeriodWithNoNetwork(t *testing.T) {
 	b = newTab(t)
 	b.open("file://" + saved)
 	b.choose(lacking).want(unchecked, "which its maker chose").repeatIn(dir)
-	b.anew(func() { b.click("#accept-moment") }).want(verified, "4 of the 6 receipts that ci has logged", "--to ").repeatIn(dir)
+	b.anew(func() { b.click("#accept-moment") }).want(verified, "Both chains were whole as of 5 March 2020", "4 of the 6 receipts that ci has logged", "--to ").repeatIn(dir)
 	b.ask("whole", "2020-03-02", "2020/3/5").want(notVerified, "2 receipts of ci are missing, logged by 3 March 2020").repeatIn(dir)
 	b.ask("whole", "2020-03-04", "2020-03-04 23:30").want(verified, "Nothing is missing of what ci logged from 4 March 2020").repeatIn(dir)
 	b.ask("whole", "2020-03-02", "2020-04-01").want(notVerified, "Ask for a newer one").repeatIn(dir)

@@ -2,10 +2,12 @@ package page_test
 
 import (
 	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -102,6 +104,7 @@ func TestTheNewKeyAloneDoesNotMakeAnOldReceiptNew(t *testing.T) {
 	b.open(s.url)
 	b.pin("#apply", next.Public().VerifierKey(logID), "", "").want("good")
 	b.paste(naivetree.Leaf(0).String()).want(logged, "The log dates it to 3 March 2020 at 09:00:00", "which you have not pinned", "!was logged by").repeatIn(t.TempDir())
+	b.status().want("Running", "earlier growth may be drawn late")
 	if err := s.Log.Log.HandOver(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -166,6 +169,48 @@ func TestKeysThatComeWithReceiptsAreNotTrusted(t *testing.T) {
 	}
 }
 
+func TestAPastedHashIsNeverTrustedAsAKey(t *testing.T) {
+	s, b := newSite(t), newTab(t)
+	chain := chaintest.New("demo", chaintest.NewKey()).Add(2)
+	s.submit(chain.Key.Public(), chaintest.JSONL(chain.Receipts...))
+	path, key := chaintest.Write(t, t.TempDir(), "chain.jsonl", chaintest.JSONL(chain.Receipts...)), chain.Key.Public()
+	inHex := hex.EncodeToString(key[:])
+	b.open(s.url)
+	b.anew(func() { b.pasteAnywhere("# release.tgz\n" + inHex) }).want("Not logged")
+	b.anew(func() { b.pasteAnywhere(inHex + "\n" + naivetree.Leaf(0).String()) }).want(unchecked, "2 different hashes")
+	b.choose(path).want(partly, "no issuer’s key was given")
+
+	b.pasteAnywhere(inHex)
+	b.awaitText("#offer", "a key or a hash")
+	b.anew(func() { b.click("#as-key") }).want(verified)
+}
+
+func TestTrustLinesAreFoundInAMail(t *testing.T) {
+	s, b := newSite(t, "north.example"), newTab(t)
+	s.append(naivetree.Leaf(0))
+	b.open(s.url)
+	b.pasteAnywhere("Hi,\n\nhere are our keys:\n\nlog " + s.vkey() + "\n" + s.witnessLine(0) + "\nThanks")
+	b.awaitText("#trusted", "the log’s key and 1 witness")
+	b.pin("#apply", "", "", s.witnessLine(0)+"qourum north.example").want("bad", "“qourum north.example” is no key")
+	b.pin("#apply", "", "", "see attached").want("bad", "“see attached” is no key")
+
+	b.trust("log " + s.vkey() + " " + s.url + "\nlog " + s.Key.Public().VerifierKey("acme") + " " + s.url + "/t/acme")
+	b.paste(naivetree.Leaf(0).String()).want("Logged", "also lists “acme”")
+}
+
+func TestAReloadKeepsTheFilesAndTheQuestion(t *testing.T) {
+	s, b, dir := newSite(t), newTab(t), t.TempDir()
+	key := chaintest.NewKey()
+	shown, hidden := chaintest.New("shown", key).Add(2), chaintest.New("hidden", key).Add(3)
+	s.submit(key.Public(), chaintest.JSONL(slices.Concat(shown.Receipts, hidden.Receipts)...))
+	b.open(s.url)
+	b.trust(string(key.Public().PEM()))
+	b.choose(chaintest.Write(t, dir, "chain.jsonl", chaintest.JSONL(shown.Receipts...))).want(verified)
+	b.ask("issuer", "", "").want("Not verified", "3 receipts")
+	b.do(chromedp.Reload())
+	b.answer().want("Not verified", "3 receipts")
+}
+
 func TestOnlyKeysThatCountAreGreen(t *testing.T) {
 	s, other, b := newSite(t, "north.example"), newSite(t, "north.example"), newTab(t)
 	s.append(naivetree.Leaf(0))
@@ -192,7 +237,7 @@ func TestOnlyKeysThatCountAreGreen(t *testing.T) {
 		}
 	}
 	b.trust(exotic)
-	b.paste(naivetree.Leaf(0).String()).want(partly, "only logctl checks")
+	b.paste(naivetree.Leaf(0).String()).want(partly, "Only logctl checks")
 
 	release := make(chan struct{})
 	b.follow("keys")

@@ -48,7 +48,7 @@ export function answerNodes(answer, page) {
     verdictCard(answer, page),
     problems.length > 0 && el("section", { class: "card" }, el("h3", {}, "Also"), points("bad", ofStatus("fail")), points("warn", ofStatus("error", "not checked"))),
     warnings(answer, page),
-    calls.length > 1 && callsSection(result.reports),
+    calls.length > 1 && callsSection(result.reports, !earlierClaim(result)),
     result.log && el("section", { class: "card columns" },
       el("div", {}, el("h3", {}, "What your browser checked"), points("good", passedChecks(answer, page))),
       el("div", {}, el("h3", {}, "What this does not show"), points("quiet", caveats(answer, page)))),
@@ -73,43 +73,53 @@ function verdictCard(answer, { ask }) {
     rest && el("p", { class: "more" }, rest),
     lacksIssuer && el("p", { class: "more" }, "So it may be forged, cut short or signed again. Drop or paste the issuer’s public key or your trust file here, or give it under ", keysLink(), "."),
     isOldPack && el("div", { class: "actions" }, button("accept-moment", "Check it as of that moment", () => ask({ to: view.asOf.size }))),
-    isFault && settings.trust.namesLog && ["Check the settings under ", keysLink(), ". If they are right, tell the log’s operator, and whoever asked you to check."],
+    isFault && (settings.trust.namesLog || settings.trust.issuerKeys.length > 0) && ["Check the settings under ", keysLink(), ". If they are right, tell the log’s operator, and whoever asked you to check."],
     isAbsent && plan.hash && "If you have the receipt itself, choose that instead. The hash of a receipt’s file is not the hash under which the receipt is logged.",
     result.verdict === null && "This says nothing for or against any receipt.",
     (result.ok || result.verdict === "PARTLY CHECKED") && timeLine(result),
     subjectLine(answer));
 }
 
+/** @param {Result["reports"]} reports */
+const timesIn = (reports) => reports.flatMap(({ calls }) => present(calls.map(({ loggedBy }) => loggedBy?.getTime())));
+
+/** In a rotation's overlap the pinned key may date everything to the present, and only the other key truly. @param {Pick<Result, "reports" | "log">} result */
+const earlierClaim = ({ reports, log }) => (log?.claimedTime && log.claimedTime.getTime() < largest(timesIn(reports)) ? log.claimedTime : undefined);
+
 /** @param {Result} result */
 function timeLine({ reports, log }) {
-  const times = reports.flatMap(({ calls }) => present(calls.map(({ loggedBy }) => loggedBy?.getTime())));
+  const times = timesIn(reports);
   if (times.length === 0 || !log) return undefined;
-  const it = times.length > 1 ? "the last of them" : "it";
-  if (log.claimedTime && log.claimedTime.getTime() < largest(times)) {
-    return ["The log dates ", it, " to ", el("strong", {}, moment(log.claimedTime)), ", under its other key, which you have not pinned. That counts once the log has handed over from that key to yours."];
+  const all = reports.reduce((sum, { calls }) => sum + calls.length, 0);
+  const it = times.length < all ? `the last of the ${numeral(times.length)} that the log holds` : all > 1 ? "the last of them" : "it";
+  const claimed = earlierClaim({ reports, log });
+  if (claimed) {
+    return ["The log dates ", it, " to ", el("strong", {}, moment(claimed)), ", under its other key, which you have not pinned. That counts once the log has handed over from that key to yours."];
   }
   const whose = log.witnesses.length > 0 ? `as ${listed(log.witnesses.map((name) => quoted(name)))} ${log.witnesses.length > 1 ? "vouch" : "vouches"}` : "by the log’s own word";
   return [`${capitalised(it)} was logged by `, el("strong", {}, moment(largest(times))), `, ${whose}.`];
 }
 
 /** @param {Answer} answer */
-function subjectLine({ plan: { hash, paths, question, files }, result: { reports, log } }) {
+function subjectLine({ plan: { hash, paths, question, files }, result: { reports, log }, view }) {
   if (hash) return ["Checked: ", code(hash)];
   const formats = distinct(present(reports.map(({ format }) => FORMAT_NAMES.get(format))));
   const read = log?.evidence === "pack" ? `a pack of ${amountOf(reports).words.replace("this", "1") || "no receipts"}` : files.length > 1 ? counted(files.length, "file") : formats.length === 1 && `read as ${formats[0]}`;
   const asked = present([question.slice && "only whether they are logged", (question.complete || question.since) && "all that the issuers logged",
     question.since && `from ${moment(question.since)}`, question.until && `until ${moment(question.until)}`]).join(" ");
-  const asOf = log?.asOf && (log.evidence === "pack" || question.until) ? ` As of ${entries(log.asOf.treeSize)}${log.asOf.time ? `, on ${moment(log.asOf.time)}` : ""}.` : "";
+  const asOf = view?.fromPack ? ` The pack is as of ${entries(view.asOf.size)}${view.asOf.time ? `, on ${moment(view.asOf.time)}` : ""}.` : "";
   return `Checked: ${listed(paths.map((path) => quoted(path)), 3)}${read ? `, ${read}` : ""}.${asked ? ` Asked: ${asked}.` : ""}${asOf}`;
 }
 
 /** These change no verdict, but a reader must not miss them. @param {Answer} answer @param {Page} page */
-function warnings({ result, view, plan }, { ask }) {
+function warnings({ result, view, plan, settings }, { ask }) {
   const live = view instanceof LiveView ? view : undefined;
   const lacking = result.verdict === "NOT VERIFIED" || result.checks.length > 0 ? [] : result.coverage.filter(({ given, logged }) => given < logged);
   return [
     live?.presence === "stopped" && !live.busy && notice("bad", "This log has stopped. It takes nothing new, and may have lost entries."),
     live?.witnesses.reports.some(({ alarm }) => alarm) && notice("bad", "The log reports that a witness claims to have seen another version of it."),
+    settings.otherLogs.length > 0 && notice("warn", `This answer is about one log. Your trust file also lists ${listed(settings.otherLogs.map((id) => quoted(id)))}, which may hold more of your issuers’ receipts. Ask on that log’s page too, or give logctl the whole trust file.`),
+    plan.unasked && notice("warn", "Proofs show only that their entries are logged, so your question about a period or a whole set was not asked. Give the receipts themselves."),
     plan.unreachable && notice("warn", "The log could not be asked, so this rests on what you gave, and on the key that you trust."),
     lacking.length > 0 && notice("warn", `This is ${listed(lacking.map(coverageWords), 4)}. The others were not shown, and were not asked about.`,
       el("div", { class: "actions" }, button("ask-all", "Ask for all of them", () => ask({ complete: "issuer" })))),
@@ -143,7 +153,7 @@ function passedChecks({ result: { reports, checks, log, coverage }, settings }, 
 }
 
 /** @param {Answer} answer @param {Page} page */
-function caveats({ result: { reports, checks, notes, passedOver, coverage, log }, settings: { trust }, view }, { served }) {
+function caveats({ result: { reports, checks, notes, passedOver, coverage, log }, settings: { trust }, view, plan }, { served }) {
   const lead = (/** @type {string} */ words, /** @type {string} */ rest) => [el("strong", {}, words), ` ${rest}`];
   const skipped = [...groupBy(passedOver.filter(({ doubt }) => !doubt), ({ reason }) => reason)].map(([reason, some]) => `${listed(some.map(({ path }) => quoted(path)), 3)}: ${reason}.`);
   return [
@@ -154,6 +164,7 @@ function caveats({ result: { reports, checks, notes, passedOver, coverage, log }
     !view?.log.quorum.needsWitnesses && log?.witnesses.length === 0 && lead("That everyone sees this history.", "You require no witness, so that is the log’s word."),
     served && [lead("That this page is honest.", "It comes from the log. "), keysLink("Keep your own copy"), "."],
     !served && !trust.namesLog && lead("Whose log this is.", "No key is pinned, so that rests on the log’s address."),
+    plan.files.some(({ name }) => name.includes("/") && !plan.zips.includes(name.split("/")[0])) && lead("What symbolic links lead to.", "A browser leaves them out of a folder, and logctl would say if there are any."),
     ...firstFew(skipped).map((text) => lead("Passed over:", text)),
     ...firstFew(distinct([...notes, ...reports.flatMap((report) => report.notes)])),
   ];

@@ -40,9 +40,9 @@ function rowsOf(report) {
   });
 }
 
-/** @param {Report[]} reports */
-export function callsSection(reports) {
-  const rows = reports.flatMap(rowsOf).sort((a, b) => a.rank - b.rank || timeOf(a) - timeOf(b) || Number(a.position) - Number(b.position));
+/** @param {Report[]} reports @param {boolean} dated whether to say by when each was logged */
+export function callsSection(reports, dated) {
+  const rows = reports.flatMap(rowsOf).map((row) => (dated ? row : { ...row, loggedBy: undefined })).sort((a, b) => a.rank - b.rank || timeOf(a) - timeOf(b) || Number(a.position) - Number(b.position));
   const counts = [...groupBy(rows, ({ report }) => report.verdict)].map(([verdict, some]) => `${numeral(some.length)} ${shownAs(verdict)[1].toLowerCase()}`);
   const headings = ["Verdict", "Time (UTC)", "Tool", "Outcome", "Signer", "Receipt or file", "Logged by (UTC)"];
   const body = el("tbody", {});

@@ -135,7 +135,9 @@ async function keysWords({ view, pinned, rows }, settings, saved) {
   const { trust } = settings;
   const unused = await Promise.all(trust.issuerKeys.map(async (key) => (await placesAt(view, await trailOf(key), 1, view.probe)).length === 0 && key));
   const doubts = present([
-    ...(pinned ? rows : []).map(({ name, never, newest }) => (never ? `The witness ${quoted(name)} can never count here, since ${never}.` : !newest && `The witness ${quoted(name)} has not cosigned this log, so it does not count now.`)),
+    ...(pinned ? rows : []).map(({ name, never, newest, live }) =>
+      (never ? `The witness ${quoted(name)} can never count here, since ${never}.`
+        : !newest ? `The witness ${quoted(name)} has not cosigned this log, so it does not count now.` : !live && `The witness ${quoted(name)} is not cosigning now.`)),
     ...trust.logs.filter(({ id }) => id !== log.id).map(({ id }) => `The key ${quoted(id)} is another log’s, and does not count here. If it is a witness’s, write “witness” before it.`),
     ...present(unused).map((key) => `This log has no trail under the issuer’s ${keyName(key)}${trust.issuerNames.has(key.fingerprint) ? ` (${trust.signerName(key)})` : ""}. Either nothing was logged under it yet, or it is the wrong key.`),
   ]);

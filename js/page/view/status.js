@@ -115,19 +115,21 @@ function statusVerdict({ trouble, view, pinned, rows, hasQuorum }) {
 /** @param {Standing} standing @param {Step[] | undefined} steps @param {Settings} settings @param {boolean} saved */
 async function detailNodes({ session, view: { log, head }, pinned, rows, others }, steps, settings, saved) {
   const described = await describeLog(log);
+  const untied = session.state.listed.filter((key) => !hasKey(log.keys, key));
   const caption = pinned ? "Only the witnesses that you trust count."
     : rows.length + others.length === 0 ? "This log has no witnesses, so nobody else keeps it to one history."
       : "A witness signs the log only if nothing that it saw before has changed. These keys came from the log, so who holds them is its word.";
   return [
     head.time > Date.now() + CLOCK_SLACK && notice("warn", `Your clock says ${moment(Date.now())}, and the log’s says ${moment(head.time)}. A cosignature is not counted if it is dated after yours.`),
     el("section", { class: "card" }, facts([["Log id", printable(log.id)], ["Entries", numeral(head.size)], ["Last signed", moment(head.time)]], "figures")),
-    el("section", { class: "card" }, el("h2", {}, "Growth"), steps ? growthChart(steps, head) : hint("The log did not show its history.")),
+    el("section", { class: "card" }, el("h2", {}, "Growth"), steps ? growthChart(steps, head) : hint("The log did not show its history."),
+      untied.length > 0 && hint("Records that only the log’s other key signed are left out until a handover ties that key to this one, so earlier growth may be drawn late.")),
     el("section", { class: "card" }, el("h2", {}, "Witnesses"), rows.map((row) => witnessRow(row, head.size)),
-      others.map((report) => witnessRow({ name: String(report.name), vkey: String(report.vkey ?? ""), report, never: pinned ? "you do not trust it" : "it has no key of its own that is checked here" }, head.size)), hint(caption)),
+      others.map((report) => witnessRow({ name: String(report.vkey ?? report.name).split("+")[0], vkey: String(report.vkey ?? ""), report, never: pinned ? "you do not trust it" : "it has no key of its own that is checked here" }, head.size)), hint(caption)),
     el("section", { class: "card" }, el("h2", {}, "The log’s keys"), hint(`The log signs with ${keyOrigin(described, settings, saved)}.`), facts([
       ["Verifier key", code(described.verifierKey)],
       ["Key id", code(log.current[0].id)],
-      ...session.state.listed.filter((key) => !hasKey(log.keys, key)).map(({ id }) => /** @type {[string, Child]} */ (["Also listed, but tied to that key by no handover yet", code(id)])),
+      ...untied.map(({ id }) => /** @type {[string, Child]} */ (["Also listed, but tied to that key by no handover yet", code(id)])),
       ...log.handovers.map(({ from, time, size }) => /** @type {[string, Child]} */ ([`Retired on ${moment(time)}, at ${entries(size)}`, code(from.id)])),
     ])),
   ];
