@@ -28,7 +28,7 @@ async function sortText(text) {
   const unquoted = text.replace(/\r\n?/g, "\n").replace(/\p{Cf}/gu, "").replaceAll("\u00a0", " ").replace(/^[> \t]*(?:```\w*|[-*•] +)?`?|`[ \t]*$/gm, "");
   /** @type {string[]} */
   const keys = [];
-  /** @type {string[]} */
+  /** Has the other lines, by their places. @type {[number, string][]} */
   const prose = [];
   const lines = unquoted.replace(new RegExp(`${PEM_BLOCK.source}|^[{[][^]*[}\\]]`, "gm"), (key) => (keys.push(key), key.replace(/.+/g, ""))).split("\n").map((line) => line.trim());
   for (let [i, last] = [0, -1]; i < lines.length; i++) {
@@ -43,12 +43,16 @@ async function sortText(text) {
     } else if (KEYWORD.test(`${lines[i]} `)) {
       last = i;
     } else if (first && !first.startsWith("#")) {
-      (/[\w+/=:-]{20}/.test(lines[i]) ? keys : prose).push(lines.splice(i, 1, "")[0]);
+      const [line] = lines.splice(i, 1, "");
+      if (/[\w+/=:-]{20}/.test(line)) keys.push(line);
+      else prose.push([i, line]);
     }
   }
-  // A mail's greeting is passed over, but not a mistyped quorum line, or text that is all there is.
+  // A mail's greeting and ending are passed over, but nothing that could be a wrapped or mistyped part of the quorum.
+  const [start, end] = [lines.findIndex((line) => KEYWORD.test(line)), lines.findLastIndex((line) => KEYWORD.test(line))];
   const names = lines.filter((line) => /^witness\s/i.test(line)).map((line) => line.split(/[\s+]+/)[1]);
-  const stray = keys.length > 0 || lines.some((line) => KEYWORD.test(line)) ? prose.find((line) => names.includes(line.replace(/^\S+\s+/, ""))) : prose[0];
+  const mayCount = (/** @type {string} */ line) => /quorum|^\W*group/i.test(line) || names.includes(line.replace(/^\S+\s+/, ""));
+  const [, stray] = prose.find(([i, line]) => (start < 0 && keys.length === 0) || (start < i && i < end) || mayCount(line)) ?? [];
   if (stray) throw new InputError(`The line ${quoted(stray, 20)} is no key, and no line of a trust file.`);
   // A witness's line may have come without a name of its own.
   return { keys, lines: lines.map((line) => line.replace(/^(witness) +(([^\s+]+)\+[0-9a-f]{8}\+\S+(?: +https?:\S+)?)$/i, "$1 $3 $2")) };

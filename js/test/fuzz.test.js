@@ -126,7 +126,9 @@ function zipOf(entries) {
   return Buffer.concat([files, list, Buffer.from("PK\x05\x06\0\0\0\0"), number(entries.length, 2), number(entries.length, 2), number(list.length, 4), number(files.length, 4)]);
 }
 
-const checkPack = (content) => offline([{ name: "a.pack", content }], { logKey: undefined, trust: given.trust, issuerKeys: issuerKeys.slice(0, 1), complete: "issuer" });
+// What is spoilt until it is no pack would be put to the trust file's log.
+const noLog = async () => new Response("", { status: 404 });
+const checkPack = (content) => offline([{ name: "a.pack", content }], { fetch: noLog, logKey: undefined, trust: given.trust, issuerKeys: issuerKeys.slice(0, 1), complete: "issuer" });
 
 test("the packs are sound, also when zipped again", async () => {
   for (const pack of decoded(given.packs)) assert.equal((await checkPack(packOf(await unzip(pack)))).verdict, "VERIFIED");

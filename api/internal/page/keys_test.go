@@ -192,6 +192,8 @@ func TestTrustLinesAreFoundInAMail(t *testing.T) {
 	b.pasteAnywhere("Hi,\n\nhere are our keys:\n\nlog " + s.vkey() + "\n" + s.witnessLine(0) + "\nThanks")
 	b.awaitText("#trusted", "the log’s key and 1 witness")
 	b.pin("#apply", "", "", s.witnessLine(0)+"qourum north.example").want("bad", "“qourum north.example” is no key")
+	b.pin("#apply", "", "", s.witnessLine(0)+"group g all north.example\nsouth and west\nquorum g").want("bad", "“south and west” is no key")
+	b.pin("#apply", "", "", s.witnessLine(0)+"Quorum: all three").want("bad", "“Quorum: all three” is no key")
 	b.pin("#apply", "", "", "see attached").want("bad", "“see attached” is no key")
 
 	b.trust("log " + s.vkey() + " " + s.url + "\nlog " + s.Key.Public().VerifierKey("acme") + " " + s.url + "/t/acme")

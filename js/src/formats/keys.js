@@ -81,7 +81,7 @@ const BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz";
 export async function importKeys(text) {
   const found = typeof text === "string" ? rawKeys(text) : [];
   if (found.length === 0 || found.includes(undefined)) {
-    throw new InputError("This is no Ed25519 public key, or a damaged one. Give it whole, as PEM, hex, base64, JWK, did:key or an OpenSSH line.");
+    throw new InputError("This is no Ed25519 public key, or a damaged one. Give it whole, as PEM, hex, base64, JWK, did:key or an OpenSSH line. Only logctl takes a fingerprint.");
   }
   return Promise.all(/** @type {Bytes[]} */ (found).map((raw) => {
     if (SMALL_ORDER.test(toHex(raw.with(-1, raw[KEY_BYTES - 1] & 0x7f)))) throw new InputError("Anyone can sign for this key, so it may be a placeholder.");

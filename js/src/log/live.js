@@ -4,6 +4,7 @@ import { randomHash } from "../base/bytes.js";
 import { CheckFailedError, UnansweredError, catching } from "../base/errors.js";
 import { coalesced, inParts, largest, present, remembered } from "../base/lists.js";
 import { SECOND, earlier } from "../base/time.js";
+import { entries } from "../base/words.js";
 import { hasKey } from "../formats/keys.js";
 import { isSize } from "../formats/merkle.js";
 import { readNote } from "../formats/signed.js";
@@ -12,6 +13,7 @@ import { Identity } from "../trust/identity.js";
 import { headsAround, keptCovering } from "./history.js";
 import { MAX_SCANNED, weighLookups } from "./search.js";
 import { RefusedError, isAuthentic } from "./server.js";
+import { shrunk } from "./session.js";
 import { View } from "./view.js";
 import { Witnesses, anyListed } from "./witnesses.js";
 
@@ -51,15 +53,19 @@ export class LiveView extends View {
     /** @type {Head[]} */
     const around = [];
     const times = present([since, until]);
-    const bound = (/** @type {number} */ at) => boundOf(at, [...around, ...witnesses.heads], quorum, clock.now());
+    const heard = () => [...around, ...witnesses.heads];
     const askAround = async () => void around.push(...(await Promise.all(times.map((at) => headsAround(session, at)))).flat());
     await askAround();
-    await witnesses.until(() => times.every((at) => at > clock.now() || bound(at).after < Infinity), askAround);
+    await witnesses.until(() => times.every((at) => at > clock.now() || boundOf(at, heard(), quorum, clock.now()).after < Infinity), askAround);
 
     const view = new LiveView(session, witnesses, await session.current());
-    await view.#take([...around, ...witnesses.heads]);
-    around.push(view.head);
-    view.bounds = { since: since ? bound(since) : undefined, until: until ? bound(until) : undefined };
+    // The log could join these to a newer head if it were asked again, and so leave this view on an old tree.
+    const larger = (view.presence === "copy" ? [] : view.#mayLag ? around : heard()).find(({ size }) => size > view.head.size);
+    if (larger) throw shrunk(larger, view.head);
+    await view.#take(heard());
+    if (view.presence === "copy") view.grownTo = Math.max(largest(heard().map(({ size }) => size).filter((size) => size > view.head.size)), 0);
+    const bound = (/** @type {number | undefined} */ at) => (at ? boundOf(at, view.heads, quorum, clock.now()) : undefined);
+    view.bounds = { since: bound(since), until: bound(until) };
     if (quorum.needsWitnesses) view.asOf.time = quorum.lastMet(view.heads.filter(({ size }) => size <= view.head.size));
     return view;
   }
@@ -78,11 +84,15 @@ export class LiveView extends View {
     if (presence === "copy") this.doubt = "This address serves a witness’s copy of the log, and only logctl checks how far a copy can be relied on.";
   }
 
+  /** A copy may be behind, and a stopped log may have lost what would join it to a larger head. Only the caller's witnesses hold it to that. */
+  get #mayLag() {
+    const { needsWitnesses, witnesses } = this.log.quorum;
+    return this.presence === "copy" || (this.presence === "stopped" && !needsWitnesses && !witnesses.some(({ url }) => url));
+  }
+
   /** @param {Head[]} heads */
   async #take(heads) {
-    // A copy may be behind, and a stopped log may have lost what would join it to a larger head. Only a quorum holds it to that.
-    const mayLag = this.presence === "copy" || (this.presence === "stopped" && !this.log.quorum.needsWitnesses);
-    const taken = heads.filter((head) => (!mayLag || head.size <= this.head.size) && !this.heads.includes(head));
+    const taken = heads.filter((head) => (!this.#mayLag || head.size <= this.head.size) && !this.heads.includes(head));
     await this.confirm(taken);
     this.heads = [...this.heads, ...taken];
   }
@@ -104,7 +114,14 @@ export class LiveView extends View {
     if (rest.length > 0 && this.presence === "stopped" && !this.busy) {
       throw new UnansweredError("The log has stopped and may have lost entries, so it cannot say that something is not in it. Ask its operator.", { stopped: true });
     }
-    return new Map([...found, ...(await this.find(rest))]);
+    const all = new Map([...found, ...(await this.find(rest))]);
+    if (rest.some((hash) => !all.has(hash))) this.requireUpToDate();
+    return all;
+  }
+
+  /** @override */
+  requireUpToDate() {
+    if (this.grownTo > 0) throw new UnansweredError(`This address serves a copy that ends at ${entries(this.head.size)}, and the log has grown since. Ask the log, or a newer copy.`);
   }
 
   /** @override @param {string[]} hashes */

@@ -31,7 +31,7 @@ async function askKeys(server, query = "") {
 }
 
 /** @param {Seen} known @param {Seen} shown */
-const shrunk = (known, shown) => new CheckFailedError(
+export const shrunk = (known, shown) => new CheckFailedError(
   `The log shows ${entries(shown.size)} as its newest state, though it has signed one of ${numeral(known.size)}.`, present([known.checkpoint, shown.checkpoint]),
 );
 
@@ -137,6 +137,7 @@ export class Session {
     /** @type {Promise<SignedForms & {signature?: Envelope}> | undefined} */
     const asked = this.state.isCopy ? undefined : this.server.ask("lookup", { body: { leafHashes: question } });
     const lookup = asked && (await catching(RefusedError, asked));
+    if (lookup instanceof RefusedError && lookup.status !== 503) throw lookup;
     const answer = lookup instanceof RefusedError ? undefined : lookup;
     const head = await this.openCurrent(answer ?? (await this.server.ask("head")), floor);
     const tiles = this.tilesOf(head);

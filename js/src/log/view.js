@@ -60,6 +60,9 @@ export class View {
     return this.find(hashes);
   }
 
+  /** Throws if what the view lacks may only have been logged after it. */
+  requireUpToDate() {}
+
   /** Is find, where no verdict rests on what is not found. @param {string[]} hashes */
   probe(hashes) {
     return this.find(hashes);

@@ -81,6 +81,7 @@ export async function checkLines(view, findings, lines, { borrowed }) {
   if (at >= 0 && filled[at]?.holds) {
     return findings.fail(LINE_SLOTS, `The log holds something else in the place of ${line}. Either a line was edited, dropped, inserted or moved, or two files have the same first line.`, at + 1);
   }
+  if (at >= 0) view.requireUpToDate();
   if (at === 0) {
     return findings.fail(HELD, `The log holds no file that starts with ${line}. ${borrowed ? "It holds other lines of this one, so either the first was edited or dropped, or this is a new file." : WHY_NOT_HELD}`, 1);
   }

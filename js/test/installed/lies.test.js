@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { leafHash } from "receiptlog";
+import { fileLeaf, leafHash, verify } from "receiptlog";
 import { hash, isOwn, leaves, newKey, refusal, refuted, restate, startLog, times } from "./stage.js";
 
 const [slot, trail, other] = [hash("slot"), hash("trail"), hash("other")];
@@ -86,6 +86,51 @@ test("a log that will not sign lookups shows no absence", async () => {
   const { site, log } = await scene();
   site.lies.lookup = () => refusal(429);
   await assert.rejects(log.proof(other), { name: "UnansweredError", stopped: false });
+});
+
+/** Gives a log that has grown since a twin under its key was copied from it. */
+async function outgrown(options) {
+  const site = await startLog(options);
+  const [twin, log] = [await startLog({ key: site.key }), await site.connect({ trust: site.trust })];
+  const file = { name: "a.txt", content: "logged" };
+  for (const each of [log, await twin.connect()]) await each.append(await fileLeaf(file.content));
+  await log.append(await fileLeaf("later"));
+  const ask = (given, more) => verify([given], { url: site.url, trust: site.trust, clock: site.clock, fetch: site.fetch, ...more });
+  const old = (_, { address, body }) => fetch(address.replace(site.url, twin.url), body && { method: "POST", body: JSON.stringify(body) });
+  return { site, file, ask, old };
+}
+
+test("a log that shows an old head only once gets no verdict on that head", async () => {
+  const { site, file, ask, old } = await outgrown({ witnesses: 1 });
+  assert.equal((await ask(file)).verdict, "LOGGED");
+  for (const lies of [{ lookup: times(1, old) }, { lookup: () => refusal(503, { stopped: true }), head: times(1, old) }]) {
+    site.lies = lies;
+    assert.match((await ask(file)).summary, /shows 1 entry as its newest state/);
+  }
+});
+
+test("a stopped log is held to its own kept heads, and to any witness that is named with its URL", async () => {
+  const { site, file, ask, old } = await outgrown({ witnesses: 1 });
+  const kept = await (await fetch(`${site.url}/head`)).json();
+  site.lies = { lookup: () => refusal(503, { stopped: true }), head: old, spans: old, heads: (answer) => void (answer.heads = [{ ...kept, treeSize: 2 }]) };
+  const noPolicy = { trust: undefined, logKey: site.vkey };
+  assert.equal((await ask(file, noPolicy)).verdict, "LOGGED");
+  for (const more of [{ ...noPolicy, until: new Date(site.clock.now() - 60_000) }, { trust: site.trust.replace(/^quorum .*/m, "quorum none") }]) {
+    assert.match((await ask(file, more)).summary, /shows 1 entry as its newest state/);
+  }
+});
+
+test("a copy that is behind accuses no later file", async () => {
+  const { site, ask, old } = await outgrown({ witnesses: 1 });
+  site.lies = { keys: (answer) => void (answer.copy = true), head: old, spans: old, proof: old };
+  const { verdict, summary } = await ask({ name: "b.txt", content: "later" });
+  assert.deepEqual([verdict, /copy that ends at 1 entry/.test(summary)], [null, true]);
+});
+
+test("only a 503 to a lookup passes for a stop", async () => {
+  const { site, file, ask } = await outgrown();
+  site.lies.lookup = () => refusal(403);
+  await assert.rejects(ask(file), { name: "UnansweredError", status: 403 });
 });
 
 test("a trail with a gap or a repeat is refused", async () => {
