@@ -59,7 +59,8 @@ func TestALogThatSignsNothingKeepsItsWitnesses(t *testing.T) {
 			n.ask("POST /t/"+name+"/append", token, witnessedLeaf(leaf)).want(200)
 		}
 	}
-	appendToBoth("a")
+	appendToBoth("first")
+	appendToBoth("a") // a log stores its witnesses after their first round, and before the next
 	for name := range tokens {
 		before[name] = decoded[wire.Witnesses](n.ask("GET /t/"+name+"/witnesses", "", ""))
 	}
@@ -73,7 +74,7 @@ func TestALogThatSignsNothingKeepsItsWitnesses(t *testing.T) {
 			check(t, err)
 			got := status.Witnesses[0]
 			if _, cosigned := got.Checkpoint.Cosignature(key); !cosigned || got.Checkpoint.WithoutCosignatures() != was.Checkpoint.WithoutCosignatures() ||
-				got.Name != was.Name || got.VerifierKey != was.VerifierKey || got.TreeSize != 1 || got.CosignedAt == "" || status.Quorum || status.Policy != before[name].Policy {
+				got.Name != was.Name || got.VerifierKey != was.VerifierKey || got.TreeSize != 2 || got.CosignedAt == "" || status.Quorum || status.Policy != before[name].Policy {
 				t.Errorf("after %s, %s has %s", n.command, name, answer.body)
 			}
 		}
