@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorilla/mux"
 
+	"github.com/receiptlog/receiptlog/api/internal/page"
 	"github.com/receiptlog/receiptlog/internal/installation/tenant"
 	"github.com/receiptlog/receiptlog/internal/wire"
 	"github.com/receiptlog/receiptlog/tlog"
@@ -135,7 +136,7 @@ func (s *server) answer(w http.ResponseWriter, r *http.Request, route route, nam
 	}
 	if err := s.authorize(w, r, route.who, name); err != nil {
 		if route.isPage() && errors.Is(err, tenant.ErrUnknown) && acceptsHTML(r) {
-			writeNoLog(w)
+			writeDocument(w, http.StatusNotFound, page.NoLog())
 			return nil
 		}
 		return err

@@ -3,7 +3,10 @@ package api
 import (
 	"cmp"
 	"context"
+	"mime"
 	"net/http"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/receiptlog/receiptlog/api/internal/page"
@@ -24,11 +27,25 @@ var pageRoutes = []route{
 var builtPage = sync.OnceValue(page.Build)
 
 func servePage(_ *logServer, w http.ResponseWriter, _ *http.Request) error {
-	document := builtPage()
-	w.Header().Set("Content-Security-Policy", document.Policy)
 	w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
-	write(w, http.StatusOK, "text/html; charset=utf-8", document.HTML)
+	writeDocument(w, http.StatusOK, builtPage())
 	return nil
+}
+
+func writeDocument(w http.ResponseWriter, status int, document page.Document) {
+	w.Header().Set("Content-Security-Policy", document.Policy)
+	write(w, status, "text/html; charset=utf-8", document.HTML)
+}
+
+// acceptsHTML takes no wildcard for it, since programs send those.
+func acceptsHTML(r *http.Request) bool {
+	for offer := range strings.SplitSeq(strings.Join(r.Header.Values("Accept"), ","), ",") {
+		if kind, parameters, _ := mime.ParseMediaType(offer); kind == "text/html" {
+			weight, err := strconv.ParseFloat(parameters["q"], 64)
+			return err != nil || weight > 0
+		}
+	}
+	return false
 }
 
 const verifiedMeaning = "verified means logged, by the log's own account. It says nothing of the issuer's signature or of completeness. " +

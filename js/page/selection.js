@@ -1,6 +1,6 @@
 // What the reader brings: a pasted hash, or files and folders that are chosen or dropped.
 
-import { MIB, decodeText, toHex } from "../src/base/bytes.js";
+import { MIB, decodeText, hashesIn, toHex } from "../src/base/bytes.js";
 import { InputError } from "../src/base/errors.js";
 import { distinct } from "../src/base/lists.js";
 import { numeral } from "../src/base/words.js";
@@ -10,7 +10,7 @@ import { MAX_FILES } from "../src/files/zip.js";
 
 /** Finds the one hash in what was pasted, whatever surrounds it. @param {string} text */
 export function pastedHash(text) {
-  const runs = (/** @type {string} */ within) => distinct(within.toLowerCase().match(/(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])/g) ?? []);
+  const runs = (/** @type {string} */ within) => distinct(hashesIn(within));
   const visible = text.replace(/\p{Cf}/gu, "");
   // A mail or a certificate viewer may have broken it up.
   const [hash, ...others] = runs(visible).length > 0 ? runs(visible) : runs(visible.replace(/(?<=[0-9a-f])[\s>]+(?=[0-9a-f])|(?<=\b[0-9a-f]{2}):/gi, ""));

@@ -5,7 +5,7 @@ import { parseDigest } from "../src/base/bytes.js";
 import { InputError } from "../src/base/errors.js";
 import { distinct, present } from "../src/base/lists.js";
 import { quoted } from "../src/base/words.js";
-import { NOTE_KEY, parseVerifierKey } from "../src/formats/keys.js";
+import { NOTE_KEY, hasPrivateKey, parseVerifierKey } from "../src/formats/keys.js";
 import { canonicalURL } from "../src/log/server.js";
 import { loadTrust } from "../src/trust/trust.js";
 
@@ -19,9 +19,6 @@ const VERIFIER_KEY = /\+[0-9a-f]{8}\+/i;
 // Bare hex or base64 could as well be a hash.
 const SAYS_IT_IS_A_KEY = /-----BEGIN|"kty"|^(?:did:key:|z6Mk|ssh-ed25519|MCowBQYDK2Vw|302a3005)/;
 const PEM_BLOCK = /^-----BEGIN [^-]*-----[^-]*-----END [^-]*-----/gm;
-
-/** @param {string} text */
-export const hasPrivateKey = (text) => /PRIVATE[\s+]+KEY|"d"\s*:/.test(text);
 
 /** Sorts text, as a mail or a chat leaves it, into a trust file's lines and bare keys. Each line keeps its number. @param {string} text */
 async function sortText(text) {

@@ -14,7 +14,7 @@ const MAX_LANES = 8;
 const COLUMNS = 200;
 
 /** Has the worst first. @type {Map<Verdict, [Tone, string]>} */
-export const VERDICTS = new Map([
+const VERDICTS = new Map([
   ["NOT VERIFIED", ["bad", "Not verified"]],
   [null, ["quiet", "Could not check"]],
   ["PARTLY CHECKED", ["warn", "Partly checked"]],

@@ -3,11 +3,11 @@
 import { CheckFailedError, UnansweredError, catching } from "../../src/base/errors.js";
 import { distinct, present } from "../../src/base/lists.js";
 import { counted, listed, quoted } from "../../src/base/words.js";
-import { keyName } from "../../src/formats/keys.js";
+import { hasPrivateKey, keyName } from "../../src/formats/keys.js";
 import { trailOf } from "../../src/formats/leaves.js";
 import { placesAt } from "../../src/log/trails.js";
 import { describeLog } from "../../src/verify/verify.js";
-import { SettingError, hasPrivateKey, readSettings } from "../settings.js";
+import { SettingError, readSettings } from "../settings.js";
 import { readStanding } from "../standing.js";
 import { keyOrigin } from "./answer.js";
 import { byId, download, field, keysLink, nodesOf, notice, points, whileBusy } from "./dom.js";

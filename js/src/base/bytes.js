@@ -69,6 +69,9 @@ export const randomHash = () => toHex(crypto.getRandomValues(new Uint8Array(HASH
  */
 export const parseDigest = (text) => /^(?:sha256:)?(?:0x)?([0-9a-f]{64})$/.exec(text.toLowerCase())?.[1];
 
+/** Finds each run of just 64 hex characters, in any letter case. @param {string} text @returns {string[]} */
+export const hashesIn = (text) => text.toLowerCase().match(/(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])/g) ?? [];
+
 /** @param {Uint8Array} bytes */
 export const encodingOf = (bytes) => ({ fffe: "utf-16le", feff: "utf-16be" })[toHex(bytes.subarray(0, 2))] ?? "utf-8";
 

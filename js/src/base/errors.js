@@ -58,6 +58,17 @@ export class NotWitnessedError extends Error {
  */
 export const catching = (kind, work) => work.catch((error) => (error instanceof kind ? error : Promise.reject(error)));
 
+/** Leaves out the work that fails a check, or gives nothing. @template T @param {Promise<T | undefined>[]} works */
+export async function passing(works) {
+  const results = await Promise.all(works.map((work) => catching(CheckFailedError, work)));
+  return /** @type {T[]} */ (results.filter((result) => result && !(result instanceof Error)));
+}
+
+/** Throws the message of the first fault that holds. @param {[unknown, string][]} faults */
+export function refuseAny(faults) {
+  for (const [holds, message] of faults) if (holds) throw new InputError(message);
+}
+
 /**
  * A misspelt option would otherwise turn its check off.
  * @param {object} options @param {string[]} known

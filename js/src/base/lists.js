@@ -4,10 +4,7 @@
 export function groupBy(values, keyOf) {
   /** @type {Map<K, T[]>} */
   const groups = new Map();
-  for (const value of values) {
-    const key = keyOf(value);
-    (groups.get(key) ?? groups.set(key, []).get(key))?.push(value);
-  }
+  for (const value of values) remembered(groups, keyOf(value), () => []).push(value);
   return groups;
 }
 

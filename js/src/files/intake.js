@@ -1,6 +1,6 @@
 // Turns the files that are given into items, and says what it passes over in a directory (docs/logctl.md, "Inputs").
 
-import { decodeText, utf8 } from "../base/bytes.js";
+import { decodeText, hashesIn, utf8 } from "../base/bytes.js";
 import { InputError, catching } from "../base/errors.js";
 import { groupBy, inParts } from "../base/lists.js";
 import { numeral, quoted } from "../base/words.js";
@@ -52,7 +52,10 @@ export function toInputs(files) {
         throw new InputError("It could not be opened. If it has changed or moved, choose it again.");
       }
     }
-    return { name, isLink, content };
+    /** @type {Promise<Bytes> | undefined} */
+    let read;
+    // A lone file is looked at to see whether it is a pack, and then read.
+    return { name, isLink, content: files.length === 1 ? () => (read ??= content()) : content };
   });
 }
 
@@ -99,8 +102,8 @@ async function readInput(input, trust, directories) {
 
 /** The file does not hold its leaf's hash, but its name may. @param {string} path @param {Bytes} bytes @returns {Item} */
 export function proofItem(path, bytes) {
-  const named = baseName(path).match(/(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])/gi) ?? [];
-  return { format: "tlog-proof", path, id: "", leaves: [], checks: [], notes: [], proof: readProofFile(decodeText(bytes)), readings: named.length === 1 ? [named[0].toLowerCase()] : [] };
+  const named = hashesIn(baseName(path));
+  return { format: "tlog-proof", path, id: "", leaves: [], checks: [], notes: [], proof: readProofFile(decodeText(bytes)), readings: named.length === 1 ? named : [] };
 }
 
 /** Goes by the path alone. Its first part was named outright, and so is never passed over. @param {string} path @param {Map<string, Input[]>} directories */

@@ -57,21 +57,24 @@ export async function readPack(bytes) {
   const heads = await records(headsEntry, true);
   /** @type {Envelope[][]} */
   const lookups = await records(byName.get("lookups.jsonl"), true);
-  if (lookups.some((answers) => !Array.isArray(answers) || answers.length > MAX_ANSWERS) || !(await isSound(log))) throw altered("one of its lists is malformed");
+  const keys = await keysOfSound(log);
+  if (!keys || lookups.some((answers) => !Array.isArray(answers) || answers.length > MAX_ANSWERS)) throw altered("one of its lists is malformed");
   const content = async (/** @type {string} */ name) => (await byName.get(name)?.content()) ?? new Uint8Array();
   return {
-    log, heads, lookups,
+    log, keys, heads, lookups,
     files: files.map((entry) => ({ ...entry, name: entry.name.slice("files/".length) })),
     levels: version === WHOLE ? await Promise.all(LEVELS.map(content)) : undefined,
     spans: readSpans(await content("spans")),
   };
 }
 
-/** Go reads a member's name in any letter case. @param {PackedLog} log */
-async function isSound(log) {
+/** Gives nothing if log.json is malformed. @param {PackedLog} log */
+async function keysOfSound(log) {
+  // Go reads a member's name in any letter case.
   const isRespelt = (/** @type {string} */ name) => LOG_MEMBERS.some((known) => known !== name && known.toUpperCase() === name.toUpperCase());
-  if (Object.keys(log).some(isRespelt) || ![log.publicKeyPems, log.handovers, log.leftOut].every((list) => Array.isArray(list ?? []))) return false;
-  return (await Promise.all((log.publicKeyPems ?? []).map(parsePEM))).every(Boolean);
+  if (Object.keys(log).some(isRespelt) || ![log.publicKeyPems, log.handovers, log.leftOut].every((list) => Array.isArray(list ?? []))) return undefined;
+  const keys = await Promise.all((log.publicKeyPems ?? []).map(parsePEM));
+  return keys.every((key) => key !== undefined) ? keys : undefined;
 }
 
 /** @template {object} Record @param {ZipEntry | undefined} entry @param {boolean} byLines @returns {Promise<Record[]>} */

@@ -89,11 +89,14 @@ export async function importKeys(text) {
   }));
 }
 
+/** @param {string} text */
+export const hasPrivateKey = (text) => /PRIVATE[\s+]+KEY|"d"\s*:/.test(text);
+
 /** @param {string} written @returns {(Bytes | undefined)[]} */
 function rawKeys(written) {
   // A key in a comment has been withdrawn, so comments go before escapes make new lines.
   const text = written.replaceAll("\r", "\n").replace(/^[ \t]*#.*$/gm, "").replace(/\\+[rn]/g, "\n").trim().replace(/^["'`]+|["'`]+$/g, "").trim();
-  if (/PRIVATE[\s+]+KEY|"d"\s*:/.test(text)) throw new InputError("This is a private key. Keep it secret, and give its public half.");
+  if (hasPrivateKey(text)) throw new InputError("This is a private key. Keep it secret, and give its public half.");
   if (/^[{[]/.test(text)) return jwkKeys(text);
   if (text.includes("-----BEGIN")) {
     return text.split("-----BEGIN").slice(1).map((block) => keyAfter(fromBase64(/^\s+PUBLIC\s+KEY-----([^-]*)-----END/.exec(block)?.[1] ?? ""), SPKI_PREFIX));

@@ -4,7 +4,6 @@ import { randomHash } from "../base/bytes.js";
 import { CheckFailedError, UnansweredError, catching } from "../base/errors.js";
 import { coalesced, inParts, largest, present, remembered } from "../base/lists.js";
 import { SECOND, earlier } from "../base/time.js";
-import { entries } from "../base/words.js";
 import { hasKey } from "../formats/keys.js";
 import { isSize } from "../formats/merkle.js";
 import { readNote } from "../formats/signed.js";
@@ -64,8 +63,7 @@ export class LiveView extends View {
     if (larger) throw shrunk(larger, view.head);
     await view.#take(heard());
     if (view.presence === "copy") view.grownTo = Math.max(largest(heard().map(({ size }) => size).filter((size) => size > view.head.size)), 0);
-    const bound = (/** @type {number | undefined} */ at) => (at ? boundOf(at, view.heads, quorum, clock.now()) : undefined);
-    view.bounds = { since: bound(since), until: bound(until) };
+    view.setBounds(since, until);
     if (quorum.needsWitnesses) view.asOf.time = quorum.lastMet(view.heads.filter(({ size }) => size <= view.head.size));
     return view;
   }
@@ -117,11 +115,6 @@ export class LiveView extends View {
     const all = new Map([...found, ...(await this.find(rest))]);
     if (rest.some((hash) => !all.has(hash))) this.requireUpToDate();
     return all;
-  }
-
-  /** @override */
-  requireUpToDate() {
-    if (this.grownTo > 0) throw new UnansweredError(`This address serves a copy that ends at ${entries(this.head.size)}, and the log has grown since. Ask the log, or a newer copy.`);
   }
 
   /** @override @param {string[]} hashes */

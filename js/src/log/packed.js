@@ -4,10 +4,10 @@ import { HASH_BYTES } from "../base/bytes.js";
 import { CheckFailedError, UnansweredError, catching } from "../base/errors.js";
 import { distinct, groupBy, inParts, present } from "../base/lists.js";
 import { earlier } from "../base/time.js";
-import { hasKey, parsePEM } from "../formats/keys.js";
+import { hasKey } from "../formats/keys.js";
 import { parseMarker } from "../formats/leaves.js";
 import { HEAD_TYPE, readEnvelope } from "../formats/signed.js";
-import { Timeline, boundOf } from "../trust/dates.js";
+import { Timeline } from "../trust/dates.js";
 import { weighLookups } from "./search.js";
 import { SPAN_HEIGHT, Tiles } from "./tiles.js";
 import { View } from "./view.js";
@@ -47,8 +47,7 @@ export class PackedView extends View {
    */
   static async open(pack, trust, { since, until }, { live, onProgress }) {
     const { logId } = readEnvelope(pack.log.treeHead, HEAD_TYPE, "the pack’s head");
-    const offered = present(await Promise.all((pack.log.publicKeyPems ?? []).map(parsePEM)));
-    const log = live?.log ?? (await trust.identify(logId, offered).follow(pack.log.handovers));
+    const log = live?.log ?? (await trust.identify(logId, pack.keys).follow(pack.log.handovers));
     const head = await log.openCurrent(pack.log, { mayBeRetired: Boolean(live) });
     const view = new PackedView(log, head, tilesIn(pack, head));
     view.onProgress = onProgress;
@@ -56,8 +55,7 @@ export class PackedView extends View {
     await (pack.levels ? view.scan() : view.#takeLookups(pack));
     await (live ? view.#holdTo(live) : view.#holdToSeen());
     await view.#takeHeads(pack);
-    const bound = (/** @type {number | undefined} */ at) => (at ? boundOf(at, view.heads, log.quorum, trust.clock.now()) : undefined);
-    view.bounds = { since: bound(since), until: bound(until) };
+    view.setBounds(since, until);
     return view;
   }
 

@@ -1,8 +1,8 @@
 // Two ways to find where hashes first occur in a tree: by signed lookups, and by reading every leaf.
 
 import { HASH_BYTES, fromHex, hashAt, isHash } from "../base/bytes.js";
-import { CheckFailedError, catching } from "../base/errors.js";
-import { groupBy, inParts, present, range } from "../base/lists.js";
+import { passing } from "../base/errors.js";
+import { groupBy, inParts, range } from "../base/lists.js";
 import { parseMarker } from "../formats/leaves.js";
 import { isSize, sameTree } from "../formats/merkle.js";
 import { LOOKUP_TYPE, readEnvelope } from "../formats/signed.js";
@@ -32,7 +32,7 @@ export async function weighLookups(tiles, logId, keys, envelopes, asked) {
     if (!sound || signers.length === 0 || statement.logId !== logId || !sameTree(statement, tiles.tree)) return undefined;
     return { signers, hashes: leafHashes, indexes: /** @type {unknown[]} */ (indexes) };
   };
-  const opened = present((await Promise.all(envelopes.map((envelope) => catching(CheckFailedError, open(envelope))))).map((each) => !(each instanceof Error) && each));
+  const opened = await passing(envelopes.map(open));
   const question = asked ?? opened[0]?.hashes ?? [];
   const answers = opened.filter(({ hashes }) => hashes.join() === question.join());
 

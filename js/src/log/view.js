@@ -2,8 +2,8 @@
 
 import { UnansweredError } from "../base/errors.js";
 import { coalesced } from "../base/lists.js";
-import { numeral } from "../base/words.js";
-import { Timeline } from "../trust/dates.js";
+import { entries, numeral } from "../base/words.js";
+import { Timeline, boundOf } from "../trust/dates.js";
 import { MAX_SCANNED, Scan } from "./search.js";
 
 /** @import { Bound } from "../trust/dates.js" */
@@ -61,7 +61,15 @@ export class View {
   }
 
   /** Throws if what the view lacks may only have been logged after it. */
-  requireUpToDate() {}
+  requireUpToDate() {
+    if (!this.fromPack && this.grownTo > 0) throw new UnansweredError(`This address serves a copy that ends at ${entries(this.head.size)}, and the log has grown since. Ask the log, or a newer copy.`);
+  }
+
+  /** Places a question's times among the leaves, by the heads that were taken. @param {number | undefined} since @param {number | undefined} until */
+  setBounds(since, until) {
+    const bound = (/** @type {number | undefined} */ at) => (at ? boundOf(at, this.heads, this.log.quorum, this.log.trust.clock.now()) : undefined);
+    this.bounds = { since: bound(since), until: bound(until) };
+  }
 
   /** Is find, where no verdict rests on what is not found. @param {string[]} hashes */
   probe(hashes) {

@@ -58,7 +58,7 @@ import { numeral } from "../base/words.js";
 
 export const MAX_RECEIPT_BYTES = 32 * MIB;
 export const MAX_CHAIN_BYTES = 128 * MIB;
-export const MAX_RECEIPTS = 100_000;
+const MAX_RECEIPTS = 100_000;
 
 /** @param {string} name @param {string} detail @param {number} [position] @returns {Check} */
 export const failed = (name, detail, position) => ({ name, status: "fail", detail, ...(position && { position }) });

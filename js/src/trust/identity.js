@@ -1,6 +1,6 @@
 // Which keys speak for a log: the trusted ones, and those that handovers tie to them.
 
-import { CheckFailedError, catching } from "../base/errors.js";
+import { CheckFailedError, passing } from "../base/errors.js";
 import { distinct, present } from "../base/lists.js";
 import { quoted } from "../base/words.js";
 import { hasKey, keyName, parsePEM } from "../formats/keys.js";
@@ -72,8 +72,7 @@ export class Identity {
   async follow(envelopes) {
     const list = /** @type {Envelope[]} */ (Array.isArray(envelopes) ? envelopes : []);
     if (list.length > MAX_HANDOVERS) throw new CheckFailedError(`The log lists more than the ${MAX_HANDOVERS} key handovers that are followed.`);
-    const opened = await Promise.all(list.map((envelope) => catching(CheckFailedError, this.#openHandover(envelope))));
-    const handovers = present(opened.map((each) => !(each instanceof Error) && each));
+    const handovers = await passing(list.map((envelope) => this.#openHandover(envelope)));
     const followed = new Identity(this.trust, this.id, this.named, [...this.handovers, ...handovers]);
     return followed.handovers.length > this.handovers.length ? followed : this;
   }
@@ -121,9 +120,8 @@ export class Identity {
   }
 
   /** Passes over the heads that the log's keys did not sign. @param {SignedForms[]} list */
-  async openValid(list) {
-    const opened = await Promise.all(list.map((forms) => catching(CheckFailedError, this.open(forms ?? {}))));
-    return present(opened.map((head) => !(head instanceof Error) && head));
+  openValid(list) {
+    return passing(list.map((forms) => this.open(forms ?? {})));
   }
 
   /** Reports that the id is the one that logd derives from a key. @param {Key} key */

@@ -54,7 +54,7 @@ export async function checkCarried({ log, confirm }, findings) {
 }
 
 /** Takes a proof file for a place, or says what is wrong with it. @param {Run} run @param {Place} place @param {ProofFile} file */
-export async function takeProof({ openCheckpoint }, place, { index, hashes, checkpoint }) {
+async function takeProof({ openCheckpoint }, place, { index, hashes, checkpoint }) {
   const head = await catching(CheckFailedError, openCheckpoint(checkpoint));
   if (head instanceof Error) return `The proof is not the trusted log’s. ${head.message}`;
   if (!(await provesInclusion(head, index, place.leaf.hash, hashes))) return "The proof does not lead from this leaf to the root that the log signed, so it is another leaf’s, or was altered.";

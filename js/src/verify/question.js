@@ -1,6 +1,6 @@
 // What the caller asks. No evidence changes it.
 
-import { InputError } from "../base/errors.js";
+import { refuseAny } from "../base/errors.js";
 import { isSize } from "../formats/merkle.js";
 
 /** @import { Question as Options } from "../../receiptlog.js" */
@@ -15,7 +15,7 @@ export function readQuestion({ slice = false, complete = false, from = 0, to, ex
   const issuers = complete === "issuer" || since !== undefined;
   const asksAll = issuers || complete === true;
   const namesEnd = to !== undefined || until !== undefined;
-  const [, fault] = /** @type {[unknown, string][]} */ ([
+  refuseAny([
     [typeof slice !== "boolean" || ![true, false, "issuer"].includes(complete), "The option slice is true or false, and complete may also be “issuer”."],
     [Number.isNaN(since) || Number.isNaN(until), "A time must be a valid Date."],
     [!Array.isArray(except) || ![from, to ?? 0, ...except].every(isSize), "A size or an index must be a whole number."],
@@ -27,8 +27,7 @@ export function readQuestion({ slice = false, complete = false, from = 0, to, ex
     [except.length > 0 && !asksAll, "A stray is excepted only from a complete set."],
     [from > 0 && complete !== true, "The option from is only for a complete range."],
     [complete === true && to !== undefined && from >= to, "The range has no leaves, so any set would be complete."],
-  ]).find(([holds]) => holds) ?? [];
-  if (fault) throw new InputError(fault);
+  ]);
   return { slice, range: complete === true, issuers, asksAll, since, until, from, to, except, maxAge, maxDelay, namesEnd, allowsPart: slice || since !== undefined };
 }
 
@@ -44,5 +43,8 @@ export function extentOf({ from, to = Infinity }, { bounds: { since, until } }) 
     holds: (/** @type {number} */ index) => sureStart <= index && index < sureEnd,
   };
 }
+
+/** Reports whether the caller has excepted any leaf of an entry. @param {Question} question @param {number} first @param {number} last */
+export const isExcepted = ({ except }, first, last) => except.some((stray) => first <= stray && stray <= last);
 
 export const IN_MARGIN = "so close to an end of the period that the signed heads do not show on which side";

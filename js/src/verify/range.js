@@ -6,7 +6,7 @@ import { parseMarker, rotationSlots, slotOf } from "../formats/leaves.js";
 import { failed, passed, unchecked } from "../receipts/item.js";
 import { absenceAsOf } from "./absence.js";
 import { lineSlots } from "./lines.js";
-import { IN_MARGIN, extentOf } from "./question.js";
+import { IN_MARGIN, extentOf, isExcepted } from "./question.js";
 import { slotsUnder } from "./slots.js";
 import { COMPLETE } from "./trails.js";
 
@@ -51,7 +51,7 @@ export async function judgeRange({ question, items, log }, view) {
     // A marker stands or falls with the leaf of its entry.
     if (marker) [entryStart, entryEnd] = [index, index + marker.distance];
     const [first, last] = index <= entryEnd ? [entryStart, entryEnd] : [index, index];
-    if (marker || given.get(leaf) || question.except.some((stray) => first <= stray && stray <= last)) continue;
+    if (marker || given.get(leaf) || isExcepted(question, first, last)) continue;
     if (given.has(leaf)) unsigned++;
     else (extent.holds(index) ? missing : margin).push(index);
   }

@@ -7,6 +7,7 @@ import { rotationSlots } from "../formats/leaves.js";
 import { Sets } from "../receipts/signers.js";
 
 /** @import { View } from "../log/view.js" */
+/** @import { Trust } from "../trust/trust.js" */
 /** @import { Findings, Run } from "./findings.js" */
 
 const MAX_ROTATIONS = 1000;
@@ -15,17 +16,23 @@ const BEFORE_ROTATION = "logged before its key was retired";
 /** Gives the log's records of a key's predecessor and its successor. @param {View} view @param {string} fingerprint */
 export const recordsOf = async (view, fingerprint) => view.slots(await rotationSlots(fingerprint));
 
+/** Joins the fingerprints of the keys that the trust file gives one name. @param {Trust} trust */
+export function keysByName({ issuerNames }) {
+  /** @type {Sets<string>} */
+  const sets = new Sets();
+  for (const keys of groupBy(issuerNames, ([, name]) => name).values()) for (const [key] of keys) sets.join(keys[0][0], key);
+  return sets;
+}
+
 /**
  * Learns which keys are one issuer's: from the caller, from the chains' rotations and from those that
  * the log records. A false record can fail a chain, but never pass one.
  * @param {Run} run @param {View} view @returns {Promise<(key: string) => string[]>}
  */
 export async function findLineages({ log: { trust }, items }, view) {
-  /** @type {Sets<string>} */
-  const sets = new Sets();
+  const sets = keysByName(trust);
   const chains = present(items.map(({ chain }) => chain));
   const rotations = chains.flatMap(({ rotations, retired }) => present([...rotations, retired]));
-  for (const keys of groupBy(trust.issuerNames, ([, name]) => name).values()) for (const [key] of keys) sets.join(keys[0][0], key);
   for (const { from, to } of rotations) sets.join(from, to);
   const known = new Set(present([...trust.issuerKeys.map(({ fingerprint }) => fingerprint), ...chains.map(({ key }) => key), ...rotations.flatMap(({ from, to }) => [from, to])]));
   for (let [round, unasked] = [0, [...known]]; unasked.length > 0; round++) {

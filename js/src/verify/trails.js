@@ -5,10 +5,9 @@ import { counted, listed, moment, numeral } from "../base/words.js";
 import { markerPrefix, trailOf } from "../formats/leaves.js";
 import { markerBefore, trailEntries, trailLength } from "../log/trails.js";
 import { failed, passed, unchecked } from "../receipts/item.js";
-import { Sets } from "../receipts/signers.js";
 import { absenceAsOf, pastMoment } from "./absence.js";
-import { IN_MARGIN, extentOf } from "./question.js";
-import { recordsOf } from "./rotations.js";
+import { IN_MARGIN, extentOf, isExcepted } from "./question.js";
+import { keysByName, recordsOf } from "./rotations.js";
 import { existence } from "./timing.js";
 
 /** @import { Check, Coverage } from "../../receiptlog.js" */
@@ -24,9 +23,7 @@ function issuersOf({ log: { trust }, items }) {
   const leaves = items.flatMap((item) => item.leaves);
   const rotations = items.flatMap(({ chain }) => chain?.rotations ?? []);
   const keys = new Map([...trust.issuerKeys, ...present(leaves.map(({ signer }) => signer)), ...rotations.map(({ key }) => key)].map((key) => [key.fingerprint, key]));
-  /** @type {Sets<string>} */
-  const sets = new Sets();
-  for (const named of groupBy(trust.issuerNames, ([, name]) => name).values()) for (const [key] of named) sets.join(named[0][0], key);
+  const sets = keysByName(trust);
   for (const { from, to } of rotations) {
     const [a, b] = [from, to].map((key) => trust.issuerNames.has(sets.root(key)));
     // Keys that the caller has named apart stay apart, since anyone can rotate to another's.
@@ -52,7 +49,6 @@ async function readTrails({ question }, view, issuer, fingerprints) {
     const trail = trails.find(({ prefix }) => prefix === marker?.prefix);
     return trail && marker && { trail, position: marker.position };
   };
-  const excepted = (/** @type {number} */ first, /** @type {number} */ last) => question.except.some((index) => first <= index && index <= last);
   const read = {
     name: issuer.name, hasTrail: trails.some(({ through }) => through > 0), entries: trails.reduce((sum, { before, through }) => sum + through - before, 0),
     shown: 0, records: 0, outside: 0, late: 0, successor: false,
@@ -78,7 +74,7 @@ async function readTrails({ question }, view, issuer, fingerprints) {
     if (!successor?.holds || successor.index + 1 >= end || fingerprints.has(successor.holds)) continue;
     // Anyone can make a record that is no entry of the issuer's. But so is a true one from before trails.
     const entered = await trailAt(successor.index + 1);
-    read.successor ||= (Boolean(entered) || through === 0 || successor.index + 1 < extent.sureStart) && !excepted(successor.index - (entered ? 1 : 0), successor.index + 1);
+    read.successor ||= (Boolean(entered) || through === 0 || successor.index + 1 < extent.sureStart) && !isExcepted(question, successor.index - (entered ? 1 : 0), successor.index + 1);
   }
   if (!question.issuers) return read;
 
@@ -90,7 +86,7 @@ async function readTrails({ question }, view, issuer, fingerprints) {
       const first = astray.get(leafHash);
       if (issuer.signed.has(leafHash)) read.shown++;
       else if (fingerprints.has(leafHash)) read.records++;
-      else if (!excepted(markerIndex, index)) read[extent.holds(index) ? "missing" : "margin"].push(index);
+      else if (!isExcepted(question, markerIndex, index)) read[extent.holds(index) ? "missing" : "margin"].push(index);
       if (first !== undefined && astray.delete(leafHash)) [read.late, read.outside] = [read.late + 1, read.outside - Number(extent.mayHold(first))];
     }
   }

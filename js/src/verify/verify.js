@@ -1,7 +1,7 @@
 // A verdict is a function of whom the caller trusts, what the caller asks, and the evidence.
 
 import { parseDigest } from "../base/bytes.js";
-import { CheckFailedError, InputError, UnansweredError, catching, refuseUnknown } from "../base/errors.js";
+import { CheckFailedError, InputError, UnansweredError, catching, refuseAny, refuseUnknown } from "../base/errors.js";
 import { distinct, inParts, largest, present, remembered } from "../base/lists.js";
 import { MAX_AGE, toDate } from "../base/time.js";
 import { proofItem, readInputs, toInputs } from "../files/intake.js";
@@ -89,15 +89,14 @@ async function readJob(inputs, trust, { hash, onProgress }) {
 
 /** Refuses settings that would check less than they seem to. @param {Job} job @param {string | undefined} url @param {boolean} hasProofs */
 function refuseIncoherent({ trust, question, items, passedOver, pack }, url, hasProofs) {
-  const [, fault] = /** @type {[unknown, string][]} */ ([
+  refuseAny([
     [url === undefined && !(pack ? trust.namesLog : trust.logs.length > 0), "Give the log’s address or its key. No key inside a pack or a proof is trusted."],
     [pack && hasProofs, "A pack brings its own proofs."],
     [question.issuers && trust.issuerKeys.length === 0, "This question is about what the trusted issuers logged, and none was given. Give their keys, or a trust file."],
     [url === undefined && !pack && (question.asksAll || question.namesEnd || question.maxAge), "Proofs do not show what is missing. That needs the log, or a pack."],
     [question.asksAll && items.some(({ readings }) => readings), "A hash or a proof by itself is no set of receipts, so it cannot be complete."],
     [items.length === 0 && !question.asksAll, passedOver.length > 0 ? "There is no receipt among these files, so there is nothing to check." : "There are no files to check."],
-  ]).find(([holds]) => holds) ?? [];
-  if (fault) throw new InputError(fault);
+  ]);
 }
 
 /** The log is asked in a pack's place if the pack may hide what it has gained since. @param {Job} job @param {LiveView} live */
